@@ -77,7 +77,7 @@ class Database:
     def check(self) -> str | None:
         """Reads every page, and tells of any damage. A damaged database can only be read."""
         try:
-            if self.row("SELECT 1 FROM pragma_quick_check(1) WHERE quick_check != 'ok'"):
+            if [verdict for (verdict,) in self.rows("PRAGMA quick_check(1)")] != ["ok"]:
                 self._stop_writing()
         except StoreError:
             if not self._is_damaged:
