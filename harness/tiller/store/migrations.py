@@ -170,4 +170,7 @@ TASKS = [
     );
     CREATE INDEX context_entries_by_fate ON context_entries (task, fate);
     """,
+    """
+    -- Version 3 is not released yet, so schema changes are added to this script.
+    """,
 ]
