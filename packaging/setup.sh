@@ -2,6 +2,7 @@
 # Sourced by run, check and bench, which set $root. Each step does nothing once it is done.
 
 venv="${root:?}/.venv"
+python_version=$(cat "$root/.python-version")
 
 # Debian and Ubuntu only. Elsewhere, and without the right to install, it names what is missing.
 system_packages() {
@@ -38,10 +39,24 @@ find_uv() {
     "$root/.tools/bin/pip" install --quiet uv >&2
 }
 
-# Install Tiller and the pinned packages of packaging/$1.txt into .venv.
+# make_venv FOLDER VERSION. A system's own Python may link an old SQLite, or be built for one macOS
+# alone, so it is uv's build, or conda-forge's on a Linux that has micromamba.
+make_venv() {
+    find_uv
+    if [ "$(uname)" = Linux ] && command -v micromamba >/dev/null; then
+        prefix="$HOME/.cache/tiller-python/$2"
+        [ -x "$prefix/bin/python" ] || micromamba create --yes --quiet --prefix "$prefix" \
+            --channel conda-forge "python=$2" 'libsqlite>=3.50' >&2
+        "$uv" venv --quiet --clear --no-project --python "$prefix/bin/python" "$1"
+    else
+        "$uv" venv --quiet --clear --no-project --managed-python --python "$2" "$1"
+    fi
+}
+
+# Install Tiller and the pinned packages of packaging/$1.txt into $venv.
 python_packages() {
     stamp="$venv/.installed-$1"
-    wanted="$root $(cat "$root/pyproject.toml" "$root/packaging/$1.txt" | cksum)"
+    wanted="$root $python_version $(cat "$root/pyproject.toml" "$root/packaging/$1.txt" | cksum)"
     [ -x "$venv/bin/tiller" ] && [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ] && return 0
 
     system_packages git ripgrep bubblewrap libopenblas0-pthread fonts-dejavu-core \
@@ -49,7 +64,10 @@ python_packages() {
         libxcb-icccm4 libxcb-keysyms1 libxcb-shape0
     find_uv
     echo "Installing Tiller's Python packages" >&2
-    [ -x "$venv/bin/python" ] || "$uv" venv --quiet --python '>=3.11' "$venv"
+    case $("$venv/bin/python" --version 2>/dev/null) in
+    "Python $python_version."*) ;;
+    *) make_venv "$venv" "$python_version" ;;
+    esac
     "$uv" pip install --quiet --compile-bytecode --python "$venv" \
         --requirements "$root/packaging/$1.txt" --editable "$root"
     echo "$wanted" >"$stamp"

@@ -27,19 +27,21 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - name: Tests
+          - name: Tests, with nothing installed first
             command: packaging/check
-          - name: Seatbelt
-            command: packaging/check tests/permissions
+          - name: Seatbelt and search
+            brew: ripgrep
+            command: packaging/check tests/permissions tests/builtin
           - name: Benchmark
+            brew: ripgrep tmux
             command: packaging/bench | tee -a "$GITHUB_STEP_SUMMARY"
     steps:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
           fetch-depth: 0
-      - run: brew install ripgrep tmux uv
-      - run: uv venv --python 3.11 .venv
+      - if: matrix.brew
+        run: brew install ${{ matrix.brew }}
       - run: ${{ matrix.command }}
 
   bundle:
@@ -53,8 +55,7 @@ jobs:
         with:
           persist-credentials: false
           fetch-depth: 0
-      - run: brew install ripgrep uv
-      - run: uv venv --python 3.11 .venv
+      - run: brew install ripgrep
       - name: Take the Developer ID, for a tag where it is set
         if: github.ref_type == 'tag' && vars.SIGNING_IDENTITY != ''
         env:

@@ -6,13 +6,14 @@ It fails if a package has no wheel for Apple silicon. The pins hold no address.
 import sys
 import tomllib
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from packaging import tags
 from packaging.markers import Marker
 from packaging.utils import parse_wheel_filename
 
-PYTHON = (3, 11)
+PYTHON = tuple(map(int, (Path(__file__).parents[2] / ".python-version").read_text().split(".")))
 MACOS = (15, 0)
 MAC = list(tags.mac_platforms(MACOS, "arm64"))
 LINUX = [

@@ -67,7 +67,7 @@ def test_credentials_decide_how_far_the_image_is_signed():
     "tag", ["macosx_11_0_x86_64", "macosx_26_0_arm64", "manylinux2014_aarch64"]
 )
 def test_a_package_with_no_wheel_for_this_mac_cannot_be_pinned(tag):
-    wheel = {"url": f"a-1-cp311-cp311-{tag}.whl", "hashes": {"sha256": "0"}}
+    wheel = {"url": f"a-1-cp311-abi3-{tag}.whl", "hashes": {"sha256": "0"}}
     with pytest.raises(SystemExit, match=r"a==1 has no wheel for macOS 15\.0 on arm64"):
         list(wheels.pins([{"name": "a", "version": "1", "wheels": [wheel]}]))
 
