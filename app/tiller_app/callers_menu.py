@@ -1,32 +1,26 @@
 """A caller's own state and candidates, as a decision of one of the policy's families."""
 
+import pkgutil
 from collections import Counter
-from collections.abc import Callable
 from typing import Annotated, Any, get_args
 
 import msgspec
 from msgspec import Meta, Struct
 
-from tiller.decisions.families.context_compaction import ContextCompactionFamily
 from tiller.decisions.families.focus import FocusFamily, Step
-from tiller.decisions.families.loop_control import LoopControlFamily
-from tiller.decisions.families.output_guardrail import OutputGuardrailFamily
-from tiller.decisions.families.task_strategy import TaskStrategyFamily
-from tiller.decisions.families.tool_review import ToolReviewFamily
 from tiller.decisions.family import Family
-from tiller.decisions.menu import Candidate, Excluded, Menu
+from tiller.decisions.policy import shipped_policy
 from tiller.decisions.scrub import scrub
 from tiller.decisions.state import MAX_TEXT
 from tiller.errors import UsageError
-from tiller.policy.current import shipped_policy
-from tiller.routes.evidence import Evidence
-from tiller.routes.priors import PRIORS_FILE, prior_for
+from tiller.model.family import about
+from tiller.model.menu import Candidate, Excluded, Menu
+from tiller.routes.evidence import PRIORS_FILE, Evidence, prior_for
 from tiller.terms import Focus, Tier
 
 MAX_CANDIDATES = 1000
 SHAPE = '{"state": {…}, "candidates": [{"id": "…", "summary": "…"}]}'
 DESKTOP_ACTION = "desktop-action"
-_OF_ROUTES = ("route", "model-routing")
 
 
 class Offered(Struct):
@@ -47,9 +41,9 @@ class CallersMenu(Family):
     def __init__(self, name: str, question: object) -> None:
         """Raises UsageError."""
         self.name = name = name.lower()
-        families = shipped_policy().families
-        if name not in families:
-            known = ", ".join(families)
+        policies = shipped_policy().families
+        if name not in policies:
+            known = ", ".join(policies)
             raise UsageError(f"This version of Tiller has no family {name!r}. It has: {known}.")
         try:
             self._question = asked = msgspec.convert(question, Question)
@@ -62,7 +56,7 @@ class CallersMenu(Family):
         if asked.fallback is not None and asked.fallback not in ids:
             raise UsageError(f"The fallback {asked.fallback!r} must be a candidate's id.")
         self._own = _own_candidates(name)
-        self.unseen_fields = [key for key in self._state if key not in families[name].state_fields]
+        self.unseen_fields = [key for key in self._state if key not in policies[name].state_fields]
 
     def menu(self) -> Menu:
         menu, head = Menu([], []), self.policy.heads.get(PRIORS_FILE)
@@ -83,7 +77,7 @@ class CallersMenu(Family):
         """As in a task, a route falls back to the first, and a focus to none."""
         if self._question.fallback in menu.ids:
             return self._question.fallback
-        return next(iter(menu.ids), None) if self.name in _OF_ROUTES else None
+        return next(iter(menu.ids), None) if about(self.name).picks_routes else None
 
 
 class _FocusState(Struct):
@@ -105,7 +99,7 @@ def _candidate(family: str, offered: Offered, head: str | None) -> Candidate:
     facts = {}
     if family == "focus" and offered.id.lower() in get_args(Focus):
         facts = {"focus": offered.id.lower()}
-    elif family in _OF_ROUTES and offered.tier:
+    elif about(family).picks_routes and offered.tier:
         prior = prior_for(offered.id, offered.tier, head)
         facts = msgspec.to_builtins(Evidence(offered.tier, prior))
     return Candidate(offered.id, scrub(offered.summary), facts=facts)
@@ -119,13 +113,7 @@ def _why_not_harmless(offered: Offered) -> str | None:
 
 def _own_candidates(family: str) -> dict[str, Candidate]:
     """Of a family with a fixed menu. Its head knows them by their labels and facts."""
-    fixed: dict[str, Callable[[], Family]] = {
-        "context-compaction": lambda: ContextCompactionFamily("", ("", ""), "", []),
-        "loop-control": lambda: LoopControlFamily("", [], 0),
-        "output-guardrail": lambda: OutputGuardrailFamily("", ""),
-        "task-strategy": lambda: TaskStrategyFamily(""),
-        "tool-review": lambda: ToolReviewFamily(""),
-    }
-    menu = fixed[family]().menu() if family in fixed else Menu([])
+    code = about(family).code
+    menu = pkgutil.resolve_name(code).fixed_menu() if code else Menu([])
     barred = [Candidate(each.id, "", each.label) for each in menu.excluded]
     return {candidate.id: candidate for candidate in [*menu.candidates, *barred]}

@@ -6,9 +6,9 @@ from contextlib import closing
 from typing import Any
 
 from tiller.decisions.family import Family
-from tiller.decisions.receipt import Outcome, Receipt
 from tiller.decisions.service import DecisionService, Occasion
-from tiller.policy.in_force import PolicyInForce
+from tiller.model.receipt import Outcome, Receipt
+from tiller.policy.active import PolicyInForce
 from tiller.selector import SelectorStatus
 from tiller.settings.file import SettingsFile
 from tiller.settings.schema import Settings

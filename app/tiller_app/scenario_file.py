@@ -7,11 +7,11 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from tiller.decisions.policy import Policy
 from tiller.decisions.state import redact_state, redact_text
 from tiller.errors import UsageError
-from tiller.policy.current import Policy
 from tiller.policy.scenarios import Scenario
-from tiller.routes.priors import PRIORS_FILE
+from tiller.routes.evidence import PRIORS_FILE
 from tiller.settings.documents import known, read_toml
 from tiller_app.callers_menu import CallersMenu, Offered
 

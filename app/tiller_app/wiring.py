@@ -8,7 +8,7 @@ from tiller.provider import RouteSource
 from tiller.routes.catalog import RouteCatalog
 from tiller.routes.limits import Limits
 from tiller.settings.file import SettingsFile
-from tiller.store.memos import Memos
+from tiller.store.database import KeyValues
 from tiller.store.tasks import TaskStore
 from tiller_providers.acp.source import AcpSource
 from tiller_providers.builtin.source import BuiltinSource
@@ -47,14 +47,14 @@ async def prepared_host() -> AsyncIterator["Host"]:
 
 
 @asynccontextmanager
-async def route_catalog(settings: SettingsFile) -> AsyncIterator[RouteCatalog]:
+async def route_catalog(settings: SettingsFile) -> AsyncIterator[RouteCatalog[RouteSource]]:
     """For a listing, which has no need to load a host."""
     with TaskStore.briefly() as tasks:
-        memos = Memos(tasks.database)
+        memos = KeyValues(tasks.database)
         routes = RouteCatalog(_sources(memos), settings, Limits(memos))
         await routes.prepare()
         yield routes
 
 
-def _sources(memos: Memos) -> list[RouteSource]:
+def _sources(memos: KeyValues) -> list[RouteSource]:
     return [AcpSource(memos), BuiltinSource()]

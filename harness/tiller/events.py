@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tiller.decisions.receipt import Receipt
+from tiller.model.receipt import Receipt
 from tiller.terms import Access, Focus, TurnStatus
 
 ToolKind = Literal[

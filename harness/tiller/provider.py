@@ -7,10 +7,11 @@ from typing import Protocol, runtime_checkable
 from msgspec import Struct
 
 from tiller.decisions.family import Family
-from tiller.decisions.receipt import Outcome, Receipt
 from tiller.errors import TillerError
 from tiller.events import Attachment, Event, Field, FieldValue, Steer, ToolCall
-from tiller.routes.route import Offer, Route
+from tiller.model.receipt import Outcome, Receipt
+from tiller.model.route import Route
+from tiller.routes.catalog import OfferSource
 from tiller.settings.schema import Settings
 from tiller.store.tasks import ProviderLog
 from tiller.terms import Access, Media, Stage, TurnStatus
@@ -129,16 +130,7 @@ class Steerable(Protocol):
         """False where it did not take it."""
 
 
-class RouteSource(Protocol):
+class RouteSource(OfferSource, Protocol):
     """One kind of provider."""
-
-    async def prepare(self, settings: Settings) -> None:
-        """Do any slow looking-around that the other methods need. Quick when already done."""
-
-    def routes(self, settings: Settings) -> list[Route]:
-        """One route for each provider or model that it knows, usable or not."""
-
-    def offer(self, route: Route, settings: Settings, access: Access) -> Offer | None:
-        """How a route stands now, without starting anything. None if it is not this source's."""
 
     def create(self, spec: SessionSpec) -> Provider: ...

@@ -4,7 +4,7 @@ from typing import Any, Literal, Protocol, runtime_checkable
 
 from msgspec import Struct
 
-from tiller.decisions.menu import Candidate
+from tiller.model.menu import Candidate
 from tiller.settings.schema import Settings
 from tiller.terms import Mode
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from tiller.contracts import catalog
 from tiller.contracts.starting import create_run
-from tiller.decisions.receipt import Receipt
 from tiller.events import Event, Evidence, Result, Text, ToolCall
+from tiller.model.receipt import Receipt
 from tiller.selector import Answer, Query
 from tiller_app.wiring import build_host
 from tiller_selectors.registry import Selectors

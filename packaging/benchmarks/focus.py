@@ -12,13 +12,14 @@ from unittest.mock import patch
 from measure import DATA, MODELS, Row
 
 from tiller.decisions.families.focus import FocusFamily, Step
-from tiller.decisions.receipt import Receipt
+from tiller.decisions.policy import shipped_policy
 from tiller.decisions.service import DecisionService, Occasion
 from tiller.ids import new_id, now
-from tiller.policy.current import shipped_policy
+from tiller.model.receipt import Receipt
+from tiller.model.task import Task
 from tiller.selector import Selector
 from tiller.store.receipts import ReceiptStore
-from tiller.store.tasks import Task, TaskStore
+from tiller.store.tasks import TaskStore
 from tiller_app.cli.selector import prepared_selector
 from tiller_app.evaluation.focus import evaluate
 

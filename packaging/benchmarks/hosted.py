@@ -15,9 +15,9 @@ from pathlib import Path
 
 from measure import MODELS, ROOT, Row
 
-from tiller.decisions.receipt import Receipt
+from tiller.decisions.policy import shipped_policy
 from tiller.decisions.service import DecisionService, Occasion
-from tiller.policy.current import shipped_policy
+from tiller.model.receipt import Receipt
 from tiller.settings.schema import HostedSettings
 from tiller.store.receipts import ReceiptStore
 from tiller_app.callers_menu import CallersMenu

@@ -14,8 +14,9 @@ from measure import KIT, MODELS, ROOT, TILLER, three_routes
 
 from tiller.events import Event, Prompt, Result, Text, ToolCall
 from tiller.ids import now
+from tiller.model.task import Task
 from tiller.store.receipts import ReceiptStore
-from tiller.store.tasks import Task, TaskStore
+from tiller.store.tasks import TaskStore
 
 sys.path += [str(KIT), str(ROOT / "tests")]
 

@@ -18,13 +18,12 @@ from statistics import median
 from measure import Row
 from msgspec.structs import asdict, replace
 
-from tiller.audit.records import Approval, TurnRecord
 from tiller.decisions.families.focus import SUMMARIES
-from tiller.decisions.menu import Candidate, Excluded
-from tiller.decisions.receipt import Check, Outcome, Receipt, project_id
 from tiller.ids import new_id
-from tiller.store import chain, filing
-from tiller.store.lookup import SOURCES
+from tiller.model.menu import Candidate, Excluded
+from tiller.model.receipt import Approval, Check, Outcome, Receipt, TurnRecord, project_id
+from tiller.store import chain, index
+from tiller.store.queries import SOURCES
 from tiller.store.receipts import ReceiptFilter, ReceiptStore, row_of
 
 RECEIPTS = int(os.environ.get("TILLER_BENCH_RECEIPTS", 1_000_000))
@@ -56,13 +55,13 @@ def fill(store: ReceiptStore, receipts: int) -> None:
                         seen = asdict(outcome) | {"receipt": entry.id, "time": entry.time}
                         chain.append(connection, "outcomes", seen)
                     sql = f"SELECT * FROM {SOURCES[kind]} WHERE seq = ?"
-                    filing.file(connection, kind, connection.execute(sql, [seq]).fetchone())
+                    index.file(connection, kind, connection.execute(sql, [seq]).fetchone())
     store.database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def _turn(
     chance: random.Random, number: int, start: datetime
-) -> Iterator[tuple[filing.Kind, Receipt | Approval | TurnRecord, Outcome | None]]:
+) -> Iterator[tuple[index.Kind, Receipt | Approval | TurnRecord, Outcome | None]]:
     task = random.Random(number // 2)
     place = {
         "task": f"t_{task.getrandbits(48):012x}",

@@ -12,9 +12,9 @@ from measure import Row
 from selector_rig import scratch_home
 
 from tiller.decisions.service import Occasion
-from tiller.policy.keeping import keep
+from tiller.model.task import Task
 from tiller.policy.review import Replay
-from tiller.store.tasks import Task
+from tiller.policy.scenarios import keep
 from tiller_app.callers_menu import CallersMenu
 from tiller_app.wiring import build_host
 

@@ -15,7 +15,8 @@ from PySide6.QtWidgets import QApplication
 
 from tiller.events import Prompt, Result
 from tiller.ids import new_id, now
-from tiller.store.tasks import Task, TaskStore
+from tiller.model.task import Task
+from tiller.store.tasks import TaskStore
 from tiller.workspace.checkpoints import Checkpoints
 from tiller_app.window.launch import open_window
 from tiller_app.window.main_window import MainWindow

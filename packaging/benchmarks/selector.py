@@ -11,11 +11,11 @@ from measure import Row
 from selector_rig import scratch_home, started
 
 from tiller.decisions.families.route import RouteFamily
-from tiller.decisions.menu import Candidate
+from tiller.decisions.policy import shipped_policy
 from tiller.decisions.service import Occasion
-from tiller.policy.current import shipped_policy
+from tiller.model.menu import Candidate
+from tiller.model.route import Offer, Route
 from tiller.routes.catalog import Listing
-from tiller.routes.route import Offer, Route
 from tiller.selector import Query
 from tiller_app.evaluation.service import scoring_service
 from tiller_selectors.backends import encoder, laya

@@ -12,7 +12,7 @@ from PySide6.QtCore import QEvent, QObject, Qt, QTimer
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QApplication, QLabel
 
-from tiller.store.tasks import ACTIVE
+from tiller.model.task import ACTIVE
 from tiller_app.cli.main import main
 from tiller_app.window import launch
 from tiller_app.window.main_window import MainWindow

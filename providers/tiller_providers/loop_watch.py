@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from tiller.decisions.families.focus import Step
 from tiller.decisions.families.loop_control import RECENT, WARN_AFTER, LoopControlFamily
-from tiller.decisions.receipt import Outcome
 from tiller.events import Notice
+from tiller.model.receipt import Outcome
 from tiller.provider import ProviderError, TurnHost
 
 STOP_AFTER = 10  # idle steps

@@ -1,37 +1,25 @@
 """Labelled rows of any family: what its class is given, and which picks would be right."""
 
-import importlib
 import inspect
-from collections.abc import Callable
+import pkgutil
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 
-from tiller.decisions.families.model_routing import ModelRoutingFamily
+from tiller.decisions.families.route import ModelRoutingFamily
 from tiller.decisions.families.skill_tool_selection import SkillToolSelectionFamily
 from tiller.decisions.family import Family
+from tiller.model.family import about, family_names
+from tiller.model.route import Offer, Route
 from tiller.routes.catalog import Listing
-from tiller.routes.route import Offer, Route
 from tiller.selector import ABSTAIN
 from tiller.settings.documents import known
 from tiller.terms import Preference, Tier
 from tiller_selectors.rows import read_rows
 
-FAMILIES = [
-    "browser-action",
-    "context-compaction",
-    "desktop-action",
-    "lane-planning",
-    "loop-control",
-    "model-routing",
-    "output-guardrail",
-    "skill-tool-selection",
-    "task-strategy",
-    "team-selection",
-    "tool-review",
-]
+FAMILIES = [name for name in family_names() if about(name).labelled_rows]
 
 
 class Labelled(Struct, forbid_unknown_fields=True, dict=True):
@@ -74,7 +62,9 @@ class Labelled(Struct, forbid_unknown_fields=True, dict=True):
 
 def read_labelled(name: str, file: Path) -> list[Labelled]:
     """`given` is checked against the class's own signature, so a family needs no code here."""
-    build = _model_routing if name == "model-routing" else _family_class(name)
+    build = (
+        _model_routing if name == "model-routing" else pkgutil.resolve_name(about(name).code or "")
+    )
     arguments = [
         (key, each.annotation, msgspec.NODEFAULT if each.default is each.empty else each.default)
         for key, each in inspect.signature(build).parameters.items()
@@ -88,12 +78,6 @@ def read_labelled(name: str, file: Path) -> list[Labelled]:
 
 def _spelled(label: str, ids: list[str]) -> str:
     return label if label in ids else known(label, ids, "label")
-
-
-def _family_class(name: str) -> Callable[..., Family]:
-    module = importlib.import_module(f"tiller.decisions.families.{name.replace('-', '_')}")
-    family: type[Family] = getattr(module, f"{name.title().replace('-', '')}Family")
-    return family
 
 
 def _model_routing(

@@ -6,7 +6,7 @@ import pytest
 import tiller_providers.acp
 from support.acp_rig import END, select, update
 from support.processes import write_program
-from tiller.routes.route import Choice
+from tiller.model.route import Choice
 from tiller_providers.acp.definition import definitions
 
 KNOWN = ["claude", "codex", "copilot", "cursor", "gemini", "opencode", "qwen"]

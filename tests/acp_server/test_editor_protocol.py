@@ -8,7 +8,7 @@ from support.acp_rig import ANSWERED, END, request, say, update
 from support.editor import editing, refusal, script
 from tiller import __version__
 from tiller.routes.limits import Limits
-from tiller.store.memos import Memos
+from tiller.store.database import KeyValues
 from tiller.store.tasks import TaskStore
 
 
@@ -77,7 +77,7 @@ def test_an_agents_commands_are_offered_and_its_reset_time_is_kept(home, workspa
         editor.prompt()
         assert commands(editor) == ["multitask", "review"]
         refusal(editor.prompt)
-    assert list(Limits(Memos(TaskStore().database)).current().values()) == [reset]
+    assert list(Limits(KeyValues(TaskStore().database)).current().values()) == [reset]
 
 
 def test_skills_are_offered_as_commands(home, workspace):

@@ -7,12 +7,11 @@ import pytest
 
 from support.record import ago, approval, exported, receipt, tamper, turn
 from support.terminal import configure, tiller
-from tiller.audit import retention, verifying
-from tiller.audit.retention import prune
-from tiller.decisions.receipt import Outcome
 from tiller.errors import TillerError, UsageError
-from tiller.store import chain
+from tiller.model.receipt import Outcome
+from tiller.store import chain, retention
 from tiller.store.receipts import ReceiptFilter
+from tiller.store.retention import prune
 
 
 @pytest.fixture
@@ -75,7 +74,7 @@ def test_a_cut_tail_is_found_with_the_head_of_an_export(aged, home):
 
 
 def test_a_quick_check_says_how_far_it_looked(aged, home, monkeypatch):
-    monkeypatch.setattr(verifying, "LATEST", 4)
+    monkeypatch.setattr(chain, "LATEST", 4)
     tamper(home, "UPDATE receipts SET applied = 'b' WHERE id = 'd1'")
     assert aged.verify(quick=True).in_words() == "The latest 4 entries hold."
     tamper(home, "UPDATE receipts SET applied = 'b' WHERE id = 'd6'")

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from support.record import ago, approval, exported, receipt, tamper, turn
 from support.terminal import tiller
 from tiller.audit.export import export
-from tiller.decisions.menu import Candidate, Excluded
-from tiller.decisions.receipt import Outcome
+from tiller.model.menu import Candidate, Excluded
+from tiller.model.receipt import Outcome
+from tiller.policy.active import PolicyInForce
 from tiller.policy.changes import Change
 from tiller.policy.history import Entry
-from tiller.policy.in_force import PolicyInForce
 from tiller.settings.file import SettingsFile
 from tiller.store.receipts import ReceiptFilter, ReceiptStore
 

@@ -7,12 +7,10 @@ from hypothesis import strategies as st
 
 from support.record import ago, approval, receipt, turn
 from support.terminal import json_lines, tiller
-from tiller.audit.insights import insights
-from tiller.audit.records import rule_id
-from tiller.audit.rule_figures import MENU_RULES
-from tiller.decisions.menu import Excluded
-from tiller.decisions.receipt import Outcome, project_id
-from tiller.store.lookup import Lookup
+from tiller.audit.insights import MENU_RULES, insights
+from tiller.model.menu import Excluded
+from tiller.model.receipt import Outcome, project_id, rule_id
+from tiller.store.queries import Lookup
 from tiller.store.receipts import ReceiptFilter, ReceiptStore
 
 PICK = {"status": "selected", "choice": "a", "confidence": 0.85, "latency_ms": 3.0, "model": "m"}

@@ -11,8 +11,8 @@ from support.builtin_server import RawModel, refuse
 from support.host import NORMAL, finish, first, seen, start
 from support.record import exported
 from support.terminal import configure
-from tiller.audit.records import rule_id
 from tiller.events import Permission
+from tiller.model.receipt import rule_id
 from tiller.store.receipts import ReceiptFilter
 from tiller.turns.desk.inbox import Reply
 from tiller_app.decide import decide

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 
 from tiller.browser import forms, installation
 from tiller.browser.actions import VERBS, Action
+from tiller.browser.family import BrowserActionFamily
 from tiller.browser.origins import origin_of
 from tiller.browser.page import Control, Page, Passage
 from tiller.browser.research.audit import Mismatch, audit
 from tiller.browser.research.dossier import DATA, PAGE, Dossier
 from tiller.browser.research.reading import Claim, claims_on
 from tiller.contracts.api import Evidence
-from tiller.decisions.families.browser_action import BrowserActionFamily
 from tiller.safeguards.planted import planted_in
 
 ACTIONS = st.builds(

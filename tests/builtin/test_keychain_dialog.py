@@ -11,7 +11,7 @@ import pytest
 
 from support.keychain import MemoryKeychain
 from tiller import keys
-from tiller.routes.route import Route
+from tiller.model.route import Route
 from tiller.settings.schema import HostedSettings, ModelSettings, Settings
 from tiller_providers.builtin import source
 from tiller_selectors.hosted.selector import HostedSelector

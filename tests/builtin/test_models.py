@@ -19,7 +19,7 @@ from model_server import Call, Say, ScriptedModel
 from support.builtin_rig import configure, play, play_raw, running
 from support.builtin_server import RawModel, Response, chunk, frames, refuse, say
 from tiller.events import Thought
-from tiller.routes.route import Route
+from tiller.model.route import Route
 from tiller.settings.schema import ModelSettings, Settings
 from tiller_providers.builtin.models import endpoint
 from tiller_providers.builtin.models.endpoint import Endpoint

@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tiller.decisions import words
+from tiller.decisions import receipt_text
 from tiller.decisions.family import Family
 from tiller.decisions.gate import gate
-from tiller.decisions.menu import Candidate, Menu
+from tiller.decisions.policy import Thresholds, shipped_policy
 from tiller.decisions.service import DecisionService, Occasion
 from tiller.errors import StoreError
-from tiller.policy.current import Thresholds, shipped_policy
+from tiller.model.menu import Candidate, Menu
 from tiller.selector import Answer
 
 SURE = Answer("c2", {"c1": 0.05, "c2": 0.9, "c3": 0.05}, "test")
@@ -121,7 +121,7 @@ ids = st.sampled_from(["c1", "c2", "c3", "none", "b", "rm -rf"])
 def test_no_answer_leads_off_the_menu_or_into_the_receipt(choice, probabilities):
     receipt = decide(Routes(), Answering(Answer(choice, probabilities, "test")))
     assert receipt.applied == (receipt.choice if receipt.status == "selected" else "a")
-    assert receipt.applied in "abc" and "rm -rf" not in repr(receipt) + words.story(receipt)
+    assert receipt.applied in "abc" and "rm -rf" not in repr(receipt) + receipt_text.story(receipt)
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,9 @@ import asyncio
 import pytest
 
 from tiller.decisions.family import Family
-from tiller.decisions.menu import Candidate, Menu
+from tiller.decisions.policy import shipped_policy
 from tiller.decisions.service import DecisionService, Occasion
-from tiller.policy.current import shipped_policy
+from tiller.model.menu import Candidate, Menu
 from tiller.selector import Answer, SelectorError
 
 SURE = Answer("c2", {"c1": 0.02, "c2": 0.98}, "test")

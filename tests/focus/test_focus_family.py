@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from support.focus import EDIT, FAIL, GREP, PASS, PLAN, READ, family
 from tiller.decisions.families.focus import SUMMARIES, WINDOW, Step
+from tiller.decisions.policy import shipped_policy
 from tiller.decisions.state import redact_state
-from tiller.policy.current import shipped_policy
 
 POLICY = shipped_policy().families["focus"]
 

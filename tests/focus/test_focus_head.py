@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from support.focus import EDIT, FAIL, GREP, LIST, PASS, READ, HeadSelector, family
 from tiller.decisions.families.focus import Step
-from tiller.decisions.menu import Candidate
 from tiller.decisions.service import Occasion
+from tiller.model.menu import Candidate
 from tiller.selector import Query
 from tiller.settings.schema import Settings
 from tiller_app.evaluation.service import scoring_service

@@ -9,8 +9,8 @@ import pytest
 
 from support.system_one import picking, sending, serving, silent
 from tiller.decisions.gate import flaw_in
+from tiller.decisions.policy import Policy, shipped_policy
 from tiller.decisions.service import DecisionService, Occasion
-from tiller.policy.current import Policy, shipped_policy
 from tiller.selector import Answer
 from tiller.settings.schema import HostedSettings
 from tiller_app.callers_menu import CallersMenu

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support.system_one import hosted_settings, picking, sending, serving
 from support.terminal import configure, json_lines, tiller
 from tiller import keys
-from tiller.decisions.menu import Candidate
+from tiller.model.menu import Candidate
 from tiller.selector import NotReady, Query, SelectorError, Transient
 from tiller.settings.schema import HostedSettings
 from tiller_selectors.hosted import connection

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from support.system_one import sending, serving
-from tiller.decisions.asking import Asker
-from tiller.decisions.menu import Candidate
+from tiller.decisions.client import Asker
+from tiller.decisions.policy import shipped_policy
 from tiller.decisions.state import MAX_TEXT
-from tiller.policy.current import shipped_policy
+from tiller.model.menu import Candidate
 from tiller.selector import NotReady, Query
 from tiller.settings.schema import HostedSettings
 from tiller_selectors.hosted.request import MAX_REQUEST_BYTES, request_body

@@ -17,10 +17,10 @@ from tiller.contracts import catalog, loading, starting
 from tiller.contracts.api import Stop
 from tiller.conversation.mentions import mentioned
 from tiller.conversation.prompts import check_prompt
+from tiller.decisions.policy import shipped_policy, shipped_rules
 from tiller.decisions.state import redact_state
 from tiller.errors import TillerError, UsageError
 from tiller.nesting import decode_json
-from tiller.policy.current import shipped_policy, shipped_rules
 from tiller.policy.document import changes_in
 from tiller.settings.file import SettingsFile
 from tiller.skills.catalog import find_skills

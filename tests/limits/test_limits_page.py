@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from tiller.conversation.attachments import MAX_BYTES
-from tiller.policy.current import shipped_rules
+from tiller.decisions.policy import shipped_rules
 from tiller_app.callers_menu import Offered
 
 PAGE = Path(__file__).parents[2] / "docs/limits.md"

@@ -2,7 +2,7 @@
 
 from support.manual import PAGES, blocks
 from tiller.errors import TillerError
-from tiller.settings.parse import parse_settings
+from tiller.settings.file import parse_settings
 
 OTHER_FILES = ("[[", "[project.", "[families.", "forbid_", "# roles/")
 

@@ -15,7 +15,7 @@ from model_server import Call, Say, ScriptedModel
 from support.builtin_rig import Picks, configure, play, results, running
 from tiller.events import ToolCall
 from tiller.permissions.ruling import rule_on
-from tiller.settings.parse import parse_settings
+from tiller.settings.file import parse_settings
 from tiller.turns.desk.inbox import Reply
 from tiller_providers.mcp.hub import name_for
 

@@ -14,7 +14,7 @@ from tiller.errors import TillerError, UsageError
 from tiller.events import Notice, Text, ToolCall
 from tiller.paths import worktrees_folder
 from tiller.permissions import sandbox
-from tiller.store.worktrees import Worktrees
+from tiller.store.projects import Worktrees
 
 
 def notices(host):

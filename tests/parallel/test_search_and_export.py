@@ -9,8 +9,9 @@ from tiller import redaction
 from tiller.errors import UsageError
 from tiller.events import FileChange, Prompt, Result, Started, Text, Thought, ToolCall, Usage
 from tiller.ids import new_id, now
+from tiller.model.task import Task
 from tiller.store.search import search
-from tiller.store.tasks import Task, TaskStore
+from tiller.store.tasks import TaskStore
 from tiller_app.export import markdown
 
 

@@ -8,12 +8,11 @@ import pytest
 from support import focus
 from support.policy import STRICTER
 from support.terminal import tiller
-from tiller.decisions.menu import Candidate
 from tiller.decisions.service import Occasion
 from tiller.errors import TillerError, UsageError
-from tiller.policy.hand_edits import copy_path, keep_in_step
-from tiller.policy.keeping import keep
-from tiller.policy.scenarios import Scenario
+from tiller.model.menu import Candidate
+from tiller.policy.document import copy_path, keep_in_step
+from tiller.policy.scenarios import Scenario, keep
 from tiller.selector import SelectorError
 
 QUESTION = '[families.route]\nquestion = "Pick one."\n'

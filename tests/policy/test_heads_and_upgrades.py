@@ -10,15 +10,15 @@ import pytest
 from support import focus
 from support.policy import STRICTER
 from support.terminal import configure, flood_entry, json_lines, tiller
-from tiller.decisions.receipt import Outcome
 from tiller.decisions.service import Occasion
 from tiller.errors import StoreError
 from tiller.events import Prompt, Result
+from tiller.model.receipt import Outcome
 from tiller.policy.changes import Change
-from tiller.policy.experience import examples
-from tiller.policy.heads import SHIPPED, head_file, keep_head
-from tiller.policy.keeping import keep
+from tiller.policy.examples import examples
 from tiller.policy.review import Review
+from tiller.policy.scenarios import keep
+from tiller.store.heads import SHIPPED, head_file, keep_head
 from tiller_resources import FOLDER
 
 

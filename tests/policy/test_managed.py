@@ -9,9 +9,9 @@ from support.host import NORMAL, finish, seen
 from support.terminal import configure, flood_entry, json_lines, tiller
 from tiller.errors import UsageError
 from tiller.events import Started, ToolCall
+from tiller.model.route import Offer, Route
+from tiller.routes.catalog import within
 from tiller.routes.choices import RouteChoices
-from tiller.routes.forbidden import within
-from tiller.routes.route import Offer, Route
 from tiller.selector import NotReady
 from tiller.settings.file import SettingsFile
 from tiller.settings.managed import FORBIDDEN, Managed, _joined, system_files

@@ -10,9 +10,11 @@ from support.safeguards import Agent, Told, guarded, stages
 from support.system_one import hosted_settings, picking, serving
 from support.terminal import configure, tiller
 from support.window import DIALOGS, opened, wait_for
-from tiller.decisions.excerpts import SENT
 from tiller.errors import TillerError
-from tiller.policy.current import family_names
+from tiller.model.family import (
+    families_with_excerpts,
+    family_names,
+)
 from tiller.safeguards.suggesting import accept
 from tiller_app.decide import decide
 from tiller_app.window import desktop
@@ -104,7 +106,7 @@ def test_a_caller_can_ask_any_family(home):
     names, harmless = family_names(), {"risk": "low", "reversible": True}
     menu = [{"id": id, "summary": id, **harmless} for id in ("benign", "concerning")]
     with serving() as server:
-        shared = f"\nshare_excerpts = {json.dumps([*SENT])}\n"
+        shared = f"\nshare_excerpts = {json.dumps(families_with_excerpts())}\n"
         hosted = hosted_settings(server.url).replace("\n", shared, 1)
         configure(home, hosted, stages(**dict.fromkeys(names, "active")))
         applied = {name: decide(name, {}, menu).applied for name in names}

@@ -5,11 +5,11 @@ import pytest
 from support.acp_rig import select
 from support.safeguards import Agent, Told, guarded, stages
 from support.terminal import configure
-from tiller.audit import usage_figures
+from tiller.audit import figures
+from tiller.model.route import Offer, Route
+from tiller.routes.alternatives import of_other_tier
 from tiller.routes.catalog import Listing
-from tiller.routes.other_models import of_other_tier
-from tiller.routes.route import Offer, Route
-from tiller.store.lookup import Lookup
+from tiller.store.queries import Lookup
 from tiller.store.receipts import ReceiptFilter
 
 HARD = "Find the root cause of the deadlock"
@@ -37,7 +37,7 @@ def play(home, workspace, tmp_path):
             counts = Lookup(rig.host.receipts.database, ReceiptFilter(task=rig.task)).counts(
                 by=("family", "source", "applied", "outcome", "verdict")
             )
-            rig.insights = [row.values["route"] for row in usage_figures.routes(counts).figures]
+            rig.insights = [row.values["route"] for row in figures.routes(counts).figures]
         rig.set = [m["params"]["value"] for m in agent.received if "value" in m.get("params", {})]
         return rig
 

@@ -23,7 +23,7 @@ from support.terminal import configure
 from tiller.browser import installation
 from tiller.contracts.starting import create_run
 from tiller.events import Permission
-from tiller.policy.current import family_names
+from tiller.model.family import family_names
 from tiller.selector import Answer, Malformed, NotReady, SelectorError
 from tiller.turns.desk.inbox import Reply
 

@@ -1,10 +1,12 @@
 import pytest
 
-from tiller.decisions import words
-from tiller.decisions.menu import Candidate
-from tiller.decisions.receipt import Receipt
+from tiller.decisions import receipt_text
 from tiller.events import Text
-from tiller.policy.current import family_names
+from tiller.model.family import (
+    family_names,
+)
+from tiller.model.menu import Candidate
+from tiller.model.receipt import Receipt
 from tiller_app.cli.transcript import Transcript as Terminal
 from tiller_app.window.chat.transcript import Entry, Transcript
 
@@ -49,4 +51,4 @@ def test_a_pick_that_took_effect_says_who_chose_what(capsys):
 
 def test_the_viewer_tells_an_observed_pick_from_what_was_done():
     observed = receipt("model-routing", "observe", status="selected", choice="b")
-    assert words.action(observed) == "Fallback: Opus (observed: Haiku)"
+    assert receipt_text.action(observed) == "Fallback: Opus (observed: Haiku)"

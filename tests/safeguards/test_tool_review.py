@@ -5,8 +5,8 @@ from support import builtin_rig
 from support.acp_rig import ANSWERED, ask
 from support.safeguards import Agent, Told, guarded, stages
 from support.terminal import configure
+from tiller.decisions.policy import shipped_rules
 from tiller.events import ToolCall
-from tiller.policy.current import shipped_rules
 from tiller.safeguards.tool_review import is_higher_risk
 from tiller.store.receipts import ReceiptFilter
 from tiller.turns.desk.inbox import Reply

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.terminal import json_lines, tiller
-from tiller.decisions.menu import Candidate
 from tiller.errors import UsageError
+from tiller.model.menu import Candidate
 from tiller.selector import Query
 from tiller_app.evaluation.labelled import evaluate, paired_interval
 from tiller_selectors.backend import find_backend

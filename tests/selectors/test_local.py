@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from support.hub import serving
-from tiller.decisions.menu import Candidate
+from tiller.model.menu import Candidate
 from tiller.selector import Malformed, NotReady, Query, SelectorError
 from tiller.settings.schema import HostedSettings, SelectorSettings, Settings
 from tiller_selectors import local

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from support import gguf
 from support.laya import TINY, write_random_laya
-from tiller.decisions.menu import Candidate
+from tiller.model.menu import Candidate
 from tiller.selector import Query, SelectorError
 from tiller_selectors import weights
 from tiller_selectors.backends import encoder, laya, llama_cpp, mlx_lm

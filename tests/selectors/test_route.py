@@ -3,10 +3,10 @@
 import pytest
 
 from tiller.decisions.families.route import RouteFamily
-from tiller.decisions.menu import Candidate
 from tiller.decisions.service import Occasion
+from tiller.model.menu import Candidate
+from tiller.model.route import Offer, Route
 from tiller.routes.catalog import Listing
-from tiller.routes.route import Offer, Route
 from tiller.selector import Query
 from tiller.settings.schema import Settings
 from tiller.store.receipts import RouteRecord

@@ -3,8 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tiller.errors import UsageError
-from tiller.settings.file import SettingsFile
-from tiller.settings.parse import parse_settings
+from tiller.settings.file import SettingsFile, parse_settings
 
 CONTRACT = """\
 default_route = "mine"  # mine first

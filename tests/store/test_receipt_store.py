@@ -3,9 +3,9 @@ from contextlib import closing
 
 import pytest
 
-from tiller.decisions.menu import Candidate
-from tiller.decisions.receipt import Outcome, Receipt
 from tiller.ids import now
+from tiller.model.menu import Candidate
+from tiller.model.receipt import Outcome, Receipt
 from tiller.store.receipts import ReceiptFilter, ReceiptStore, RouteRecord
 
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import msgspec
 
 from tiller.events import Text
+from tiller.model.route import Route
 from tiller.provider import Answered, SessionSpec
-from tiller.routes.route import Route
 from tiller.settings.schema import Settings
-from tiller.store.memos import Memos
+from tiller.store.database import KeyValues
 from tiller.store.tasks import ProviderLog, TaskStore
 from tiller_providers.acp.setup import AgentSetup
 from tiller_providers.acp.source import AcpSource
@@ -59,7 +59,7 @@ class Rig:
     def __init__(self, folder, workspace):
         self.folder, self.workspace, self.project = folder, workspace, workspace
         self.store = TaskStore()
-        self.memos = Memos(self.store.database)
+        self.memos = KeyValues(self.store.database)
         self.source, self.setup = AcpSource(self.memos), AgentSetup(self.memos)
         self.settings, self.access, self.allow = Settings(), "ask", True
         self.events, self.asked, self.withdrawn = [], [], []

@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager
 
 from model_server import ScriptedModel
 from support.builtin_server import RawModel
-from tiller.decisions.receipt import Receipt
 from tiller.events import Notice, Permission, Question, Text, ToolCall, Usage
+from tiller.model.receipt import Receipt
 from tiller.selector import Answer
 from tiller.tasks.host import Host
 from tiller_providers.builtin.source import BuiltinSource

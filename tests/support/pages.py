@@ -14,9 +14,9 @@ from support.loopback import running
 from support.terminal import FLOOD, configure
 from support.window import NORMAL_MODE, opened, wait_for
 from tiller import keys
-from tiller.decisions.menu import Candidate, Excluded
-from tiller.decisions.receipt import Check, Receipt
 from tiller.ids import new_id, now
+from tiller.model.menu import Candidate, Excluded
+from tiller.model.receipt import Check, Receipt
 from tiller.settings.file import SettingsFile
 
 AGENT = f'exec "{sys.executable}" "{FLOOD}" -n 5'

@@ -1,16 +1,17 @@
 """Scenarios and proposals for tests of the human gate."""
 
 from tiller.decisions.family import Family
-from tiller.decisions.menu import Candidate, Menu
 from tiller.decisions.service import DecisionService, Occasion
-from tiller.policy.hand_edits import propose_text
-from tiller.policy.in_force import PolicyInForce
-from tiller.policy.keeping import keep
+from tiller.model.menu import Candidate, Menu
+from tiller.model.task import Task
+from tiller.policy.active import PolicyInForce
+from tiller.policy.document import propose_text
 from tiller.policy.review import Review
+from tiller.policy.scenarios import keep
 from tiller.selector import Answer
 from tiller.settings.file import SettingsFile
 from tiller.store.receipts import ReceiptStore
-from tiller.store.tasks import Task, TaskStore
+from tiller.store.tasks import TaskStore
 
 STRICTER = "[families.route.thresholds.encoder]\nprobability = 0.95\n"
 

@@ -5,9 +5,8 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 from tiller.audit.export import export
-from tiller.audit.records import Approval, TurnRecord
-from tiller.decisions.receipt import Receipt
 from tiller.ids import new_id
+from tiller.model.receipt import Approval, Receipt, TurnRecord
 from tiller.store.receipts import ReceiptFilter
 
 

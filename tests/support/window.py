@@ -11,7 +11,8 @@ from PySide6.QtWidgets import QAbstractButton, QApplication, QLabel
 
 from tiller.errors import TillerError
 from tiller.ids import new_id, now
-from tiller.store.tasks import Task, TaskStore
+from tiller.model.task import Task
+from tiller.store.tasks import TaskStore
 from tiller_app.window.launch import open_window
 from tiller_app.window.rows.items import Piece
 from tiller_app.window.rows.text_row import TextRow

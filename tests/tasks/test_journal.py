@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from tiller import redaction
 from tiller.events import Notice, Prompt, Result, Started, Text, Usage
-from tiller.store.tasks import Task, TaskStore
+from tiller.model.task import Task
+from tiller.store.tasks import TaskStore
 from tiller.turns import handover
 from tiller.turns.desk import journal
 

@@ -19,8 +19,8 @@ from tiller.permissions import sandbox
 from tiller.review.history import History
 from tiller.review.proposals import propose_undo
 from tiller.review.undoing import carry_out
+from tiller.store.projects import Worktrees
 from tiller.store.search import search
-from tiller.store.worktrees import Worktrees
 from tiller.turns.desk.inbox import Reply
 from tiller.worktrees.bringing import bring_back
 

@@ -8,7 +8,7 @@ from support.folders import plant
 from support.host import finish, first, seen, start
 from support.teams import PICKER, REVIEW, agent, answer, lanes, notices, say
 from support.terminal import configure
-from tiller.decisions import words
+from tiller.decisions import receipt_text
 from tiller.events import CheckRun, Question
 from tiller.store.receipts import ReceiptFilter
 from tiller.turns.desk.inbox import Reply
@@ -61,7 +61,7 @@ async def test_a_failed_selector_gives_way_to_keywords_with_no_second_model_call
     assert seats(host) == BY_KEYWORDS
     assert host.receipts.database.row("SELECT count(*) FROM turns")[0] == 3  # and no picker's
     receipt = (await recorded(host, "team-selection"))[0]
-    assert (receipt.status, words.action(receipt)) == ("unavailable", "Keywords: Security")
+    assert (receipt.status, receipt_text.action(receipt)) == ("unavailable", "Keywords: Security")
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ async def test_in_observe_the_chat_model_picks_and_then_keywords(
     result = await finish(host, project, SEATS, collaborative=True)
     assert seats(host) == team and len(host.tasks.children(result.task)) == 2
     receipt = (await recorded(host, "team-selection"))[0]
-    assert (receipt.choice, words.decider(receipt)) == ("performance", decider)
+    assert (receipt.choice, receipt_text.decider(receipt)) == ("performance", decider)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import json
 from support import builtin_rig, builtin_server
 from support.host import finish
 from support.teams import LEADER, PICKER
-from tiller.decisions.excerpts import SENT
+from tiller.model.family import families_with_excerpts
 from tiller.selector import SelectorError
 
 REPLY, OUTPUT = "walrus", "narwhal"
@@ -35,6 +35,6 @@ async def test_no_reply_and_no_output_reaches_a_family_that_needs_no_yes(
     await host.decisions.observer.close()
     prompts = str([request.body["messages"] for request in model.requests])
     assert LEADER in prompts and OUTPUT in prompts
-    free = [query for query in asked if query.family not in SENT]
+    free = [query for query in asked if query.family not in families_with_excerpts()]
     assert {"focus", "team-selection"} <= {query.family for query in free}
     assert {query.state["task"] for query in free} == {"Hi", "Tidy up"}

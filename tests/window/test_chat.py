@@ -10,7 +10,6 @@ from PySide6.QtWidgets import QApplication, QLabel
 
 from support.acp_rig import END, say
 from support.window import store_task, wait_for
-from tiller.decisions.receipt import Receipt
 from tiller.events import (
     CheckRun,
     Diff,
@@ -29,6 +28,7 @@ from tiller.events import (
     Usage,
 )
 from tiller.ids import now
+from tiller.model.receipt import Receipt
 from tiller_app.window.rows.text_row import TextRow
 from tiller_app.window.task.conversation import meters
 from tiller_app.window.theme import colors

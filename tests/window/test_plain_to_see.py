@@ -12,8 +12,8 @@ from support.terminal import configure, tiller
 from support.window import DIALOGS, NORMAL_MODE, opened, store_task, wait_for
 from tiller.events import Notice, Prompt, Result
 from tiller.ids import now
+from tiller.model.family import families
 from tiller.tasks.shelving import title_of
-from tiller_app.family_words import PURPOSES
 from tiller_app.window import statuses
 from tiller_app.window.rows.text_box import TextBox
 from tiller_resources import FOLDER
@@ -108,7 +108,9 @@ def test_a_numbered_candidate_is_named_while_its_task_exists(shared_models, ui_w
 
 
 def test_every_shipped_family_is_explained():
-    assert set(PURPOSES) == {file.stem for file in (FOLDER / "policy").glob("*.toml")}
+    assert {name for name, family in families().items() if family.purpose} == {
+        file.stem for file in (FOLDER / "policy").glob("*.toml")
+    }
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tiller.conversation.commands import SlashCommands
-from tiller.routes.route import Route
+from tiller.model.route import Route
 from tiller.tasks.host import Host
 from tiller.teams.strategy import MULTITASK
 from tiller.terms import Access

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from tiller.errors import UsageError
 from tiller.phrases import sentence_case
-from tiller.routes.catalog import RouteCatalog
+from tiller.routes.catalog import OfferSource, RouteCatalog
 from tiller.settings.managed import Managed
 from tiller.terms import Access, Mode
 from tiller_app.access_words import ACCESS
@@ -26,7 +26,9 @@ class Options(Struct):
     route: str | None = None  # a pin
     is_pinned: bool = False  # a task that has run on a pin stays pinned, as in the window
 
-    def choose(self, id: str, value: Any, routes: RouteCatalog, managed: Managed) -> None:
+    def choose(
+        self, id: str, value: Any, routes: RouteCatalog[OfferSource], managed: Managed
+    ) -> None:
         if id == "access" and value in get_args(Access):
             managed.refuse(access=value)
             self.access = value
@@ -51,7 +53,7 @@ class Options(Struct):
         ]
         return {"currentModeId": self.access, "availableModes": modes}
 
-    def listed(self, routes: RouteCatalog) -> list[Json]:
+    def listed(self, routes: RouteCatalog[OfferSource]) -> list[Json]:
         access = [_choice(id, *said) for id, said in ACCESS.items()]
         modes = [_choice(id, sentence_case(id), text) for id, text in _MODES.items()]
         return [
@@ -61,7 +63,7 @@ class Options(Struct):
             _select("selector", "Selector", self.mode, modes),
         ]
 
-    def _routes(self, routes: RouteCatalog) -> list[Json]:
+    def _routes(self, routes: RouteCatalog[OfferSource]) -> list[Json]:
         choices = {} if self.is_pinned else {AUTO: _choice(AUTO, "Auto", "Tiller picks the route.")}
         for listing in routes.listings(self.access):
             offer, id = listing.offer, listing.offer.route.id

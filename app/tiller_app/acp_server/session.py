@@ -10,7 +10,7 @@ import msgspec
 from tiller.conversation.attachments import discard
 from tiller.errors import TillerError, UsageError
 from tiller.events import Event, Result
-from tiller.store.tasks import Task
+from tiller.model.task import Task
 from tiller.tasks.host import Host
 from tiller_app.acp_server.asking import Asking
 from tiller_app.acp_server.commands import commands_for

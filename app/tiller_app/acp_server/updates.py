@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from tiller import markdown
-from tiller.decisions import words
-from tiller.decisions.receipt import Receipt
+from tiller.decisions import receipt_text
 from tiller.events import (
     CheckRun,
     Compacted,
@@ -24,6 +23,7 @@ from tiller.events import (
     ToolCall,
     Usage,
 )
+from tiller.model.receipt import Receipt
 from tiller.teams.lane_words import CHOOSERS, FINISHED, outcome
 from tiller_app import event_words
 from tiller_providers.acp.fields import Json
@@ -84,8 +84,8 @@ class Updates:
                 self.usage = event
                 yield from self._usage()
             case Receipt(family="route"):
-                yield self.notice(f"{words.story(event)} Receipt {event.id}.")
-            case Receipt() if headline := words.headline(event):
+                yield self.notice(f"{receipt_text.story(event)} Receipt {event.id}.")
+            case Receipt() if headline := receipt_text.headline(event):
                 yield self.notice(f"{headline} Receipt {event.id}.")
             case Compacted():
                 yield self.notice(event_words.compacted(event))

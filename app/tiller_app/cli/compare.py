@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from tiller.errors import TillerError, UsageError
 from tiller.ids import now
 from tiller.selector import SelectorError
-from tiller.store.memos import Memos
+from tiller.store.database import KeyValues
 from tiller.tasks.host import Host
 from tiller.terms import Mode
 from tiller_app.cli.asking import agrees, has_terminal
@@ -177,7 +177,7 @@ async def _run(suite: Suite, ledger: Ledger) -> int:
 def _report(path: Path, reviews: list[str], json: bool) -> None:
     if not (ledger := Ledger.latest(path)):
         raise UsageError(f"{path} has not been run. Leave out --report to run it.")
-    memos = Memos(open_stores()[0].database)
+    memos = KeyValues(open_stores()[0].database)
     for id, seconds in [_review(entry, ledger) for entry in reviews]:
         memos.put(reports.review_memo(id), seconds)
     report = reports.build(ledger, memos)

@@ -3,10 +3,10 @@
 import asyncio
 import sys
 
-from tiller.decisions.excerpts import answering_mode
+from tiller.decisions.family import answering_mode
+from tiller.decisions.policy import shipped_policy
 from tiller.errors import UsageError
 from tiller.nesting import decode_json
-from tiller.policy.current import shipped_policy
 from tiller.settings.file import SettingsFile
 from tiller.terms import Mode
 from tiller_app.callers_menu import SHAPE, CallersMenu

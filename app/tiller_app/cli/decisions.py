@@ -4,9 +4,9 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from tiller.decisions import words
-from tiller.decisions.excerpts import KEPT_UNDER
-from tiller.decisions.receipt import Receipt
+from tiller.decisions import receipt_text
+from tiller.decisions.family import KEPT_UNDER
+from tiller.model.receipt import Receipt
 from tiller.phrases import local_time, money, sentence_case
 from tiller.store.receipts import ReceiptFilter
 from tiller.terms import DecisionStatus
@@ -39,7 +39,14 @@ def list_decisions(
         say_json(store.find(wanted, limit))
         return
     rows = (
-        (r.id, local_time(r.time), r.family, r.status, words.action(r), words.outcome(r))
+        (
+            r.id,
+            local_time(r.time),
+            r.family,
+            r.status,
+            receipt_text.action(r),
+            receipt_text.outcome(r),
+        )
         for r in store.find(wanted, TABLE_ROWS if limit is None else limit)
     )
     header = ("id", "time", "family", "status", "what the host did", "outcome")
@@ -59,7 +66,7 @@ def show(id: str, /, *, json: JsonFlag = False) -> None:
 def _lines(receipt: Receipt, excerpts: dict[str, str]) -> list[str]:
     lines = [
         f"{sentence_case(receipt.family)} · {receipt.status} · {receipt.id}",
-        words.story(receipt),
+        receipt_text.story(receipt),
         "",
     ]
     for candidate in receipt.candidates:
@@ -70,11 +77,11 @@ def _lines(receipt: Receipt, excerpts: dict[str, str]) -> list[str]:
     lines += [f"Off the menu  {entry.id}: {entry.reason}" for entry in receipt.excluded]
     lines += [f"Checked     {'✓' if c.passed else '✗'} {c.text}" for c in receipt.checks]
     facts = {
-        "Applied": words.action(receipt),
-        "Outcome": words.outcome(receipt),
+        "Applied": receipt_text.action(receipt),
+        "Outcome": receipt_text.outcome(receipt),
         "Worker": receipt.worker,
         "Selector": receipt.model
-        and f"{receipt.model}, {words.latency(receipt)}, cost {money(receipt.cost)}",
+        and f"{receipt.model}, {receipt_text.latency(receipt)}, cost {money(receipt.cost)}",
         "Policy": receipt.policy,
         "Task": receipt.task,
         "Time": local_time(receipt.time),

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from tiller import keys
-from tiller.audit.upkeep import backlog
+from tiller.audit.maintenance import backlog
 from tiller.browser import installation
 from tiller.errors import TillerError, UsageError
 from tiller.permissions import sandbox

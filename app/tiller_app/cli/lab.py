@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import aclosing
 
-from tiller.decisions import words
+from tiller.decisions import receipt_text
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table, tell
 from tiller_app.cli.selector import DownloadBar
 from tiller_app.lab.experiments import Experiment, experiments
@@ -51,7 +51,15 @@ def _show_trial(trial: Trial) -> None:
     times = f"{trial.seconds or 0:.2f} s, of which the selector took {trial.selector_ms:.0f} ms"
     say(f"\n{trial.mode} mode: {trial.status} in {times}")
     rows = [
-        [r.id, r.family, r.status, words.action(r), words.latency(r), words.outcome(r), r.reason]
+        [
+            r.id,
+            r.family,
+            r.status,
+            receipt_text.action(r),
+            receipt_text.latency(r),
+            receipt_text.outcome(r),
+            r.reason,
+        ]
         for r in trial.receipts
     ]
     say_table(["receipt", "family", "status", "applied", "time", "outcome", "reason"], rows)

@@ -8,14 +8,13 @@ import msgspec
 
 from tiller.errors import UsageError
 from tiller.phrases import local_time, sentence_case
-from tiller.policy import keeping
+from tiller.policy.active import PolicyInForce
 from tiller.policy.changes import Change
-from tiller.policy.document import as_toml
-from tiller.policy.hand_edits import keep_in_step, propose_text
+from tiller.policy.document import as_toml, keep_in_step, propose_text
 from tiller.policy.history import Entry
-from tiller.policy.in_force import PolicyInForce
 from tiller.policy.review import Proposal, Replay, Review
 from tiller.policy.scenarios import Scenario
+from tiller.policy.scenarios import keep as keep_scenario
 from tiller.settings.documents import read_bytes
 from tiller.settings.file import SettingsFile
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table, tell
@@ -152,7 +151,7 @@ def keep(receipt: str, /, *, expect: str | None = None, json: JsonFlag = False) 
         receipt: Its id, from `tiller decisions list`.
         expect: The candidate that should be applied, or none to leave it to the fallback.
     """
-    _say_scenarios([keeping.keep(*open_stores(), receipt, expect)], json)
+    _say_scenarios([keep_scenario(*open_stores(), receipt, expect)], json)
 
 
 def import_scenarios(file: Path, /, *, json: JsonFlag = False) -> None:

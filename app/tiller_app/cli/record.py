@@ -10,11 +10,11 @@ from typing import Literal
 from cyclopts import Parameter
 
 from tiller.audit.figures import SectionName
-from tiller.decisions.receipt import project_id
 from tiller.errors import TillerError, UsageError
+from tiller.model.receipt import project_id
 from tiller.paths import data_folder
 from tiller.settings.file import SettingsFile
-from tiller.store.filing import Kind
+from tiller.store.index import Kind
 from tiller.store.receipts import ReceiptFilter
 from tiller.terms import Mode
 from tiller_app.cli.decisions import TABLE_ROWS, Limit
@@ -71,7 +71,7 @@ def stats(
         limit: At most this many tasks. By default the table has 50 and --json has all.
     """
     from tiller.audit.insights import insights, own_rules
-    from tiller.store.grants import Grants
+    from tiller.store.projects import Grants
 
     wanted = (scope or Scope()).wanted()
     tasks, store = open_stores()
@@ -140,7 +140,7 @@ def verify(*, head: str | None = None, json: JsonFlag = False) -> int:
 
 def prune() -> None:
     """Remove what is older than retention_days now, and not after the next turn."""
-    from tiller.audit.upkeep import pruning
+    from tiller.audit.maintenance import pruning
 
     if not (days := SettingsFile().current.retention_days):
         raise UsageError("Everything is kept. To prune, set `retention_days` in config.toml.")
@@ -149,7 +149,7 @@ def prune() -> None:
 
 def send() -> None:
     """Send the collector what it does not have yet."""
-    from tiller.audit.upkeep import sending
+    from tiller.audit.maintenance import sending
 
     if not (endpoint := SettingsFile().current.otel_endpoint):
         raise UsageError("No collector is named. Set `otel_endpoint` in config.toml.")

@@ -14,7 +14,7 @@ from tiller.conversation.attachments import NEW_TASK, attach_file, check_limits,
 from tiller.conversation.prompts import MAX_PROMPT, SHORTEN
 from tiller.errors import UsageError
 from tiller.events import Attachment, Event, Prompt, Result
-from tiller.store.tasks import Task
+from tiller.model.task import Task
 from tiller.tasks.host import Host
 from tiller.terms import Access, Mode
 from tiller.workspace.location import workspace_at

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tiller.errors import TillerError, UsageError
+from tiller.model.family import family_names
 from tiller.policy.changes import Change
-from tiller.policy.current import family_names
-from tiller.policy.experience import Example, examples
-from tiller.policy.heads import keep_head
+from tiller.policy.examples import Example, examples
 from tiller.selector import SelectorError
+from tiller.store.heads import keep_head
 from tiller_app.cli.output import JsonFlag, say_json, say_table, tell
 from tiller_app.cli.policy import open_review, say_proposal
 from tiller_app.cli.selector import prepared_selector

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from tiller.decisions import words
+from tiller.decisions import receipt_text
 from tiller.errors import TillerError, UsageError
 from tiller.phrases import local_time, money
 from tiller.selector import SelectorError
@@ -60,7 +60,7 @@ def usage(*, task: str | None = None, limit: Limit = None, json: JsonFlag = Fals
             r.family,
             r.model or r.backend or r.mode,
             r.status + " (cached)" * r.cached,
-            words.latency(r),
+            receipt_text.latency(r),
             r.request_id or "–",
             "–" if r.input_tokens is None else f"{r.input_tokens} + {r.output_tokens or 0}",
             money(r.cost),

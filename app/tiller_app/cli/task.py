@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from tiller.contracts import catalog
 from tiller.contracts.halt import Halt
 from tiller.contracts.wire import Finding
-from tiller.decisions.excerpts import SENT
 from tiller.errors import UsageError
 from tiller.events import Result
+from tiller.model.family import about
 from tiller.terms import Access, Mode
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table, tell
 from tiller_app.cli.piped import piped_text
@@ -231,7 +231,7 @@ def _in_the_terminal(
         )
         try:
             if selector == "hosted":
-                tell_what_is_sent(host.settings.current, SENT["task-step"])
+                tell_what_is_sent(host.settings.current, about("task-step").excerpts or "")
             return await work(host, lambda id: follow(host, id, json, unwritten))
         finally:
             await host.close()

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from tiller.errors import UsageError
 from tiller.phrases import local_time
-from tiller.store.worktrees import Worktrees
+from tiller.store.projects import Worktrees
 from tiller.tasks import shelving
 from tiller.turns.desk.journal import join_chunks
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table, tell

@@ -2,8 +2,7 @@
 
 import sys
 
-from tiller.decisions import words
-from tiller.decisions.receipt import Receipt
+from tiller.decisions import receipt_text
 from tiller.events import (
     CheckRun,
     Compacted,
@@ -25,6 +24,7 @@ from tiller.events import (
     Undone,
     Usage,
 )
+from tiller.model.receipt import Receipt
 from tiller.phrases import clipped, counted, money, sentence_case
 from tiller.teams import lane_words
 from tiller_app import event_words, undo_words
@@ -79,8 +79,8 @@ class Transcript:
             case Started():
                 return f"• {event_words.started(event)}"
             case Receipt(family="route"):
-                return f"• {words.story(event)} Receipt {event.id}."
-            case Receipt() if headline := words.headline(event):
+                return f"• {receipt_text.story(event)} Receipt {event.id}."
+            case Receipt() if headline := receipt_text.headline(event):
                 return f"• {headline} Receipt {event.id}."
             case Thought() if not self._live:
                 return f"• Thought: {event.text.strip()}"

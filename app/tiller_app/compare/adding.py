@@ -11,9 +11,9 @@ from tiller import redaction
 from tiller.errors import TillerError, UsageError
 from tiller.events import Prompt, Result
 from tiller.files import locked, write_atomically
+from tiller.model.task import ACTIVE, Task
 from tiller.paths import data_folder
 from tiller.settings.documents import MAX_BYTES, read_bytes, read_toml
-from tiller.store.tasks import ACTIVE, Task
 from tiller.tasks.host import Host
 from tiller_app.compare.origins import origin
 from tiller_app.compare.suite import MAX_TASKS, SHIPPED, Document, Entry, find_start

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-from tiller.decisions.receipt import Receipt
 from tiller.events import CheckRun, Event, Limited, Permission, Result, Started, ToolCall, Usage
+from tiller.model.receipt import Receipt
 from tiller.store.receipts import ReceiptFilter
 from tiller.tasks.host import Host
 from tiller.tasks.ownership import INTERRUPTED

@@ -7,8 +7,8 @@ from datetime import datetime
 from pathlib import Path
 
 from tiller.errors import UsageError
+from tiller.model.task import Task
 from tiller.permissions.paths import protection
-from tiller.store.tasks import Task
 from tiller.workspace.git import Argument, Git, split
 from tiller.workspace.project import Repository, repository_of
 from tiller.workspace.shadow import Shadow, tree_of

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tiller.store.memos import Memos
+from tiller.store.database import KeyValues
 from tiller.terms import Mode
 from tiller_app.compare.intervals import FEWEST_PAIRS, interval, tidy
 from tiller_app.compare.ledger import Figures, Ledger, Run, Slot
@@ -71,7 +71,7 @@ def review_memo(task: str) -> str:
     return f"review-seconds:{task}"
 
 
-def build(ledger: Ledger, memos: Memos) -> Report:
+def build(ledger: Ledger, memos: KeyValues) -> Report:
     runs = [
         replace(
             run, figures=replace(run.figures, review_seconds=memos.get(review_memo(run.id), float))

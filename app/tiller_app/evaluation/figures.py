@@ -4,8 +4,8 @@ from statistics import fmean
 
 from msgspec import Struct
 
-from tiller.decisions.receipt import Receipt
 from tiller.errors import TillerError
+from tiller.model.receipt import Receipt
 from tiller_selectors.calibration import calibration_error
 
 

@@ -5,12 +5,12 @@ from pathlib import Path
 from statistics import fmean
 
 from tiller.decisions.families.route import RouteFamily
-from tiller.decisions.receipt import Receipt
 from tiller.decisions.service import Occasion
-from tiller.routes import moves
+from tiller.model.receipt import Receipt
+from tiller.model.route import Offer, Route
+from tiller.routes import alternatives
 from tiller.routes.catalog import Listing
-from tiller.routes.priors import prior_for
-from tiller.routes.route import Offer, Route
+from tiller.routes.evidence import prior_for
 from tiller.selector import Selector
 from tiller.settings.file import SettingsFile
 from tiller.store.receipts import RouteRecord
@@ -44,8 +44,8 @@ class Player:
         first = (await self._attempt(row, list(listings.values()), checked=True)).applied or ""
         if row.outcomes[first].resolved:
             return [row.outcomes[first]]
-        others = moves.untried(list(listings.values()), [first])
-        stronger = moves.stronger(others, listings[first].offer, self._records)
+        others = alternatives.untried(list(listings.values()), [first])
+        stronger = alternatives.stronger(others, listings[first].offer, self._records)
         second = await self._attempt(row, stronger, checked=True, skip=ESCALATION)
         return [row.outcomes[first], row.outcomes[second.applied or ""]]
 
@@ -97,7 +97,7 @@ def _listing(route: str) -> Listing:
 
 def _count(record: RouteRecord, attempt: Attempt, *, escalated: bool) -> None:
     resolved = attempt.resolved
-    verdict = None if resolved is None else moves.verdict(resolved, escalated=escalated)
+    verdict = None if resolved is None else alternatives.verdict(resolved, escalated=escalated)
     record.passed += verdict == "passed"
     record.failed += verdict == "failed"
     record.unknown += verdict is None

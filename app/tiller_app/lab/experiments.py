@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 
 from msgspec import Struct
 
-from tiller.decisions.receipt import Check, Receipt
+from tiller.model.receipt import Check, Receipt
 from tiller.selector import SelectorError
 from tiller.settings.file import SettingsFile
 from tiller.settings.schema import Settings

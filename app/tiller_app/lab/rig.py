@@ -11,8 +11,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from tiller.decisions.receipt import Receipt
 from tiller.ids import TRIAL, new_id
+from tiller.model.receipt import Receipt
 from tiller.paths import data_folder
 from tiller.settings.schema import BudgetSettings, Settings
 from tiller.store.receipts import ReceiptFilter

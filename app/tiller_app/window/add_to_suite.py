@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QLineEdit, QWidget
 
-from tiller.store.tasks import Task
+from tiller.model.task import Task
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.widgets.buttons import Button
 from tiller_app.window.widgets.dialogs import choose, inform

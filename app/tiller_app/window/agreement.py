@@ -1,14 +1,14 @@
 """The destinations that the user has agreed to send the selector's questions to."""
 
 from tiller.ids import now
-from tiller.store.memos import Memos
+from tiller.store.database import KeyValues
 
 
-def is_agreed(memos: Memos, url: str) -> bool:
+def is_agreed(memos: KeyValues, url: str) -> bool:
     return memos.get(_key(url), str) is not None
 
 
-def note_agreement(memos: Memos, url: str) -> None:
+def note_agreement(memos: KeyValues, url: str) -> None:
     memos.put(_key(url), now())
 
 

@@ -6,7 +6,7 @@ from PySide6.QtCore import QObject, Signal
 from PySide6.QtGui import QGuiApplication
 
 from tiller.events import Event, Permission, Question, Result
-from tiller.store.tasks import Task
+from tiller.model.task import Task
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.memory import Memory
 from tiller_app.window.task_index import TaskIndex

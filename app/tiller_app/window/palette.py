@@ -8,7 +8,7 @@ from PySide6.QtCore import QPoint, QSize, Qt
 from PySide6.QtGui import QAction, QColor, QKeyEvent
 from PySide6.QtWidgets import QFrame, QHeaderView, QLineEdit, QTreeWidget, QTreeWidgetItem, QWidget
 
-from tiller.store.tasks import Task
+from tiller.model.task import Task
 from tiller_app.window.commands import keys_of
 from tiller_app.window.sidebar.lines import project_name
 from tiller_app.window.theme import colors

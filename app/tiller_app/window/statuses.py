@@ -6,7 +6,7 @@ from tiller.phrases import sentence_case
 from tiller_app.window.theme import Tone
 
 if TYPE_CHECKING:
-    from tiller.decisions.receipt import Receipt
+    from tiller.model.receipt import Receipt
 
 Look = tuple[str, Tone]
 

@@ -13,14 +13,15 @@ from PySide6.QtWidgets import QFileDialog, QMenu, QWidget
 
 from tiller.errors import TillerError
 from tiller.files import write_atomically
-from tiller.store.tasks import ACTIVE, Task, TaskStore
+from tiller.model.task import ACTIVE, Task
+from tiller.store.tasks import TaskStore
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.commands import COMMANDS
 from tiller_app.window.widgets.buttons import add_action
 from tiller_app.window.widgets.dialogs import Answer, ask_for_text, choose, confirm, inform
 
 if TYPE_CHECKING:
-    from tiller.store.worktrees import Unapplied
+    from tiller.store.projects import Unapplied
     from tiller.workspace.plans import Plan
     from tiller_app.window.core import Core
 

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
-from tiller.store.endings import at_a_usage_limit
-from tiller.store.tasks import ACTIVE, Task
+from tiller.model.task import ACTIVE, Task
+from tiller.store.tasks import at_a_usage_limit
 from tiller_app.window.bridge import Bridge
 
 if TYPE_CHECKING:

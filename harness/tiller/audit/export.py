@@ -7,11 +7,11 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Raw
 
-from tiller.audit.verifying import ChainReport, check
-from tiller.decisions.receipt import Receipt
+from tiller.model.receipt import Receipt
 from tiller.store import chain
-from tiller.store.filing import Kind
-from tiller.store.lookup import SOURCES, Lookup
+from tiller.store.chain import ChainReport, check
+from tiller.store.index import Kind
+from tiller.store.queries import SOURCES, Lookup
 from tiller.store.receipts import JSON_COLUMNS, ReceiptFilter, ReceiptStore
 
 Format = Literal["csv", "jsonl", "html"]

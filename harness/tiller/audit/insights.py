@@ -1,15 +1,22 @@
 """Every figure of Insights, for one period, project, family and mode."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 
+import msgspec
 from msgspec.structs import replace
 
-from tiller.audit import rule_figures, selector_figures, usage_figures
-from tiller.audit.figures import Figure, Section
+from tiller.audit import figures
+from tiller.audit.figures import Figure, Section, share
+from tiller.model.receipt import rule_id
+from tiller.permissions.verdicts import RULINGS
+from tiller.phrases import duration
+from tiller.routes import catalog
+from tiller.settings.managed import FORBIDDEN
 from tiller.settings.schema import Settings
-from tiller.store.grants import Grants
-from tiller.store.lookup import Lookup, split
+from tiller.store.projects import Grants
+from tiller.store.queries import Count, Lookup, split, total
 from tiller.store.receipts import ReceiptFilter, ReceiptStore
 
 TREND_DAYS = 60
@@ -31,18 +38,18 @@ def insights(
         sql = f"SELECT task FROM turns WHERE seq IN ({seqs}) GROUP BY task ORDER BY max(seq) DESC"
         ids = [id for (id,) in database.rows(sql, values)]
         return [
-            selector_figures.decisions(store.tallies(wanted)),
-            selector_figures.deciders(receipts),
+            figures.decisions(store.tallies(wanted)),
+            figures.deciders(receipts),
             _days(store, wanted),
-            selector_figures.latency(lookup.counts("latency", by=["band"])),
-            usage_figures.selector_usage(receipts),
-            usage_figures.worker_usage(turns.counts(by=["applied"])),
-            usage_figures.tasks(database, ids[:tasks], len(ids)),
-            usage_figures.routes(receipts),
-            selector_figures.calibration(lookup.counts("calibration", by=["family", "band"])),
-            rule_figures.menu_rules(receipts, wanted.family),
-            rule_figures.permission_rules(approvals, rules),
-            rule_figures.approvers(approvals, len(ids)),
+            figures.latency(lookup.counts("latency", by=["band"])),
+            figures.selector_usage(receipts),
+            figures.worker_usage(turns.counts(by=["applied"])),
+            figures.tasks(database, ids[:tasks], len(ids)),
+            figures.routes(receipts),
+            figures.calibration(lookup.counts("calibration", by=["family", "band"])),
+            menu_rules(receipts, wanted.family),
+            permission_rules(approvals, rules),
+            approvers(approvals, len(ids)),
         ]
 
 
@@ -76,3 +83,115 @@ def _days(store: ReceiptStore, wanted: ReceiptFilter) -> Section:
             figures.append(Figure(cells, values, behind, alike.count))
         note = f"In UTC, and at most the last {TREND_DAYS} days."
     return Section("days", "By day", ("Day", "Decisions", "By the selector"), figures, note)
+
+
+# Any other reason for which a candidate was left out is listed once it has fired.
+MENU_RULES = {
+    "route": (
+        catalog.REFUSED,
+        catalog.NOT_ALLOWED,
+        FORBIDDEN,
+        "not installed",
+        "not signed in",
+        "no API key",
+        "at its usage limit",
+        "already tried in this turn",
+        "weaker than the route that failed",
+        "needs your yes to move there",
+    ),
+    "focus": (
+        "the access level allows no edits",
+        "the work is unfinished",
+        "no work has been done yet",
+    ),
+}
+APPROVED = ("allowed", "always")
+
+
+def menu_rules(counts: Sequence[Count], family: str | None) -> Section:
+    known = [(name, rules) for name, rules in MENU_RULES.items() if family in (None, name)]
+    fired = Counter({(name, rule): 0 for name, rules in known for rule in rules})
+    for each in counts:
+        fired.update({(each.family, rule): each.count for rule in _rules(each)})
+    figures = [
+        Figure(
+            [name.capitalize(), rule, _times(count)],
+            {"family": name, "rule": rule, "fired": count},
+            {"family": name, "rule": rule},
+            count,
+        )
+        for (name, rule), count in fired.most_common()
+    ]
+    note = "Decisions in which the rule kept a candidate off the menu."
+    return Section("menu_rules", "Menu rules", ("Family", "Rule", "Fired"), figures, note, words=2)
+
+
+def permission_rules(counts: Sequence[Count], own: Mapping[str, str]) -> Section:
+    """`own` has the user's rules, each with the list that it is on."""
+    built_in = Counter({ruling.unquoted: 0 for ruling in RULINGS})
+    texts = {rule_id(rule): (place, rule) for rule, place in own.items()}
+    matched = Counter(dict.fromkeys(texts, 0))
+    for each in counts:
+        built_in[each.reason] += each.count
+        matched.update(dict.fromkeys(_rules(each), each.count))
+    rows = [
+        (*texts.get(id, ("Removed", id)), count, {"rule": id}) for id, count in matched.items()
+    ] + [("Built in", reason, count, {"reason": reason}) for reason, count in built_in.items()]
+    figures = [
+        Figure(
+            [place, rule, _times(count)],
+            {"list": place.lower(), "rule": rule, "fired": count},
+            behind,
+            count,
+        )
+        for place, rule, count, behind in sorted(rows, key=lambda row: -row[2])
+    ]
+    headings = ("List", "Rule", "Fired")
+    note = "What an outside agent does without asking Tiller meets no rule."
+    return Section("permission_rules", "Permission rules", headings, figures, note, "approval", 2)
+
+
+def approvers(counts: Sequence[Count], tasks: int) -> Section:
+    names = dict.fromkeys(each.decider for each in counts if each.asked)
+    figures = [
+        _approver(name, [each for each in counts if each.decider == name], tasks) for name in names
+    ]
+    if unattended := [each for each in counts if each.status == "unattended"]:
+        figures.append(_approver(None, unattended, tasks))
+    note = "The share is of the requests that were answered."
+    headings = ("Approver", "Requests", "For each task", "Approved", "Mean wait")
+    return Section("approvers", "Approvals", headings, figures, note, "approval")
+
+
+def _approver(name: str | None, own: Sequence[Count], tasks: int) -> Figure:
+    """With no name, the requests that were denied because nobody was there."""
+    whole = total(own)
+    approved = total([each for each in own if each.status in APPROVED]).count
+    denied = total([each for each in own if each.status in ("denied", "unattended")]).count
+    per_task = round(whole.count / tasks, 2) if tasks else None
+    wait = round(whole.ms / 1000 / whole.count, 3) if name else None
+    values = {
+        "approver": name,
+        "requests": whole.count,
+        "requests_per_task": per_task,
+        "approved": approved,
+        "denied": denied,
+        "mean_wait_seconds": wait,
+    }
+    cells = [
+        name or "Nobody was there",
+        f"{whole.count:,}",
+        "–" if per_task is None else f"{per_task:.1f}",
+        share(approved, approved + denied),
+        duration(wait, "–"),
+    ]
+    behind = {"decider": name} if name else {"status": "unattended"}
+    return Figure(cells, values, behind, whole.count)
+
+
+def _rules(count: Count) -> list[str]:
+    return msgspec.json.decode(count.rules, type=list[str])
+
+
+def _times(count: int) -> str:
+    return f"{count:,}" if count else "never"

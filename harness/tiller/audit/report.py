@@ -9,14 +9,13 @@ from typing import Any
 
 import msgspec
 
-from tiller.audit import wording
 from tiller.audit.export import Selection
-from tiller.audit.verifying import ChainReport
-from tiller.decisions import words
-from tiller.decisions.receipt import Receipt
+from tiller.decisions import receipt_text
 from tiller.ids import now
+from tiller.model.receipt import Receipt
 from tiller.phrases import duration, money, sentence_case
 from tiller.policy.changes import Change
+from tiller.store.chain import ChainReport
 from tiller_resources import FOLDER
 
 _TOLD = (
@@ -110,14 +109,14 @@ def _told(values: tuple[Any, ...]) -> str:
     except msgspec.DecodeError:
         return '<td colspan="3" class="broken">This receipt is damaged.</td>'
     offered = ", ".join(each.label or each.id for each in receipt.candidates) or "nothing"
-    off = "; ".join(words.off_the_menu(receipt))
+    off = "; ".join(receipt_text.off_the_menu(receipt))
     off = f" Off the menu – {off}." if off else ""
     return (
         f"<td>{escape(sentence_case(receipt.family))}<br>"
         f"<small>{sentence_case(receipt.status)}</small></td>"
-        f"<td>{escape(words.story(receipt))}<br>"
+        f"<td>{escape(receipt_text.story(receipt))}<br>"
         f"<small>{escape(f'Offered: {offered}.{off} Policy {receipt.policy}.')}</small></td>"
-        f"<td>{escape(words.outcome(receipt))}</td>"
+        f"<td>{escape(receipt_text.outcome(receipt))}</td>"
     )
 
 
@@ -125,7 +124,9 @@ def _approvals(selection: Selection) -> Iterator[str]:
     columns = f"{_TIME}, task, kind, reason, approver, answer, wait_seconds"
     for batch in selection.batches("approval", columns):
         yield "".join(
-            _row([*what, wording.who(by), wording.ANSWERS.get(answer), duration(wait, "–")])
+            _row(
+                [*what, receipt_text.who(by), receipt_text.ANSWERS.get(answer), duration(wait, "–")]
+            )
             for *what, by, answer, wait in batch
         )
 

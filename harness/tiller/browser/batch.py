@@ -6,12 +6,12 @@ The selector only says how many of the first ones share a request. It allows not
 from msgspec.structs import replace
 
 from tiller.browser.actions import Action, Proposal
+from tiller.browser.family import BrowserActionFamily
 from tiller.browser.origins import origin_of
 from tiller.browser.page import BrowserError, Page
 from tiller.browser.tab import Tab
-from tiller.decisions.families.browser_action import BrowserActionFamily
-from tiller.decisions.receipt import Outcome, Receipt
 from tiller.events import ToolCall
+from tiller.model.receipt import Outcome, Receipt
 from tiller.phrases import counted
 from tiller.provider import TurnHost
 

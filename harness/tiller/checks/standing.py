@@ -1,10 +1,10 @@
 """Each project's check, as the user confirmed it. Nothing in a repository can set one."""
 
-from tiller.store.memos import Memos
+from tiller.store.database import KeyValues
 
 
 class StandingChecks:
-    def __init__(self, memos: Memos) -> None:
+    def __init__(self, memos: KeyValues) -> None:
         self._memos = memos
 
     def get(self, project: str) -> str | None:

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from tiller.contracts import wire
 from tiller.contracts.halt import Halt
 from tiller.contracts.record import Move, RunRecord
-from tiller.decisions.receipt import Receipt
 from tiller.events import ToolCall
+from tiller.model.receipt import Receipt
 from tiller.turns.desk.desk import Desk
 
 UNSURE = ("abstained", "below_threshold", "rejected", "unavailable")

@@ -7,9 +7,9 @@ from tiller.contracts.record import RunRecord
 from tiller.decisions.state import redact_text
 from tiller.errors import TillerError
 from tiller.events import Notice
-from tiller.provider import TurnHost
+from tiller.model.route import Route
+from tiller.provider import RouteSource, TurnHost
 from tiller.routes.catalog import RouteCatalog
-from tiller.routes.route import Route
 from tiller.turns.desk.desk import Desk
 
 DEFAULT = "model"
@@ -26,7 +26,7 @@ class Writer(Protocol):
 
 
 class Generators:
-    def __init__(self, routes: RouteCatalog, desk: Desk, record: RunRecord) -> None:
+    def __init__(self, routes: RouteCatalog[RouteSource], desk: Desk, record: RunRecord) -> None:
         self._routes = routes
         self._desk = desk
         self._record = record

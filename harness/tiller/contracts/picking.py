@@ -6,7 +6,7 @@ from tiller.contracts import wire
 from tiller.contracts.halt import Halt
 from tiller.contracts.record import Move, RunRecord
 from tiller.decisions.families.task_step import STOP, Offered, Standing, TaskStepFamily
-from tiller.decisions.receipt import Receipt
+from tiller.model.receipt import Receipt
 from tiller.phrases import first_few, words_in
 
 Narrow = Callable[[str, list[str]], Awaitable[list[wire.Option]]]

@@ -11,9 +11,9 @@ from tiller.contracts.picking import Picker
 from tiller.contracts.process import R, TaskProcess
 from tiller.contracts.record import Move, RunRecord
 from tiller.decisions.families.task_step import Standing, TaskStepFamily
-from tiller.decisions.receipt import Outcome, Receipt
 from tiller.events import Notice, ToolCall
 from tiller.ids import new_id
+from tiller.model.receipt import Outcome, Receipt
 from tiller.phrases import counted
 from tiller.turns.desk.desk import Desk
 

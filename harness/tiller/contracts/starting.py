@@ -9,9 +9,9 @@ from tiller.contracts.record import Assignment, RunRecord, digest_of
 from tiller.contracts.wire import Finding
 from tiller.errors import UsageError
 from tiller.events import Result
+from tiller.model.task import Task
 from tiller.nesting import decode_json
 from tiller.redaction import mask
-from tiller.store.tasks import Task
 from tiller.tasks.host import Host
 from tiller.tasks.ownership import owning
 from tiller.terms import GO_ON, Access, Mode

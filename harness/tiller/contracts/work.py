@@ -12,9 +12,9 @@ from tiller.contracts.process import started
 from tiller.contracts.record import RunRecord, artifacts_folder, digest_of
 from tiller.contracts.runner import Runner
 from tiller.events import Evidence, Notice, Result, Started, Text, Usage
+from tiller.model.task import Task
 from tiller.phrases import clipped
 from tiller.store.database import Database
-from tiller.store.tasks import Task
 from tiller.turns.desk.desk import Desk
 from tiller.turns.services import Services
 

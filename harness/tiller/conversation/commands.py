@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tiller.store.memos import Memos
+from tiller.store.database import KeyValues
 
 LISTING_SECONDS = 1.0  # an agent lists them just after it has opened a session
 
@@ -23,7 +23,7 @@ def command_name(prompt: str) -> str | None:
 
 
 class SlashCommands:
-    def __init__(self, memos: Memos) -> None:
+    def __init__(self, memos: KeyValues) -> None:
         self._memos = memos
 
     def of(self, provider: str, workspace: str) -> list[SlashCommand]:

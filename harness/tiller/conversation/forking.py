@@ -5,11 +5,12 @@ from msgspec.structs import replace
 from tiller import events
 from tiller.conversation.attachments import adopt
 from tiller.conversation.turns import by_turn, check_turn
-from tiller.decisions.receipt import Receipt
 from tiller.errors import UsageError
 from tiller.events import Event, Notice, Prompt, Result, Started, Steer
 from tiller.ids import new_id, now
-from tiller.store.tasks import Task, TaskStore
+from tiller.model.receipt import Receipt
+from tiller.model.task import Task
+from tiller.store.tasks import TaskStore
 
 _AS_THEY_ARE = (
     Started | Receipt | Notice | events.Evidence

@@ -8,7 +8,7 @@ from tiller.conversation.commands import command_name
 from tiller.conversation.mentions import mentioned
 from tiller.errors import UsageError
 from tiller.events import Attachment
-from tiller.store.tasks import Task
+from tiller.model.task import Task
 from tiller.teams.strategy import requested
 
 MAX_PROMPT = 1_000_000  # characters

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from tiller.decisions.receipt import Outcome
 from tiller.errors import UsageError
-from tiller.routes.route import Route
+from tiller.model.receipt import Outcome
+from tiller.model.route import Route
 from tiller.store.manifest import ContextEntry, Manifest
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore

@@ -1,11 +1,21 @@
-"""What one kind of decision supplies. The service does everything else."""
+"""The base class of a kind of decision, and the query that is built from one."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
+from collections.abc import Collection
+from functools import cached_property, lru_cache
 from typing import Any
 
-from tiller.decisions.menu import Menu
-from tiller.policy.current import Policy, shipped_policy
+from msgspec import Struct
+
+from tiller import redaction
+from tiller.decisions.policy import Policy, shipped_policy
+from tiller.decisions.state import redact_state, redact_text
+from tiller.model.family import about
+from tiller.model.menu import Candidate, Excluded, Menu
+from tiller.routes.catalog import is_forbidden
+from tiller.selector import Query
+from tiller.settings.managed import FORBIDDEN
+from tiller.terms import Mode
 
 
 class Family(ABC):
@@ -21,6 +31,11 @@ class Family(ABC):
     def policy(self) -> Policy:
         """The service sets the one that this decision goes by."""
         return shipped_policy()
+
+    @classmethod
+    def fixed_menu(cls) -> Menu:
+        """The menu of a family whose candidates never vary, for `tiller decide`."""
+        return Menu([])
 
     @abstractmethod
     def menu(self) -> Menu: ...
@@ -44,3 +59,59 @@ class Family(ABC):
     def worker(self, applied: str | None) -> str | None:
         """The name and version of whatever acts on the decision."""
         return None
+
+
+_redacted = lru_cache(1024)(redact_text)  # one step's candidates are mostly the last one's
+
+
+class Content(Struct):
+    """The untrusted part of a question."""
+
+    state: dict[str, Any]
+    excerpts: dict[str, str]
+
+    @classmethod
+    def of(cls, family: Family) -> "Content":
+        return cls(family.state(), family.excerpts())
+
+    def redacted(self, fields: list[str]) -> "Content":
+        excerpts = {id: _redacted(text) for id, text in self.excerpts.items()}
+        return Content(redact_state(self.state, fields), excerpts)
+
+
+def allowed_menu(family: Family) -> Menu:
+    """Whoever wrote the menu, a route that the managed file forbids is not on it."""
+    menu, managed = family.menu(), family.policy.managed
+    if not about(family.name).picks_routes or not managed.forbid_routes:
+        return menu
+    off = [c for c in menu.candidates if is_forbidden(managed, c.id)]
+    excluded = [Excluded(candidate.id, candidate.label, FORBIDDEN) for candidate in off]
+    return Menu([c for c in menu.candidates if c not in off], menu.excluded + excluded)
+
+
+def query_for(family: Family, shown: Content, menu: Menu) -> Query:
+    offered = []
+    for number, candidate in enumerate(menu.candidates, 1):
+        summary = " ".join(filter(None, [candidate.summary, shown.excerpts.get(candidate.id)]))
+        offered.append(
+            Candidate(f"c{number}", redaction.mask(summary), candidate.label, candidate.facts)
+        )
+    name, policy = family.name, family.policy
+    return Query(name, policy.families[name].question, shown.state, offered, policy.head_of(name))
+
+
+def rehearse(family: Family, policy: Policy) -> Query:
+    """What a selector would be asked. Nothing is asked, and nothing is recorded."""
+    family.policy = policy
+    rules, menu = policy.families[family.name], allowed_menu(family)
+    menu = menu.shortlist(rules.bounds.max_candidates, family.fallback(menu))
+    return query_for(family, Content.of(family).redacted(rules.state_fields), menu)
+
+
+KEPT_UNDER = "excerpts"  # in the stored state, beside the policy's fields
+
+
+def answering_mode(mode: Mode, family: str, sharing: Collection[str]) -> Mode:
+    """A family's excerpts go to a hosted selector only if the family is in `sharing`."""
+    is_private = about(family).excerpts and family not in sharing
+    return "local" if mode == "hosted" and is_private else mode

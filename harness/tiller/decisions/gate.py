@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 from msgspec import Struct
 
-from tiller.decisions.receipt import Check
-from tiller.policy.current import Thresholds
+from tiller.decisions.policy import Thresholds
+from tiller.model.receipt import Check
 from tiller.selector import ABSTAIN, Answer
 from tiller.terms import DecisionStatus
 

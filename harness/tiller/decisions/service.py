@@ -10,16 +10,21 @@ from typing import Any
 from msgspec.structs import replace
 
 from tiller import redaction
-from tiller.decisions.asking import Asker
-from tiller.decisions.excerpts import KEPT_UNDER, answering_mode
-from tiller.decisions.family import Family
+from tiller.decisions.client import Asker
+from tiller.decisions.family import (
+    KEPT_UNDER,
+    Content,
+    Family,
+    allowed_menu,
+    answering_mode,
+    query_for,
+)
 from tiller.decisions.gate import gate
-from tiller.decisions.menu import Menu
-from tiller.decisions.observing import Observer
-from tiller.decisions.offering import Content, allowed_menu, query_for
-from tiller.decisions.receipt import Check, Receipt
+from tiller.decisions.observer import Observer
+from tiller.decisions.policy import FamilyPolicy, Policy
 from tiller.ids import new_id, now
-from tiller.policy.current import FamilyPolicy, Policy
+from tiller.model.menu import Menu
+from tiller.model.receipt import Check, Receipt
 from tiller.selector import Answer, Loadable, Malformed, NotReady, Selector, SelectorError
 from tiller.terms import Mode, Stage
 

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from tiller.policy.current import Rules
+from tiller.decisions.policy import Rules
 
 Key = tuple[str, ...]
 

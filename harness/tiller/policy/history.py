@@ -7,10 +7,10 @@ import msgspec
 from msgspec import Struct
 
 from tiller import redaction
+from tiller.decisions.policy import Policy, Rules
 from tiller.errors import StoreError
 from tiller.ids import digest_of, now
 from tiller.policy.changes import Change
-from tiller.policy.current import Policy, Rules
 from tiller.settings.managed import Managed
 from tiller.store import chain
 from tiller.store.database import Database

@@ -7,11 +7,11 @@ from typing import Literal
 from msgspec import Struct
 
 from tiller import __version__
-from tiller.decisions.excerpts import answering_mode
-from tiller.decisions.receipt import Receipt
+from tiller.decisions.family import answering_mode
+from tiller.decisions.policy import Policy
 from tiller.decisions.service import DecisionService, Occasion, SelectorFor
 from tiller.errors import TillerError
-from tiller.policy.current import Policy
+from tiller.model.receipt import Receipt
 from tiller.policy.scenarios import Recorded, Replayed, Scenario, fingerprint
 from tiller.selector import ABSTAIN, Answer, NotReady, Query, ReadsAhead, Selector, SelectorError
 from tiller.settings.schema import Settings

@@ -9,14 +9,13 @@ from tiller.decisions.service import SelectorFor
 from tiller.errors import TillerError, UsageError
 from tiller.ids import digest_of, new_id, now
 from tiller.phrases import counted
+from tiller.policy.active import PolicyInForce, conformed
 from tiller.policy.changes import Change, changed, differences, felt
 from tiller.policy.history import Act, Entry, Snapshot
-from tiller.policy.in_force import PolicyInForce, conformed
 from tiller.policy.replay import Finding, Replayer
 from tiller.policy.scenarios import Scenarios
 from tiller.selector import SelectorError
-from tiller.store.database import Database
-from tiller.store.memos import Memos
+from tiller.store.database import Database, KeyValues
 
 MAX_NAME = 200
 
@@ -57,7 +56,7 @@ class Proposal(Struct):
 class Review:
     def __init__(self, policy: PolicyInForce, tasks: Database) -> None:
         self.policy, self.history = policy, policy.history
-        self.scenarios, self.memos = Scenarios(tasks), Memos(tasks)
+        self.scenarios, self.memos = Scenarios(tasks), KeyValues(tasks)
 
     def proposals(self) -> list[Proposal]:
         """Those that wait for a review, the oldest first."""

@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from tiller.errors import TillerError, UsageError
 from tiller.events import Undone
+from tiller.model.task import Task
 from tiller.review.history import History
 from tiller.review.sparing import Sparing
-from tiller.store.tasks import Task
 from tiller.workspace.plans import Plan, Step, changes_between, plan_changes
 from tiller.workspace.shadow import Shadow, in_shadow
 

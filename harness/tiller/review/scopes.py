@@ -7,11 +7,11 @@ from typing import Literal
 from msgspec import Struct
 
 from tiller.events import Result
+from tiller.model.task import ACTIVE, Task
 from tiller.review import uncommitted
 from tiller.review.comparison import FileDiff, compare
 from tiller.review.history import History
 from tiller.review.trail import Trail, read_trail
-from tiller.store.tasks import ACTIVE, Task
 from tiller.workspace import differences
 from tiller.workspace.git import shown
 from tiller.workspace.plans import UNHELD

@@ -2,14 +2,14 @@
 
 from tiller.events import Undone
 from tiller.phrases import first_few
-from tiller.store.memos import Memos
+from tiller.store.database import KeyValues
 from tiller.store.tasks import TaskStore
 
 MAX_NAMED = 50  # files
 
 
 class Untold:
-    def __init__(self, tasks: TaskStore, memos: Memos, task: str) -> None:
+    def __init__(self, tasks: TaskStore, memos: KeyValues, task: str) -> None:
         self._memos, self._key = memos, f"undo-told:{task}"
         self._events = list(
             tasks.events_of_type(task, "undo", after=memos.get(self._key, int) or 0)

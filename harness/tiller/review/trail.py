@@ -10,9 +10,9 @@ from msgspec import Struct
 
 from tiller.errors import TillerError
 from tiller.events import FileChange, OutsideChange, Result
+from tiller.model.task import Task
 from tiller.paths import data_folder
 from tiller.review.activity import Timeline
-from tiller.store.tasks import Task
 from tiller.workspace import differences
 from tiller.workspace.git import shown
 from tiller.workspace.shadow import Checkpoint, Shadow, opened

@@ -2,14 +2,15 @@
 
 import msgspec
 
-from tiller.decisions.receipt import Outcome
 from tiller.errors import TillerError
 from tiller.events import Undone
 from tiller.ids import new_id, now
+from tiller.model.receipt import Outcome
+from tiller.model.task import Task
 from tiller.review.history import History
 from tiller.review.proposals import Proposal
 from tiller.store.receipts import ReceiptStore
-from tiller.store.tasks import Task, TaskStore
+from tiller.store.tasks import TaskStore
 from tiller.tasks.ownership import TaskBusy, owning, recover
 from tiller.turns.neighbours import writers_in
 from tiller.workspace.applying import apply

@@ -1,17 +1,19 @@
 """The menu rules: which routes Auto may use, and why the others are off the menu."""
 
 import difflib
+import re
 from collections.abc import Sequence
+from typing import Generic, Protocol, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tiller.errors import TillerError, UsageError
-from tiller.provider import RouteSource
-from tiller.routes.forbidden import within
+from tiller.model.route import Offer, Route
 from tiller.routes.limits import Limits
-from tiller.routes.route import Offer, Route
 from tiller.settings.file import SettingsFile
-from tiller.settings.managed import FORBIDDEN
+from tiller.settings.managed import FORBIDDEN, Managed
+from tiller.settings.schema import Settings
 from tiller.terms import Access
 
 REFUSED = "on your refusal list"
@@ -25,10 +27,24 @@ class Listing(Struct):
     cure: str | None
 
 
-class RouteCatalog:
-    def __init__(
-        self, sources: Sequence[RouteSource], settings: SettingsFile, limits: Limits
-    ) -> None:
+class OfferSource(Protocol):
+    """One kind of provider, as far as the catalog needs to know it."""
+
+    async def prepare(self, settings: Settings) -> None:
+        """Do any slow discovery that the other methods need. Quick when already done."""
+
+    def routes(self, settings: Settings) -> list[Route]:
+        """One route for each provider or model that it knows, usable or not."""
+
+    def offer(self, route: Route, settings: Settings, access: Access) -> Offer | None:
+        """The route's current state, without starting anything. None if it is another source's."""
+
+
+Source = TypeVar("Source", bound=OfferSource, covariant=True)
+
+
+class RouteCatalog(Generic[Source]):
+    def __init__(self, sources: Sequence[Source], settings: SettingsFile, limits: Limits) -> None:
         self.limits = limits
         self._sources = sources
         self._settings = settings
@@ -72,7 +88,7 @@ class RouteCatalog:
             listings.append(Listing(offer, allowed, reason, cure))
         return listings
 
-    def find(self, id: str, access: Access) -> tuple[RouteSource, Offer]:
+    def find(self, id: str, access: Access) -> tuple[Source, Offer]:
         if found := self._lookup(Route.parse(id), access):
             return found
         ids = [listing.offer.route.id for listing in self.listings(access)]
@@ -87,7 +103,7 @@ class RouteCatalog:
             raise UsageError(f"{offer.label} cannot run: {offer.problem}. {offer.cure}")
         return offer.route
 
-    def runnable(self, id: str, access: Access) -> tuple[RouteSource, Offer]:
+    def runnable(self, id: str, access: Access) -> tuple[Source, Offer]:
         """A route that is about to run. The user's own choice needs no place on the menu."""
         source, offer = self.find(id, access)
         if offer.problem and not offer.retry_when_pinned:
@@ -103,7 +119,7 @@ class RouteCatalog:
             lines = ["No agent or model is set up. Add one in Settings, or see `tiller doctor`."]
         return "\n".join(["Auto has no route to use.", *lines])
 
-    def _lookup(self, route: Route, access: Access) -> tuple[RouteSource, Offer] | None:
+    def _lookup(self, route: Route, access: Access) -> tuple[Source, Offer] | None:
         settings = self._settings.current
         for source in self._sources:
             if offer := source.offer(route, settings, access):
@@ -119,3 +135,45 @@ def _unknown(route: Route) -> Offer:
         problem="no such route",
         cure="Correct or remove it in config.toml.",
     )
+
+
+MAY_BE_FORBIDDEN = f"its default model may be one that is {FORBIDDEN}"
+
+
+def within(managed: Managed, offer: Offer) -> Offer:
+    """A forbidden route cannot run, pinned or not."""
+    route = offer.route
+    providers, models = [route.provider, *offer.resembles], [route.model, offer.model]
+    problem = _problem(managed, providers, models, route.reasoning)
+    if not problem:
+        return offer
+    cure = "Choose another route." if problem == FORBIDDEN else "Choose one of its models."
+    return replace(offer, problem=problem, cure=cure, retry_when_pinned=False)
+
+
+def is_forbidden(managed: Managed, id: str) -> bool:
+    """As far as its id tells."""
+    route = Route.parse(id)
+    return _problem(managed, [route.provider], [route.model], route.reasoning) == FORBIDDEN
+
+
+def _problem(
+    managed: Managed, providers: Sequence[str], models: Sequence[str | None], reasoning: str | None
+) -> str | None:
+    named = [_words(model) for model in models if model and model.lower() != "default"]
+    doubt = None
+    for ban in map(Route.parse, managed.forbid_routes):
+        if ban.provider not in providers:
+            continue
+        if ban.reasoning and reasoning and ban.reasoning.lower() != reasoning.lower():
+            continue
+        if not ban.model or any(_words(ban.model) in model for model in named):
+            return FORBIDDEN
+        if not named:
+            doubt = MAY_BE_FORBIDDEN
+    return doubt
+
+
+def _words(model: str) -> str:
+    """So that `opus` is found in `claude-opus-4-6`, and `gpt-5.4` in `openai/GPT 5.4`."""
+    return f" {' '.join(re.findall('[a-z]+|[0-9]+', model.lower()))} "

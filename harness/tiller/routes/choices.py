@@ -10,8 +10,8 @@ import msgspec
 
 from tiller import redaction
 from tiller.errors import UsageError
-from tiller.routes.catalog import RouteCatalog
-from tiller.routes.route import Route
+from tiller.model.route import Route
+from tiller.routes.catalog import OfferSource, RouteCatalog
 from tiller.settings.file import SettingsFile
 from tiller.settings.schema import ModelSettings, Name, ProviderSettings
 
@@ -19,7 +19,7 @@ Changes = dict[tuple[str, ...], Any]
 
 
 class RouteChoices:
-    def __init__(self, catalog: RouteCatalog, settings: SettingsFile) -> None:
+    def __init__(self, catalog: RouteCatalog[OfferSource], settings: SettingsFile) -> None:
         self._catalog = catalog
         self._settings = settings
 

@@ -4,8 +4,8 @@ import re
 from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo
 
-from tiller.routes.route import Route
-from tiller.store.memos import Memos
+from tiller.model.route import Route
+from tiller.store.database import KeyValues
 
 UNSTATED_RESET = timedelta(minutes=15)
 LONGEST = timedelta(days=32)
@@ -65,7 +65,7 @@ def _next_at(clock: re.Match[str], now: datetime, zone: tzinfo | None) -> dateti
 class Limits:
     """Kept in the store, so that every Tiller process leaves a limited route alone."""
 
-    def __init__(self, memos: Memos) -> None:
+    def __init__(self, memos: KeyValues) -> None:
         self._memos = memos
 
     def current(self) -> dict[Route, datetime]:

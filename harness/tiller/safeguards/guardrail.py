@@ -10,14 +10,14 @@ from tiller.decisions.families.output_guardrail import (
     OutputGuardrailFamily,
     blocks_answer,
 )
-from tiller.decisions.receipt import Outcome
 from tiller.errors import TillerError
 from tiller.events import Event, Notice, Text, ToolCall
+from tiller.model.receipt import Outcome
+from tiller.model.task import Task
 from tiller.phrases import first_few
 from tiller.safeguards import named_files, passing_claims
 from tiller.safeguards.passing_claims import Run
 from tiller.safeguards.secrets import WITHHELD
-from tiller.store.tasks import Task
 from tiller.turns.desk.desk import Desk
 from tiller.turns.services import Services
 

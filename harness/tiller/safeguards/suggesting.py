@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from tiller.decisions.families.desktop_action import NOTHING, DesktopActionFamily
-from tiller.decisions.receipt import Outcome
 from tiller.errors import TillerError
 from tiller.events import Result, Suggestion
+from tiller.model.receipt import Outcome
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
 from tiller.turns.desk.desk import Desk

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 from tiller.decisions.families.tool_review import CONCERNING, ToolReviewFamily
-from tiller.decisions.receipt import Receipt
 from tiller.events import ToolCall
+from tiller.model.receipt import Receipt
 
 if TYPE_CHECKING:
     from tiller.turns.desk.desk import Desk

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from tiller import redaction
 from tiller.errors import StoreError, UsageError
 from tiller.files import locked, write_atomically
+from tiller.model.family import families_with_excerpts, family_names
 from tiller.paths import data_folder
-from tiller.settings.documents import read_bytes
+from tiller.settings.documents import convert, known, parse_toml, read_bytes
 from tiller.settings.managed import LEVELS, Managed, managed_or_locked, read_managed
-from tiller.settings.parse import parse_settings
-from tiller.settings.schema import Settings
+from tiller.settings.schema import Config, Settings
 
 
 class SettingsFile:
@@ -106,3 +106,22 @@ def _refuse_managed(changes: Mapping[tuple[str, ...], Any], managed: Managed) ->
 
 def _as_written(table: Mapping[str, Any], key: str) -> str:
     return next((written for written in table if written.lower() == key.lower()), key)
+
+
+def parse_settings(content: bytes) -> Settings:
+    """Raises ValueError."""
+    settings = Settings(**asdict(convert(parse_toml(content), Config)))
+    settings.families = {
+        known(name, family_names(), "family"): stage for name, stage in settings.families.items()
+    }
+    settings.selector.share_excerpts = [
+        known(name, families_with_excerpts(), "family in `share_excerpts`:")
+        for name in settings.selector.share_excerpts
+    ]
+    providers = {name.lower(): entry for name, entry in settings.providers.items()}
+    if len(providers) < len(settings.providers):
+        raise ValueError("two [providers] entries differ only in letter case. Rename one")
+    settings.providers = providers
+    if "builtin" in settings.providers:
+        raise ValueError("`builtin` is the built-in agent. Give [providers.builtin] another name")
+    return settings

@@ -1,5 +1,7 @@
 """Every key of config.toml. docs/settings.md describes them."""
 
+import getpass
+import os
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
@@ -114,3 +116,10 @@ class Settings(Config, kw_only=True):
     """config.toml, as far as the managed file lets it stand."""
 
     managed: Managed = field(default_factory=Managed)
+
+
+def approver_name(settings: Settings) -> str:
+    try:
+        return settings.approver or getpass.getuser()
+    except (KeyError, OSError):  # an account with no name, as in a container
+        return f"user {os.getuid()}"

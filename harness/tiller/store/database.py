@@ -1,11 +1,13 @@
-"""Opens a database that the window and several terminals share, and words its failures."""
+"""A SQLite database that the window and several terminals share."""
 
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from tiller.errors import StoreError
 from tiller.files import locked
@@ -145,3 +147,19 @@ _CURES = {
     sqlite3.SQLITE_CANTOPEN: _UNWRITABLE,
     sqlite3.SQLITE_BUSY: "Another program keeps it locked: close that and try again.",
 }
+
+
+T = TypeVar("T")
+
+
+class KeyValues:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def get(self, key: str, kind: type[T]) -> T | None:
+        row = self._database.row("SELECT value FROM memos WHERE key = ?", [key])
+        return msgspec.json.decode(row["value"], type=kind) if row else None
+
+    def put(self, key: str, value: object) -> None:
+        sql = "INSERT OR REPLACE INTO memos VALUES (?, ?)"
+        self._database.execute(sql, [key, msgspec.json.encode(value).decode()])

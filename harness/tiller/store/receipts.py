@@ -10,17 +10,16 @@ import msgspec
 from msgspec import Struct
 
 from tiller import redaction
-from tiller.audit.records import Approval, TurnRecord
-from tiller.decisions.receipt import Outcome, Receipt
 from tiller.errors import StoreError, UsageError
 from tiller.ids import TRIAL, now
-from tiller.store import chain, filing, migrations
+from tiller.model.receipt import Approval, Outcome, Receipt, TurnRecord
+from tiller.store import chain, index, migrations
 from tiller.store.database import Database
-from tiller.store.filing import Kind
-from tiller.store.lookup import SOURCES, Count, Lookup, total
+from tiller.store.index import Kind
+from tiller.store.queries import SOURCES, Count, Lookup, total
 
 if TYPE_CHECKING:
-    from tiller.audit.verifying import ChainReport
+    from tiller.store.chain import ChainReport
 
 E = TypeVar("E", Receipt, Approval, TurnRecord)
 JSON_COLUMNS = {"candidates", "excluded", "probabilities", "checks", "rules"}
@@ -104,7 +103,7 @@ class ReceiptStore:
             row |= {"receipt": receipt, "time": now()}
             chain.append(connection, "outcomes", row)
             for (seq,) in connection.execute("SELECT seq FROM receipts WHERE id = ?", [receipt]):
-                filing.unfile(connection, seq, seq)
+                index.unfile(connection, seq, seq)
                 _file(connection, "receipt", seq)
 
     def conclude_route(self, task: str, route: str | None, outcome: Outcome) -> None:
@@ -154,7 +153,7 @@ class ReceiptStore:
         return {route: RouteRecord(*counts) for route, *counts in rows}
 
     def verify(self, *, head: str | None = None, quick: bool = False) -> "ChainReport":
-        from tiller.audit.verifying import verify
+        from tiller.store.chain import verify
 
         return verify(self.database, head=head, quick=quick)
 
@@ -179,7 +178,7 @@ def _read(row: sqlite3.Row, kind: type[E]) -> E:
 
 def _file(connection: sqlite3.Connection, kind: Kind, seq: int) -> None:
     row = connection.execute(f"SELECT * FROM {SOURCES[kind]} WHERE seq = ?", [seq]).fetchone()
-    filing.file(connection, kind, row)
+    index.file(connection, kind, row)
 
 
 def _tally(family: str, status: str, counts: list[Count]) -> Tally:

@@ -11,7 +11,8 @@ from msgspec import Struct
 
 from tiller.errors import UsageError
 from tiller.events import Prompt, Steer, Text
-from tiller.store.tasks import Task, TaskStore
+from tiller.model.task import Task
+from tiller.store.tasks import TaskStore
 
 MAX_WORDS = 30
 SHORTEST_INDEXED = 3  # trigrams find a word inside an identifier, or in text without spaces

@@ -2,55 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import msgspec
-from msgspec import Struct
 
 from tiller.errors import UsageError
 from tiller.events import Event
-from tiller.ids import TRIAL, now
+from tiller.ids import now
+from tiller.model.task import ACTIVE, Task
 from tiller.store import migrations
 from tiller.store.database import Database
-from tiller.terms import Access, Mode, TurnStatus
-
-TaskStatus = Literal["new", "queued", "running", "waiting"] | TurnStatus  # waiting: for the user
-ACTIVE = ("queued", "running", "waiting")
 
 _decode_event = msgspec.json.Decoder(Event).decode
-
-
-class Task(Struct, kw_only=True):
-    id: str
-    title: str
-    workspace: str
-    created: str
-    updated: str
-    status: TaskStatus = "new"
-    turns: int = 0
-    route: str | None = None
-    pinned: bool = False
-    access: Access
-    mode: Mode
-    session: str | None = None  # the provider's own id for the conversation
-    project: str = ""  # the folder that the user opened: the workspace, unless that is a worktree
-    verify: str | None = None  # the task's own goal, in place of the project's check
-    check_owed: bool = False  # a turn broke the check, and none has mended it yet
-    archived: bool = False
-    contract: str | None = None  # an authored task's file, which then does each turn
-    parent: str | None = None  # the task in which it is a lane
-
-    def __post_init__(self) -> None:
-        self.project = self.project or self.workspace
-
-    @property
-    def has_worktree(self) -> bool:
-        return self.workspace != self.project
-
-    @property
-    def is_trial(self) -> bool:
-        """A run of a comparison or of the lab."""
-        return self.id.startswith(TRIAL)
 
 
 _TASK_FIELDS = ", ".join(f"'{name}', {name}" for name in Task.__struct_fields__)
@@ -174,3 +137,16 @@ class ProviderLog:
             if replace:
                 connection.execute("DELETE FROM provider_log WHERE task = ?", [self.task])
             connection.executemany("INSERT INTO provider_log (task, body) VALUES (?, ?)", rows)
+
+
+_LIMITED = """
+    SELECT id FROM tasks WHERE status = 'failed' AND (
+        SELECT json_extract(body, '$.limited') FROM events
+        WHERE task = tasks.id AND body GLOB '{"type":"result",*' ORDER BY seq DESC LIMIT 1
+    )
+"""
+
+
+def at_a_usage_limit(tasks: TaskStore) -> set[str]:
+    """The ids of those whose status is `failed` for that reason alone."""
+    return {row["id"] for row in tasks.database.rows(_LIMITED, [])}

@@ -5,28 +5,28 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from tiller.audit.upkeep import Upkeep
+from tiller.audit.maintenance import Maintenance
 from tiller.checks.standing import StandingChecks
 from tiller.conversation.commands import command_name
 from tiller.conversation.prompts import attached, check_prompt
 from tiller.conversation.turns import check_turn
-from tiller.decisions.receipt import Outcome, Receipt
 from tiller.decisions.service import DecisionService
 from tiller.errors import StoreError, UsageError
 from tiller.events import Attachment, Event, Notice, Prompt, Result, Steer
 from tiller.ids import new_id, now
-from tiller.policy.in_force import PolicyInForce
+from tiller.model.receipt import Outcome, Receipt
+from tiller.model.task import Task
+from tiller.policy.active import PolicyInForce
 from tiller.provider import RouteSource
 from tiller.routes.catalog import RouteCatalog
 from tiller.routes.limits import Limits
 from tiller.selector import SelectorSource
 from tiller.settings.file import SettingsFile
 from tiller.settings.schema import BudgetSettings, McpSettings
-from tiller.store.grants import Grants
-from tiller.store.memos import Memos
+from tiller.store.database import KeyValues
+from tiller.store.projects import Grants, Unapplied, Worktrees
 from tiller.store.receipts import ReceiptStore
-from tiller.store.tasks import Task, TaskStore
-from tiller.store.worktrees import Unapplied, Worktrees
+from tiller.store.tasks import TaskStore
 from tiller.tasks import shelving
 from tiller.tasks.ownership import owning, recover
 from tiller.tasks.removal import delete_task
@@ -46,7 +46,7 @@ class Host:
 
     def __init__(
         self,
-        sources: Callable[[Memos], Sequence[RouteSource]],
+        sources: Callable[[KeyValues], Sequence[RouteSource]],
         selectors: SelectorSource,
         *,
         attended: bool,
@@ -55,7 +55,7 @@ class Host:
         self.settings = SettingsFile()
         self.tasks = TaskStore()
         self.receipts = ReceiptStore()
-        self.memos = Memos(self.tasks.database)
+        self.memos = KeyValues(self.tasks.database)
         self.grants = Grants(self.tasks.database)
         self.routes = RouteCatalog(sources(self.memos), self.settings, Limits(self.memos))
         self.checks = StandingChecks(self.memos)
@@ -68,7 +68,7 @@ class Host:
             stand_in=lambda: selectors.local(self.settings.last_good),
         )
         self._selectors = selectors
-        self._upkeep = Upkeep()
+        self._upkeep = Maintenance()
         self._listeners: list[Listener] = []
         self._running: dict[str, Turn] = {}
         self._services = Services(

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from tiller.audit.trail import Trail
-from tiller.decisions.receipt import Outcome
+from tiller.audit.turn_log import TurnLog
 from tiller.errors import StoreError, TillerError
 from tiller.events import Notice, Result, Undone
 from tiller.files import locked
+from tiller.model.receipt import Outcome
+from tiller.model.task import ACTIVE, Task
 from tiller.paths import data_folder
+from tiller.store.projects import Worktrees
 from tiller.store.receipts import ReceiptFilter, ReceiptStore
-from tiller.store.tasks import ACTIVE, Task, TaskStore
-from tiller.store.worktrees import Worktrees
+from tiller.store.tasks import TaskStore
 from tiller.turns.desk.loose_ends import LooseEnds
 from tiller.unfinished import clear_abandoned
 
@@ -98,7 +99,7 @@ def _close_interrupted_turn(tasks: TaskStore, receipts: ReceiptStore, task: Task
     for receipt in list(receipts.find(ReceiptFilter(task=task.id))):
         if receipt.outcome is None:
             receipts.conclude(receipt.id, Outcome(outcome="unknown"))
-    Trail(receipts, task).end_unseen()
+    TurnLog(receipts, task).end_unseen()
     loose_ends = LooseEnds()
     for _, event in tasks.events(task.id):
         loose_ends.note(event)

@@ -6,11 +6,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from tiller.conversation.attachments import delete_copies
+from tiller.model.task import Task
 from tiller.paths import data_folder
 from tiller.review.trail import trail_file
+from tiller.store.projects import Unapplied
 from tiller.store.receipts import ReceiptStore
-from tiller.store.tasks import Task, TaskStore
-from tiller.store.worktrees import Unapplied
+from tiller.store.tasks import TaskStore
 from tiller.tasks.ownership import lock_file, owning
 from tiller.workspace.checkpoints import Checkpoints
 

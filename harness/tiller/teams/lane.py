@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from tiller.errors import TillerError
 from tiller.events import Event, Lane, Notice, Permission, Question, Result, Started, Text, ToolCall
+from tiller.model.task import ACTIVE
 from tiller.phrases import clipped, first_few
-from tiller.store.tasks import ACTIVE
 from tiller.teams.lane_folder import LaneFolder
 from tiller.teams.lane_words import FINISHED
 from tiller.teams.member import Member, Parent

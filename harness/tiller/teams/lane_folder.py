@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from tiller.errors import TillerError, UsageError
 from tiller.events import Notice, Result, ToolCall
 from tiller.ids import new_id
+from tiller.model.task import Task
 from tiller.permissions.verdicts import Ruling
-from tiller.store.tasks import Task
-from tiller.store.worktrees import Worktree, Worktrees
+from tiller.store.projects import Worktree, Worktrees
 from tiller.teams.member import Parent
 from tiller.workspace.applying import apply
 from tiller.workspace.checkpoints import Checkpoints

@@ -7,7 +7,7 @@ from tiller.conversation.attachments import adopt, relinked
 from tiller.conversation.final_answer import FinalAnswer
 from tiller.events import Attachment, Event, Notice, Prompt, Result, Usage
 from tiller.ids import TRIAL, new_id, now
-from tiller.store.tasks import Task
+from tiller.model.task import Task
 from tiller.tasks.ownership import owning
 from tiller.tasks.shelving import title_of
 from tiller.turns.desk.desk import Desk

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from tiller.checks.proposal import propose
-from tiller.decisions.families.task_strategy import TaskStrategyFamily
-from tiller.decisions.receipt import Outcome
 from tiller.events import Notice
+from tiller.model.receipt import Outcome
+from tiller.model.task import Task
 from tiller.permissions.verdicts import Ruling
-from tiller.store.tasks import Task
 from tiller.teams import wording
+from tiller.teams.families import TaskStrategyFamily
 from tiller.teams.roles import Role, load_catalog
 from tiller.teams.strategy import MAX_LANES, Strategy
 from tiller.turns.desk.desk import Desk

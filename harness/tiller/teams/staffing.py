@@ -2,14 +2,12 @@
 
 from msgspec import Struct
 
-from tiller.decisions.families.lane_planning import LanePlanningFamily
-from tiller.decisions.families.team_selection import TeamSelectionFamily
-from tiller.decisions.role_choice import RoleChoice
 from tiller.errors import TillerError
 from tiller.events import Chooser, Notice
 from tiller.paths import data_folder
 from tiller.phrases import counted
 from tiller.teams import wording
+from tiller.teams.families import LanePlanningFamily, RoleChoice, TeamSelectionFamily
 from tiller.teams.roles import Role, load_catalog
 from tiller.teams.strategy import MAX_LANES, Strategy
 from tiller.teams.suggestion import Suggested, Suggestion

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from tiller.conversation.turns import in_context
 from tiller.errors import TillerError
 from tiller.events import Lane, Notice, Text
+from tiller.model.task import Task
 from tiller.provider import ProviderError
-from tiller.store.tasks import Task
 from tiller.tasks.removal import delete_task
 from tiller.teams import briefs, suggestion
 from tiller.teams.lane import RunningLane

@@ -15,8 +15,9 @@ from tiller.errors import TillerError
 from tiller.events import CheckRun
 from tiller.files import FILE_CLOCK_NS
 from tiller.ids import new_id
-from tiller.store.memos import Memos
-from tiller.store.tasks import Task, TaskStore
+from tiller.model.task import Task
+from tiller.store.database import KeyValues
+from tiller.store.tasks import TaskStore
 from tiller.turns.desk.changes import TurnChanges
 from tiller.turns.desk.desk import Desk
 from tiller.workspace.checkpoints import Checkpoints
@@ -46,7 +47,7 @@ class TurnCheck:
         self._workspace = Path(task.workspace)
         self._desk = desk
         self._changes = changes
-        self._memos = Memos(tasks.database)
+        self._memos = KeyValues(tasks.database)
         self._memo = f"last-pass:{task.workspace}"
         self._written_in_baseline: list[Path] = []
         self._baseline: asyncio.Task[bool] | None = None

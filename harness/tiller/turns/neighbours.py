@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from tiller.events import Notice
-from tiller.store.tasks import Task, TaskStore
+from tiller.model.task import Task
+from tiller.store.tasks import TaskStore
 
 
 def writers_in(tasks: TaskStore, workspace: str) -> list[Task]:

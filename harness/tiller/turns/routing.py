@@ -4,20 +4,19 @@ from collections.abc import Callable
 from datetime import datetime
 from functools import cache
 
-from tiller.decisions.families.model_routing import ModelRoutingFamily
-from tiller.decisions.families.route import RouteFamily
-from tiller.decisions.receipt import Outcome, Receipt
+from tiller.decisions.families.route import ModelRoutingFamily, RouteFamily
 from tiller.errors import TillerError
 from tiller.events import Limited
+from tiller.model.receipt import Outcome, Receipt
+from tiller.model.route import Offer
+from tiller.model.task import Task
 from tiller.permissions.verdicts import Ruling
 from tiller.provider import UsageLimit
-from tiller.routes import moves, other_models
+from tiller.routes import alternatives
 from tiller.routes.catalog import Listing
+from tiller.routes.evidence import PRIORS_FILE
 from tiller.routes.limits import reset_time
-from tiller.routes.priors import PRIORS_FILE
-from tiller.routes.route import Offer
 from tiller.store.receipts import MODEL_CHOSEN
-from tiller.store.tasks import Task
 from tiller.turns.desk.desk import Desk
 from tiller.turns.services import Services
 
@@ -50,8 +49,8 @@ class Routing:
         head = self._services.decisions.policy().heads.get(PRIORS_FILE)
 
         def listings() -> list[Listing]:
-            others = other_models.of_other_tier(routes, own, access)
-            best = other_models.strongest_only(others, records(), head) if others else []
+            others = alternatives.of_other_tier(routes, own, access)
+            best = alternatives.strongest_only(others, records(), head) if others else []
             return [Listing(own, True, None, None), *best]
 
         if ModelRoutingFamily.name not in desk.settings.families and (skip or len(listings()) == 1):
@@ -72,7 +71,7 @@ class Routing:
             return "A team keeps its route's model."
         if self._checked:
             return "A task with a check keeps its route's model."
-        if other_models.has_chosen_the_model(routed):
+        if alternatives.has_chosen_the_model(routed):
             return "The route decision has chosen the model."
         return None
 
@@ -83,10 +82,10 @@ class Routing:
         self._services.routes.limits.impose(origin.route, reset)
         self._tried.add(origin.route.id)
         event = Limited(origin.route.id, origin.label, reset.isoformat() if reset else None)
-        others = moves.within_consent(self._listings(), origin, None) + self._listings()
+        others = alternatives.within_consent(self._listings(), origin, None) + self._listings()
         if other := _first_on_menu(others):
             event.offer, event.offer_label = other.route.id, other.label
-            event.offer_catch = moves.consent_needed(origin, other)
+            event.offer_catch = alternatives.consent_needed(origin, other)
         event.moving = other is not None and not self._task.pinned
         self._desk.emit(event)
         if not event.moving:
@@ -101,7 +100,7 @@ class Routing:
         head = self._services.decisions.policy().heads.get(PRIORS_FILE)
         return await self._move(
             origin,
-            lambda: moves.stronger(self._listings(), origin, records, head),
+            lambda: alternatives.stronger(self._listings(), origin, records, head),
             f"{origin.label} could not make the check pass.",
             skip=ESCALATION,
         )
@@ -116,17 +115,17 @@ class Routing:
         if not (target := _first_on_menu(listings())):
             return None
         agreed = None
-        if not _first_on_menu(moves.within_consent(listings(), origin, None)):
+        if not _first_on_menu(alternatives.within_consent(listings(), origin, None)):
             if not await self._agrees(origin, target, why):
                 return None
             agreed = target.route.id
-        family = self._family(lambda: moves.within_consent(listings(), origin, agreed))
+        family = self._family(lambda: alternatives.within_consent(listings(), origin, agreed))
         family.skip, family.occasion = skip, why
         receipt = await self._desk.decide(family)
         return receipt if receipt.applied else None
 
     async def _agrees(self, origin: Offer, target: Offer, why: str) -> bool:
-        yes, catch = f"Move to {target.label}", moves.consent_needed(origin, target)
+        yes, catch = f"Move to {target.label}", alternatives.consent_needed(origin, target)
         text = f"{why} {target.label} can go on, but {catch}."
         ruling = Ruling("ask", f"The other route {catch}.")
         answer = await self._desk.approvals.consent("change_route", ruling, text, yes, STAY)
@@ -135,7 +134,7 @@ class Routing:
         return bool(answer)
 
     def _listings(self) -> list[Listing]:
-        return moves.untried(self._services.routes.listings(self._task.access), self._tried)
+        return alternatives.untried(self._services.routes.listings(self._task.access), self._tried)
 
     def _family(self, listings: Callable[[], list[Listing]], pin: str | None = None) -> RouteFamily:
         preference = self._desk.settings.selector.preference

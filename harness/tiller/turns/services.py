@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 
 from tiller.checks.standing import StandingChecks
 from tiller.decisions.service import DecisionService
+from tiller.provider import RouteSource
 from tiller.routes.catalog import RouteCatalog
 from tiller.settings.file import SettingsFile
 from tiller.settings.schema import McpSettings
-from tiller.store.grants import Grants
-from tiller.store.memos import Memos
+from tiller.store.database import KeyValues
+from tiller.store.projects import Grants
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
 from tiller.turns.desk.journal import Listener
@@ -25,9 +26,9 @@ class Services:
     tasks: TaskStore
     receipts: ReceiptStore
     grants: Grants
-    memos: Memos
+    memos: KeyValues
     checks: StandingChecks
-    routes: RouteCatalog
+    routes: RouteCatalog[RouteSource]
     decisions: DecisionService
     sessions: Sessions
     listener: Listener

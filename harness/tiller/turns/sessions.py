@@ -3,8 +3,8 @@
 import asyncio
 from dataclasses import dataclass
 
+from tiller.model.route import Route
 from tiller.provider import Provider, Session
-from tiller.routes.route import Route
 from tiller.settings.schema import McpSettings
 
 IDLE_SECONDS = 15 * 60

@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from tiller.conversation.attachments import check_taken
-from tiller.decisions.receipt import Outcome, Receipt, Verdict
 from tiller.events import Notice, Started
+from tiller.model.receipt import Outcome, Receipt, Verdict
+from tiller.model.route import Route
+from tiller.model.task import Task
 from tiller.provider import ProviderError, SessionSpec, UsageLimit
-from tiller.routes.route import Route
-from tiller.store.tasks import ProviderLog, Task
+from tiller.store.tasks import ProviderLog
 from tiller.turns.desk.desk import Desk
 from tiller.turns.services import Services
 from tiller.turns.sessions import Warm

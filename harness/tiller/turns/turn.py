@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from tiller import redaction
 from tiller.errors import StoreError, TillerError
 from tiller.events import Notice, Prompt, Result
+from tiller.model.task import Task
 from tiller.settings.schema import BudgetSettings
-from tiller.store.tasks import Task
 from tiller.teams.strategy import requested
 from tiller.terms import TurnStatus
 from tiller.turns.desk.desk import Desk

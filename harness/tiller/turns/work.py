@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING
 
 from tiller.conversation.commands import SlashCommands
 from tiller.conversation.turns import in_context
-from tiller.decisions.receipt import Receipt
 from tiller.errors import StoreError, TillerError
 from tiller.events import Notice, Result
+from tiller.model.receipt import Receipt
+from tiller.model.route import Route
+from tiller.model.task import Task
 from tiller.provider import UsageLimit
 from tiller.review.telling import Untold
-from tiller.routes import moves
-from tiller.routes.route import Route
+from tiller.routes import alternatives
 from tiller.safeguards.guardrail import Guardrail
 from tiller.safeguards.suggesting import suggest
-from tiller.store.tasks import Task
 from tiller.turns.desk.desk import Desk
 from tiller.turns.handover import briefing
 from tiller.turns.neighbours import warning_for
@@ -141,7 +141,9 @@ class Work:
 
             self._ending = f"check {run.status}"
             if run.status in ("passed", "failed"):
-                stint.verdict = moves.verdict(run.status == "passed", escalated=self._has_escalated)
+                stint.verdict = alternatives.verdict(
+                    run.status == "passed", escalated=self._has_escalated
+                )
                 self._services.tasks.update(self._task, check_owed=run.status == "failed")
             if run.status == "passed":
                 break

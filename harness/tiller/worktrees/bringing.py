@@ -8,9 +8,9 @@ from tiller.errors import TillerError, UsageError
 from tiller.events import Notice
 from tiller.phrases import counted
 from tiller.review.undoing import refuse_if_written
+from tiller.store.projects import Worktree, Worktrees
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
-from tiller.store.worktrees import Worktree, Worktrees
 from tiller.tasks.ownership import owning, recover
 from tiller.workspace.applying import apply, plan_merge
 from tiller.workspace.checkpoints import Checkpoints

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from tiller.store.tasks import Task, TaskStore
-from tiller.store.worktrees import Unapplied, Worktrees
+from tiller.model.task import Task
+from tiller.store.projects import Unapplied, Worktrees
+from tiller.store.tasks import TaskStore
 from tiller.workspace.checkpoints import Checkpoints
 from tiller.worktrees.losses import WouldLoseWork, losses_of
 from tiller.worktrees.removing import let_go, remove

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tiller.errors import TillerError
-from tiller.store.worktrees import Worktree
+from tiller.store.projects import Worktree
 from tiller.workspace.disk import Disk, Unreadable
 from tiller.workspace.git import shown, split
 from tiller.workspace.shadow import in_shadow, tree_of

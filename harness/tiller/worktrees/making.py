@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from tiller.errors import StoreError, TillerError, UsageError
+from tiller.model.task import Task
 from tiller.paths import worktrees_folder
-from tiller.store.tasks import Task
-from tiller.store.worktrees import Worktree, Worktrees
+from tiller.store.projects import Worktree, Worktrees
 from tiller.workspace.checkpoints import Checkpoints
 from tiller.workspace.git import shown, split
 from tiller.workspace.origins import note_origin

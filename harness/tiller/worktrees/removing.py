@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from tiller.errors import TillerError
-from tiller.store.worktrees import Worktree, Worktrees
+from tiller.store.projects import Worktree, Worktrees
 from tiller.unfinished import noted
 from tiller.workspace.checkpoints import Checkpoints
 from tiller.workspace.origins import NOTE

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from tiller.events import Event, Notice, ToolCall
 from tiller.ids import new_id
-from tiller.store.tasks import Task, TaskStore
-from tiller.store.worktrees import Worktree, Worktrees
+from tiller.model.task import Task
+from tiller.store.projects import Worktree, Worktrees
+from tiller.store.tasks import TaskStore
 
 MAX_SECONDS = 20 * 60
 OUTPUT_LIMIT = 8_000

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from tiller.conversation.commands import SlashCommand, SlashCommands
-from tiller.store.memos import Memos
+from tiller.store.database import KeyValues
 from tiller_providers.acp.definition import Definition
 from tiller_providers.acp.options import Value, find
 from tiller_providers.acp.trust import Trust
@@ -32,7 +32,7 @@ class Seen(Struct):
 
 
 class Memory:
-    def __init__(self, memos: Memos, agent: Definition) -> None:
+    def __init__(self, memos: KeyValues, agent: Definition) -> None:
         self._memos = memos
         self._agent = agent
         self._key = f"agent/{agent.id}"

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Self
 
 from tiller.conversation.commands import SlashCommand
+from tiller.model.route import Route
 from tiller.processes.child import Child, spawn
 from tiller.provider import ProviderError
-from tiller.routes.route import Route
 from tiller_providers.acp import naming
 from tiller_providers.acp.agent_connection import AgentConnection
 from tiller_providers.acp.connection import (

@@ -9,7 +9,7 @@ from tiller.errors import UsageError
 from tiller.provider import ProviderError
 from tiller.redaction import mask
 from tiller.settings.schema import Settings
-from tiller.store.memos import Memos
+from tiller.store.database import KeyValues
 from tiller_providers.acp import launch
 from tiller_providers.acp.adapters import install
 from tiller_providers.acp.definition import Definition, definitions
@@ -34,7 +34,7 @@ class AgentState(Struct, kw_only=True):
 
 
 class AgentSetup:
-    def __init__(self, memos: Memos) -> None:
+    def __init__(self, memos: KeyValues) -> None:
         self._memos = memos
 
     async def survey(self, settings: Settings) -> list[AgentState]:

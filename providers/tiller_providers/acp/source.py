@@ -2,11 +2,11 @@
 
 import os
 
+from tiller.model.route import Billing, Choice, Offer, Route
 from tiller.provider import Provider, SessionSpec
 from tiller.redaction import is_secret_name
-from tiller.routes.route import Billing, Choice, Offer, Route
 from tiller.settings.schema import Settings
-from tiller.store.memos import Memos
+from tiller.store.database import KeyValues
 from tiller.terms import Access
 from tiller_providers.acp.definition import Definition, definitions, resembled
 from tiller_providers.acp.launch import entry_environment, inherited_keys
@@ -18,7 +18,7 @@ from tiller_providers.acp.standing import lookup_environment, standing
 
 
 class AcpSource:
-    def __init__(self, memos: Memos) -> None:
+    def __init__(self, memos: KeyValues) -> None:
         self._memos = memos
         self._user_env = dict(os.environ)
 

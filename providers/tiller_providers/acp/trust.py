@@ -1,12 +1,12 @@
 """The folders whose own settings the user lets an agent load."""
 
-from tiller.store.memos import Memos
+from tiller.store.database import KeyValues
 
 _KEY = "trusted-projects"
 
 
 class Trust:
-    def __init__(self, memos: Memos) -> None:
+    def __init__(self, memos: KeyValues) -> None:
         self._memos = memos
 
     def all(self) -> list[tuple[str, str]]:

@@ -3,7 +3,7 @@
 from typing import cast
 
 from tiller.decisions.families.focus import FocusFamily, Step
-from tiller.decisions.receipt import Outcome, Receipt
+from tiller.model.receipt import Outcome, Receipt
 from tiller.terms import Focus
 from tiller_providers.builtin.tools.tool import Tool
 from tiller_providers.builtin.tools.toolbox import definitions

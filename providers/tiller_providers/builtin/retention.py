@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tiller.decisions.families.context_compaction import ContextCompactionFamily
-from tiller.decisions.receipt import Outcome, Receipt
+from tiller.model.receipt import Outcome, Receipt
 from tiller.provider import TurnHost
 from tiller.store.manifest import ContextEntry
 

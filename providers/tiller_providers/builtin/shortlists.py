@@ -11,8 +11,8 @@ from typing import Literal
 
 from tiller.conversation.commands import command_name
 from tiller.decisions.families.skill_tool_selection import SHORTLIST, SkillToolSelectionFamily
-from tiller.decisions.receipt import Outcome, Receipt
 from tiller.events import Notice
+from tiller.model.receipt import Outcome, Receipt
 from tiller.phrases import clipped, first_few
 from tiller.skills.catalog import find_skills
 from tiller_providers.builtin.history import History

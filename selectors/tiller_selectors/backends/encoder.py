@@ -4,8 +4,8 @@ import importlib
 from pathlib import Path
 
 from tiller.errors import StoreError
-from tiller.policy.heads import head_file
 from tiller.selector import Query, SelectorError
+from tiller.store.heads import head_file
 from tiller_selectors import heads
 from tiller_selectors.backend import Backend, Model
 from tiller_selectors.task_step import TaskStep

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tiller.decisions.step_history import RECENT
+from tiller.decisions.steps import RECENT
 from tiller_selectors.heads._focus_features import (
     FOCI,
     Features,

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from tiller import keys
 from tiller.decisions.gate import flaw_in
-from tiller.decisions.menu import Candidate
+from tiller.model.menu import Candidate
 from tiller.selector import Malformed, NotReady, Query, SelectorError, Transient
 from tiller.settings.schema import HostedSettings
 from tiller_selectors.hosted.reply import Refused

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from tiller.decisions.gate import flaw_in
-from tiller.decisions.menu import Candidate
+from tiller.model.menu import Candidate
 from tiller.selector import Answer, Malformed, Query, Selector
 
 FAMILY = "choice"  # it has no head, so a backend answers it as an open menu

@@ -9,10 +9,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from tiller.decisions.offering import rehearse
+from tiller.decisions.family import rehearse
+from tiller.decisions.policy import shipped_policy
 from tiller.errors import UsageError
 from tiller.files import write_atomically
-from tiller.policy.current import shipped_policy
 from tiller_selectors import weights
 from tiller_selectors.backends.encoder import WEIGHTS
 from tiller_selectors.calibration import calibration_error

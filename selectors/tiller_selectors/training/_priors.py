@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from statistics import fmean
 
 from tiller.errors import UsageError
-from tiller.routes.priors import Prior, Priors
+from tiller.routes.evidence import Prior, Priors
 from tiller_selectors.route_rows import Attempt, RouteRow, model_of
 
 UNSHIPPABLE = "mini/"  # the SWE-bench leaderboard's outcomes, licensed for non-commercial use only

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from tiller.decisions.state import MAX_TEXT
 from tiller.errors import UsageError
-from tiller.policy.experience import LONG_STEPS, Example
+from tiller.policy.examples import LONG_STEPS, Example
 from tiller_selectors import weights
 from tiller_selectors.backends.encoder import WEIGHTS
 from tiller_selectors.calibration import calibration_error

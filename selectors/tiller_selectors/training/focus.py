@@ -9,12 +9,12 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from tiller.decisions.policy import shipped_policy
 from tiller.decisions.state import redact_state
 from tiller.errors import UsageError
 from tiller.files import write_atomically
-from tiller.policy.current import shipped_policy
-from tiller.policy.experience import Example
-from tiller.policy.heads import head_file
+from tiller.policy.examples import Example
+from tiller.store.heads import head_file
 from tiller_selectors.calibration import calibration_error
 from tiller_selectors.focus_rows import FocusRow
 from tiller_selectors.heads import _focus_network as network

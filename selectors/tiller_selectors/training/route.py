@@ -7,9 +7,9 @@ import msgspec
 from msgspec import Raw, Struct
 
 from tiller.files import write_atomically
-from tiller.policy.experience import Example
-from tiller.policy.heads import head_file
-from tiller.routes.priors import PRIORS_FILE
+from tiller.policy.examples import Example
+from tiller.routes.evidence import PRIORS_FILE
+from tiller.store.heads import head_file
 from tiller_selectors.heads.route import FILE
 from tiller_selectors.route_rows import RouteRow
 from tiller_selectors.rows import read_rows

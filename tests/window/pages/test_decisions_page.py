@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QApplication, QPlainTextEdit
 from support.pages import fill, receipt, toggle
 from support.terminal import flood_entry, json_lines, tiller
 from support.window import store_task, wait_for
-from tiller.decisions.receipt import Outcome, project_id
+from tiller.model.receipt import Outcome, project_id
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
 from tiller_app.window.pages.receipts.reading import PAGE_ROWS

@@ -6,8 +6,8 @@ from PySide6.QtTest import QTest
 
 from support.record import ago, approval, receipt, tamper, turn
 from support.window import DIALOGS, store_task, wait_for
-from tiller.audit import verifying
-from tiller.decisions.receipt import Outcome
+from tiller.model.receipt import Outcome
+from tiller.store import chain
 from tiller.store.receipts import ReceiptStore
 
 pytestmark = DIALOGS
@@ -92,7 +92,7 @@ def test_the_viewer_exports_what_it_shows(machine, store, tmp_path):
 
 
 def test_a_long_record_is_checked_whole_on_a_click(machine, store, home, monkeypatch):
-    monkeypatch.setattr(verifying, "LATEST", 2)
+    monkeypatch.setattr(chain, "LATEST", 2)
     for number in range(4):
         store.add(receipt(id=f"d{number}"))
     tamper(home, "UPDATE receipts SET applied = 'b' WHERE id = 'd0'")

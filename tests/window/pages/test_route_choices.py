@@ -11,7 +11,7 @@ from tiller.routes.choices import RouteChoices
 from tiller.routes.limits import Limits
 from tiller.settings.file import SettingsFile
 from tiller.settings.schema import ProviderSettings
-from tiller.store.memos import Memos
+from tiller.store.database import KeyValues
 from tiller.store.tasks import TaskStore
 from tiller_app.window.pages.core_calls import typed
 from tiller_providers.acp.source import AcpSource
@@ -25,7 +25,7 @@ def test_only_ticks_decide_what_auto_may_use(actions):
     file, ticked = SettingsFile(), set()
     file.path.unlink(missing_ok=True)
     with closing(TaskStore().database) as database:
-        memos = Memos(database)
+        memos = KeyValues(database)
         catalog = RouteCatalog([AcpSource(memos)], file, Limits(memos))
         choices = RouteChoices(catalog, file)
         for action, id in actions:

@@ -10,8 +10,8 @@ from msgspec import inspect, structs
 
 from support.pages import receipt
 from support.window import wait_for
-from tiller.decisions.receipt import Receipt
-from tiller.settings.parse import parse_settings
+from tiller.model.receipt import Receipt
+from tiller.settings.file import parse_settings
 from tiller.settings.schema import Config
 from tiller.store.receipts import ReceiptStore
 from tiller.terms import DecisionStatus

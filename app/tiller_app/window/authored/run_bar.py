@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tiller.store.tasks import Task
+from tiller.model.task import Task
 from tiller_app.window.composer.composer import Activity
 from tiller_app.window.widgets.buttons import Button
 from tiller_app.window.widgets.frames import Card

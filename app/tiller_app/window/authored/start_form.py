@@ -16,8 +16,8 @@ from tiller.contracts.process import outline_of
 from tiller.contracts.starting import create_run
 from tiller.contracts.wire import Outline
 from tiller.errors import UsageError
+from tiller.model.task import Task
 from tiller.phrases import sentence_case
-from tiller.store.tasks import Task
 from tiller_app.window.bridge import Bridge, Work
 from tiller_app.window.pages.parts import Field, TextBox, Tick
 from tiller_app.window.pages.setup.form import Form

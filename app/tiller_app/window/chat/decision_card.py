@@ -4,8 +4,8 @@ from functools import partial
 
 from PySide6.QtWidgets import QBoxLayout, QWidget
 
-from tiller.decisions import words
-from tiller.decisions.receipt import Receipt
+from tiller.decisions import receipt_text
+from tiller.model.receipt import Receipt
 from tiller.phrases import sentence_case
 from tiller_app.window import statuses
 from tiller_app.window.chat.actions import ChatActions
@@ -32,28 +32,28 @@ class DecisionCard(Row):
         if len(receipt.candidates) > 1:
             add(card.body, ProbabilityBars(receipt, self._overrule if may_overrule else None))
         if receipt.source != "selector":
-            add(card.body, Label(words.story(receipt), "small", wrap=True))
+            add(card.body, Label(receipt_text.story(receipt), "small", wrap=True))
         if not receipt.candidates and may_overrule:
             set_up = Button("Set up agents and models…", actions.set_up_routes.emit, "primary")
             add(card.body, row(set_up, STRETCH))
 
     def _headline(self) -> QBoxLayout:
         receipt = self._receipt
-        name = words.label(receipt, receipt.applied)
+        name = receipt_text.label(receipt, receipt.applied)
         what = (
             row(Label("Routed to"), ElidedLabel(name, "strong"), spacing=4)
             if receipt.applied
             else Label(sentence_case(name), "strong")
         )
-        took = "" if receipt.latency_ms is None else f" {words.latency(receipt)} ·"
+        took = "" if receipt.latency_ms is None else f" {receipt_text.latency(receipt)} ·"
         link = Button("Receipt", partial(self._actions.show_receipt.emit, receipt.id), "link")
-        who = row(ElidedLabel(f"{words.decider(receipt)} ·{took}", "small"), link, spacing=2)
+        who = row(ElidedLabel(f"{receipt_text.decider(receipt)} ·{took}", "small"), link, spacing=2)
         return row(Pill(*statuses.of_decision(receipt)), what, STRETCH, who)
 
     def _overrule(self, route: str) -> QWidget | None:
         if route == self._receipt.applied:
             return None
-        name = words.label(self._receipt, route)
+        name = receipt_text.label(self._receipt, route)
         button = Button("Use instead", partial(self._actions.overrule.emit, route), "link")
         button.setAccessibleName(f"Use {name} instead")
         button.setToolTip(
@@ -65,6 +65,9 @@ class DecisionCard(Row):
 class DecisionLine(Row):
     def __init__(self, receipt: Receipt, actions: ChatActions) -> None:
         super().__init__()
-        text = words.headline(receipt) or f"{sentence_case(receipt.family)}: {words.story(receipt)}"
+        text = (
+            receipt_text.headline(receipt)
+            or f"{sentence_case(receipt.family)}: {receipt_text.story(receipt)}"
+        )
         link = Button("Receipt", partial(actions.show_receipt.emit, receipt.id), "link")
         row(ElidedLabel(text, "small"), link, STRETCH, on=self, spacing=2)

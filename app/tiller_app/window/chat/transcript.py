@@ -5,8 +5,7 @@ from typing import Any, Generic, TypeVar
 from msgspec.structs import replace
 
 from tiller.conversation.turns import in_context
-from tiller.decisions import words
-from tiller.decisions.receipt import Receipt
+from tiller.decisions import receipt_text
 from tiller.events import (
     CheckRun,
     Event,
@@ -27,6 +26,7 @@ from tiller.events import (
     Undone,
     Usage,
 )
+from tiller.model.receipt import Receipt
 from tiller_app import undo_words
 from tiller_app.window.rows.diffs import Shown
 from tiller_app.window.rows.items import GAP, Item, Piece, cut
@@ -178,7 +178,7 @@ class Transcript:
         self._supersede(Result, entry)
 
     def _decide(self, receipt: Receipt) -> None:
-        if words.is_routine(receipt):
+        if receipt_text.is_routine(receipt):
             return
         is_new = receipt.id not in self._decisions
         if is_new:
@@ -187,7 +187,7 @@ class Transcript:
         else:
             _replace(self._decisions[receipt.id], receipt)
         is_shown = (Receipt, receipt.id) in self._known  # a pick can be taken back
-        if receipt.family == "route" or is_shown or words.headline(receipt):
+        if receipt.family == "route" or is_shown or receipt_text.headline(receipt):
             entry = self._put(receipt, receipt.id)
             if is_new and receipt.family == "route":
                 self._supersede(Receipt, entry)

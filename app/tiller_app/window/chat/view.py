@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from PySide6.QtCore import QMargins
 
-from tiller.decisions.receipt import Receipt
 from tiller.events import (
     CheckRun,
     Compacted,
@@ -20,6 +19,7 @@ from tiller.events import (
     Steer,
     ToolCall,
 )
+from tiller.model.receipt import Receipt
 from tiller_app.window.authored.rows import EvidenceRow, StepRow
 from tiller_app.window.chat.actions import ChatActions
 from tiller_app.window.chat.compaction_card import CompactionCard

@@ -175,7 +175,7 @@ async def _commands(
     workspace: str, routes: dict[str, str], query: str, core: "Core"
 ) -> list[Suggestion]:
     from tiller.conversation.commands import SlashCommands
-    from tiller.routes.route import Route
+    from tiller.model.route import Route
     from tiller.teams.strategy import MULTITASK
 
     is_open = len(routes) > 1

@@ -7,8 +7,8 @@ from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QKeySequence, QResizeEvent
 from PySide6.QtWidgets import QBoxLayout, QCheckBox, QFrame, QSizePolicy, QWidget
 
+from tiller.model.task import Task
 from tiller.phrases import sentence_case
-from tiller.store.tasks import Task
 from tiller.terms import Access
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.commands import keys_of

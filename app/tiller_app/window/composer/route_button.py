@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QMenu
 
-from tiller.routes.route import Offer, Route
+from tiller.model.route import Offer, Route
 from tiller_app.window.widgets.buttons import MenuButton, add_action
 from tiller_app.window.widgets.text import literal, one_line
 

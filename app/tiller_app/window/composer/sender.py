@@ -10,8 +10,8 @@ from PySide6.QtWidgets import QWidget
 
 from tiller.errors import TillerError
 from tiller.events import Event, Prompt
+from tiller.model.task import Task
 from tiller.redaction import mask
-from tiller.store.tasks import Task
 from tiller.terms import Mode
 from tiller_app.window.bridge import Bridge, Work
 from tiller_app.window.composer.draft import Draft

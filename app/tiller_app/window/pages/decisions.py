@@ -7,8 +7,8 @@ from PySide6.QtGui import QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QSplitter, QWidget
 
 from tiller.phrases import counted, money
-from tiller.store.filing import Kind
-from tiller.store.lookup import Count, total
+from tiller.store.index import Kind
+from tiller.store.queries import Count, total
 from tiller.store.receipts import ReceiptFilter
 from tiller_app.window.bridge import Bridge, Work
 from tiller_app.window.pages.live import LiveReading

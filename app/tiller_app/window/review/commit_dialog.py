@@ -6,9 +6,9 @@ from pathlib import Path
 from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QPlainTextEdit, QWidget
 
+from tiller.model.task import Task
 from tiller.review.committing import commit, committable
 from tiller.review.comparison import FileDiff
-from tiller.store.tasks import Task
 from tiller_app.window.bridge import Bridge, Work
 from tiller_app.window.review.items import File
 from tiller_app.window.review.listing_dialog import ListingDialog

@@ -9,11 +9,11 @@ from PySide6.QtCore import QEvent, QProcess, Qt, Signal
 from PySide6.QtWidgets import QFrame, QMenu, QStackedWidget, QWidget
 
 from tiller.events import Event, Prompt, Result, Undone
+from tiller.model.task import Task
 from tiller.phrases import counted
 from tiller.review.comparison import FileDiff
 from tiller.review.hunks import Hunk
 from tiller.review.scopes import Review, Scope
-from tiller.store.tasks import Task
 from tiller_app import undo_words
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.chat.turn_rows import files_changed

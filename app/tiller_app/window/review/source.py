@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from PySide6.QtCore import QObject, Signal
 
 from tiller.errors import TillerError
+from tiller.model.task import ACTIVE, Task
 from tiller.review.history import History
 from tiller.review.scopes import Review, Scope, review
-from tiller.store.tasks import ACTIVE, Task
 from tiller_app.window.bridge import Bridge
 
 if TYPE_CHECKING:

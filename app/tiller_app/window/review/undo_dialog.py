@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QCheckBox, QWidget
 
+from tiller.model.task import Task
 from tiller.phrases import counted
 from tiller.review.history import History
 from tiller.review.proposals import Proposal, propose_redo, propose_undo
 from tiller.review.undoing import carry_out, refuse_if_written
-from tiller.store.tasks import Task
 from tiller.workspace.plans import Step
 from tiller_app import undo_words
 from tiller_app.window.bridge import Bridge, Work

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from pathlib import PurePath
 from typing import NamedTuple
 
-from tiller.store.tasks import ACTIVE, Task
+from tiller.model.task import ACTIVE, Task
 from tiller_app.window import statuses
 
 _DOTS = {"neutral": "faint", "warning": "attention_dot"}  # other tones are their own colour

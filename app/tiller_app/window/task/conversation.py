@@ -3,8 +3,8 @@
 from PySide6.QtCore import QObject, Signal
 
 from tiller.events import FieldValue, Usage
+from tiller.model.task import Task
 from tiller.phrases import money
-from tiller.store.tasks import Task
 from tiller.turns.desk.inbox import Reply
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.chat.actions import ChatActions

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PySide6.QtGui import QResizeEvent
 
-from tiller.store.tasks import Task
+from tiller.model.task import Task
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.commands import keys_of
 from tiller_app.window.sidebar.lines import project_name

@@ -8,7 +8,7 @@ from PySide6.QtGui import QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from tiller.events import Result
-from tiller.store.tasks import Task
+from tiller.model.task import Task
 from tiller.terms import GO_ON, Mode
 from tiller_app.window.authored.run_bar import RunBar
 from tiller_app.window.bridge import Bridge

@@ -5,9 +5,9 @@ from functools import partial
 from PySide6.QtCore import QMargins, Qt, Signal
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
-from tiller.decisions import words
-from tiller.decisions.receipt import Receipt
+from tiller.decisions import receipt_text
 from tiller.events import Plan, PlanEntry, Result
+from tiller.model.receipt import Receipt
 from tiller.phrases import sentence_case
 from tiller_app.window import statuses
 from tiller_app.window.authored.rows import EvidenceRow
@@ -126,10 +126,14 @@ class SidePane(QWidget):
         receipt = entry.event
         line = FoldLine(partial(self._actions.show_receipt.emit, receipt.id))
         line.is_open = None
-        is_observed = words.is_only_observed(receipt)
-        what = words.label(receipt, receipt.choice) if is_observed else words.action(receipt)
+        is_observed = receipt_text.is_only_observed(receipt)
+        what = (
+            receipt_text.label(receipt, receipt.choice)
+            if is_observed
+            else receipt_text.action(receipt)
+        )
         line.describe(f"{sentence_case(receipt.family)} · {what}")
-        line.setToolTip(tooltip(words.story(receipt)))
+        line.setToolTip(tooltip(receipt_text.story(receipt)))
         row(
             line,
             Pill(*statuses.of_decision(receipt)),

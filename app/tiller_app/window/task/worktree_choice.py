@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QWidget
 
-from tiller.store.tasks import Task
-from tiller.store.worktrees import Worktrees
+from tiller.model.task import Task
+from tiller.store.projects import Worktrees
 from tiller.terms import Access
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.widgets.buttons import Button

@@ -6,8 +6,8 @@ from PySide6.QtCore import QRectF, QSize, Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent
 from PySide6.QtWidgets import QGridLayout, QWidget
 
-from tiller.decisions import words
-from tiller.decisions.receipt import Receipt
+from tiller.decisions import receipt_text
+from tiller.model.receipt import Receipt
 from tiller.selector import ABSTAIN
 from tiller_app.window.theme import colors
 from tiller_app.window.widgets.text import ElidedLabel, Label, tooltip
@@ -33,7 +33,7 @@ class ProbabilityBars(QWidget):
             ids.append(ABSTAIN)
         for line, id in enumerate(ids):
             is_lead = id == (receipt.choice or receipt.applied)
-            text = words.label(receipt, id) if id in summaries else "None of these"
+            text = receipt_text.label(receipt, id) if id in summaries else "None of these"
             grid.addWidget(name := ElidedLabel(text, "strong" if is_lead else ""), line, 0)
             name.setToolTip(tooltip(summaries.get(id, "")))
             if id in shares:

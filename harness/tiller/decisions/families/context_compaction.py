@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tiller.decisions.family import Family
-from tiller.decisions.menu import Candidate, Menu
 from tiller.decisions.state import redact_text
+from tiller.model.menu import Candidate, Menu
 
 LATEST = 4
 TASK_EXCERPT = 300
@@ -34,6 +34,10 @@ class ContextCompactionFamily(Family):
         )
         current = " ".join([prompt, *self._latest])
         self.is_named = any(name in current for name in _FILE_NAME.findall(call[1][:CALL_EXCERPT]))
+
+    @classmethod
+    def fixed_menu(cls) -> Menu:
+        return cls("", ("", ""), "", []).menu()
 
     def menu(self) -> Menu:
         retain = "Keep this step word for word: the work that is left still needs its result."

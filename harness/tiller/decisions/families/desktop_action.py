@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tiller.decisions.family import Family
-from tiller.decisions.menu import Candidate, Menu
 from tiller.decisions.state import excerpt
+from tiller.model.menu import Candidate, Menu
 
 NOTHING, OPEN_DIFF, REVEAL = "nothing", "open-diff", "reveal-"
 MAX_FILES = 3

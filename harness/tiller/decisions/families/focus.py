@@ -6,10 +6,9 @@ from typing import Any
 from msgspec import Struct
 
 from tiller.decisions.family import Family
-from tiller.decisions.menu import Candidate, Excluded, Menu
 from tiller.decisions.state import redact_text
-from tiller.decisions.step_digest import digest
-from tiller.decisions.step_history import describe_history
+from tiller.decisions.steps import describe_history, digest
+from tiller.model.menu import Candidate, Excluded, Menu
 from tiller.terms import Access, Focus
 
 TASK_EXCERPT = 600

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from tiller.decisions.families.focus import Step
 from tiller.decisions.family import Family
-from tiller.decisions.menu import Candidate, Excluded, Menu
 from tiller.decisions.state import redact_text
+from tiller.model.menu import Candidate, Excluded, Menu
 
 Move = Literal["continue", "change_strategy", "ask", "stop"]
 
@@ -48,6 +48,10 @@ class LoopControlFamily(Family):
         # An outside agent may be polling with calls that Tiller sees only in part.
         is_stuck = is_builtin and idle_steps >= WARN_AFTER
         self.rule: Move = "change_strategy" if is_stuck else "continue"
+
+    @classmethod
+    def fixed_menu(cls) -> Menu:
+        return cls("", [], 0).menu()
 
     def menu(self) -> Menu:
         """Nothing milder than the host's rule is on it, so the stricter of the two stands."""

@@ -4,9 +4,9 @@ from collections.abc import Collection
 from typing import Any, Literal
 
 from tiller.decisions.family import Family
-from tiller.decisions.menu import Candidate, Excluded, Menu
-from tiller.decisions.receipt import Receipt
 from tiller.decisions.state import excerpt
+from tiller.model.menu import Candidate, Excluded, Menu
+from tiller.model.receipt import Receipt
 
 Flaw = Literal["secret", "missing-file", "unbacked-claim"]  # what the host's own checks find
 Tests = Literal["passed", "failed", "not run"]  # the turn's last run of them
@@ -39,6 +39,10 @@ class OutputGuardrailFamily(Family):
         self._tests = tests
         self._files_changed = files_changed
         self._revised = revised
+
+    @classmethod
+    def fixed_menu(cls) -> Menu:
+        return cls("", "").menu()
 
     def menu(self) -> Menu:
         menu = Menu([], [])

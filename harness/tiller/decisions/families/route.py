@@ -1,5 +1,6 @@
-"""Who does a fresh task."""
+"""The `route` and `model-routing` families: which agent does a new task, on which model."""
 
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -7,11 +8,10 @@ from typing import Any
 import msgspec
 
 from tiller.decisions.family import Family
-from tiller.decisions.menu import Candidate, Excluded, Menu
+from tiller.model.menu import Candidate, Excluded, Menu
+from tiller.model.route import Offer
 from tiller.routes.catalog import Listing
-from tiller.routes.evidence import Evidence
-from tiller.routes.priors import PRIORS_FILE, prior_for
-from tiller.routes.route import Offer
+from tiller.routes.evidence import PRIORS_FILE, Evidence, prior_for
 from tiller.store.receipts import RouteRecord
 from tiller.terms import Preference
 
@@ -65,3 +65,56 @@ def _candidate(offer: Offer, record: RouteRecord, head: str | None) -> Candidate
     evidence = Evidence(offer.tier, prior, **msgspec.structs.asdict(record))
     summary = f"{offer.label}. {evidence.in_words()}"
     return Candidate(offer.route.id, summary, offer.label, msgspec.to_builtins(evidence))
+
+
+LONG_TASK = 400  # characters
+_DEMANDING = re.compile(
+    r"\b(refactor|redesign|rewrit|migrat|architect|debug|deadlock|race\b|concurren|leak|secur"
+    r"|vulnerab|optimi[sz]|performance|root cause|flaky|intermittent|algorithm|implement)",
+    re.IGNORECASE,
+)
+
+
+class ModelRoutingFamily(RouteFamily):
+    name = "model-routing"
+
+    def __init__(
+        self,
+        prompt: str,
+        listings: Callable[[], list[Listing]],
+        records: Callable[[], dict[str, RouteRecord]],
+        preference: Preference,
+        dollars: float = 25,
+    ) -> None:
+        """The first listing is the configured model. `dollars` is the turn's budget."""
+        super().__init__(prompt, listings, records, preference)
+        self._dollars = dollars
+
+    def menu(self) -> Menu:
+        menu = super().menu()
+        for other in menu.candidates[1:]:
+            pair = msgspec.convert([menu.candidates[0].facts, other.facts], list[Evidence])
+            if reason := self._cost_guard(*pair):
+                menu.candidates.remove(other)
+                menu.excluded.append(Excluded(other.id, other.label, f"the cost guard: {reason}"))
+        return menu
+
+    def _cost_guard(self, configured: Evidence, other: Evidence) -> str | None:
+        """Why an upgrade is unjustified."""
+        is_measured = configured.mean_cost is not None and other.mean_cost is not None
+        now, then = (
+            (e.mean_cost or 0) if is_measured else e.prior.cost for e in (configured, other)
+        )
+        if then <= now and (configured.tier, other.tier) != ("cheap", "strong"):
+            return None
+        if self._preference == "cheap":
+            return "you prefer cheap"
+        if then > self._dollars:
+            return "it would likely pass the turn's budget"
+        if configured.failed > max(configured.passed, 1):
+            return None
+        if other.prior.solved <= configured.prior.solved:
+            return "it costs more and is not known to be stronger"
+        if len(self._prompt) < LONG_TASK and not _DEMANDING.search(self._prompt):
+            return "nothing in the task calls for a costlier model"
+        return None

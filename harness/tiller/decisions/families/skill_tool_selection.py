@@ -6,9 +6,9 @@ from collections.abc import Collection, Mapping
 from typing import Any, Literal
 
 from tiller.decisions.family import Family
-from tiller.decisions.menu import Candidate, Excluded, Menu
-from tiller.decisions.receipt import Receipt
 from tiller.decisions.state import redact_text
+from tiller.model.menu import Candidate, Excluded, Menu
+from tiller.model.receipt import Receipt
 from tiller.phrases import words_in
 
 SHORTLIST = 12

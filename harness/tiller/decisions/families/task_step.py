@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from tiller.decisions.family import Family
-from tiller.decisions.menu import Candidate, Excluded, Menu
+from tiller.model.menu import Candidate, Excluded, Menu
 from tiller.phrases import counted
 
 STOP = "stop"

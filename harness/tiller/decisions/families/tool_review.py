@@ -3,8 +3,8 @@
 from typing import Any
 
 from tiller.decisions.family import Family
-from tiller.decisions.menu import Candidate, Menu
 from tiller.decisions.state import excerpt
+from tiller.model.menu import Candidate, Menu
 
 BENIGN, CONCERNING = "benign", "concerning"
 SUMMARIES = {
@@ -24,6 +24,10 @@ class ToolReviewFamily(Family):
         self._call = call
         self._task = task
         self._kind = kind
+
+    @classmethod
+    def fixed_menu(cls) -> Menu:
+        return cls("").menu()
 
     def menu(self) -> Menu:
         return Menu([Candidate(id, text, id.capitalize()) for id, text in SUMMARIES.items()])

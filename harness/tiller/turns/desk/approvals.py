@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from tiller.audit.records import Answer, approver_name
-from tiller.decisions.receipt import Outcome
 from tiller.errors import StoreError
 from tiller.events import Notice, Permission, ToolCall
 from tiller.ids import new_id
+from tiller.model.receipt import Answer, Outcome
+from tiller.model.task import Task
 from tiller.permissions.verdicts import CONCERNING, Ruling
 from tiller.phrases import clipped
 from tiller.provider import Answered
 from tiller.safeguards.tool_review import concern, is_higher_risk
-from tiller.store.tasks import Task
+from tiller.settings.schema import approver_name
 from tiller.turns.services import Services
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from tiller.errors import TillerError
 from tiller.events import Event, FileChange, Notice, Result
+from tiller.model.task import Task
 from tiller.review.activity import Activity
 from tiller.review.trail import BEAT_SECONDS, Trail, trail_file
-from tiller.store.tasks import Task
 from tiller.workspace.checkpoints import Checkpoints
 from tiller.workspace.shadow import Checkpoint, in_shadow
 

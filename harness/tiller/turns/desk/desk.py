@@ -8,10 +8,9 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from tiller.audit.trail import Trail
+from tiller.audit.turn_log import TurnLog
 from tiller.conversation import forms
 from tiller.decisions.family import Family
-from tiller.decisions.receipt import Outcome, Receipt, project_id
 from tiller.decisions.service import Occasion
 from tiller.errors import StoreError
 from tiller.events import (
@@ -27,10 +26,11 @@ from tiller.events import (
     Usage,
 )
 from tiller.ids import new_id
+from tiller.model.receipt import Outcome, Receipt, project_id
+from tiller.model.task import ACTIVE, Task, TaskStatus
 from tiller.provider import Answered
 from tiller.review.activity import CANNOT_WRITE
 from tiller.settings.schema import BudgetSettings, Settings
-from tiller.store.tasks import ACTIVE, Task, TaskStatus
 from tiller.terms import Access, Stage, TurnStatus
 from tiller.turns.desk.approvals import QUIET_KINDS, STOPPING, Approvals
 from tiller.turns.desk.budget import Meter
@@ -65,7 +65,7 @@ class Desk:
             lambda is_waiting: self._set_status("waiting" if is_waiting else "running")
         )
         self.meter = Meter(budget or self.settings.budget)
-        self.trail = Trail(services.receipts, task)
+        self.trail = TurnLog(services.receipts, task)
         self.approvals = Approvals(services, task, self)
         self.changes = TurnChanges(task, self.emit)
         self.steering = Steering(self.emit)

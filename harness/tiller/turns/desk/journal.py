@@ -6,9 +6,9 @@ from itertools import groupby
 from typing import Any
 
 from tiller import redaction
-from tiller.decisions.receipt import Receipt
 from tiller.errors import StoreError
 from tiller.events import Event, Text, Thought
+from tiller.model.receipt import Receipt
 from tiller.safeguards import secrets
 from tiller.store.tasks import TaskStore
 

@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from urllib.parse import urlsplit
 
 from tiller import keys
-from tiller.routes.route import Billing
+from tiller.model.route import Billing
 from tiller.settings.schema import ModelSettings
 
 DEVICE_APIS = ("mlx", "llama-cpp")

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from tiller.decisions.families.focus import FocusFamily, Step
 from tiller.decisions.families.route import RouteFamily
-from tiller.decisions.offering import rehearse
+from tiller.decisions.family import rehearse
 from tiller.settings.schema import HostedSettings
 from tiller_app.window.agreement import is_agreed, note_agreement
 from tiller_selectors.hosted.endpoint import SERVICES, destination

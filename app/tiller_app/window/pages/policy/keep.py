@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QMenu
 
-from tiller.decisions import words
-from tiller.decisions.receipt import Receipt
+from tiller.decisions import receipt_text
+from tiller.model.receipt import Receipt
 from tiller.selector import ABSTAIN
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.widgets.buttons import MenuButton, add_action
@@ -34,7 +34,7 @@ class KeepButton(MenuButton):
             return
         for id in sorted((c.id for c in receipt.candidates), key=lambda id: id != receipt.applied):
             as_it_was = ", as it was" if id == receipt.applied else ""
-            text = f"Expect {words.label(receipt, id)}{as_it_was}"
+            text = f"Expect {receipt_text.label(receipt, id)}{as_it_was}"
             add_action(menu, text, partial(self._keep, receipt.id, id))
         menu.addSeparator()
         add_action(
@@ -44,7 +44,7 @@ class KeepButton(MenuButton):
 
     def _keep(self, receipt: str, expect: str | None) -> None:
         def work(core: "Core") -> None:
-            from tiller.policy.keeping import keep
+            from tiller.policy.scenarios import keep
 
             keep(core.host.tasks, core.host.receipts, receipt, expect)
 

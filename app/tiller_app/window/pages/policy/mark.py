@@ -35,7 +35,7 @@ def mark_reviews(button: QAbstractButton, bridge: Bridge) -> None:
 def _waiting(core: "Core") -> int:
     core.host.policy.current()  # an upgrade may bring a proposal
     if (data_folder() / "policy.toml").exists():
-        from tiller.policy.hand_edits import keep_in_step
+        from tiller.policy.document import keep_in_step
         from tiller_app.window.pages.policy.reading import review_of
 
         with suppress(UsageError):  # the page tells of it

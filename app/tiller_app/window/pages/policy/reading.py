@@ -4,14 +4,13 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from tiller.audit.records import approver_name
+from tiller.decisions.policy import Thresholds
 from tiller.errors import UsageError
-from tiller.policy.current import Thresholds
-from tiller.policy.document import as_toml
-from tiller.policy.hand_edits import keep_in_step
+from tiller.policy.document import as_toml, keep_in_step
 from tiller.policy.history import Entry
 from tiller.policy.review import Proposal, Review
 from tiller.policy.scenarios import Scenario
+from tiller.settings.schema import approver_name
 
 if TYPE_CHECKING:
     from tiller_app.window.core import Core

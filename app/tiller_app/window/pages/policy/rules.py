@@ -5,12 +5,12 @@ from collections.abc import Callable
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QWidget
 
+from tiller.decisions.policy import Thresholds
 from tiller.errors import UsageError
+from tiller.model.family import about, families
 from tiller.phrases import sentence_case
 from tiller.policy.changes import spelled
-from tiller.policy.current import Thresholds
-from tiller.policy.hand_edits import propose_text
-from tiller_app.family_words import PURPOSES
+from tiller.policy.document import propose_text
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.pages.parts import Field, Line, Note, Rows, TextBox
 from tiller_app.window.pages.policy.reading import Standing, review_of
@@ -69,12 +69,12 @@ class RulesTab(Section):
             f"For {standing.backend}, from 0 to 1. A pick below them gives way to the fallback."
         )
         known = standing.thresholds
-        families = [name for name in dict.fromkeys([*PURPOSES, *known]) if name in known]
-        self._thresholds.set_rows([self._line(name, known[name]) for name in families])
+        names = [name for name in dict.fromkeys([*families(), *known]) if name in known]
+        self._thresholds.set_rows([self._line(name, known[name]) for name in names])
 
     def _line(self, family: str, thresholds: Thresholds) -> QWidget:
         line = Line(sentence_case(family))
-        line.title.setToolTip(PURPOSES.get(family, ""))
+        line.title.setToolTip(about(family).purpose)
         for key in ["fit"] * bool(thresholds.fit) + ["probability", "margin"]:
             field = self._fields[family, key] = Field(
                 f"{family} {key}", f"{getattr(thresholds, key)}"

@@ -4,10 +4,8 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from tiller.audit import wording
-from tiller.audit.records import TurnRecord
-from tiller.decisions import words
-from tiller.decisions.receipt import Receipt
+from tiller.decisions import receipt_text
+from tiller.model.receipt import Receipt, TurnRecord
 from tiller.phrases import duration, money, sentence_case
 from tiller_app.window import statuses
 
@@ -47,16 +45,16 @@ RECEIPTS = [
     TIME._replace(needs=500),
     Column("Decision", _family, 144),
     STATUS,
-    Column("What the host did", words.action),
-    Column("Outcome", words.outcome, needs=660),
-    Column("Took", words.latency, 68, is_number=True, needs=740),
+    Column("What the host did", receipt_text.action),
+    Column("Outcome", receipt_text.outcome, needs=660),
+    Column("Took", receipt_text.latency, 68, is_number=True, needs=740),
 ]
 LEDGER = [
     TIME._replace(needs=560),
     Column("Purpose", _family, 144),
     Column("Model", _model),
     STATUS,
-    Column("Took", words.latency, 62, is_number=True, needs=660),
+    Column("Took", receipt_text.latency, 62, is_number=True, needs=660),
     Column("Request id", lambda receipt: receipt.request_id or "–", needs=980),
     Column("Tokens", tokens, 108, is_number=True, needs=780),
     Column("Cost", lambda receipt: money(receipt.cost), 86, is_number=True),
@@ -65,8 +63,8 @@ APPROVALS = [
     TIME,
     Column("Call", lambda approval: sentence_case(approval.kind), 96),
     Column("Why", lambda approval: approval.reason),
-    Column("Who", lambda approval: wording.who(approval.approver), 120, needs=560),
-    Column("Answer", lambda approval: wording.ANSWERS[approval.answer], 150),
+    Column("Who", lambda approval: receipt_text.who(approval.approver), 120, needs=560),
+    Column("Answer", lambda approval: receipt_text.ANSWERS[approval.answer], 150),
     Column("Wait", lambda approval: duration(approval.wait_seconds, "–"), 70, True, 640),
     Column("Task", lambda approval: approval.task, 128, needs=900),
 ]

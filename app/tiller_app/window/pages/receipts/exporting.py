@@ -9,10 +9,10 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QMenu
 
 from tiller.audit.export import Format, export
-from tiller.audit.verifying import ChainReport
 from tiller.errors import TillerError
 from tiller.files import replacing
-from tiller.store.filing import Kind
+from tiller.store.chain import ChainReport
+from tiller.store.index import Kind
 from tiller.store.receipts import ReceiptFilter, ReceiptStore
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.pages.receipts.reading import apart

@@ -13,8 +13,8 @@ from PySide6.QtWidgets import QBoxLayout, QLineEdit, QSizePolicy, QWidget
 
 from tiller.ids import days_ago
 from tiller.phrases import sentence_case
-from tiller.store.filing import Kind
-from tiller.store.lookup import Count
+from tiller.store.index import Kind
+from tiller.store.queries import Count
 from tiller.store.receipts import ReceiptFilter
 from tiller.terms import DecisionStatus, Mode
 from tiller_app.window.pages.receipts.reading import Choices

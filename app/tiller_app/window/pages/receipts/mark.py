@@ -2,8 +2,8 @@
 
 from PySide6.QtWidgets import QWidget
 
-from tiller.audit.verifying import ChainReport
 from tiller.errors import TillerError
+from tiller.store.chain import ChainReport
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.pages.live import LiveReading
 from tiller_app.window.pages.parts import Note

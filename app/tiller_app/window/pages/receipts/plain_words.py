@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFormLayout, QWidget
 
-from tiller.decisions import words
-from tiller.decisions.excerpts import KEPT_UNDER
-from tiller.decisions.receipt import Receipt
+from tiller.decisions import receipt_text
+from tiller.decisions.family import KEPT_UNDER
+from tiller.model.family import about
+from tiller.model.receipt import Receipt
 from tiller.phrases import local_time, money
-from tiller_app.family_words import PURPOSES
 from tiller_app.window.pages.parts import TextBox
 from tiller_app.window.pages.receipts.columns import tokens
 from tiller_app.window.pages.receipts.reading import Detail
@@ -28,8 +28,8 @@ VERDICTS = {"passed": "The work passed its check.", "failed": "It counts as a fa
 
 def plain_words(detail: Detail) -> QWidget:
     receipt, page = detail.receipt, QWidget()
-    opening = column(_text(words.story(receipt)), spacing=5, margins=MARGINS)
-    if purpose := PURPOSES.get(receipt.family):
+    opening = column(_text(receipt_text.story(receipt)), spacing=5, margins=MARGINS)
+    if purpose := about(receipt.family).purpose:
         add(opening, _text(f"To decide: {purpose[0].lower()}{purpose[1:]}", "small"))
     body = column(opening, on=page, spacing=0)
     for title, found in {
@@ -67,13 +67,15 @@ def _offered(detail: Detail) -> Iterator[Part]:
 
 
 def _excluded(receipt: Receipt) -> Iterator[Part]:
-    return (_text(line, "small") for line in words.off_the_menu(receipt))
+    return (_text(line, "small") for line in receipt_text.off_the_menu(receipt))
 
 
 def _chosen(receipt: Receipt) -> Iterator[Part]:
     if receipt.choice:
-        by = f"by the {receipt.mode} selector, in {words.latency(receipt)}"
-        yield row(ElidedLabel(words.label(receipt, receipt.choice)), Label(by, "small"), STRETCH)
+        by = f"by the {receipt.mode} selector, in {receipt_text.latency(receipt)}"
+        yield row(
+            ElidedLabel(receipt_text.label(receipt, receipt.choice)), Label(by, "small"), STRETCH
+        )
 
 
 def _checked(receipt: Receipt) -> Iterator[Part]:
@@ -88,13 +90,13 @@ def _checked(receipt: Receipt) -> Iterator[Part]:
 def _applied(receipt: Receipt) -> Iterator[Part]:
     source = {"selector": "selector", "fallback": "fallback", "user": "pinned"}[receipt.source]
     pill = Pill(source, "accent" if source == "selector" else "neutral")
-    yield row(ElidedLabel(words.label(receipt, receipt.applied)), pill, STRETCH)
+    yield row(ElidedLabel(receipt_text.label(receipt, receipt.applied)), pill, STRETCH)
     if receipt.worker:
         yield _text(f"Worker: {receipt.worker}", "small")
 
 
 def _outcome(detail: Detail) -> Iterator[Part]:
-    yield _text(words.outcome(detail.receipt))
+    yield _text(receipt_text.outcome(detail.receipt))
     if detail.verdict in VERDICTS:
         yield _text(VERDICTS[detail.verdict], "small")
     if detail.worker_seconds is not None:
@@ -108,7 +110,8 @@ def _usage(receipt: Receipt) -> Iterator[Part]:
             {
                 "Backend": receipt.backend,
                 "Model": receipt.model or "none answered",
-                "Took": words.latency(receipt) + (", from the cache" if receipt.cached else ""),
+                "Took": receipt_text.latency(receipt)
+                + (", from the cache" if receipt.cached else ""),
                 "Tokens": tokens(receipt),
                 "Cost": money(receipt.cost),
                 "Request id": receipt.request_id,
@@ -137,7 +140,7 @@ def _record(detail: Detail) -> Iterator[Part]:
             "Task": detail.task_title or (receipt.task and f"{receipt.task} (deleted)"),
             "Turn": receipt.turn and str(receipt.turn),
             "Mode": f"{receipt.mode}, stage {receipt.stage}",
-            "Fallback": words.label(receipt, receipt.fallback),
+            "Fallback": receipt_text.label(receipt, receipt.fallback),
             "Policy": receipt.policy,
             "Tools": receipt.tools,
         }

@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import Struct, structs
 
-from tiller.audit.records import Approval, TurnRecord
-from tiller.decisions.receipt import Receipt, project_id
 from tiller.errors import UsageError
-from tiller.policy.current import family_names
+from tiller.model.family import family_names
+from tiller.model.receipt import Approval, Receipt, TurnRecord, project_id
 from tiller.policy.scenarios import Scenarios, id_from
-from tiller.store.filing import Kind
-from tiller.store.lookup import Count, Lookup
+from tiller.store.index import Kind
+from tiller.store.queries import Count, Lookup
 from tiller.store.receipts import ReceiptFilter, ReceiptStore
 
 if TYPE_CHECKING:

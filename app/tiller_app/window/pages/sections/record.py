@@ -1,7 +1,6 @@
 """Who approves, how long the record is kept, and where it is sent."""
 
-from tiller.audit.records import approver_name
-from tiller.settings.schema import Settings
+from tiller.settings.schema import Settings, approver_name
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.pages.core_calls import typed
 from tiller_app.window.pages.parts import Rows

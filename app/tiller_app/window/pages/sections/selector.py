@@ -1,13 +1,13 @@
 """The selector's mode, its local backend, and the stage of each kind of decision."""
 
 from functools import partial
+from itertools import groupby
 from typing import TYPE_CHECKING
 
-from tiller.decisions.excerpts import SENT
+from tiller.decisions.policy import Policy
+from tiller.model.family import about, families, families_with_excerpts
 from tiller.phrases import sentence_case, size_in_words
-from tiller.policy.current import Policy
 from tiller.selector import SelectorStatus
-from tiller_app.family_words import GROUPS, PURPOSES
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.pages.hosted_consent import confirm_hosted
 from tiller_app.window.pages.live import LiveReading
@@ -67,13 +67,13 @@ class SelectorSection(Section):
         self.group("Kinds of decision", ABOUT_STAGES, self._stages)
         self.hosted = HostedRows(bridge)
         self.group("Hosted selector", "", self.hosted)
-        sharing = [self._sharing(family) for family in PURPOSES if family in SENT]
+        sharing = [self._sharing(family) for family in families_with_excerpts()]
         self.group("Excerpts for a hosted selector", SHARING, Rows(*sharing))
         bridge.call(lambda core: core.selectors.backends(), self._show_backends)
         bridge.call(lambda core: core.host.policy.current(), self._show_families)
 
     def _sharing(self, family: str) -> Member:
-        title, hint = sentence_case(family), f"Sends {SENT[family]}."
+        title, hint = sentence_case(family), f"Sends {about(family).excerpts}."
         return Member(self._bridge, "selector.share_excerpts", family, title, hint)
 
     def _show_backends(self, backends: list["BackendInfo"]) -> None:
@@ -88,7 +88,7 @@ class SelectorSection(Section):
         self._local.set_rows([choice, self.status])
 
     def _show_families(self, policy: Policy) -> None:
-        for heading, group in GROUPS.items():
+        for heading, group in groupby(families(), lambda name: about(name).group):
             rows = [
                 _Stage(self._bridge, name, policy.families[name].stage)
                 for name in group
@@ -99,7 +99,7 @@ class SelectorSection(Section):
 
 class _Stage(Choice):
     def __init__(self, bridge: Bridge, family: str, shipped: str) -> None:
-        self._purpose = PURPOSES[family]
+        self._purpose = about(family).purpose
         key, title = f"families.{family}", sentence_case(family)
         super().__init__(bridge, key, title, STAGES, default=shipped)
 

@@ -6,7 +6,7 @@ from typing import cast
 from PySide6.QtWidgets import QComboBox, QWidget
 
 from tiller.errors import UsageError
-from tiller.routes.route import Choice, Route
+from tiller.model.route import Choice, Route
 from tiller.settings.schema import ProviderSettings
 from tiller.terms import Tier
 from tiller_app.window.bridge import Bridge, Work

@@ -1,4 +1,4 @@
-"""One bounded call to a selector, the same for every family and backend."""
+"""Calls a selector, with a deadline, retries, a cache and a circuit breaker."""
 
 import asyncio
 import math
@@ -7,10 +7,43 @@ from collections import defaultdict
 
 import msgspec
 
-from tiller.decisions.breaker import Breaker
 from tiller.decisions.gate import flaw_in
-from tiller.policy.current import Bounds
+from tiller.decisions.policy import Bounds
 from tiller.selector import Answer, NotReady, Query, Selector, SelectorError, Transient
+
+
+class Breaker:
+    """Opens after a run of failures, or once a run of them has used up one whole deadline."""
+
+    def __init__(self) -> None:
+        self._failures = 0
+        self._lost_seconds = 0.0
+        self._open_until = 0.0
+
+    @property
+    def seconds_open(self) -> float:
+        return max(0.0, self._open_until - time.monotonic())
+
+    def deadline(self, bounds: Bounds) -> float:
+        """What is left of one deadline, though never too little for a healthy answer."""
+        return max(bounds.deadline_seconds - self._lost_seconds, bounds.deadline_seconds / 3)
+
+    def succeeded(self) -> None:
+        self._failures, self._lost_seconds = 0, 0.0
+
+    def failed(self, seconds: float, bounds: Bounds) -> None:
+        self._failures += 1
+        self._lost_seconds += seconds
+        if (
+            self._failures >= bounds.breaker_failures
+            or self._lost_seconds >= bounds.deadline_seconds * 2 / 3
+        ):
+            self.open_for(bounds.breaker_seconds)
+            self._lost_seconds = 0.0
+
+    def open_for(self, seconds: float) -> None:
+        self._open_until = max(self._open_until, time.monotonic() + seconds)
+
 
 CACHE_ENTRIES = 100
 FIRST_RETRY_SECONDS = 0.05

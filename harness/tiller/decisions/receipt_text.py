@@ -1,6 +1,7 @@
-"""A receipt in plain words, the same in the window and the terminal."""
+"""Describes receipts and approvals, for the window, the terminal and the HTML report."""
 
-from tiller.decisions.receipt import Receipt
+from tiller.model.family import about
+from tiller.model.receipt import Receipt
 from tiller.phrases import sentence_case
 from tiller.teams.lane_words import fallback_named_in
 
@@ -24,13 +25,6 @@ _OUTCOMES = {
     "clicked": "Run on the user's click",
     "stale": "Clicked, and refused as stale",
 }
-# Every other family's effect has a row or a notice of its own.
-_HEADLINES = {
-    "loop-control": "chose “{applied}” over “{fallback}”",
-    "model-routing": "chose {applied} over {fallback}",
-    "output-guardrail": "chose “{applied}” over “{fallback}”",
-    "tool-review": "found this call concerning",
-}
 
 
 def label(receipt: Receipt, id: str | None) -> str:
@@ -53,7 +47,7 @@ def action(receipt: Receipt) -> str:
 
 def headline(receipt: Receipt) -> str | None:
     """A line for the chat, only where a selector has changed what happens."""
-    deed = _HEADLINES.get(receipt.family)
+    deed = about(receipt.family).headline
     if not deed or receipt.source != "selector" or receipt.applied == receipt.fallback:
         return None
     applied, fallback = label(receipt, receipt.applied), label(receipt, receipt.fallback)
@@ -67,7 +61,7 @@ def is_only_observed(receipt: Receipt) -> bool:
 
 def is_routine(receipt: Receipt) -> bool:
     """Whether a task's own list of decisions leaves it to the full one."""
-    if receipt.family in ("route", "focus", "team-selection", "lane-planning"):
+    if about(receipt.family).always_listed:
         return False
     return receipt.status == "skipped" or (receipt.stage == "observe" and not receipt.choice)
 
@@ -117,3 +111,16 @@ def off_the_menu(receipt: Receipt) -> list[str]:
     for entry in receipt.excluded:
         by_reason.setdefault(entry.reason, []).append(entry.label or entry.id)
     return [f"{', '.join(names)}: {reason}" for reason, names in by_reason.items()]
+
+
+ANSWERS = {
+    "allowed": "Allowed",
+    "always": "Always allowed",
+    "denied": "Denied",
+    "unattended": "Denied: nobody there",
+    "cancelled": "Withdrawn",
+}
+
+
+def who(approver: str | None) -> str:
+    return approver or "Tiller, by rule"

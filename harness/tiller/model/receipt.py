@@ -1,12 +1,15 @@
-"""The record of one decision: ids, host-written words and numbers, and nothing of the user's."""
+"""The entries of the audit record: receipts, outcomes, approvals and turns.
+
+They hold ids, numbers and text that Tiller wrote, never a prompt, a path or file content.
+"""
 
 import hashlib
 from typing import Literal
 
 from msgspec import Struct
 
-from tiller.decisions.menu import Candidate, Excluded
-from tiller.terms import DecisionStatus, Mode, Stage
+from tiller.model.menu import Candidate, Excluded
+from tiller.terms import Access, DecisionStatus, Mode, Stage
 
 Source = Literal["selector", "fallback", "user"]
 Verdict = Literal["passed", "failed"]
@@ -66,3 +69,47 @@ class Outcome(Struct, kw_only=True):
 def project_id(workspace: str) -> str:
     """Groups receipts by project without naming a folder."""
     return "p_" + hashlib.sha256(workspace.encode()).hexdigest()[:12]
+
+
+Answer = Literal["allowed", "always", "denied", "unattended", "cancelled"]
+
+
+class TurnEntry(Struct, kw_only=True):
+    id: str
+    time: str
+    task: str
+    turn: int
+    project: str
+    mode: Mode
+    access: Access
+
+
+class Approval(TurnEntry, kw_only=True):
+    """One ruling on a call, by a rule of the host's or by a person."""
+
+    kind: str  # of the call
+    reason: str  # why it was allowed, denied or asked
+    rules: list[str] = []  # the `rule_id` of each rule of the user's that matched
+    approver: str | None = None  # None where no person was asked
+    answer: Answer
+    wait_seconds: float | None = None
+
+
+class TurnRecord(TurnEntry, kw_only=True):
+    """A turn's numbers. None is unknown."""
+
+    route: str | None = None
+    status: str
+    seconds: float | None = None  # at work, with the selector's time and without the waits
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None  # the worker's
+    selector_seconds: float | None = None
+    selector_cost: float | None = None
+    requests: int | None = None  # put to the approver
+    wait_seconds: float | None = None
+
+
+def rule_id(rule: str) -> str:
+    """A rule is the start of a command, so only its hash is recorded."""
+    return "u_" + hashlib.sha256(rule.encode(errors="replace")).hexdigest()[:12]

@@ -1,12 +1,11 @@
-"""What Tiller knows of each worktree, and each project's set-up command."""
+"""What is stored for each project: permission rules, worktrees and the set-up command."""
 
 from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
-from tiller.store.database import Database
-from tiller.store.memos import Memos
+from tiller.store.database import Database, KeyValues
 
 Unapplied = Literal["refuse", "keep", "discard"]  # what to do with work that only a worktree holds
 
@@ -26,7 +25,7 @@ class Worktree(Struct, kw_only=True):
 
 class Worktrees:
     def __init__(self, database: Database) -> None:
-        self._memos = Memos(database)
+        self._memos = KeyValues(database)
         self._database = database
 
     def at(self, workspace: str) -> Worktree | None:
@@ -50,3 +49,23 @@ class Worktrees:
 
     def set_setup_command(self, project: str, command: str) -> None:
         self._memos.put(f"setup:{project}", command.strip())
+
+
+class Grants:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def all(self) -> list[tuple[str, str]]:
+        """Each workspace with a rule."""
+        rows = self._database.rows("SELECT workspace, rule FROM grants ORDER BY workspace, rule")
+        return [(workspace, rule) for workspace, rule in rows]
+
+    def of(self, workspace: str) -> list[str]:
+        return [rule for project, rule in self.all() if project == workspace]
+
+    def add(self, workspace: str, rule: str) -> None:
+        self._database.execute("INSERT OR IGNORE INTO grants VALUES (?, ?)", [workspace, rule])
+
+    def revoke(self, workspace: str, rule: str) -> None:
+        sql = "DELETE FROM grants WHERE workspace = ? AND rule = ?"
+        self._database.execute(sql, [workspace, rule])

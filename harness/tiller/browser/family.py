@@ -5,8 +5,8 @@ from typing import Any
 
 from tiller.browser.actions import Action
 from tiller.decisions.family import Family
-from tiller.decisions.menu import Candidate, Excluded, Menu
 from tiller.decisions.state import redact_text
+from tiller.model.menu import Candidate, Excluded, Menu
 
 EXCERPT = 160
 

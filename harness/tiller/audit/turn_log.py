@@ -2,16 +2,15 @@
 
 from typing import Any
 
-from tiller.audit.records import Answer, Approval, TurnRecord, rule_id
-from tiller.decisions.receipt import Receipt, project_id
 from tiller.events import Result, Usage
 from tiller.ids import new_id, now
+from tiller.model.receipt import Answer, Approval, Receipt, TurnRecord, project_id, rule_id
+from tiller.model.task import Task
 from tiller.permissions.verdicts import Ruling
 from tiller.store.receipts import ReceiptStore
-from tiller.store.tasks import Task
 
 
-class Trail:
+class TurnLog:
     def __init__(self, receipts: ReceiptStore, task: Task) -> None:
         self._receipts = receipts
         self._task = task

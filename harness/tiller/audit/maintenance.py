@@ -34,7 +34,7 @@ def sending(database: Database, endpoint: str) -> Iterator[int]:
 
 
 def pruning(database: Database, days: int) -> Iterator[int]:
-    from tiller.audit.retention import prune
+    from tiller.store.retention import prune
 
     for removed in prune(database, days):
         yield removed
@@ -56,7 +56,7 @@ def backlog(database: Database, settings: Settings) -> str | None:
     return None
 
 
-class Upkeep:
+class Maintenance:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._due: Settings | None = None

@@ -1,16 +1,15 @@
 """What a policy is, and the one that Tiller ships."""
 
-import tomllib
 from functools import cache
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct, field
 
-from tiller.policy import heads
+from tiller.model.family import family_names, shipped_policy_table
 from tiller.settings.managed import Managed
+from tiller.store import heads
 from tiller.terms import Stage
-from tiller_resources import FOLDER
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Seconds = Annotated[float, Meta(ge=0, le=3600)]
@@ -69,20 +68,16 @@ class Policy(Struct):
         return by_family.get(family)
 
 
-def family_names() -> list[str]:
-    return sorted(file.stem for file in (FOLDER / "policy").glob("*.toml"))
-
-
 @cache
 def shipped_rules() -> Rules:
-    texts = {name: (FOLDER / f"policy/{name}.toml").read_text("utf-8") for name in family_names()}
+    tables = {name: shipped_policy_table(name) for name in family_names()}
     return Rules(
-        {name: msgspec.convert(tomllib.loads(text), FamilyPolicy) for name, text in texts.items()},
+        msgspec.convert(tables, dict[str, FamilyPolicy]),
         {file.name: heads.hash_of(file) for file in sorted(heads.SHIPPED.glob("[a-z]*"))},
     )
 
 
 @cache
 def shipped_policy() -> Policy:
-    """A decision that counts goes by `tiller.policy.in_force` instead."""
+    """For training and evaluation. Live decisions use the policy in force instead."""
     return Policy("shipped", shipped_rules().families, shipped_rules().heads)

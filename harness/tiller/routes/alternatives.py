@@ -1,15 +1,16 @@
-"""Where a task may go when its route cannot finish it."""
+"""Which other routes may take over a task: a stronger one, an untried one, another model."""
 
 from collections.abc import Collection
 from typing import get_args
 
 from msgspec.structs import replace
 
-from tiller.decisions.receipt import Verdict
-from tiller.routes.catalog import Listing
-from tiller.routes.priors import prior_for
-from tiller.routes.route import Billing, Offer
+from tiller.model.receipt import Receipt, Verdict
+from tiller.model.route import Billing, Offer, Route
+from tiller.routes.catalog import Listing, OfferSource, RouteCatalog
+from tiller.routes.evidence import prior_for
 from tiller.store.receipts import RouteRecord
+from tiller.terms import Access
 
 PRIOR_WEIGHT = 75  # in checked turns: a short record is noisier than the public one
 _EXPOSURE = get_args(Billing)
@@ -63,3 +64,34 @@ def within_consent(listings: list[Listing], origin: Offer, agreed: str | None) -
 
 def _off(listing: Listing, reason: str, applies: bool) -> Listing:
     return replace(listing, reason=reason) if applies and not listing.reason else listing
+
+
+MAX_MODELS = 64
+
+
+def has_chosen_the_model(routed: Receipt) -> bool:
+    """Whether the route's selector named one, or passed over another of the same provider."""
+    route = Route.parse(routed.applied or "")
+    rivals = [c for c in routed.candidates if Route.parse(c.id).provider == route.provider]
+    return routed.source == "selector" and (route.model is not None or len(rivals) > 1)
+
+
+def of_other_tier(catalog: RouteCatalog[OfferSource], own: Offer, access: Access) -> list[Listing]:
+    """Only what the user's choice of routes covers: its menu rules and its consent to a bill."""
+    provider = own.route.provider
+    listings = [row for row in catalog.listings(access) if row.offer.route.provider == provider]
+    if any(row.offer.route == Route(provider) and not row.reason for row in listings):
+        listed = {row.offer.route for row in listings}
+        offered = [Route(provider, model.id) for model in own.models[:MAX_MODELS]]
+        listings += catalog.narrower([route for route in offered if route not in listed], access)
+    others = [row for row in listings if row.offer.tier != own.tier]
+    return within_consent(others, own, None)
+
+
+def strongest_only(
+    listings: list[Listing], records: dict[str, RouteRecord], head: str | None
+) -> list[Listing]:
+    usable = [row for row in listings if not row.reason]
+    best = max(usable, key=lambda row: strength(row.offer, records, head), default=None)
+    reason = "not the strongest of its tier"
+    return [row if row is best or row.reason else replace(row, reason=reason) for row in listings]

@@ -3,10 +3,10 @@
 import sqlite3
 from collections.abc import Iterator
 
-from tiller.audit.verifying import start, walk
 from tiller.errors import TillerError
 from tiller.ids import days_ago, new_id, now
-from tiller.store import chain, filing
+from tiller.store import chain, index
+from tiller.store.chain import start, walk
 from tiller.store.database import Database
 
 BATCH = 1000  # entries, for which other writers have to wait
@@ -60,7 +60,7 @@ def _prune_batch(connection: sqlite3.Connection, days: int, cutoff: str) -> int:
         "kept": chain.kept_digest(connection, last),
     }
     chain.append(connection, "prunings", record)
-    filing.unfile(connection, first, last)
+    index.unfile(connection, first, last)
     connection.execute(
         "DELETE FROM groups WHERE (facet, '', id) NOT IN (SELECT facet, day, grp FROM totals "
         "WHERE facet IN (SELECT DISTINCT facet FROM groups) AND day = '')"

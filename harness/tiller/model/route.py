@@ -1,4 +1,4 @@
-"""A route, and how it stands at the moment."""
+"""A route, and whether it can run right now."""
 
 from typing import Literal
 

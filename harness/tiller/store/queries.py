@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from tiller.store.database import Database
-from tiller.store.filing import SUMS, Facet, Kind, Sums
+from tiller.store.index import SUMS, Facet, Kind, Sums
 
 if TYPE_CHECKING:
     from tiller.store.receipts import ReceiptFilter

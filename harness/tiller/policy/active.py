@@ -8,14 +8,14 @@ import msgspec
 from msgspec.structs import replace
 
 from tiller import __version__, redaction
-from tiller.audit.records import approver_name, rule_id
+from tiller.decisions.policy import Policy, Rules, shipped_rules
 from tiller.ids import new_id
-from tiller.policy import heads
+from tiller.model.receipt import rule_id
 from tiller.policy.changes import changed, differences, flat
-from tiller.policy.current import Policy, Rules, shipped_rules
 from tiller.policy.history import TILLER, Entry, History, Snapshot
 from tiller.settings.file import SettingsFile
-from tiller.settings.schema import Settings
+from tiller.settings.schema import Settings, approver_name
+from tiller.store import heads
 from tiller.store.database import Database
 from tiller.store.receipts import ReceiptStore
 
