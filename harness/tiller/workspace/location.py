@@ -5,12 +5,13 @@ from pathlib import Path
 
 from tiller.errors import UsageError
 from tiller.paths import data_folder
+from tiller.workspace.spelling import real_path
 
 
 def workspace_at(folder: Path | str) -> Path:
-    """Its real path. Raises UsageError where no task can work in it."""
+    """Its real path, as the disk spells it. Raises UsageError where no task can work in it."""
     try:
-        path = os.path.realpath(os.path.expanduser(folder))
+        path = str(real_path(os.path.expanduser(folder)))
         path.encode()
     except FileNotFoundError:
         raise UsageError("The current folder has been deleted. Change to another.") from None
