@@ -21,11 +21,17 @@ if TYPE_CHECKING:
 def build_host(
     *, attended: bool, selectors: "Selectors | None" = None, wait_for_selector: bool = False
 ) -> "Host":
+    from tiller.contracts.feature import AuthoredTasks
     from tiller.tasks.host import Host
+    from tiller.teams.feature import Teams
     from tiller_selectors.registry import Selectors
 
     return Host(
-        _sources, selectors or Selectors(), attended=attended, wait_for_selector=wait_for_selector
+        _sources,
+        selectors or Selectors(),
+        [AuthoredTasks(), Teams()],
+        attended=attended,
+        wait_for_selector=wait_for_selector,
     )
 
 

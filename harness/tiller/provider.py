@@ -1,6 +1,5 @@
 """What the host asks of whatever does a turn, and what it offers in return."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
@@ -59,7 +58,9 @@ class TurnHost(Protocol):
     def working_seconds(self) -> float: ...
 
     @property
-    def stop(self) -> Callable[[TurnStatus, str], None]:
+    def is_stopping(self) -> bool: ...
+
+    def stop(self, status: TurnStatus, error: str) -> None:
         """Ends the turn, with a reason, by cancelling the provider."""
 
     def emit(self, event: Event) -> None:

@@ -53,9 +53,16 @@ def test_without_weights_or_a_download_it_says_which_mode_is_missing(tmp_path):
 
 
 first = Routing.first
+
+
+def first_without_the_pin(routing, has_lanes):
+    routing._turn.pin = None
+    return first(routing, has_lanes)
+
+
 FAULTS = {
     "modes": (service, "_reason_not_to_ask", lambda r: None if r.candidates else "Empty."),
-    "pin": (Routing, "first", lambda routing, pin: first(routing, None)),
+    "pin": (Routing, "first", first_without_the_pin),
     "changed-tool": (StepFocus, "admits", lambda step, tool: True),
     "empty-menu": (RouteFamily, "fallback", lambda family, menu: "builtin/large"),
 }

@@ -8,7 +8,7 @@ import pytest
 from support.host import NORMAL, finish, seen
 from support.terminal import configure, flood_entry, json_lines, tiller
 from tiller.errors import UsageError
-from tiller.events import Started, ToolCall
+from tiller.events import Prompt, Started, ToolCall
 from tiller.model.route import Offer, Route
 from tiller.routes.catalog import within
 from tiller.routes.choices import RouteChoices
@@ -16,7 +16,7 @@ from tiller.selector import NotReady
 from tiller.settings.file import SettingsFile
 from tiller.settings.managed import FORBIDDEN, Managed, _joined, system_files
 from tiller.settings.schema import HostedSettings
-from tiller.turns.desk.desk import Desk
+from tiller.turns.context import TurnContext
 from tiller_selectors.hosted.selector import HostedSelector
 
 
@@ -106,10 +106,10 @@ async def test_a_deny_rule_beats_every_allowance_and_any_doubt(home, manage, hos
     configure(home, NORMAL, flood_entry(), '[permissions]\nallow = ["git push"]')
     host.grants.add(str(workspace), "git push")
     task = await host.create_task(workspace, "go", access="full")
-    desk = Desk(host._services, task, lambda *_: None, [])
+    turn = TurnContext(host._services, task, Prompt("go", ""), request="go")
 
     async def allows(command):
-        return (await desk.permit(ToolCall("c", "Run", "execute", command=command))).allowed
+        return (await turn.permit(ToolCall("c", "Run", "execute", command=command))).allowed
 
     assert await allows("git push")
     manage('deny = ["git push"]')

@@ -6,10 +6,12 @@ from contextlib import asynccontextmanager
 
 from model_server import ScriptedModel
 from support.builtin_server import RawModel
+from tiller.contracts.feature import AuthoredTasks
 from tiller.events import Notice, Permission, Question, Text, ToolCall, Usage
 from tiller.model.receipt import Receipt
 from tiller.selector import Answer
 from tiller.tasks.host import Host
+from tiller.teams.feature import Teams
 from tiller_providers.builtin.source import BuiltinSource
 
 
@@ -51,6 +53,7 @@ class Rig:
         self.host = Host(
             lambda memos: [BuiltinSource()],
             selector,
+            [AuthoredTasks(), Teams()],
             attended=answer is not None,
             wait_for_selector=False,
         )

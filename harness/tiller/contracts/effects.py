@@ -7,7 +7,7 @@ from tiller.contracts.halt import Halt
 from tiller.contracts.record import Move, RunRecord
 from tiller.events import ToolCall
 from tiller.model.receipt import Receipt
-from tiller.turns.desk.desk import Desk
+from tiller.turns.context import TurnContext
 
 UNSURE = ("abstained", "below_threshold", "rejected", "unavailable")
 FINDINGS: dict[str, wire.Finding] = {
@@ -17,7 +17,7 @@ FINDINGS: dict[str, wire.Finding] = {
 
 
 async def permit(
-    call: ToolCall, move: Move, receipts: list[Receipt], outline: wire.Outline, desk: Desk
+    call: ToolCall, move: Move, receipts: list[Receipt], outline: wire.Outline, turn: TurnContext
 ) -> ToolCall:
     """The call with its whole values, as it was approved. Raises Halt."""
     if unsure := [r for r in receipts if r.status in UNSURE and r.stage == "active"]:
@@ -26,21 +26,21 @@ async def permit(
     tool = next(tool for tool in outline.tools if tool.name == move.tool)
     values = [f"{name} = {key}" for name, key in zip(tool.parameters, move.picked, strict=True)]
     call = replace(call, input="\n".join([tool.description, *values]))
-    answer = await desk.permit(call)
+    answer = await turn.permit(call)
     if answer.allowed:
         return call
-    if desk.approvals.unapproved:
+    if turn.approvals.unapproved:
         detail = f"“{move.title}” has an effect, and nobody was there to approve it."
         raise Halt("needs_confirmation", "approval_needed", detail)
     raise Halt("blocked", "denied", f"“{move.title}” did not run. {answer.reason}")
 
 
-async def settle_intent(record: RunRecord, desk: Desk) -> None:
+async def settle_intent(record: RunRecord, turn: TurnContext) -> None:
     """Only the user can say what became of it. Raises Halt while they have not."""
     move, finding = record.progress.intent, record.progress.finding
     assert move
     if finding is None:
-        answer = await desk.ask(f"{uncertainty(move)} Check, and say.", [*FINDINGS, "I don't know"])
+        answer = await turn.ask(f"{uncertainty(move)} Check, and say.", [*FINDINGS, "I don't know"])
         finding = FINDINGS.get(answer or "")
     if finding is None:
         raise Halt("execution_uncertain", "effect_unknown", uncertainty(move))

@@ -10,7 +10,7 @@ from tiller.events import Notice
 from tiller.model.route import Route
 from tiller.provider import RouteSource, TurnHost
 from tiller.routes.catalog import RouteCatalog
-from tiller.turns.desk.desk import Desk
+from tiller.turns.context import TurnContext
 
 DEFAULT = "model"
 MAX_PROMPTS = 200
@@ -26,9 +26,11 @@ class Writer(Protocol):
 
 
 class Generators:
-    def __init__(self, routes: RouteCatalog[RouteSource], desk: Desk, record: RunRecord) -> None:
+    def __init__(
+        self, routes: RouteCatalog[RouteSource], turn: TurnContext, record: RunRecord
+    ) -> None:
         self._routes = routes
-        self._desk = desk
+        self._turn = turn
         self._record = record
         self._has_warned = False
 
@@ -42,10 +44,10 @@ class Generators:
         if not (id := self._route(generator)):
             return []
         try:
-            source, offer = self._routes.runnable(id, self._desk.access)
+            source, offer = self._routes.runnable(id, self._turn.access)
             assert isinstance(source, Writer)
-            self._desk.meter.next_prompt()
-            reply = await source.write(offer.route, redact_text(prompt), self._desk)
+            self._turn.meter.next_prompt()
+            reply = await source.write(offer.route, redact_text(prompt), self._turn)
         except TillerError as error:
             raise Halt("failed", "generator_failed", str(error)) from error
         self._record.keep_generated(key, lines := plain_lines(reply))
@@ -54,12 +56,12 @@ class Generators:
     def _route(self, generator: str) -> str | None:
         if generator != DEFAULT:
             return f"builtin/{generator}"
-        for listing in self._routes.listings(self._desk.access):
+        for listing in self._routes.listings(self._turn.access):
             if listing.offer.route.provider == "builtin" and not listing.reason:
                 return listing.offer.route.id
         if not self._has_warned:
             self._has_warned = True
-            self._desk.emit(Notice("No built-in model is set up, so no text is generated."))
+            self._turn.emit(Notice("No built-in model is set up, so no text is generated."))
         return None
 
 

@@ -15,15 +15,15 @@ from tiller.events import Notice, ToolCall
 from tiller.ids import new_id
 from tiller.model.receipt import Outcome, Receipt
 from tiller.phrases import counted
-from tiller.turns.desk.desk import Desk
+from tiller.turns.context import TurnContext
 
 
 class Runner:
-    def __init__(self, process: TaskProcess, record: RunRecord, desk: Desk) -> None:
+    def __init__(self, process: TaskProcess, record: RunRecord, turn: TurnContext) -> None:
         self._process = process
         self._budget = process.outline.budget
         self._record = record
-        self._desk = desk
+        self._turn = turn
         self._waited = 0.0  # for the selector to download and load, which is no part of the budget
         self._has_warned = self._has_checkpoint = False
 
@@ -37,7 +37,7 @@ class Runner:
         before = None
         while not (scene := await self._look()).passed:
             if record.progress.intent:
-                await settle_intent(record, self._desk)
+                await settle_intent(record, self._turn)
                 continue
             progress, now = record.progress, (scene.fingerprint, len(record.evidence))
             progress.idle_steps, before = progress.idle_steps + 1 if now == before else 0, now
@@ -65,29 +65,29 @@ class Runner:
         step, receipt_id = len(self._record.moves) + 1, picker.receipts[-1].id
         call = ToolCall(new_id("c"), move.title, receipt=receipt_id, step=step)
         if has_effect:
-            call = await permit(call, move, picker.receipts, self._process.outline, self._desk)
+            call = await permit(call, move, picker.receipts, self._process.outline, self._turn)
             await self._prepare_effect(move)
         await self._execute(move, call)
         for receipt in picker.receipts:
-            self._desk.conclude(receipt, Outcome(outcome="executed"))
+            self._turn.conclude(receipt, Outcome(outcome="executed"))
 
     async def _prepare_effect(self, move: Move) -> None:
         if not self._has_checkpoint:  # so that what it does to the workspace can be undone
             self._has_checkpoint = True
-            self._desk.changes.begin()
-            await self._desk.changes.ready()
+            self._turn.changes.begin()
+            await self._turn.changes.ready()
         await self._call(wire.Recheck(move.tool, move.picked), wire.Fine, "`observe`")
         self._record.intend(move)
 
     async def _execute(self, move: Move, call: ToolCall) -> None:
-        self._desk.emit(replace(call, status="in_progress"))
+        self._turn.emit(replace(call, status="in_progress"))
         try:
             acted = await self._call(wire.Act(move.tool, move.picked), wire.Acted, f"`{move.tool}`")
         except Halt as halt:
-            self._desk.emit(replace(call, status="failed", output=str(halt)))
+            self._turn.emit(replace(call, status="failed", output=str(halt)))
             raise
         self._record.complete(replace(move, summary=acted.summary), acted.state)
-        self._desk.emit(replace(call, status="completed", output=acted.summary))
+        self._turn.emit(replace(call, status="completed", output=acted.summary))
 
     async def _narrow(self, tool: str, picked: list[str]) -> list[wire.Option]:
         what = f"Listing the options of `{tool}`"
@@ -98,19 +98,19 @@ class Runner:
         if progress.selector_calls >= limit and family.has_a_choice:
             raise _spent("selector_calls", counted(limit, "selector call"))
         asked = time.monotonic()
-        receipt = await self._desk.decide(family)
+        receipt = await self._turn.decide(family)
         if receipt.latency_ms is not None:
             self._waited += time.monotonic() - asked - receipt.latency_ms / 1000
         progress.selector_calls += receipt.status != "skipped"
         if receipt.status == "unavailable" and not self._has_warned:
             self._has_warned = True
             text = f"{receipt.reason} Without it, steps follow the task's own order and hints."
-            self._desk.emit(Notice(text, "warning"))
+            self._turn.emit(Notice(text, "warning"))
         return receipt
 
     async def _call(self, request: wire.Request, kind: type[R], what: str) -> R:
         budget = self._budget
-        left = budget.seconds + self._waited - self._desk.working_seconds
+        left = budget.seconds + self._waited - self._turn.working_seconds
         try:
             if left > 0:
                 return await self._process.call(request, kind, what, min(left, budget.call_seconds))

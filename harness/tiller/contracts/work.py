@@ -12,11 +12,9 @@ from tiller.contracts.process import started
 from tiller.contracts.record import RunRecord, artifacts_folder, digest_of
 from tiller.contracts.runner import Runner
 from tiller.events import Evidence, Notice, Result, Started, Text, Usage
-from tiller.model.task import Task
 from tiller.phrases import clipped
 from tiller.store.database import Database
-from tiller.turns.desk.desk import Desk
-from tiller.turns.services import Services
+from tiller.turns.context import TurnContext
 
 SHOWN_INPUTS = 500  # characters
 MAX_ARTIFACTS = 100  # that a result lists
@@ -27,29 +25,27 @@ _NAME_THE_DOUBT = ("effect_unknown", "task_changed")
 
 
 class AuthoredWork:
-    route = None
-    is_limited = False
-
-    def __init__(self, services: Services, task: Task, desk: Desk) -> None:
+    def __init__(self, turn: TurnContext) -> None:
+        services, task = turn.services, turn.task
         assert task.contract
         self._file = catalog.file_of(task.contract)
         self._task = task
-        self._desk = desk
+        self._turn = turn
         self._record = RunRecord(services.tasks.database, task.id)
         self._folder = artifacts_folder(task.id)
-        self._generators = Generators(services.routes, desk, self._record)
+        self._generators = Generators(services.routes, turn, self._record)
         self._halt: Halt | None = None
         self._cites: list[str] = []
 
-    async def run(self, lanes: object = None) -> None:
+    async def run(self) -> None:
         """Raises TillerError unless the verifier has passed it."""
         name = catalog.name_of(self._file)
         caveat = None if self._file.parent == catalog.SHIPPED else UNCONFINED
-        self._desk.emit(
-            Started(f"task/{name}", f"Authored task · {name}", self._desk.access, caveat)
+        self._turn.emit(
+            Started(f"task/{name}", f"Authored task · {name}", self._turn.access, caveat)
         )
         if self._task.turns == 1 and (inputs := self._record.assignment.inputs) != "{}":
-            self._desk.emit(Notice(f"Inputs: {clipped(inputs, SHOWN_INPUTS)}"))
+            self._turn.emit(Notice(f"Inputs: {clipped(inputs, SHOWN_INPUTS)}"))
         try:
             self._check_file()
             scene = await self._run()
@@ -57,9 +53,9 @@ class AuthoredWork:
             self._halt = halt
             raise
         self._cites = scene.cites
-        self._desk.emit(Text(scene.verdict))
+        self._turn.emit(Text(scene.verdict))
 
-    async def amend(self, result: Result) -> None:
+    async def finish(self, result: Result) -> None:
         """A run has more ways to end than an agent's turn, and a name for each."""
         halt, progress = self._halt, self._record.progress
         if halt and result.status != "cancelled":
@@ -72,27 +68,27 @@ class AuthoredWork:
             result.error = f"{result.error or ''}\n{uncertainty(progress.intent)}".strip()
         result.steps, result.cites = len(self._record.moves), self._cites
         result.artifacts = [*map(str, sorted(self._folder.glob("[!.]*"))[:MAX_ARTIFACTS])]
-
-    def conclude(self, status: str) -> None:
-        if status == "budget_exceeded":  # to resume is then to grant the budget again
+        if result.status == "budget_exceeded":  # to resume is then to grant the budget again
             self._record.progress.steps = self._record.progress.selector_calls = 0
         self._record.save_progress()
 
     async def _run(self) -> wire.Scene:
-        desk = self._desk
+        turn = self._turn
         if self._record.assignment.shares_excerpts:
-            desk.shared_excerpts = ["task-step"]
+            turn.share_excerpts("task-step")
         async with started(self._file, Path(self._task.workspace), self._serve) as process:
-            budget, limits = process.outline.budget, desk.meter.limits
+            budget, limits = process.outline.budget, turn.meter.limits
             # The runner counts steps and time itself, to stop between calls.
-            desk.meter.limits = replace(
-                limits,
-                steps=budget.steps,
-                minutes=budget.seconds / 60 + 60,
-                dollars=min(budget.dollars, limits.dollars),
+            turn.meter.limit_to(
+                replace(
+                    limits,
+                    steps=budget.steps,
+                    minutes=budget.seconds / 60 + 60,
+                    dollars=min(budget.dollars, limits.dollars),
+                )
             )
-            desk.emit(Usage(cost=0))
-            return await Runner(process, self._record, desk).run(str(self._folder))
+            turn.emit(Usage(cost=0))
+            return await Runner(process, self._record, turn).run(str(self._folder))
 
     def _check_file(self) -> None:
         digest = self._record.assignment.digest
@@ -106,7 +102,7 @@ class AuthoredWork:
         if isinstance(message, wire.Generate):
             return wire.Generated(await self._generators.lines(message.generator, message.prompt))
         self._record.keep(item := message.evidence)
-        self._desk.emit(Evidence(item.id, item.source, item.text))
+        self._turn.emit(Evidence(item.id, item.source, item.text))
         return None
 
 

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from tiller.conversation.attachments import adopt, check_limits
-from tiller.conversation.prompts import check_prompt
 from tiller.conversation.unsent import Message, Unsent
 from tiller.errors import StoreError, TillerError
 from tiller.events import Event, Prompt, Result
@@ -29,7 +28,7 @@ class FollowUps:
         host.subscribe(self._heard)
 
     def add(self, task: str, message: Message) -> str:
-        check_prompt(message.text)
+        self._host.check_prompt(task, message.text)
         check_limits(message.attachments)
         message.attachments = adopt(task, message.attachments)
         id = self.unsent.enqueue(task, message)

@@ -9,7 +9,6 @@ from tiller.conversation.mentions import mentioned
 from tiller.errors import UsageError
 from tiller.events import Attachment
 from tiller.model.task import Task
-from tiller.teams.strategy import requested
 
 MAX_PROMPT = 1_000_000  # characters
 SHORTEN = "Save the long part in a file and name that file."
@@ -20,12 +19,10 @@ def check_prompt(prompt: str) -> None:
         raise UsageError("The prompt is empty. Say what the agent should do.")
     if len(prompt) > MAX_PROMPT:
         raise UsageError(f"The prompt is longer than {MAX_PROMPT:,} characters. {SHORTEN}")
-    requested(prompt)
 
 
-def attached(task: Task, prompt: str, given: Sequence[Attachment]) -> list[Attachment]:
+def attached(task: Task, request: str, given: Sequence[Attachment]) -> list[Attachment]:
     check_limits(given)
-    request = requested(prompt).request
     links = [] if command_name(request) else mentioned(request, Path(task.workspace))
     given = [relinked(each, task.project, task.workspace) for each in adopt(task.id, given)]
     return list({each.path: each for each in [*given, *links]}.values())

@@ -13,13 +13,11 @@ from tiller.decisions.families.output_guardrail import (
 from tiller.errors import TillerError
 from tiller.events import Event, Notice, Text, ToolCall
 from tiller.model.receipt import Outcome
-from tiller.model.task import Task
 from tiller.phrases import first_few
 from tiller.safeguards import named_files, passing_claims
 from tiller.safeguards.passing_claims import Run
 from tiller.safeguards.secrets import WITHHELD
-from tiller.turns.desk.desk import Desk
-from tiller.turns.services import Services
+from tiller.turns.context import TurnContext
 
 CHECKED_LENGTH = 32_000  # characters at the answer's end
 SECRET = "The answer held what looks like a key. Tiller withheld it. If it is real, replace it."
@@ -37,45 +35,45 @@ REVISIONS = {
 
 
 class Guardrail:
-    def __init__(self, services: Services, task: Task, desk: Desk) -> None:
-        self._tasks = services.tasks
-        self._task = task
-        self._desk = desk
+    def __init__(self, turn: TurnContext) -> None:
+        self._tasks = turn.services.tasks
+        self._task = turn.task
+        self._turn = turn
         self.answer = FinalAnswer()
         self._runs: dict[str, Run] = {}
         self._has_withheld = self._is_revised = False
-        desk.journal.watchers.append(self._note)
+        turn.journal.watchers.append(self._note)
 
     async def review(self, *, may_revise: bool) -> str | None:
         """Returns the prompt for the one revision, if there is to be one."""
-        desk = self._desk
-        desk.journal.flush()
+        turn = self._turn
+        turn.journal.flush()
         answer = self.answer.text[-CHECKED_LENGTH:]
-        if not answer or desk.is_stopping:
+        if not answer or turn.is_stopping:
             return None
         tests = passing_claims.last_result(list(self._runs.values()))
         flaws = await self._flaws(answer)
         for warning in flaws.values():
-            desk.emit(Notice(warning, "warning"))
+            turn.emit(Notice(warning, "warning"))
         family = OutputGuardrailFamily(
-            desk.request, answer, flaws, tests, len(self._edited()), self._is_revised
+            turn.request, answer, flaws, tests, len(self._edited()), self._is_revised
         )
-        receipt = await desk.decide(family)
+        receipt = await turn.decide(family)
         is_picked = receipt.source == "selector"
         if blocks_answer(receipt):
-            desk.conclude(receipt, Outcome(outcome="blocked"))
+            turn.conclude(receipt, Outcome(outcome="blocked"))
             raise TillerError(BLOCKED)
         # A revision is a paid turn, which the fallback buys only where the family is active.
         if receipt.applied in REVISIONS and receipt.stage == "active" and may_revise:
             self._is_revised = True
             self.answer.forget()
-            desk.conclude(receipt, Outcome(outcome="revised"))
-            desk.emit(Notice("The agent gets one turn to revise its answer."))
+            turn.conclude(receipt, Outcome(outcome="revised"))
+            turn.emit(Notice("The agent gets one turn to revise its answer."))
             return " ".join([*flaws.values(), REVISIONS[receipt.applied]])
         if is_picked and receipt.applied == "clarify":
-            desk.emit(Notice(GUESS, "warning"))
+            turn.emit(Notice(GUESS, "warning"))
         if flaws or (is_picked and receipt.applied != "pass"):
-            desk.conclude(
+            turn.conclude(
                 receipt, Outcome(outcome="secret withheld" if "secret" in flaws else "warned")
             )
         return None
@@ -94,7 +92,7 @@ class Guardrail:
         if self._has_withheld:
             flaws["secret"], self._has_withheld = SECRET, False
         runs = list(self._runs.values())
-        if fact := passing_claims.against(answer, self._desk.request, runs, self._runs_elsewhere):
+        if fact := passing_claims.against(answer, self._turn.request, runs, self._runs_elsewhere):
             flaws["unbacked-claim"] = f"The answer says that tests pass, but {fact}."
         if names := await self._missing_files(answer):
             flaws["missing-file"] = f"The answer names what is not there: {first_few(names, 5)}."

@@ -8,22 +8,22 @@ from tiller.events import Result, Suggestion
 from tiller.model.receipt import Outcome
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
-from tiller.turns.desk.desk import Desk
+from tiller.turns.context import TurnContext
 
 
-async def suggest(desk: Desk, answer: str, result: Result) -> Suggestion | None:
+async def suggest(turn: TurnContext, answer: str, result: Result) -> Suggestion | None:
     """Nothing is run."""
-    if not result.changes and DesktopActionFamily.name not in desk.settings.families:
+    if not result.changes and DesktopActionFamily.name not in turn.settings.families:
         return None  # only a user who set its stage wants a receipt of an empty menu
     workspace = Path(result.workspace)
     new = [change.path for change in result.changes if change.change == "added"]
     added = [path for path in new[:50] if _may_reveal(workspace, path)]
     others = [change.path for change in result.changes if change.path not in added]
-    family = DesktopActionFamily(desk.request, answer, added, others)
-    receipt = await desk.decide(family)
+    family = DesktopActionFamily(turn.request, answer, added, others)
+    receipt = await turn.decide(family)
     if receipt.applied in (None, NOTHING):
         return None
-    desk.conclude(receipt, Outcome(outcome="offered"))
+    turn.conclude(receipt, Outcome(outcome="offered"))
     return Suggestion(receipt.id, family.excerpts().get(receipt.applied or ""))
 
 

@@ -1,13 +1,9 @@
 """A second look at a higher-risk call that permission has allowed. It can only add an approval."""
 
-from typing import TYPE_CHECKING
-
 from tiller.decisions.families.tool_review import CONCERNING, ToolReviewFamily
 from tiller.events import ToolCall
 from tiller.model.receipt import Receipt
-
-if TYPE_CHECKING:
-    from tiller.turns.desk.desk import Desk
+from tiller.provider import TurnHost
 
 
 def is_higher_risk(call: ToolCall) -> bool:
@@ -21,8 +17,8 @@ def is_higher_risk(call: ToolCall) -> bool:
     return call.kind not in ("read", "search", "think")
 
 
-async def concern(desk: "Desk", call: ToolCall) -> Receipt | None:
+async def concern(turn: TurnHost, call: ToolCall) -> Receipt | None:
     """The decision, if it found the call concerning."""
     words = call.command or " ".join(filter(None, [call.title, *call.paths[:20], call.input]))
-    receipt = await desk.decide(ToolReviewFamily(words, desk.request, call.kind))
+    receipt = await turn.decide(ToolReviewFamily(words, turn.request, call.kind))
     return receipt if receipt.applied == CONCERNING else None

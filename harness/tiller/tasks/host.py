@@ -5,13 +5,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from tiller.audit.maintenance import Maintenance
 from tiller.checks.standing import StandingChecks
 from tiller.conversation.commands import command_name
 from tiller.conversation.prompts import attached, check_prompt
 from tiller.conversation.turns import check_turn
 from tiller.decisions.service import DecisionService
-from tiller.errors import StoreError, UsageError
+from tiller.errors import StoreError
 from tiller.events import Attachment, Event, Notice, Prompt, Result, Steer
 from tiller.ids import new_id, now
 from tiller.model.receipt import Outcome, Receipt
@@ -30,13 +32,15 @@ from tiller.store.tasks import TaskStore
 from tiller.tasks import shelving
 from tiller.tasks.ownership import owning, recover
 from tiller.tasks.removal import delete_task
-from tiller.terms import GO_ON, Access, Mode
+from tiller.terms import Access, Mode
+from tiller.turns.context import TurnContext
 from tiller.turns.desk.inbox import Reply
 from tiller.turns.desk.journal import Listener
+from tiller.turns.lifecycle import Feature, run_turn
+from tiller.turns.loop import AgentLoop
 from tiller.turns.services import Services
 from tiller.turns.sessions import Sessions
 from tiller.turns.slots import LentSlot
-from tiller.turns.turn import Turn
 from tiller.workspace.location import workspace_at
 from tiller.workspace.origins import note_origin
 
@@ -48,6 +52,7 @@ class Host:
         self,
         sources: Callable[[KeyValues], Sequence[RouteSource]],
         selectors: SelectorSource,
+        features: Sequence[Feature],
         *,
         attended: bool,
         wait_for_selector: bool,
@@ -70,7 +75,9 @@ class Host:
         self._selectors = selectors
         self._upkeep = Maintenance()
         self._listeners: list[Listener] = []
-        self._running: dict[str, Turn] = {}
+        self._features = features
+        self._running: dict[str, TurnContext] = {}
+        self._released: dict[str, asyncio.Event] = {}  # set once the task is free again
         self._services = Services(
             self.settings,
             self.tasks,
@@ -109,7 +116,6 @@ class Host:
         settings.managed.refuse(access=access)
         access = access or settings.permissions.access
         workspace = workspace_at(workspace)
-        await self._check(workspace, prompt, route, access)
         task = Task(
             id=id or new_id("t"),
             title=shelving.title_of(prompt),
@@ -119,6 +125,8 @@ class Host:
             access=access,
             mode=settings.selector.mode,
         )
+        self._request(task, Prompt(prompt, now()), route)
+        await self._pin(workspace, route, access)
         if worktree:
             await self._make_worktree(task, self.tasks.add)
         else:
@@ -148,10 +156,8 @@ class Host:
         may hold the last slot while it waits.
         """
         with owning(self.tasks, self.receipts, id) as task:
-            if task.contract and task.turns and (prompt != GO_ON or route or replaces):
-                raise UsageError(
-                    f"An authored task takes no messages. Use `tiller task resume {id}`."
-                )
+            opening = Prompt(prompt, now(), [], replaces, collaborative)
+            request = self._request(task, opening, route)
             (managed := self.settings.current.managed).refuse(mode, access)
             access = access or managed.access(task.access)
             if task.has_worktree and not Path(task.workspace).exists():  # it was archived
@@ -159,11 +165,10 @@ class Host:
                 await self._make_worktree(task)
             if task.has_worktree:  # one that 0.1.0 made has no note
                 note_origin(Path(task.workspace), Path(task.project))
-            pin = await self._check(Path(task.workspace), prompt, route, access)
+            pin = await self._pin(Path(task.workspace), route, access)
             if task.archived:
                 self.tasks.update(task, archived=False)
-            files = attached(task, prompt, attachments)
-            opening = Prompt(prompt, now(), files, replaces, collaborative)
+            opening.attachments = attached(task, request, attachments)
             if replaces is not None:
                 check_turn(replaces, task.turns)
                 await self._services.sessions.end(id)
@@ -171,8 +176,14 @@ class Host:
             task.turns += 1  # the turn stores these with its prompt
             task.access, task.mode = access, mode or managed.mode(task.mode)
             task.verify = task.verify if verify is None else verify.strip() or None
-            lent = LentSlot() if for_an_agent else None
-            return await self._run(Turn(self._services, task, opening, pin, budget, lent))
+            turn = TurnContext(
+                self._services, task, opening, request=request, pin=pin, budget=budget
+            )
+            return await self._run(turn, LentSlot() if for_an_agent else None)
+
+    def check_prompt(self, id: str, text: str) -> None:
+        """Raises UsageError for a prompt that the task would refuse."""
+        self._request(self.tasks.get(id), Prompt(text, now()), None)
 
     def lend_servers(self, id: str, servers: dict[str, McpSettings]) -> None:
         """MCP servers for this task's turns in this process, beside those of the settings."""
@@ -193,38 +204,38 @@ class Host:
 
     def interrupt(self, id: str) -> None:
         """Begin to stop the task's turn, or that one lane."""
-        if turn := self._running.get(id) or self._services.lanes.get(id):
+        if turn := self._running.get(id) or self._services.children.get(id):
             turn.stop()
 
     async def stop(self, id: str, why: str = "") -> None:
         """Returns once the task is free for another turn."""
-        if why and id in self._running and not (desk := self._running[id].desk).is_stopping:
-            desk.emit(Notice(why))
+        if why and id in self._running and not self._running[id].is_stopping:
+            self._running[id].emit(Notice(why))
         self.interrupt(id)
         await self.ended(id)
 
     async def ended(self, id: str) -> None:
-        if id in self._running:
-            await self._running[id].released.wait()
+        if released := self._released.get(id):
+            await released.wait()
 
     async def steer(self, id: str, text: str, attachments: Sequence[Attachment] = ()) -> bool:
         """Say something into the running turn. False where its provider does not take it."""
-        check_prompt(text)
+        self.check_prompt(id, text)
         if id not in self._running or command_name(text):
             return False
         turn = self._running[id]
-        return await turn.desk.steering.offer(Steer(text, attached(turn.task, text, attachments)))
+        return await turn.steer(Steer(text, attached(turn.task, text, attachments)))
 
     def reply(self, id: str, request: str, reply: Reply) -> None:
         """Answer a task's `Permission` or `Question`."""
         if id in self._running:
-            self._running[id].desk.inbox.reply(request, reply)
+            self._running[id].inbox.reply(request, reply)
 
     def set_mode(self, id: str, mode: Mode) -> None:
         """The task's next decision follows, in mid-turn too."""
         self.settings.last_good.managed.refuse(mode)
         task = self._running[id].task if id in self._running else self.tasks.get(id)
-        lanes = [turn.task for turn in self._services.lanes.values() if turn.task.parent == id]
+        lanes = [turn.task for turn in self._services.children.values() if turn.task.parent == id]
         for each in (task, *lanes):
             self.tasks.update(each, mode=mode)
 
@@ -264,19 +275,27 @@ class Host:
         await self.decisions.observer.close()
         await self._selectors.close()
 
-    async def _run(self, turn: Turn) -> Result:
-        self._running[turn.task.id] = turn
+    async def _run(self, turn: TurnContext, lent: LentSlot | None) -> Result:
+        claims = (feature.work_for(turn) for feature in self._features)
+        work = next(filter(None, claims), None) or AgentLoop(turn, turn.request)
+        id = turn.task.id
+        self._running[id], self._released[id] = turn, asyncio.Event()
         try:
-            return await turn.see_through()
+            return await run_turn(turn, work, lent)
         finally:
-            self._running.pop(turn.task.id).released.set()
+            del self._running[id]
+            self._released.pop(id).set()
             self._upkeep.soon(self.settings.last_good)
 
-    async def _check(
-        self, workspace: Path, prompt: str, route: str | None, access: Access
-    ) -> str | None:
+    def _request(self, task: Task, prompt: Prompt, pin: str | None) -> str:
+        """The user's own words. Raises UsageError for a prompt that cannot be sent."""
+        check_prompt(prompt.text)
+        for feature in self._features:
+            prompt = replace(prompt, text=feature.accept(task, prompt, pin))
+        return prompt.text
+
+    async def _pin(self, workspace: Path, route: str | None, access: Access) -> str | None:
         """Returns the route's id as Tiller spells it."""
-        check_prompt(prompt)
         workspace_at(workspace)
         await self.routes.prepare()
         return self.routes.permitted(route, access).id if route else None

@@ -30,12 +30,12 @@ class RunningLane:
         self._member = Member(parent, title, writes=seat.writes, route=role.route)
         self._folder = LaneFolder(parent, self._member.task)
         self.shown = Lane(self._member.task.id, number, role.name, part, seat.chooser, seat.receipt)
-        self._relay = Relay(parent.desk, self.shown.id, self.shown.title)
+        self._relay = Relay(parent.turn, self.shown.id, self.shown.title)
         self._doing = ""
         self._tick: asyncio.TimerHandle | None = None
         self._silence: asyncio.TimerHandle | None = None
         self._has_hung = False
-        parent.desk.emit(self.shown)
+        parent.turn.emit(self.shown)
 
     @property
     def awaits_merge(self) -> bool:
@@ -44,21 +44,22 @@ class RunningLane:
 
     async def run(self, prompt: str, *, may_set_up: bool) -> None:
         """However it ends, the other lanes go on."""
-        task, desk = self._member.task, self._parent.desk
+        task, turn = self._member.task, self._parent.turn
         result = Result(task.id, "cancelled", None, task.workspace)
         try:
             if self.seat.writes:
                 await self._folder.make(may_set_up=may_set_up)
                 self.shown = replace(self.shown, has_worktree=True)
-            result = await self._member.run(prompt, desk.attachments, self._watch, self.seat.named)
+            result = await self._member.run(
+                prompt, turn.prompt.attachments, self._watch, self.seat.named
+            )
         except TillerError as error:
             result.status, result.error = "failed", str(error)
         finally:
             self._relay.close()
             self._time_silence(is_due=False)
             if self._member.turn:
-                unapproved = self._member.turn.desk.approvals.unapproved
-                desk.approvals.unapproved = desk.approvals.unapproved or unapproved
+                turn.approvals.note_unapproved(self._member.turn.approvals.unapproved)
             else:
                 self._parent.services.tasks.update(task, status=result.status)
             await self._end(result)
@@ -100,9 +101,7 @@ class RunningLane:
         for event in events:
             match event:
                 case Permission() | Question():
-                    self._relay.pass_on(
-                        event, self._member.turn.desk.inbox, self._member.task.workspace
-                    )
+                    self._relay.pass_on(event, self._member.turn.inbox, self._member.task.workspace)
                 case Started():
                     self.shown = replace(self.shown, route=event.label)
                     if event.caveat and event.route != self._parent.route:
@@ -126,7 +125,7 @@ class RunningLane:
         if self._silence:
             self._silence.cancel()
         if is_due:
-            minutes = self._parent.desk.meter.limits.silent_minutes
+            minutes = self._parent.turn.meter.limits.silent_minutes
             self._silence = asyncio.get_running_loop().call_later(
                 minutes * 60, self._give_up, minutes
             )
@@ -145,4 +144,4 @@ class RunningLane:
         if self._tick:
             self._tick.cancel()
         self._tick, self.shown = None, replace(self.shown, doing=doing, **changes)
-        self._parent.desk.emit(self.shown)
+        self._parent.turn.emit(self.shown)

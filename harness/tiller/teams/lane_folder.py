@@ -23,17 +23,17 @@ from tiller.worktrees.losses import WouldLoseWork
 
 async def allows_set_up(parent: Parent) -> bool:
     """It runs unconfined, and might run a script that this task's agent wrote in the sandbox."""
-    tasks, desk = parent.services.tasks, parent.desk
+    tasks, turn = parent.services.tasks, parent.turn
     command = Worktrees(tasks.database).setup_command(parent.task.project)
     ended = (event for _, event in tasks.events_of_type(parent.task.id, "result"))
     has_changed = any(isinstance(result, Result) and result.changed_files for result in ended)
-    if not (command and has_changed) or desk.access == "full":
+    if not (command and has_changed) or turn.access == "full":
         return True
     ruling = Ruling("ask", "The set-up command would run outside the sandbox, on an agent's work.")
     text = f"This task has changed the files. Run `{command}` in each lane, outside the sandbox?"
-    if await desk.approvals.consent("execute", ruling, text, "Run the set-up", "Go on without it"):
+    if await turn.approvals.consent("execute", ruling, text, "Run the set-up", "Go on without it"):
         return True
-    desk.emit(Notice("The lanes start without the set-up command, which needs a yes.", "warning"))
+    turn.emit(Notice("The lanes start without the set-up command, which needs a yes.", "warning"))
     return False
 
 
@@ -63,7 +63,7 @@ class LaneFolder:
 
     async def merge(self, title: str) -> Plan:
         """As a call of the parent's turn, so that its undo takes it back. All or nothing."""
-        worktree, desk = self._worktree, self._parent.desk
+        worktree, turn = self._worktree, self._parent.turn
         assert worktree
         worktree = self._worktrees.at(worktree.workspace) or worktree  # its set-up changed it
         plan, latest = await plan_return(worktree)
@@ -76,14 +76,14 @@ class LaneFolder:
         if plan.writes:
             paths = [str(plan.folder / step.path) for step in plan.writes]
             call = ToolCall(new_id("m"), title, "edit", "in_progress", paths=paths)
-            await desk.changes.before_call()
-            desk.emit(call)
+            await turn.changes.before_call()
+            turn.emit(call)
             applying = asyncio.create_task(apply(plan, self._parent.task.id, record))
             try:
                 await asyncio.shield(applying)
             finally:
                 await asyncio.wait([applying])  # after a Stop too, or the turn's diff would miss it
-                desk.emit(replace(call, status="failed" if applying.exception() else "completed"))
+                turn.emit(replace(call, status="failed" if applying.exception() else "completed"))
         return plan
 
     async def tidy(self) -> str | None:

@@ -10,17 +10,18 @@ from tiller.ids import TRIAL, new_id, now
 from tiller.model.task import Task
 from tiller.tasks.ownership import owning
 from tiller.tasks.shelving import title_of
-from tiller.turns.desk.desk import Desk
+from tiller.turns.context import TurnContext
+from tiller.turns.lifecycle import run_turn
+from tiller.turns.loop import AgentLoop
 from tiller.turns.services import Services
 from tiller.turns.slots import LentSlot
-from tiller.turns.turn import Turn
 
 
 @dataclasses.dataclass
 class Parent:
     services: Services
     task: Task
-    desk: Desk
+    turn: TurnContext
     route: str
     slot: LentSlot = dataclasses.field(default_factory=LentSlot)
     warned: set[str] = dataclasses.field(default_factory=set)
@@ -29,7 +30,7 @@ class Parent:
         """Once, however many lanes meet the same thing."""
         if text not in self.warned:
             self.warned.add(text)
-            self.desk.emit(Notice(f"{lane}: {text}", "warning"))
+            self.turn.emit(Notice(f"{lane}: {text}", "warning"))
 
 
 class Member:
@@ -45,11 +46,11 @@ class Member:
             updated=now(),
             route=route if route and not above.pinned else parent.route,
             pinned=above.pinned or route is not None,
-            access=parent.desk.access if writes else "read-only",
+            access=parent.turn.access if writes else "read-only",
             mode=above.mode,
             parent=above.id,
         )
-        self.turn: Turn | None = None
+        self.turn: TurnContext | None = None
         self.answer = FinalAnswer()
         self._parent = parent
         parent.services.tasks.add(self.task)
@@ -81,21 +82,21 @@ class Member:
         files = [relinked(each, parent.task.workspace, task.workspace) for each in copies]
         with owning(services.tasks, services.receipts, task.id):
             task.turns, task.mode = 1, parent.task.mode
-            opening, budget = Prompt(prompt, now(), files), parent.desk.meter
-            self.turn = Turn(own, task, opening, None, budget.limits, parent.slot)
-            self.turn.desk.request = f"{part}\n\n{parent.desk.request}".lstrip()
-            budget.share_with(self.turn.desk.meter)
-            services.lanes[task.id] = self.turn
+            opening, budget = Prompt(prompt, now(), files), parent.turn.meter
+            request = f"{part}\n\n{parent.turn.request}".lstrip()
+            self.turn = TurnContext(own, task, opening, request=request, budget=budget.limits)
+            budget.share_with(self.turn.meter)
+            services.children[task.id] = self.turn
             try:
-                return await self.turn.see_through()
+                return await run_turn(self.turn, AgentLoop(self.turn, prompt), parent.slot)
             finally:
-                del services.lanes[task.id]
+                del services.children[task.id]
                 await services.sessions.end(task.id)
 
     def _note(self, events: list[Event]) -> None:
-        desk = self._parent.desk
+        turn = self._parent.turn
         for event in events:
             self.answer.note(event)
             if isinstance(event, Usage):
-                desk.journal.emit(desk.meter.total())
-        desk.check_budget()
+                turn.journal.emit(turn.meter.total())
+        turn.check_budget()

@@ -5,27 +5,25 @@ from pathlib import Path
 from tiller.checks.proposal import propose
 from tiller.events import Notice
 from tiller.model.receipt import Outcome
-from tiller.model.task import Task
 from tiller.permissions.verdicts import Ruling
 from tiller.teams import wording
 from tiller.teams.families import TaskStrategyFamily
 from tiller.teams.roles import Role, load_catalog
 from tiller.teams.strategy import MAX_LANES, Strategy
-from tiller.turns.desk.desk import Desk
-from tiller.turns.services import Services
+from tiller.turns.context import TurnContext
 
 # The least budget in which several agents and their leader can be expected to finish.
 LEAST_STEPS, LEAST_MINUTES, LEAST_DOLLARS = 100, 10, 2
 MAX_UNASKED_LANES = 4
 
 
-async def promote(strategy: Strategy, services: Services, task: Task, desk: Desk) -> None:
+async def promote(strategy: Strategy, turn: TurnContext) -> None:
     roles = load_catalog().roles
     if strategy.kind == "single" and (seats := _seats_asked_for(strategy.request, roles)):
         strategy.kind = "multitask"
-        desk.emit(Notice(f"Your prompt asks for {seats} agents, so each gets a lane."))
-    if task.turns == 1 and not strategy.is_simple:
-        await _weigh(strategy, roles, services, task, desk)
+        turn.emit(Notice(f"Your prompt asks for {seats} agents, so each gets a lane."))
+    if turn.task.turns == 1 and not strategy.is_simple:
+        await _weigh(strategy, roles, turn)
 
 
 def _seats_asked_for(request: str, roles: list[Role]) -> int:
@@ -35,40 +33,39 @@ def _seats_asked_for(request: str, roles: list[Role]) -> int:
     return min(len(seats), MAX_LANES) if are_roles else 0
 
 
-async def _weigh(
-    strategy: Strategy, roles: list[Role], services: Services, task: Task, desk: Desk
-) -> None:
-    standing, limits = services.checks.get(task.project), desk.meter.limits
+async def _weigh(strategy: Strategy, roles: list[Role], turn: TurnContext) -> None:
+    services, task = turn.services, turn.task
+    standing, limits = services.checks.get(task.project), turn.meter.limits
     may_propose = standing is None and services.attended  # it needs the user's yes
     check = propose(Path(task.workspace)) if may_propose else standing
     family = TaskStrategyFamily(
         strategy.request,
         roles,
-        has_check=bool(check) and desk.access != "read-only",
+        has_check=bool(check) and turn.access != "read-only",
         has_budget=limits.steps >= LEAST_STEPS
         and limits.minutes >= LEAST_MINUTES
         and limits.dollars >= LEAST_DOLLARS,
     )
     if strategy.has_lanes or task.verify:
         family.pin = strategy.kind if strategy.has_lanes else "verification"
-    receipt = await desk.decide(family)
+    receipt = await turn.decide(family)
     match receipt.applied if receipt.source == "selector" else None:
         case "team":
             strategy.kind = "team"
-            desk.emit(Notice("The selector chose a team for this task."))
+            turn.emit(Notice("The selector chose a team for this task."))
         case "multitask":
             strategy.kind = "multitask"
             strategy.lanes = min(len(wording.parts_named(strategy.request)), MAX_UNASKED_LANES)
-            desk.emit(Notice(f"The selector chose {strategy.lanes} lanes for this task."))
-        case "verification" if check and (standing or await _agrees(desk, check)):
+            turn.emit(Notice(f"The selector chose {strategy.lanes} lanes for this task."))
+        case "verification" if check and (standing or await _agrees(turn, check)):
             strategy.kind = "verification"
             services.tasks.update(task, verify=check)
-            desk.emit(Notice(f"The selector chose verification: `{check}` must pass."))
+            turn.emit(Notice(f"The selector chose verification: `{check}` must pass."))
         case "verification":
-            desk.conclude(receipt, Outcome(outcome="declined", rejection="The user said no."))
+            turn.conclude(receipt, Outcome(outcome="declined", rejection="The user said no."))
 
 
-async def _agrees(desk: Desk, command: str) -> bool:
+async def _agrees(turn: TurnContext, command: str) -> bool:
     ruling = Ruling("ask", "The project's files suggest this check.")
     text = f"This task asks for proof. Must `{command}` pass before it counts as done?"
-    return bool(await desk.approvals.consent("execute", ruling, text, "Run this check", "No check"))
+    return bool(await turn.approvals.consent("execute", ruling, text, "Run this check", "No check"))

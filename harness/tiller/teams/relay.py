@@ -5,13 +5,13 @@ import asyncio
 from msgspec.structs import replace
 
 from tiller.events import Permission, Question
-from tiller.turns.desk.desk import Desk
+from tiller.turns.context import TurnContext
 from tiller.turns.desk.inbox import Inbox
 
 
 class Relay:
-    def __init__(self, desk: Desk, lane: str, name: str) -> None:
-        self._desk = desk
+    def __init__(self, turn: TurnContext, lane: str, name: str) -> None:
+        self._turn = turn
         self._lane, self._name = lane, name
         self._waits: dict[str, asyncio.Task[None]] = {}
 
@@ -25,8 +25,8 @@ class Relay:
             call.title = f"{self._name}: {call.title}"
             reason = f"{self._name}: {request.reason}"
             shown = replace(request, call=call, reason=reason, workspace=workspace)
-        # Past the desk, which would take the call for one that writes in the parent's folder.
-        self._desk.journal.emit(shown)
+        # Past the turn, which would take the call for one that writes in the parent's folder.
+        self._turn.journal.emit(shown)
         if request.state == "pending":
             self._waits[request.id] = asyncio.create_task(self._wait(request.id, inbox))
         elif wait := self._waits.pop(request.id, None):
@@ -37,4 +37,4 @@ class Relay:
             wait.cancel()
 
     async def _wait(self, id: str, inbox: Inbox) -> None:
-        inbox.reply(id, await self._desk.inbox.wait(id))
+        inbox.reply(id, await self._turn.inbox.wait(id))

@@ -11,7 +11,7 @@ from tiller.teams.families import LanePlanningFamily, RoleChoice, TeamSelectionF
 from tiller.teams.roles import Role, load_catalog
 from tiller.teams.strategy import MAX_LANES, Strategy
 from tiller.teams.suggestion import Suggested, Suggestion
-from tiller.turns.desk.desk import Desk
+from tiller.turns.context import TurnContext
 
 SMALLEST_TEAM, LARGEST_TEAM = 2, 4  # where the prompt names no number
 
@@ -26,13 +26,13 @@ class Seat(Struct):
 
 
 class Staffing:
-    def __init__(self, strategy: Strategy, desk: Desk) -> None:
+    def __init__(self, strategy: Strategy, turn: TurnContext) -> None:
         """Raises TillerError where there is nobody to pick from."""
         catalog = load_catalog()
         for problem in catalog.problems:
-            desk.emit(Notice(problem, "warning"))
+            turn.emit(Notice(problem, "warning"))
         self.roles = catalog.roles
-        self._desk = desk
+        self._turn = turn
         self._request, self._is_team = strategy.request, strategy.kind == "team"
         self._members = [role for role in self.roles if role.member]
         if not self._members:
@@ -63,7 +63,7 @@ class Staffing:
             )
             seats.append(seat := await self._fill(family))
             seat.part, seat.named = part, named
-            seat.writes = seat.role.writes and not only_looks and self._desk.access != "read-only"
+            seat.writes = seat.role.writes and not only_looks and self._turn.access != "read-only"
         return seats
 
     async def leader(self, suggestion: Suggestion) -> Seat | None:
@@ -91,7 +91,7 @@ class Staffing:
         return free
 
     async def _fill(self, family: RoleChoice) -> Seat:
-        receipt = await self._desk.decide(family)
+        receipt = await self._turn.decide(family)
         assert receipt.applied
         chooser: Chooser = "selector" if receipt.source == "selector" else family.fallback_chooser
         return Seat(family.roles[receipt.applied], chooser, receipt.id)

@@ -6,10 +6,8 @@ from contextlib import asynccontextmanager, suppress
 
 from msgspec.structs import replace
 
-from tiller.conversation.turns import in_context
 from tiller.errors import TillerError
 from tiller.events import Lane, Notice, Text
-from tiller.model.task import Task
 from tiller.provider import ProviderError
 from tiller.tasks.removal import delete_task
 from tiller.teams import briefs, suggestion
@@ -19,25 +17,23 @@ from tiller.teams.lane_words import CHOOSERS, FINISHED, outcome
 from tiller.teams.member import Member, Parent
 from tiller.teams.staffing import Seat, Staffing
 from tiller.teams.strategy import Strategy
-from tiller.turns.desk.desk import Desk
-from tiller.turns.handover import briefing
-from tiller.turns.services import Services
+from tiller.turns.context import TurnContext
+from tiller.turns.handover import with_conversation
 
 SUGGESTION_SECONDS = 60
 
 
 @asynccontextmanager
-async def teamwork(
-    services: Services, task: Task, desk: Desk, strategy: Strategy, route: str
-) -> AsyncIterator[str]:
+async def teamwork(turn: TurnContext, strategy: Strategy, route: str) -> AsyncIterator[str]:
     """Gives the prompt for the leader, who answers inside the block.
 
     Raises TillerError after that, unless every lane's work is finished and merged.
     """
-    parent, session = Parent(services, task, desk, route), task.session
+    services, task = turn.services, turn.task
+    parent, session = Parent(services, task, turn, route), task.session
     services.tasks.update(task, session=None)  # if Tiller dies now, it has missed this turn
     try:
-        staffing = Staffing(strategy, desk)
+        staffing = Staffing(strategy, turn)
         suggested = await _ask_chat_model(parent, strategy, staffing)
         seats, leader = await staffing.members(suggested), await staffing.leader(suggested)
         lanes = await _run_lanes(parent, strategy.request, seats)
@@ -48,7 +44,7 @@ async def teamwork(
         raise
     services.tasks.update(task, session=session)
     chosen = f" Leader: {leader.role.name}, chosen by {CHOOSERS[leader.chooser]}." if leader else ""
-    desk.emit(
+    turn.emit(
         Notice(f"The lanes have ended, and their reports are joined into one answer.{chosen}")
     )
     try:
@@ -56,9 +52,9 @@ async def teamwork(
     except ProviderError as error:
         await _forget_session(parent)
         reports = (f"\n\n## {lane.title}\n\n{lane.answer}" for lane in lanes if lane.answer)
-        desk.emit(Text("".join(reports)))
+        turn.emit(Text("".join(reports)))
         raise TillerError(f"The leader failed, so each report stands as it is. {error}") from error
-    if not desk.approvals.unapproved and any(lane.status not in FINISHED for lane in lanes):
+    if not turn.approvals.unapproved and any(lane.status not in FINISHED for lane in lanes):
         raise _unfinished(lanes)
 
 
@@ -66,11 +62,11 @@ async def _ask_chat_model(
     parent: Parent, strategy: Strategy, staffing: Staffing
 ) -> suggestion.Suggestion:
     """Never where a selector's pick would count: that would be a second model call."""
-    desk, services = parent.desk, parent.services
-    selector_picks = desk.stage("team-selection") == "active" and parent.task.mode != "normal"
+    turn, services = parent.turn, parent.services
+    selector_picks = turn.stage("team-selection") == "active" and parent.task.mode != "normal"
     if strategy.kind != "team" or selector_picks:
         return suggestion.Suggestion()
-    desk.emit(Notice("Asking the chat model to pick the team."))
+    turn.emit(Notice("Asking the chat model to pick the team."))
     asked = suggestion.question(strategy.request, staffing.roles, staffing.parts, staffing.size)
     picker = Member(parent, "Picking the team", writes=False)
     try:
@@ -84,15 +80,13 @@ async def _ask_chat_model(
 
 
 async def _run_lanes(parent: Parent, request: str, seats: list[Seat]) -> list[Lane]:
-    desk, task = parent.desk, parent.task
-    await desk.changes.ready()
-    if desk.edits_wait_for and any(seat.writes for seat in seats):
-        await asyncio.wait([desk.edits_wait_for])  # or a worktree would copy the check's scratch
+    turn, task = parent.turn, parent.task
+    await turn.changes.ready()
+    if any(seat.writes for seat in seats):
+        await turn.edits_released()  # or a worktree would copy the check's scratch
     may_set_up = any(seat.writes for seat in seats) and await allows_set_up(parent)
     if task.turns > 1:
-        desk.journal.flush()
-        events = in_context(event for _, event in parent.services.tasks.events(task.id))
-        request = briefing(request, events, await desk.changes.task_diff(events))
+        request = await with_conversation(turn, request)
     lanes = [RunningLane(parent, number, seat) for number, seat in enumerate(seats, 1)]
     try:
         async with asyncio.TaskGroup() as group:
@@ -105,7 +99,7 @@ async def _run_lanes(parent: Parent, request: str, seats: list[Seat]) -> list[La
     finally:
         for left in (lane.shown for lane in lanes if lane.awaits_merge):
             how = f"Open the lane and apply it, or run `tiller tasks apply {left.id}`."
-            desk.emit(Notice(f"The work of {left.title} is finished, and not merged. {how}"))
+            turn.emit(Notice(f"The work of {left.title} is finished, and not merged. {how}"))
     return [lane.shown for lane in lanes]
 
 

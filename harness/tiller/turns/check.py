@@ -9,17 +9,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tiller.checks.changed_tests import changed_tests
-from tiller.checks.running import run_check
 from tiller.checks.unchecked import has_unchecked_work
 from tiller.errors import TillerError
 from tiller.events import CheckRun
 from tiller.files import FILE_CLOCK_NS
 from tiller.ids import new_id
-from tiller.model.task import Task
 from tiller.store.database import KeyValues
-from tiller.store.tasks import TaskStore
-from tiller.turns.desk.changes import TurnChanges
-from tiller.turns.desk.desk import Desk
+from tiller.turns.context import TurnContext
 from tiller.workspace.checkpoints import Checkpoints
 from tiller.workspace.shadow import Checkpoint
 
@@ -38,15 +34,21 @@ class _Pass(Struct):
 
 
 class TurnCheck:
-    def __init__(
-        self, command: str, task: Task, desk: Desk, changes: TurnChanges, tasks: TaskStore
-    ) -> None:
+    @classmethod
+    def of(cls, turn: TurnContext) -> "TurnCheck | None":
+        """A lane has no standing check: its parent's runs once the work is merged."""
+        task = turn.task
+        command = task.verify or (None if task.parent else turn.services.checks.get(task.project))
+        return cls(command, turn) if command else None
+
+    def __init__(self, command: str, turn: TurnContext) -> None:
+        task, tasks = turn.task, turn.services.tasks
         self._command = command
         self._is_goal = bool(task.verify)  # a goal is meant to fail until the work is done
         self._is_owed = task.check_owed or has_unchecked_work(tasks, task.id)
         self._workspace = Path(task.workspace)
-        self._desk = desk
-        self._changes = changes
+        self._turn = turn
+        self._changes = turn.changes
         self._memos = KeyValues(tasks.database)
         self._memo = f"last-pass:{task.workspace}"
         self._written_in_baseline: list[Path] = []
@@ -54,8 +56,9 @@ class TurnCheck:
 
     def begin(self) -> None:
         """Learn whether a standing check held before the turn. Only edits wait for that."""
-        if not (self._is_goal or self._is_owed or self._desk.access == "read-only"):
-            self._baseline = self._desk.edits_wait_for = asyncio.create_task(self._holds_before())
+        if not (self._is_goal or self._is_owed or self._turn.access == "read-only"):
+            self._baseline = asyncio.create_task(self._holds_before())
+            self._turn.hold_edits(self._baseline)
 
     async def run(self) -> CheckRun | None:
         """None where there is nothing to check."""
@@ -66,7 +69,7 @@ class TurnCheck:
         tests = changed_tests(changes or [], self._command)
         run = CheckRun(new_id("c"), self._command, changed_tests=tests)
         started = time.time_ns()
-        run = await run_check(run, self._workspace, self._desk)
+        run = await self._execute(run)
         # An agent that wrote without asking has spoiled the first run, and gets no excuse from it.
         # What this run has written again is the check's own.
         was_spoiled = any(_changed_at(path) < started for path in self._written_in_baseline)
@@ -75,13 +78,18 @@ class TurnCheck:
         self._is_owed = run.status != "passed"
         if run.status == "passed" and self._changes.latest:
             self._memos.put(self._memo, _Pass(self._command, self._changes.latest))
-        self._desk.emit(run)
+        self._turn.emit(run)
         return run
 
     async def close(self) -> None:
         if self._baseline:
             self._baseline.cancel()
             await asyncio.gather(self._baseline, return_exceptions=True)
+
+    async def _execute(self, run: CheckRun) -> CheckRun:
+        from tiller.checks.running import run_check  # the sandbox and the shell parser load slowly
+
+        return await run_check(run, self._workspace, self._turn)
 
     async def _holds_before(self) -> bool:
         last, before = self._memos.get(self._memo, _Pass), await self._changes.ready()
@@ -90,12 +98,12 @@ class TurnCheck:
                 if not await Checkpoints(self._workspace).changes(last.checkpoint, before):
                     return True
         run = CheckRun(new_id("c"), self._command, baseline=True)
-        run = await run_check(run, self._workspace, self._desk)
+        run = await self._execute(run)
         changes = await self._changes.so_far()
         self._written_in_baseline = [self._workspace / change.path for change in changes or []]
         if changes and run.status == "failed":
             run = replace(run, status="cancelled")
-        self._desk.emit(run)
+        self._turn.emit(run)
         if run.status == "passed" and before and changes == []:
             self._memos.put(self._memo, _Pass(self._command, before))
         return run.status == "passed"

@@ -2,11 +2,19 @@
 
 from collections.abc import Sequence
 
+from tiller.conversation.turns import in_context
 from tiller.events import Event, Lane, Plan, Prompt, Result, Steer, Text
 from tiller.teams.lane_words import outcome
+from tiller.turns.context import TurnContext
 
 BUDGET = 24_000  # characters of conversation
 MESSAGE_BUDGET = 6_000
+
+
+async def with_conversation(turn: TurnContext, prompt: str) -> str:
+    turn.journal.flush()
+    events = in_context(event for _, event in turn.services.tasks.events(turn.task.id))
+    return briefing(prompt, events, await turn.changes.task_diff(events))
 
 
 def briefing(prompt: str, events: Sequence[Event], diff: str) -> str:

@@ -9,7 +9,6 @@ from tiller.errors import TillerError
 from tiller.events import Limited
 from tiller.model.receipt import Outcome, Receipt
 from tiller.model.route import Offer
-from tiller.model.task import Task
 from tiller.permissions.verdicts import Ruling
 from tiller.provider import UsageLimit
 from tiller.routes import alternatives
@@ -17,32 +16,33 @@ from tiller.routes.catalog import Listing
 from tiller.routes.evidence import PRIORS_FILE
 from tiller.routes.limits import reset_time
 from tiller.store.receipts import MODEL_CHOSEN
-from tiller.turns.desk.desk import Desk
-from tiller.turns.services import Services
+from tiller.turns.context import TurnContext
 
 STAY = "Stop here"
 ESCALATION = "The strongest other route takes over."
 
 
 class Routing:
-    def __init__(self, services: Services, task: Task, desk: Desk, *, checked: bool) -> None:
-        self._services = services
-        self._task = task
-        self._desk = desk
+    def __init__(self, turn: TurnContext, *, checked: bool) -> None:
+        self.has_escalated = False
+        self._services = services = turn.services
+        self._task = turn.task
+        self._turn = turn
         self._checked = checked
         self._tried: set[str] = set()
         self._records = cache(services.receipts.route_records)  # until a route has been tried
 
-    async def first(self, pin: str | None) -> Receipt:
-        receipt = await self._desk.decide(self._family(self._listings, pin))
-        if receipt.applied is None:
+    async def first(self, has_lanes: bool) -> Receipt:
+        is_fresh = self._task.turns == 1 or self._task.route is None
+        routed = await self._turn.decide(self._family(self._listings, self._turn.pin))
+        if routed.applied is None:
             raise TillerError(self._services.routes.advice(self._task.access))
-        return receipt
+        return await self._with_model(routed, has_lanes) if is_fresh else routed
 
-    async def with_model(self, routed: Receipt, *, has_lanes: bool) -> Receipt:
+    async def _with_model(self, routed: Receipt, has_lanes: bool) -> Receipt:
         """The decision that places the task: `routed`, unless model-routing picks its model."""
         assert routed.applied
-        desk, routes, access = self._desk, self._services.routes, self._task.access
+        turn, routes, access = self._turn, self._services.routes, self._task.access
         skip = self._why_keep_the_model(routed, has_lanes)
         own = routes.find(routed.applied, access)[1]
         records = self._records
@@ -53,15 +53,15 @@ class Routing:
             best = alternatives.strongest_only(others, records(), head) if others else []
             return [Listing(own, True, None, None), *best]
 
-        if ModelRoutingFamily.name not in desk.settings.families and (skip or len(listings()) == 1):
+        if ModelRoutingFamily.name not in turn.settings.families and (skip or len(listings()) == 1):
             return routed  # only a user who set its stage wants a receipt of why it asks nothing
-        preference, dollars = desk.settings.selector.preference, desk.meter.limits.dollars
-        family = ModelRoutingFamily(desk.request, listings, records, preference, dollars)
+        preference, dollars = turn.settings.selector.preference, turn.meter.limits.dollars
+        family = ModelRoutingFamily(turn.request, listings, records, preference, dollars)
         family.skip = skip
-        receipt = await desk.decide(family)
+        receipt = await turn.decide(family)
         if receipt.source != "selector":
             return routed
-        desk.conclude(routed, Outcome(outcome=MODEL_CHOSEN))
+        turn.conclude(routed, Outcome(outcome=MODEL_CHOSEN))
         return receipt
 
     def _why_keep_the_model(self, routed: Receipt, has_lanes: bool) -> str | None:
@@ -87,14 +87,15 @@ class Routing:
             event.offer, event.offer_label = other.route.id, other.label
             event.offer_catch = alternatives.consent_needed(origin, other)
         event.moving = other is not None and not self._task.pinned
-        self._desk.emit(event)
+        self._turn.emit(event)
         if not event.moving:
             return None
         return await self._move(origin, self._listings, f"{origin.label} is at its usage limit.")
 
     async def after_failed_check(self, origin: Offer) -> Receipt | None:
-        if self._task.pinned:
+        if self._task.pinned or self.has_escalated:
             return None
+        self.has_escalated = True
         self._tried.add(origin.route.id)
         records = self._services.receipts.route_records()
         head = self._services.decisions.policy().heads.get(PRIORS_FILE)
@@ -121,25 +122,27 @@ class Routing:
             agreed = target.route.id
         family = self._family(lambda: alternatives.within_consent(listings(), origin, agreed))
         family.skip, family.occasion = skip, why
-        receipt = await self._desk.decide(family)
+        receipt = await self._turn.decide(family)
         return receipt if receipt.applied else None
 
     async def _agrees(self, origin: Offer, target: Offer, why: str) -> bool:
         yes, catch = f"Move to {target.label}", alternatives.consent_needed(origin, target)
         text = f"{why} {target.label} can go on, but {catch}."
         ruling = Ruling("ask", f"The other route {catch}.")
-        answer = await self._desk.approvals.consent("change_route", ruling, text, yes, STAY)
+        answer = await self._turn.approvals.consent("change_route", ruling, text, yes, STAY)
         if answer is None:
-            self._desk.approvals.unapproved = f"moving the task to {target.label}, which {catch}"
+            self._turn.approvals.note_unapproved(
+                f"moving the task to {target.label}, which {catch}"
+            )
         return bool(answer)
 
     def _listings(self) -> list[Listing]:
         return alternatives.untried(self._services.routes.listings(self._task.access), self._tried)
 
     def _family(self, listings: Callable[[], list[Listing]], pin: str | None = None) -> RouteFamily:
-        preference = self._desk.settings.selector.preference
+        preference = self._turn.settings.selector.preference
         records = self._services.receipts.route_records if self._tried else self._records
-        request = self._desk.request
+        request = self._turn.request
         return RouteFamily(request, listings, records, preference, pin, checked=self._checked)
 
 

@@ -1,10 +1,11 @@
 """The long-lived parts that every turn uses."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from tiller.checks.standing import StandingChecks
 from tiller.decisions.service import DecisionService
+from tiller.model.task import Task
 from tiller.provider import RouteSource
 from tiller.routes.catalog import RouteCatalog
 from tiller.settings.file import SettingsFile
@@ -16,8 +17,14 @@ from tiller.store.tasks import TaskStore
 from tiller.turns.desk.journal import Listener
 from tiller.turns.sessions import Sessions
 
-if TYPE_CHECKING:
-    from tiller.turns.turn import Turn
+
+class ChildTurn(Protocol):
+    """A child task's turn, as far as the host needs it."""
+
+    @property
+    def task(self) -> Task: ...
+
+    def stop(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -34,4 +41,4 @@ class Services:
     listener: Listener
     attended: bool  # whether a person is there to answer
     lent_servers: dict[str, dict[str, McpSettings]] = field(default_factory=dict)  # by task
-    lanes: dict[str, "Turn"] = field(default_factory=dict)  # that are running, by task
+    children: dict[str, ChildTurn] = field(default_factory=dict)  # that are running, by task

@@ -1,4 +1,4 @@
-"""Keeps each task's provider running between turns, and puts idle ones to rest."""
+"""Keeps each task's provider running between turns, and ends idle ones."""
 
 import asyncio
 from dataclasses import dataclass
@@ -12,10 +12,11 @@ MAX_IDLE = 4  # an agent takes 250 to 610 MB
 
 
 @dataclass
-class Warm:
+class LiveSession:
     provider: Provider
-    session: Session
+    info: Session
     route: Route
+    label: str
     read_only: bool
     servers: dict[str, McpSettings]
     turn: int  # the last one that it did. Another process may have done later ones
@@ -23,40 +24,40 @@ class Warm:
 
 class Sessions:
     def __init__(self) -> None:
-        self._idle: dict[str, tuple[Warm, asyncio.TimerHandle]] = {}
+        self._idle: dict[str, tuple[LiveSession, asyncio.TimerHandle]] = {}
         self._closing: dict[str, asyncio.Task[None]] = {}
 
     async def take(
         self, task: str, route: Route, read_only: bool, servers: dict[str, McpSettings], turn: int
-    ) -> Warm | None:
+    ) -> LiveSession | None:
         """The task's running provider, if it fits this turn. One that does not is closed."""
-        warm, timer = self._idle.get(task, (None, None))
-        if warm and timer and warm.provider.alive:
+        session, timer = self._idle.get(task, (None, None))
+        if session and timer and session.provider.alive:
             wanted = (route, read_only, servers, turn - 1)
-            if (warm.route, warm.read_only, warm.servers, warm.turn) == wanted:
+            if (session.route, session.read_only, session.servers, session.turn) == wanted:
                 timer.cancel()
                 del self._idle[task]
-                return warm
+                return session
         await self.end(task)
         return None
 
-    def keep(self, task: str, warm: Warm) -> None:
-        timer = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._rest, task)
-        self._idle[task] = (warm, timer)
+    def keep(self, task: str, session: LiveSession) -> None:
+        timer = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._retire, task)
+        self._idle[task] = (session, timer)
         if len(self._idle) > MAX_IDLE:
-            self._rest(next(iter(self._idle)))
+            self._retire(next(iter(self._idle)))
 
     async def end(self, task: str) -> None:
-        self._rest(task)
+        self._retire(task)
         if closing := self._closing.get(task):
             await asyncio.shield(closing)
 
     async def close(self) -> None:
         await asyncio.gather(*map(self.end, {*self._idle, *self._closing}))
 
-    def _rest(self, task: str) -> None:
+    def _retire(self, task: str) -> None:
         if task in self._idle:
-            warm, timer = self._idle.pop(task)
+            session, timer = self._idle.pop(task)
             timer.cancel()
-            self._closing[task] = asyncio.create_task(warm.provider.close())
+            self._closing[task] = asyncio.create_task(session.provider.close())
             self._closing[task].add_done_callback(lambda _: self._closing.pop(task, None))

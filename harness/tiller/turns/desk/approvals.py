@@ -2,10 +2,10 @@
 
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from tiller.audit.turn_log import TurnLog
 from tiller.errors import StoreError
 from tiller.events import Notice, Permission, ToolCall
 from tiller.ids import new_id
@@ -13,13 +13,12 @@ from tiller.model.receipt import Answer, Outcome
 from tiller.model.task import Task
 from tiller.permissions.verdicts import CONCERNING, Ruling
 from tiller.phrases import clipped
-from tiller.provider import Answered
+from tiller.provider import Answered, TurnHost
 from tiller.safeguards.tool_review import concern, is_higher_risk
 from tiller.settings.schema import approver_name
+from tiller.turns.desk.inbox import Inbox
+from tiller.turns.desk.journal import Journal
 from tiller.turns.services import Services
-
-if TYPE_CHECKING:
-    from tiller.turns.desk.desk import Desk
 
 UNATTENDED = "Nobody is there to approve it."
 STOPPING = Answered(False, "The turn is stopping.")
@@ -29,44 +28,63 @@ _ADVISORY = "Tool review finds this concerning. It is allowed and nobody is ther
 
 
 class Approvals:
-    def __init__(self, services: Services, task: Task, desk: "Desk") -> None:
-        self.unapproved: str | None = None  # the first thing that needed a person who was not there
+    def __init__(
+        self,
+        services: Services,
+        task: Task,
+        turn: TurnHost,
+        inbox: Inbox,
+        journal: Journal,
+        trail: TurnLog,
+    ) -> None:
         self._services = services
         self._task = task
-        self._desk = desk
+        self._turn = turn
+        self._inbox = inbox
+        self._journal = journal
+        self._trail = trail
+        self._unapproved: str | None = None
+
+    @property
+    def unapproved(self) -> str | None:
+        """The first thing that needed a person who was not there."""
+        return self._unapproved
+
+    def note_unapproved(self, what: str | None) -> None:
+        self._unapproved = self._unapproved or what
 
     async def request(self, call: ToolCall, sandbox: str | None, ask: bool) -> Answered:
         ruling = self._rule(call, sandbox, ask)
-        if ruling.verdict != "allow" or self._desk.is_stopping or not is_higher_risk(call):
+        if ruling.verdict != "allow" or self._turn.is_stopping or not is_higher_risk(call):
             return await self._answer(call, sandbox, ruling)
         try:
             return await self._review(call, sandbox, ruling)
         except StoreError as error:
-            self._desk.stop("failed", str(error))
+            self._turn.stop("failed", str(error))
             return _OFF_THE_RECORD
 
     async def _review(self, call: ToolCall, sandbox: str | None, ruling: Ruling) -> Answered:
-        receipt = await concern(self._desk, call)
-        if self._desk.stage("tool-review") == "active":  # rules and links may have changed since
+        receipt = await concern(self._turn, call)
+        if self._turn.stage("tool-review") == "active":  # rules and links may have changed since
             ruling = self._rule(call, sandbox, False)
         if receipt is None or ruling.verdict != "allow":
             return await self._answer(call, sandbox, ruling)
         # Unless its user turned the review on, a script that a rule lets through keeps running.
-        is_binding = self._desk.access != "full" and receipt.family in self._desk.settings.families
+        is_binding = self._turn.access != "full" and receipt.family in self._turn.settings.families
         if not (self._services.attended or is_binding):
             what = clipped(call.command or call.title, 200)
-            self._desk.emit(Notice(_ADVISORY.format(what), "warning"))
-            self._desk.conclude(receipt, Outcome(outcome="advisory"))
+            self._turn.emit(Notice(_ADVISORY.format(what), "warning"))
+            self._turn.conclude(receipt, Outcome(outcome="advisory"))
             return await self._answer(call, sandbox, ruling)
         answered = await self._answer(call, sandbox, CONCERNING)
-        self._desk.conclude(receipt, Outcome(outcome="allowed" if answered.allowed else "denied"))
+        self._turn.conclude(receipt, Outcome(outcome="allowed" if answered.allowed else "denied"))
         return answered
 
     async def _answer(self, call: ToolCall, sandbox: str | None, ruling: Ruling) -> Answered:
         request = Permission(
             new_id("r"), call, "pending", reason=ruling.reason, rule=ruling.rule, sandbox=sandbox
         )
-        if self._desk.is_stopping:
+        if self._turn.is_stopping:
             return self._settle(request, ruling, "cancelled", STOPPING.reason)
         if ruling.verdict != "ask":
             answer: Answer = "allowed" if ruling.verdict == "allow" else "denied"
@@ -74,7 +92,7 @@ class Approvals:
         if self._services.attended:
             return await self._put_to_user(request, ruling)
         if not self._task.is_trial:  # a comparison counts the denial and goes on
-            self.unapproved = self.unapproved or call.command or call.title
+            self.note_unapproved(call.command or call.title)
         return self._settle(request, ruling, "unattended", UNATTENDED)
 
     async def consent(self, kind: str, ruling: Ruling, text: str, yes: str, no: str) -> bool | None:
@@ -82,7 +100,7 @@ class Approvals:
         asked = time.monotonic() if self._services.attended else None
         answer: Answer = "unattended" if asked is None else "cancelled"
         try:
-            if (said := await self._desk.ask(text, [yes, no])) is not None:
+            if (said := await self._turn.ask(text, [yes, no])) is not None:
                 answer = "allowed" if said == yes else "denied"
         finally:
             is_recorded = self._record(kind, ruling, answer, asked)
@@ -92,10 +110,10 @@ class Approvals:
         from tiller.permissions.fleet import managed_denial
         from tiller.permissions.ruling import rule_on
 
-        settings = self._desk.settings
+        settings = self._turn.settings
         ruling = managed_denial(call, settings.managed.deny) or rule_on(
             call,
-            access=self._desk.access,
+            access=self._turn.access,
             workspace=Path(self._task.workspace),
             allow=[*settings.permissions.allow, *self._services.grants.of(self._task.project)],
             deny=settings.permissions.deny,
@@ -106,13 +124,13 @@ class Approvals:
         return ruling
 
     async def _put_to_user(self, request: Permission, ruling: Ruling) -> Answered:
-        self._desk.emit(request)
+        self._turn.emit(request)
         asked = time.monotonic()
         try:
-            reply = await self._desk.inbox.wait(request.id)
+            reply = await self._inbox.wait(request.id)
         except BaseException:  # the turn was stopped, or the agent took its request back
             self._record(request.call.kind, ruling, "cancelled", asked)
-            self._desk.emit(replace(request, state="cancelled"))
+            self._turn.emit(replace(request, state="cancelled"))
             raise
         request = replace(request, by="user")
         if not reply.allowed:
@@ -139,15 +157,15 @@ class Approvals:
         if answered.allowed and request.by == "host" and request.call.kind in QUIET_KINDS:
             return answered
         state = "allowed" if answered.allowed else "denied"
-        self._desk.emit(replace(request, state=state, reason=answered.reason))
-        return answered if self._desk.journal.flush() else _OFF_THE_RECORD
+        self._turn.emit(replace(request, state=state, reason=answered.reason))
+        return answered if self._journal.flush() else _OFF_THE_RECORD
 
     def _record(self, kind: str, ruling: Ruling, answer: Answer, asked: float | None) -> bool:
         """`asked` is when it was put to a person."""
-        by = () if asked is None else (approver_name(self._desk.settings), time.monotonic() - asked)
+        by = () if asked is None else (approver_name(self._turn.settings), time.monotonic() - asked)
         try:
-            self._desk.trail.approval(kind, ruling, answer, *by)
+            self._trail.approval(kind, ruling, answer, *by)
         except StoreError as error:
-            self._desk.stop("failed", str(error))
+            self._turn.stop("failed", str(error))
             return False
         return True

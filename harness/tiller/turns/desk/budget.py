@@ -10,12 +10,19 @@ class Meter:
     """A provider reports totals for one prompt, and a repair or a hand-over makes another."""
 
     def __init__(self, limits: BudgetSettings) -> None:
-        self.limits = limits
+        self._limits = limits
         self._runs: list[Usage | None] = [None]
         self._prompted: list[int] = []
         self._calls: set[tuple[int, str]] = set()
         self._selector_cost = 0.0
         self._sharers = [self]  # of one budget: a turn, then its lanes
+
+    @property
+    def limits(self) -> BudgetSettings:
+        return self._limits
+
+    def limit_to(self, limits: BudgetSettings) -> None:
+        self._limits = limits
 
     def share_with(self, lane: "Meter") -> None:
         lane._sharers = self._sharers

@@ -1,0 +1,24 @@
+"""Plugs authored tasks into the host. Every turn loads this, so the runner is imported late."""
+
+from tiller.errors import UsageError
+from tiller.events import Prompt
+from tiller.model.task import Task
+from tiller.terms import GO_ON
+from tiller.turns.context import TurnContext
+from tiller.turns.lifecycle import Work
+
+
+class AuthoredTasks:
+    def accept(self, task: Task, prompt: Prompt, pin: str | None) -> str:
+        if task.contract and task.turns and (prompt.text != GO_ON or pin or prompt.replaces):
+            raise UsageError(
+                f"An authored task takes no messages. Use `tiller task resume {task.id}`."
+            )
+        return prompt.text
+
+    def work_for(self, turn: TurnContext) -> Work | None:
+        if not turn.task.contract:
+            return None
+        from tiller.contracts.work import AuthoredWork
+
+        return AuthoredWork(turn)
