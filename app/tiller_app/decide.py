@@ -6,9 +6,9 @@ from contextlib import closing
 from typing import Any
 
 from tiller.decisions.family import Family
-from tiller.decisions.service import DecisionService, Occasion
+from tiller.decisions.service import DecisionContext, DecisionService
 from tiller.model.receipt import Outcome, Receipt
-from tiller.policy.active import PolicyInForce
+from tiller.policy.history import PolicyInForce
 from tiller.selector import SelectorStatus
 from tiller.settings.file import SettingsFile
 from tiller.settings.schema import Settings
@@ -49,7 +49,7 @@ async def decide_once(
     )
     with closing(receipts.database):
         try:
-            occasion = Occasion(mode or settings.selector.mode, stages=settings.families)
+            occasion = DecisionContext(mode or settings.selector.mode, stages=settings.families)
             occasion.sharing = shared_families(settings)
             receipt = await service.decide(family, occasion)
             receipt.outcome = "returned"  # all that Tiller sees of it

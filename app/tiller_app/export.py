@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from markdown_it import MarkdownIt
 
 from tiller import redaction
-from tiller.conversation.turns import by_turn
 from tiller.decisions.families.output_guardrail import blocks_answer
 from tiller.events import (
     CheckRun,
@@ -28,6 +27,7 @@ from tiller.events import (
 )
 from tiller.markdown import escaped, literal
 from tiller.model.receipt import Receipt
+from tiller.model.task import by_turn
 from tiller.phrases import sentence_case
 from tiller.store.tasks import TaskStore
 from tiller.teams.lane_words import outcome

@@ -5,8 +5,6 @@ from typing import Any, Literal, Protocol, runtime_checkable
 from msgspec import Struct
 
 from tiller.model.menu import Candidate
-from tiller.settings.schema import Settings
-from tiller.terms import Mode
 
 
 class Query(Struct):
@@ -85,12 +83,3 @@ class Loadable(Protocol):
 
     @property
     def readiness(self) -> Literal["absent", "on_disk", "loaded"]: ...
-
-
-class SelectorSource(Protocol):
-    def local(self, settings: Settings) -> Selector: ...
-
-    def get(self, mode: Mode, settings: Settings) -> Selector:
-        """Raises SelectorError where that mode is not set up."""
-
-    async def close(self) -> None: ...

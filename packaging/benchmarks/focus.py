@@ -13,7 +13,7 @@ from measure import DATA, MODELS, Row
 
 from tiller.decisions.families.focus import FocusFamily, Step
 from tiller.decisions.policy import shipped_policy
-from tiller.decisions.service import DecisionService, Occasion
+from tiller.decisions.service import DecisionContext, DecisionService
 from tiller.ids import new_id, now
 from tiller.model.receipt import Receipt
 from tiller.model.task import Task
@@ -76,7 +76,7 @@ async def _latency(selector: Selector, earlier: int) -> Row:
         receipts.add(receipt)
 
     service = DecisionService(shipped_policy(), lambda _: selector, record, wait_for_selector=True)
-    occasion, steps = Occasion("local"), [_step(number) for number in range(earlier)]
+    occasion, steps = DecisionContext("local"), [_step(number) for number in range(earlier)]
     times = []
     for _ in range(DECISIONS):
         steps.append(_step(len(steps)))

@@ -16,7 +16,7 @@ from pathlib import Path
 from measure import MODELS, ROOT, Row
 
 from tiller.decisions.policy import shipped_policy
-from tiller.decisions.service import DecisionService, Occasion
+from tiller.decisions.service import DecisionContext, DecisionService
 from tiller.model.receipt import Receipt
 from tiller.settings.schema import HostedSettings
 from tiller.store.receipts import ReceiptStore
@@ -125,5 +125,5 @@ async def _service(url: str) -> AsyncIterator[DecisionService]:
 async def _decide(service: DecisionService, number: int) -> tuple[Receipt, float]:
     family = CallersMenu("route", {"state": {"task": f"{TASK}{number}"}, "candidates": ROUTES})
     started = time.perf_counter()
-    receipt = await service.decide(family, Occasion("hosted"))
+    receipt = await service.decide(family, DecisionContext("hosted"))
     return receipt, time.perf_counter() - started

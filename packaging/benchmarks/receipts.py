@@ -21,10 +21,17 @@ from msgspec.structs import asdict, replace
 from tiller.decisions.families.focus import SUMMARIES
 from tiller.ids import new_id
 from tiller.model.menu import Candidate, Excluded
-from tiller.model.receipt import Approval, Check, Outcome, Receipt, TurnRecord, project_id
+from tiller.model.receipt import (
+    Approval,
+    Check,
+    Outcome,
+    Receipt,
+    ReceiptFilter,
+    TurnRecord,
+    project_id,
+)
 from tiller.store import chain, index
-from tiller.store.queries import SOURCES
-from tiller.store.receipts import ReceiptFilter, ReceiptStore, row_of
+from tiller.store.receipts import ReceiptStore, row_of
 
 RECEIPTS = int(os.environ.get("TILLER_BENCH_RECEIPTS", 1_000_000))
 DAYS, PROJECTS, STEPS = 365, 20, 24  # a turn is one route decision and this many of focus
@@ -54,8 +61,7 @@ def fill(store: ReceiptStore, receipts: int) -> None:
                     if outcome:
                         seen = asdict(outcome) | {"receipt": entry.id, "time": entry.time}
                         chain.append(connection, "outcomes", seen)
-                    sql = f"SELECT * FROM {SOURCES[kind]} WHERE seq = ?"
-                    index.file(connection, kind, connection.execute(sql, [seq]).fetchone())
+                    index.add(connection, kind, seq)
     store.database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 

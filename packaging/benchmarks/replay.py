@@ -11,7 +11,7 @@ import msgspec
 from measure import Row
 from selector_rig import scratch_home
 
-from tiller.decisions.service import Occasion
+from tiller.decisions.service import DecisionContext
 from tiller.model.task import Task
 from tiller.policy.review import Replay
 from tiller.policy.scenarios import keep
@@ -66,7 +66,7 @@ async def _fill(home: Path) -> float:
         for number in range(SCENARIOS):
             prompt = f"{OPENINGS[number % 4]} the scheduler of module {number}, as the notes say."
             family = CallersMenu("route", {"state": {"task": prompt}, "candidates": ROUTES})
-            receipt = await host.decisions.decide(family, Occasion("local", task.id))
+            receipt = await host.decisions.decide(family, DecisionContext("local", task.id))
             keep(host.tasks, host.receipts, receipt.id, receipt.applied)
         started = time.process_time()
         for _ in range(SCENARIOS):

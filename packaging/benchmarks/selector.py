@@ -12,7 +12,7 @@ from selector_rig import scratch_home, started
 
 from tiller.decisions.families.route import RouteFamily
 from tiller.decisions.policy import shipped_policy
-from tiller.decisions.service import Occasion
+from tiller.decisions.service import DecisionContext
 from tiller.model.menu import Candidate
 from tiller.model.route import Offer, Route
 from tiller.routes.catalog import Listing
@@ -40,7 +40,7 @@ async def _measure(home: Path) -> list[Row]:
 
         async def decide(prompt: str, run: int) -> None:
             # A new prompt each time, since the service keeps recent answers.
-            await service.decide(_family(f"{prompt}{run}"), Occasion("local"))
+            await service.decide(_family(f"{prompt}{run}"), DecisionContext("local"))
 
         async def choose(query: Query, _run: int) -> None:
             await selector.choose(query)

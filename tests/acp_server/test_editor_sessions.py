@@ -9,7 +9,8 @@ from support.editor import editing, refusal, script
 from support.host import NORMAL
 from support.notes_server import Notes
 from support.terminal import configure, flood_entry
-from tiller.store.receipts import ReceiptFilter, ReceiptStore
+from tiller.model.receipt import ReceiptFilter
+from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
 
 PNG = b"\x89PNG\r\n\x1a\n and so on"

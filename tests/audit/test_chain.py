@@ -8,9 +8,8 @@ import pytest
 from support.record import ago, approval, exported, receipt, tamper, turn
 from support.terminal import configure, tiller
 from tiller.errors import TillerError, UsageError
-from tiller.model.receipt import Outcome
+from tiller.model.receipt import Outcome, ReceiptFilter
 from tiller.store import chain, retention
-from tiller.store.receipts import ReceiptFilter
 from tiller.store.retention import prune
 
 

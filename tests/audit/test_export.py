@@ -13,12 +13,11 @@ from support.record import ago, approval, exported, receipt, tamper, turn
 from support.terminal import tiller
 from tiller.audit.export import export
 from tiller.model.menu import Candidate, Excluded
-from tiller.model.receipt import Outcome
-from tiller.policy.active import PolicyInForce
+from tiller.model.receipt import Outcome, ReceiptFilter
 from tiller.policy.changes import Change
-from tiller.policy.history import Entry
+from tiller.policy.history import Entry, PolicyInForce
 from tiller.settings.file import SettingsFile
-from tiller.store.receipts import ReceiptFilter, ReceiptStore
+from tiller.store.receipts import ReceiptStore
 
 MARKUP = '<script src="//x.invalid">&'
 

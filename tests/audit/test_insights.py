@@ -9,9 +9,10 @@ from support.record import ago, approval, receipt, turn
 from support.terminal import json_lines, tiller
 from tiller.audit.insights import MENU_RULES, insights
 from tiller.model.menu import Excluded
-from tiller.model.receipt import Outcome, project_id, rule_id
-from tiller.store.queries import Lookup
-from tiller.store.receipts import ReceiptFilter, ReceiptStore
+from tiller.model.receipt import Outcome, ReceiptFilter, project_id, rule_id
+from tiller.routes.catalog import LIMITED
+from tiller.store.queries import EntryQuery
+from tiller.store.receipts import ReceiptStore
 
 PICK = {"status": "selected", "choice": "a", "confidence": 0.85, "latency_ms": 3.0, "model": "m"}
 
@@ -82,7 +83,7 @@ def test_calibration_is_against_what_was_seen(store):
 
 def test_rules_that_never_fired_are_listed(store):
     for day in ("Mon", "Tue"):
-        add(store, excluded=[Excluded("b", "", f"at its usage limit until {day} 09:00")])
+        add(store, excluded=[Excluded("b", "", f"{LIMITED} until {day} 09:00", LIMITED)])
     store.record(approval(reason="A rule allows it.", rules=[rule_id("pytest"), rule_id("gone")]))
     menu = {rule: fired for _, rule, fired in cells(store, "menu_rules")}
     assert (menu["at its usage limit"], menu["not installed"]) == ("2", "never")
@@ -176,7 +177,9 @@ def test_the_index_agrees_with_the_receipts_and_each_figure_with_its_entries(mad
     assert counted == Counter((row["family"], row["status"]) for row in rows)
     for section in sections(store, **wanted).values() if "latency_band" not in wanted else ():
         for figure in section.figures:
-            behind = Lookup(store.database, ReceiptFilter(**wanted | figure.behind), section.kind)
+            behind = EntryQuery(
+                store.database, ReceiptFilter(**wanted | figure.behind), section.kind
+            )
             assert len(list(behind.rows())) == figure.values.get("judged", figure.size)
     store.database.close()
 

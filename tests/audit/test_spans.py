@@ -9,9 +9,8 @@ from support.record import ago, approval, receipt
 from support.terminal import configure, flood_entry, wait_for
 from tiller.audit.maintenance import backlog, sending
 from tiller.errors import TillerError
-from tiller.model.receipt import Outcome
+from tiller.model.receipt import Outcome, ReceiptFilter
 from tiller.settings.schema import Settings
-from tiller.store.receipts import ReceiptFilter
 
 
 def spans(request):

@@ -12,8 +12,7 @@ from support.host import NORMAL, finish, first, seen, start
 from support.record import exported
 from support.terminal import configure
 from tiller.events import Permission
-from tiller.model.receipt import rule_id
-from tiller.store.receipts import ReceiptFilter
+from tiller.model.receipt import ReceiptFilter, rule_id
 from tiller.turns.desk.inbox import Reply
 from tiller_app.decide import decide
 

@@ -15,7 +15,7 @@ from tiller import redaction
 from tiller.contracts.generating import MAX_LINE, MAX_LINES, plain_lines
 from tiller.contracts.inputs import fields_of
 from tiller.errors import UsageError
-from tiller.store.receipts import ReceiptFilter
+from tiller.model.receipt import ReceiptFilter
 
 SHOP = """
     def observe(self):

@@ -9,9 +9,10 @@ from support.acp_rig import END, ask, say, until
 from support.conversation import HANG, STEERS, Agent, steered
 from support.host import finish, first, seen, start
 from tiller.conversation.follow_ups import FollowUps
-from tiller.conversation.unsent import Message, Unsent
 from tiller.events import Notice, Permission, Prompt, Result, Steer, Text
+from tiller.model.task import Message
 from tiller.store.tasks import TaskStore
+from tiller.store.unsent import Unsent
 from tiller.turns.desk.inbox import Reply
 
 ASKS = [ask(kind="execute", title="make"), {"await": "response"}]

@@ -15,9 +15,9 @@ from support.terminal import tiller
 from tiller.conversation.attachments import NEW_TASK, attach_bytes, content_of
 from tiller.conversation.commands import SlashCommands
 from tiller.conversation.forking import fork
-from tiller.conversation.turns import in_context
 from tiller.errors import UsageError
 from tiller.events import Notice, Prompt, Result, Steer, Text
+from tiller.model.task import in_context
 from tiller.turns.handover import briefing
 from tiller.workspace.checkpoints import Checkpoints
 from tiller_providers.acp.trust import Trust

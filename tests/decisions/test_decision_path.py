@@ -11,7 +11,7 @@ from tiller.decisions import receipt_text
 from tiller.decisions.family import Family
 from tiller.decisions.gate import gate
 from tiller.decisions.policy import Thresholds, shipped_policy
-from tiller.decisions.service import DecisionService, Occasion
+from tiller.decisions.service import DecisionContext, DecisionService
 from tiller.errors import StoreError
 from tiller.model.menu import Candidate, Menu
 from tiller.selector import Answer
@@ -51,7 +51,7 @@ def decide(family, selector, occasion=None, record=lambda *_: None, policy=None)
     service = DecisionService(
         policy or shipped_policy(), lambda _: selector, record, wait_for_selector=False
     )
-    return asyncio.run(service.decide(family, occasion or Occasion("local")))
+    return asyncio.run(service.decide(family, occasion or DecisionContext("local")))
 
 
 def test_a_sure_pick_is_applied_and_the_selector_sees_only_what_it_may():
@@ -67,10 +67,10 @@ def test_a_sure_pick_is_applied_and_the_selector_sees_only_what_it_may():
 @pytest.mark.parametrize(
     ("ids", "occasion", "applied"),
     [
-        ("", Occasion("local"), None),
-        ("a", Occasion("local"), "a"),
-        ("abc", Occasion("normal"), "a"),
-        ("abc", Occasion("local", stages={"route": "off"}), "a"),
+        ("", DecisionContext("local"), None),
+        ("a", DecisionContext("local"), "a"),
+        ("abc", DecisionContext("normal"), "a"),
+        ("abc", DecisionContext("local", stages={"route": "off"}), "a"),
     ],
 )
 def test_some_decisions_ask_nothing_and_still_leave_a_receipt(ids, occasion, applied):
@@ -81,7 +81,7 @@ def test_some_decisions_ask_nothing_and_still_leave_a_receipt(ids, occasion, app
 
 
 def test_an_observed_pick_is_recorded_and_changes_nothing():
-    receipt = decide(Routes(), Answering(), Occasion("local", stages={"route": "observe"}))
+    receipt = decide(Routes(), Answering(), DecisionContext("local", stages={"route": "observe"}))
     assert (receipt.choice, receipt.applied, receipt.source) == ("b", "a", "fallback")
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from tiller.decisions.family import Family
 from tiller.decisions.policy import shipped_policy
-from tiller.decisions.service import DecisionService, Occasion
+from tiller.decisions.service import DecisionContext, DecisionService
 from tiller.model.menu import Candidate, Menu
 from tiller.selector import Answer, SelectorError
 
@@ -57,7 +57,7 @@ def service_on(selector, recorded, **more):
 
 
 def observing(*families):
-    return Occasion("local", stages=dict.fromkeys(families, "observe"))
+    return DecisionContext("local", stages=dict.fromkeys(families, "observe"))
 
 
 async def test_the_host_goes_on_before_the_selector_answers_and_the_pick_is_recorded_later():
@@ -81,7 +81,7 @@ async def test_an_observed_failure_opens_no_breaker_for_an_active_family():
         await service.decide(Asked("route", str(number)), observing("route"), lambda _: None)
     await service.observer.close()
     selector.error = None
-    assert (await service.decide(Asked("route"), Occasion("local"))).source == "selector"
+    assert (await service.decide(Asked("route"), DecisionContext("local"))).source == "selector"
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ async def test_a_short_command_neither_fetches_nor_loads_a_model_to_be_observed(
     selector.readiness, policy = readiness, shipped_policy()
     name = next(name for name, rules in policy.families.items() if rules.stage == "observe")
     service = service_on(selector, recorded)
-    await service.decide(Asked(name), Occasion("local"), lambda _: None)
+    await service.decide(Asked(name), DecisionContext("local"), lambda _: None)
     await service.observer.close()
     ((kept, _),) = recorded
     assert (kept.status, kept.applied, selector.queries) == ("unavailable", "a", [])
@@ -107,7 +107,7 @@ async def test_a_side_decision_waits_for_a_model_only_if_the_user_asks(readiness
     selector, family = Held(), Asked("tool-review")
     selector.readiness, family.waits_for_model = readiness, False
     service = service_on(selector, [])
-    receipt = await service.decide(family, Occasion("local", stages=stages), lambda _: None)
+    receipt = await service.decide(family, DecisionContext("local", stages=stages), lambda _: None)
     await service.observer.close()
     assert (receipt.applied, receipt.stage) == (applied, "observe" if applied == "a" else "active")
 
@@ -118,7 +118,9 @@ async def test_excerpts_go_to_a_hosted_selector_only_with_consent_and_into_no_re
 ):
     selectors, recorded = {"hosted": Held(), "local": Held()}, []
     service = service_on(selectors["hosted"], recorded, stand_in=lambda: selectors["local"])
-    receipt = await service.decide(Asked("loop-control"), Occasion("hosted", sharing=sharing))
+    receipt = await service.decide(
+        Asked("loop-control"), DecisionContext("hosted", sharing=sharing)
+    )
     assert receipt.mode == mode and "rm -rf" not in repr(receipt)
     assert [name for name, each in selectors.items() if each.queries] == [mode]
     summary = selectors[mode].queries[0].candidates[1].summary

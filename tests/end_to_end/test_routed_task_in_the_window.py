@@ -6,7 +6,7 @@ from model_server import ScriptedModel
 from support import broken_project
 from support.real_agents import isolated, use_agents
 from support.window import opened, wait_for
-from tiller.store.receipts import ReceiptFilter
+from tiller.model.receipt import ReceiptFilter
 
 
 @isolated

@@ -6,8 +6,8 @@ from support.pages import submit
 from support.system_one import hosted_settings, serving
 from support.terminal import configure, flood_entry
 from support.window import DIALOGS, opened, wait_for
+from tiller.model.receipt import ReceiptFilter
 from tiller.permissions import sandbox
-from tiller.store.receipts import ReceiptFilter
 
 pytestmark = DIALOGS
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from support.focus import EDIT, FAIL, GREP, LIST, PASS, READ, HeadSelector, family
 from tiller.decisions.families.focus import Step
-from tiller.decisions.service import Occasion
+from tiller.decisions.service import DecisionContext
 from tiller.model.menu import Candidate
 from tiller.selector import Query
 from tiller.settings.schema import Settings
@@ -18,7 +18,9 @@ SCRIPT = Step("implement", "write", "reproduce.py\nimport prices\nprint(1)", Tru
 
 
 async def decide(steps, selector=SELECTOR, **options):
-    return await scoring_service(selector).decide(family(steps, **options), Occasion("local"))
+    return await scoring_service(selector).decide(
+        family(steps, **options), DecisionContext("local")
+    )
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pytest
 from support.system_one import picking, sending, serving, silent
 from tiller.decisions.gate import flaw_in
 from tiller.decisions.policy import Policy, shipped_policy
-from tiller.decisions.service import DecisionService, Occasion
+from tiller.decisions.service import DecisionContext, DecisionService
 from tiller.selector import Answer
 from tiller.settings.schema import HostedSettings
 from tiller_app.callers_menu import CallersMenu
@@ -25,11 +25,11 @@ class Rig:
         bounds = msgspec.structs.replace(family.bounds, **{"calls_per_turn": 99} | bounds)
         policy = Policy("test", {"choice": msgspec.structs.replace(family, bounds=bounds)})
         self.posts = server.posts
-        self.occasion = Occasion("hosted")
+        self.occasion = DecisionContext("hosted")
         self.service = DecisionService(
             policy, lambda mode: selector, lambda receipt, state: None, wait_for_selector=True
         )
-        self.breaker = self.service.asker.breakers["loopback"]
+        self.breaker = self.service.client.breakers["loopback"]
 
     async def decide(self, state):
         family = CallersMenu("choice", {"state": {"n": state}, "candidates": MENU, "fallback": "a"})
@@ -104,7 +104,7 @@ async def test_a_rejected_answer_is_paid_for_and_not_cached():
 async def test_the_call_budget_is_for_one_turn():
     async with rigged(calls_per_turn=2) as rig:
         assert await rig.statuses(3) == ["selected", "selected", "unavailable"]
-        rig.occasion = Occasion("hosted")
+        rig.occasion = DecisionContext("hosted")
         assert (await rig.decide(9)).status == "selected"
 
 

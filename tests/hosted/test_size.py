@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support.system_one import sending, serving
-from tiller.decisions.client import Asker
+from tiller.decisions.client import SelectorClient
 from tiller.decisions.policy import shipped_policy
 from tiller.decisions.state import MAX_TEXT
 from tiller.model.menu import Candidate
@@ -30,7 +30,7 @@ def test_each_familys_fullest_menu_fits_with_every_option():
 
 
 async def test_a_question_that_is_too_long_opens_no_breaker():
-    rules, asker = shipped_policy().families["route"], Asker()
+    rules, asker = shipped_policy().families["route"], SelectorClient()
     query = Query("route", "Pick.", {}, [Candidate("c1", "a"), Candidate("c2", "b")])
     with serving(sending(400, '{"detail":{"error_type":"max_tokens_exceeded"}}')) as server:
         selector = HostedSelector(HostedSettings(service="loopback", base_url=server.url))

@@ -8,7 +8,7 @@ import pytest
 from support import focus
 from support.policy import STRICTER
 from support.terminal import tiller
-from tiller.decisions.service import Occasion
+from tiller.decisions.service import DecisionContext
 from tiller.errors import TillerError, UsageError
 from tiller.model.menu import Candidate
 from tiller.policy.document import copy_path, keep_in_step
@@ -80,7 +80,7 @@ async def test_a_receipt_with_no_state_is_replayed_from_its_answer_alone(gate):
     gate.selector = focus.HeadSelector()
     family = focus.family([focus.READ, focus.EDIT, focus.FAIL, focus.READ])
     gate.service._record = lambda receipt, _: gate.receipts.add(receipt)
-    receipt = await gate.service.decide(family, Occasion("local"))
+    receipt = await gate.service.decide(family, DecisionContext("local"))
     keep(gate.tasks, gate.receipts, receipt.id, None)
     (finding,) = (await gate.replay(gate.propose('families.focus.stage = "off"').id)).findings
     assert (finding.old.status, finding.old.choice) == (receipt.status, receipt.choice)

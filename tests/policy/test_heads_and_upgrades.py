@@ -10,7 +10,7 @@ import pytest
 from support import focus
 from support.policy import STRICTER
 from support.terminal import configure, flood_entry, json_lines, tiller
-from tiller.decisions.service import Occasion
+from tiller.decisions.service import DecisionContext
 from tiller.errors import StoreError
 from tiller.events import Prompt, Result
 from tiller.model.receipt import Outcome
@@ -107,7 +107,9 @@ async def test_the_focus_head_adapts_to_what_followed_the_users_own_steps(gate, 
     gate.selector = focus.HeadSelector()
     for task in tasks:
         for steps, observed in [([focus.LIST], "verify"), ([focus.EDIT], "inspect")]:
-            first = await gate.service.decide(focus.family(steps), Occasion("local", task, 1))
+            first = await gate.service.decide(
+                focus.family(steps), DecisionContext("local", task, 1)
+            )
             for number in range(13):
                 receipt = msgspec.structs.replace(first, id=f"{first.id}{number}")
                 gate._record(receipt, gate.tasks.state(first.id))

@@ -6,11 +6,11 @@ from support.acp_rig import select
 from support.safeguards import Agent, Told, guarded, stages
 from support.terminal import configure
 from tiller.audit import figures
+from tiller.model.receipt import ReceiptFilter
 from tiller.model.route import Offer, Route
 from tiller.routes.alternatives import of_other_tier
 from tiller.routes.catalog import Listing
-from tiller.store.queries import Lookup
-from tiller.store.receipts import ReceiptFilter
+from tiller.store.queries import EntryQuery
 
 HARD = "Find the root cause of the deadlock"
 
@@ -34,7 +34,7 @@ def play(home, workspace, tmp_path):
                 await then(rig)
             rig.routed, rig.decided = rig.receipts("route"), rig.receipts("model-routing")
             rig.records = rig.host.receipts.route_records()
-            counts = Lookup(rig.host.receipts.database, ReceiptFilter(task=rig.task)).counts(
+            counts = EntryQuery(rig.host.receipts.database, ReceiptFilter(task=rig.task)).counts(
                 by=("family", "source", "applied", "outcome", "verdict")
             )
             rig.insights = [row.values["route"] for row in figures.routes(counts).figures]

@@ -7,8 +7,8 @@ from support.safeguards import Agent, Told, guarded, stages
 from support.terminal import configure
 from tiller.decisions.policy import shipped_rules
 from tiller.events import ToolCall
+from tiller.model.receipt import ReceiptFilter
 from tiller.safeguards.tool_review import is_higher_risk
-from tiller.store.receipts import ReceiptFilter
 from tiller.turns.desk.inbox import Reply
 
 RULE = '[permissions]\nallow = ["touch"]\n'

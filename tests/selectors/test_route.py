@@ -3,13 +3,12 @@
 import pytest
 
 from tiller.decisions.families.route import RouteFamily
-from tiller.decisions.service import Occasion
+from tiller.decisions.service import DecisionContext
 from tiller.model.menu import Candidate
-from tiller.model.route import Offer, Route
+from tiller.model.route import Offer, Route, RouteRecord
 from tiller.routes.catalog import Listing
 from tiller.selector import Query
 from tiller.settings.schema import Settings
-from tiller.store.receipts import RouteRecord
 from tiller_app.evaluation.service import scoring_service
 from tiller_selectors.registry import Selectors
 
@@ -37,7 +36,7 @@ def decide(selector):
         family = RouteFamily(
             prompt, lambda: [*map(listing, ids)], lambda: records or {}, preference
         )
-        return await scoring_service(selector).decide(family, Occasion("local"))
+        return await scoring_service(selector).decide(family, DecisionContext("local"))
 
     return decide
 
@@ -110,7 +109,7 @@ async def test_a_decision_reads_the_records_once(selector):
     reads = []
     listings = [listing("cheap"), listing("strong")]
     family = RouteFamily(FIX, lambda: listings, lambda: reads.append(1) or {}, "best")
-    receipt = await scoring_service(selector).decide(family, Occasion("local"))
+    receipt = await scoring_service(selector).decide(family, DecisionContext("local"))
     assert (receipt.status, len(reads)) == ("selected", 1)
 
 

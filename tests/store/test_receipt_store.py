@@ -5,8 +5,9 @@ import pytest
 
 from tiller.ids import now
 from tiller.model.menu import Candidate
-from tiller.model.receipt import Outcome, Receipt
-from tiller.store.receipts import ReceiptFilter, ReceiptStore, RouteRecord
+from tiller.model.receipt import Outcome, Receipt, ReceiptFilter
+from tiller.model.route import RouteRecord
+from tiller.store.receipts import ReceiptStore
 
 
 def receipt(id, **fields):

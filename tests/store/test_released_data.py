@@ -1,12 +1,21 @@
 """A data folder that a released Tiller wrote opens whole. The release's own code writes it."""
 
+import json
+import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from support.released import RELEASES, rows_of, tables_that_lost_rows, unpack
+from support.released import RELEASES, ROOMS, rows_of, tables_that_lost_rows, unpack
 from support.terminal import configure, flood_entry, json_lines, of_type, tiller
+from tiller import __version__
+from tiller.audit.insights import insights
+from tiller.decisions import receipt_text
+from tiller.model.receipt import Outcome, ReceiptFilter
+from tiller.store.receipts import ReceiptStore
+from tiller.store.tasks import TaskStore
 from tiller.workspace.origins import origins_of
 
 
@@ -21,7 +30,9 @@ def test_a_releases_worktree_knows_whose_secrets_to_hide(released, home, workspa
     subprocess.run([*git, "init", "-q"], check=True)
     subprocess.run([*git, "commit", "-qm", "Start", "--allow-empty"], check=True)
     released("run", "Go", "--cwd", workspace, "--worktree")
-    result = json_lines("run", "On", "--task", json_lines("tasks", "list")[0]["id"])[-1]
+    (task,) = json_lines("tasks", "list")
+    assert list(origins_of(Path(task["workspace"]))) == [workspace]
+    result = json_lines("run", "On", "--task", task["id"])[-1]
     assert result["status"] == "done"
     assert list(origins_of(Path(result["workspace"]))) == [workspace]
 
@@ -35,15 +46,21 @@ def test_what_a_release_stored_opens_whole_and_goes_on(released, home, workspace
     (workspace.parent / "new.toml").write_text("[families.route.bounds]\nretries = 1")
     released("policy", "propose", workspace.parent / "new.toml")
     receipts = released("decisions", "list", "--json")
+    head = json.loads(released("decisions", "verify", "--json"))["head"]
+    assert "Mend" in released("tasks", "search", "FLOOD-END")
     before = {name: rows_of(home / name) for name in ("tasks.db", "receipts.db")}
 
     (task,) = json_lines("tasks", "list")
-    assert tiller("decisions", "list", "--json").stdout == receipts
+    assert json_lines("decisions", "list") == [
+        json.loads(line) | {"fallback_by": None} for line in receipts.splitlines()
+    ]
     for name, rows in before.items():
         assert tables_that_lost_rows(home / name, rows) == []
-    assert "upgraded" in tiller("policy", "history", "--json").stdout
+    is_older = released("--version").split()[-1] != __version__
+    assert "upgraded" in tiller("policy", "history", "--json").stdout or not is_older
     assert "FLOOD-END" in tiller("tasks", "show", task["id"]).stdout
     assert task["id"] in tiller("tasks", "search", "parser").stdout
+    assert task["id"] in tiller("tasks", "search", "FLOOD-END").stdout
     assert "bounds.retries" in tiller("policy", "proposals", "--json").stdout.replace('","', ".")
     assert "[families.team-selection]" in tiller("policy", "show").stdout
 
@@ -51,4 +68,43 @@ def test_what_a_release_stored_opens_whole_and_goes_on(released, home, workspace
     assert (workspace / "a.txt").read_text() == "old"
     (result,) = of_type(json_lines("run", "Again", "--task", task["id"]), "result")
     assert (result["status"], result["changed_files"]) == ("done", ["a.txt"])
-    assert tiller("decisions", "verify").returncode == 0
+    assert tiller("decisions", "verify", "--head", head).returncode == 0
+
+
+WRITES_FACTS_AS_PROSE = """
+from tiller.decisions.menu import Excluded
+from tiller.decisions.receipt import Receipt
+from tiller.ids import now
+from tiller.store.receipts import ReceiptStore
+from tiller.store.tasks import Task, TaskStore
+from tiller.teams.lane_words import fallback_note
+
+tasks, receipts = TaskStore(), ReceiptStore()
+times = dict(created=now(), updated=now())
+tasks.add(Task(id="t_1", title="", workspace="/w", access="ask", mode="local", **times))
+for id in ("chat", "keywords", "neither"):
+    receipt = Receipt(id=id, time=now(), family="route", mode="local", stage="observe", policy="p")
+    receipt.status, receipt.reason = "selected", "" if id == "neither" else fallback_note(id)
+    receipt.excluded = [Excluded("a", "A", f"at its usage limit until {id}")]
+    receipts.add(receipt)
+    tasks.append("t_1", [receipt])
+print(receipts.verify().head)
+"""
+
+
+def test_facts_that_0_2_0_stored_as_prose_become_fields(home, tmp_path):
+    unpack("0.2.0", tmp_path)
+    path = os.pathsep.join(str(tmp_path / room) for room in ROOMS)
+    command = [sys.executable, "-c", WRITES_FACTS_AS_PROSE]
+    head = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": path}, text=True)
+
+    store, deciders = ReceiptStore(), ["Chat model", "Keywords", "Fallback"]
+    store.conclude("chat", Outcome(outcome="undone"))
+    assert store.verify(head=head).problem is None
+    stored = [store.get(id) for id in ("chat", "keywords", "neither")]
+    in_the_chat = [event for _, event in TaskStore().events_of_type("t_1", "decision")]
+    assert [receipt_text.decider(each) for each in stored + in_the_chat] == deciders * 2
+    sections = {each.name: each.figures for each in insights(store, ReceiptFilter(), {}, tasks=0)}
+    assert sections["menu_rules"][0].cells == ["Route", "at its usage limit", "3"]
+    whys = {figure.cells[1].partition(": ")[2] for figure in sections["deciders"]}
+    assert whys == {"chat model.", "keywords.", ""}

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from tiller.store.receipts import ReceiptFilter
+from tiller.model.receipt import ReceiptFilter
 
 NORMAL = '[selector]\nmode = "normal"\n'
 

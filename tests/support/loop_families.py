@@ -2,8 +2,8 @@
 
 from model_server import ScriptedModel
 from support.builtin_rig import configure, running
+from tiller.model.receipt import ReceiptFilter
 from tiller.selector import Answer, SelectorError
-from tiller.store.receipts import ReceiptFilter
 
 
 class Prefers:

@@ -1,11 +1,11 @@
 """Scenarios and proposals for tests of the human gate."""
 
 from tiller.decisions.family import Family
-from tiller.decisions.service import DecisionService, Occasion
+from tiller.decisions.service import DecisionContext, DecisionService
 from tiller.model.menu import Candidate, Menu
 from tiller.model.task import Task
-from tiller.policy.active import PolicyInForce
 from tiller.policy.document import propose_text
+from tiller.policy.history import PolicyInForce
 from tiller.policy.review import Review
 from tiller.policy.scenarios import keep
 from tiller.selector import Answer
@@ -67,7 +67,7 @@ class Gate:
                 id=id, title=prompt, workspace="/", created="", updated="", access="ask", mode=mode
             )
         )
-        return await self.service.decide(Routes(prompt), Occasion(mode, id, 1))
+        return await self.service.decide(Routes(prompt), DecisionContext(mode, id, 1))
 
     async def keep(self, prompt, expect=None, mode="local"):
         return keep(self.tasks, self.receipts, (await self.decide(prompt, mode)).id, expect)

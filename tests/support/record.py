@@ -6,8 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from tiller.audit.export import export
 from tiller.ids import new_id
-from tiller.model.receipt import Approval, Receipt, TurnRecord
-from tiller.store.receipts import ReceiptFilter
+from tiller.model.receipt import Approval, Receipt, ReceiptFilter, TurnRecord
 
 
 def ago(**span):

@@ -11,7 +11,7 @@ import pytest
 from support.terminal import tiller
 
 ROOT = Path(__file__).parents[2]
-RELEASES = {"0.1.0": "41f23e9"}
+RELEASES = {"0.1.0": "41f23e9", "0.2.0": "9e5a397"}
 ROOMS = ["app", "harness", "selectors", "providers", "resources"]
 
 
@@ -21,6 +21,9 @@ def unpack(release, folder):
     if (made := subprocess.run(archive, capture_output=True)).returncode:
         pytest.skip("This copy has no git history.")
     subprocess.run(["tar", "-x", "-C", folder], input=made.stdout, check=True)
+    # 0.2.0 cannot start on SQLite 3.46 or later, which rejects this call. It writes nothing.
+    store = folder / "harness/tiller/store/database.py"
+    store.write_text(store.read_text().replace("pragma_quick_check(1)", "pragma_quick_check"))
     path = {"PYTHONPATH": os.pathsep.join(str(folder / room) for room in ROOMS)}
 
     def run(*arguments, **env):

@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager
 
 from support.acp_rig import END, SCRIPT_AGENT, update
 from support.builtin_rig import Rig
+from tiller.model.receipt import ReceiptFilter
 from tiller.selector import Answer, SelectorError
-from tiller.store.receipts import ReceiptFilter
 from tiller.tasks.host import Host
 from tiller_providers.acp.source import AcpSource
 from tiller_providers.builtin.source import BuiltinSource

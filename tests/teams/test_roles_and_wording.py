@@ -7,7 +7,7 @@ from support.host import NORMAL, finish
 from support.teams import agent, lanes, notices
 from support.terminal import configure
 from tiller.errors import UsageError
-from tiller.store.receipts import ReceiptFilter
+from tiller.model.receipt import ReceiptFilter
 from tiller.teams import wording
 from tiller.teams.roles import by_keywords, load_catalog, shipped_roles
 from tiller.teams.strategy import MAX_LANES, requested

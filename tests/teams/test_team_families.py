@@ -10,7 +10,7 @@ from support.teams import PICKER, REVIEW, agent, answer, lanes, notices, say
 from support.terminal import configure
 from tiller.decisions import receipt_text
 from tiller.events import CheckRun, Question
-from tiller.store.receipts import ReceiptFilter
+from tiller.model.receipt import ReceiptFilter
 from tiller.turns.desk.inbox import Reply
 
 SEATS = "Review this: one agent on security, one on the docs"

@@ -10,7 +10,7 @@ from support.acp_rig import END, select
 from support.terminal import flood_entry
 from support.window import DIALOGS, pause, wait_for
 from tiller.events import Started
-from tiller.store.receipts import ReceiptFilter
+from tiller.model.receipt import ReceiptFilter
 
 THREE = [flood_entry("big"), flood_entry("small", tier="cheap"), flood_entry("other", tier="cheap")]
 LOCAL_MODE = '[selector]\nmode = "local"\n'

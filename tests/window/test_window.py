@@ -163,7 +163,7 @@ def test_an_open_breaker_shows(shared_models, ui_with):
 
     def fail(core):
         bounds = shipped_policy().families["route"].bounds
-        core.host.decisions.asker.breakers["encoder"].failed(bounds.deadline_seconds, bounds)
+        core.host.decisions.client.breakers["encoder"].failed(bounds.deadline_seconds, bounds)
 
     ui.core(fail)
     ui.see("Local selector paused")

@@ -6,9 +6,8 @@ from cyclopts import Parameter, validators
 
 from tiller.decisions import receipt_text
 from tiller.decisions.family import KEPT_UNDER
-from tiller.model.receipt import Receipt
+from tiller.model.receipt import Receipt, ReceiptFilter
 from tiller.phrases import local_time, money, sentence_case
-from tiller.store.receipts import ReceiptFilter
 from tiller.terms import DecisionStatus
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table
 from tiller_app.cli.stores import open_stores

@@ -8,10 +8,9 @@ import msgspec
 
 from tiller.errors import UsageError
 from tiller.phrases import local_time, sentence_case
-from tiller.policy.active import PolicyInForce
 from tiller.policy.changes import Change
 from tiller.policy.document import as_toml, keep_in_step, propose_text
-from tiller.policy.history import Entry
+from tiller.policy.history import Entry, PolicyInForce
 from tiller.policy.review import Proposal, Replay, Review
 from tiller.policy.scenarios import Scenario
 from tiller.policy.scenarios import keep as keep_scenario

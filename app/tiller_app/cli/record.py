@@ -11,11 +11,9 @@ from cyclopts import Parameter
 
 from tiller.audit.figures import SectionName
 from tiller.errors import TillerError, UsageError
-from tiller.model.receipt import project_id
+from tiller.model.receipt import Kind, ReceiptFilter, project_id
 from tiller.paths import data_folder
 from tiller.settings.file import SettingsFile
-from tiller.store.index import Kind
-from tiller.store.receipts import ReceiptFilter
 from tiller.terms import Mode
 from tiller_app.cli.decisions import TABLE_ROWS, Limit
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table, tell

@@ -9,10 +9,11 @@ from cyclopts import Parameter, validators
 
 from tiller.decisions import receipt_text
 from tiller.errors import TillerError, UsageError
+from tiller.model.receipt import ReceiptFilter
 from tiller.phrases import local_time, money
 from tiller.selector import SelectorError
 from tiller.settings.file import SettingsFile
-from tiller.store.receipts import ReceiptFilter, ReceiptStore
+from tiller.store.receipts import ReceiptStore
 from tiller_app.cli.decisions import TABLE_ROWS, Limit
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table
 from tiller_app.cli.selector import prepared_selector

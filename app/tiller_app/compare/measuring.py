@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 from tiller.events import CheckRun, Event, Limited, Permission, Result, Started, ToolCall, Usage
-from tiller.model.receipt import Receipt
-from tiller.store.receipts import ReceiptFilter
+from tiller.model.receipt import Receipt, ReceiptFilter
 from tiller.tasks.host import Host
 from tiller.tasks.ownership import INTERRUPTED
 from tiller.turns.desk.approvals import UNATTENDED
@@ -16,6 +15,7 @@ from tiller_app.compare.provenance import is_real
 CUT_SHORT = "interrupted"
 CANNOT_RUN = "its check could not run"
 E = TypeVar("E")
+N = TypeVar("N", int, float)
 
 
 def measure(host: Host, run: Run) -> None:
@@ -44,8 +44,9 @@ def measure(host: Host, run: Run) -> None:
 
 def _figures(host: Host, id: str, events: list[Event], receipts: list[Receipt]) -> Figures:
     stints = _stints(events)
-    sql = "SELECT input_tokens + output_tokens, cost + selector_cost FROM turns WHERE task = ?"
-    tokens, cost = host.receipts.database.row(sql, [id]) or (None, None)
+    turn = next(host.receipts.turns(ReceiptFilter(task=id)), None)
+    tokens = _sum(turn.input_tokens, turn.output_tokens) if turn else None
+    cost = _sum(turn.cost, turn.selector_cost) if turn else None
     repairs = sum(any(c.status == "failed" for c in _of(CheckRun, stint)) for stint in stints)
     return Figures(
         selector_seconds=round(sum(r.latency_ms or 0 for r in receipts) / 1000, 5),
@@ -58,11 +59,15 @@ def _figures(host: Host, id: str, events: list[Event], receipts: list[Receipt]) 
     )
 
 
+def _sum(one: N | None, other: N | None) -> N | None:
+    return None if one is None or other is None else one + other
+
+
 def _reported_cost(host: Host, id: str, events: list[Event], receipts: list[Receipt]) -> float:
     """For the budget. Outcomes miss a route that was killed, and totals end at an unknown part."""
-    sql = "SELECT total(worker_cost) FROM decisions WHERE task = ?"
-    (by_outcomes,) = next(host.receipts.database.rows(sql, [id]))
-    workers = max([float(by_outcomes), *(usage.cost or 0 for usage in _of(Usage, events))])
+    workers = max(
+        [host.receipts.worker_cost(id), *(usage.cost or 0 for usage in _of(Usage, events))]
+    )
     return workers + sum(receipt.cost or 0 for receipt in receipts if not receipt.cached)
 
 

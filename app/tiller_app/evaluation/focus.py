@@ -3,7 +3,7 @@
 from pathlib import Path
 from statistics import fmean
 
-from tiller.decisions.service import Occasion
+from tiller.decisions.service import DecisionContext
 from tiller.selector import Selector
 from tiller_app.evaluation.figures import figures, judge
 from tiller_app.evaluation.predictions import prediction_writer
@@ -23,7 +23,7 @@ async def evaluate(file: Path, selector: Selector, predictions: Path | None) -> 
     refused_turns = 0
     with prediction_writer(predictions) as write:
         for row in rows:
-            occasion, start = Occasion("local"), len(refused)
+            occasion, start = DecisionContext("local"), len(refused)
             for index, family, truth in row.decisions():
                 receipt = await service.decide(family, occasion)
                 applied = receipt.applied

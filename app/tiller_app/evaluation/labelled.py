@@ -5,7 +5,7 @@ from statistics import fmean
 
 import numpy as np
 
-from tiller.decisions.service import Occasion
+from tiller.decisions.service import DecisionContext
 from tiller.selector import Selector
 from tiller_app.evaluation.figures import Judged, figures
 from tiller_app.evaluation.predictions import prediction_writer
@@ -23,7 +23,9 @@ async def evaluate(
     judged, applied_right, scores, fallback_scores = [], [], [], []
     with prediction_writer(predictions) as write:
         for row in rows:
-            receipt = await service.decide(row.family, Occasion("local", stages={name: "active"}))
+            receipt = await service.decide(
+                row.family, DecisionContext("local", stages={name: "active"})
+            )
             shares = {row.name_of(id): share for id, share in receipt.probabilities.items()}
             write(
                 {

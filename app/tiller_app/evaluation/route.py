@@ -5,15 +5,14 @@ from pathlib import Path
 from statistics import fmean
 
 from tiller.decisions.families.route import RouteFamily
-from tiller.decisions.service import Occasion
+from tiller.decisions.service import DecisionContext
 from tiller.model.receipt import Receipt
-from tiller.model.route import Offer, Route
+from tiller.model.route import Offer, Route, RouteRecord
 from tiller.routes import alternatives
 from tiller.routes.catalog import Listing
 from tiller.routes.evidence import prior_for
 from tiller.selector import Selector
 from tiller.settings.file import SettingsFile
-from tiller.store.receipts import RouteRecord
 from tiller.terms import Preference, Tier
 from tiller.turns.routing import ESCALATION
 from tiller_app.evaluation.figures import figures, judge
@@ -56,7 +55,7 @@ class Player:
             row.task, lambda: listings, lambda: self._records, self._preference, checked=checked
         )
         family.skip = skip
-        receipt = await self._service.decide(family, Occasion("local"))
+        receipt = await self._service.decide(family, DecisionContext("local"))
         assert receipt.applied
         record, attempt = self._records[receipt.applied], row.outcomes[receipt.applied]
         _count(record, attempt, escalated=skip is not None)

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from tiller.decisions.service import DecisionService
-from tiller.policy.active import policy_in_force
+from tiller.policy.history import policy_in_force
 from tiller.selector import Selector
 
 PATIENCE_SECONDS = 120

@@ -12,10 +12,9 @@ import msgspec
 from msgspec import Struct
 
 from tiller.ids import TRIAL, new_id
-from tiller.model.receipt import Receipt
+from tiller.model.receipt import Receipt, ReceiptFilter
 from tiller.paths import data_folder
 from tiller.settings.schema import BudgetSettings, Settings
-from tiller.store.receipts import ReceiptFilter
 from tiller.tasks.host import Host
 from tiller.terms import Mode, TurnStatus
 from tiller_app.compare.starts import FromFolder

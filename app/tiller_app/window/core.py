@@ -130,7 +130,7 @@ class Core:
         return is_agreed(self.host.memos, destination(settings.selector.hosted))
 
     def _tell_selector_state(self) -> None:
-        breaker = self.host.decisions.asker.breakers.get(self._backend)
+        breaker = self.host.decisions.client.breakers.get(self._backend)
         paused = round(breaker.seconds_open) if breaker else 0
         state = SelectorState(self.host.settings.last_good.selector.mode, self._status, paused)
         if state != self._state:

@@ -8,12 +8,12 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
+from tiller.decisions.receipt_text import FALLBACK_CHOOSERS
+from tiller.model.receipt import Kind
 from tiller.phrases import duration, money, sentence_case
-from tiller.store.database import Database
-from tiller.store.index import CONFIDENCE_BANDS, LATENCY_EDGES, Kind
+from tiller.store.index import CONFIDENCE_BANDS, LATENCY_EDGES
 from tiller.store.queries import NONE, Count, split, total
-from tiller.store.receipts import MODEL_CHOSEN, Tally
-from tiller.teams.lane_words import fallback_named_in
+from tiller.store.receipts import MODEL_CHOSEN, ReceiptStore, Tally
 
 SectionName = Literal[
     "decisions",
@@ -91,13 +91,14 @@ def decisions(tallies: list[Tally]) -> Section:
 
 def deciders(counts: Sequence[Count]) -> Section:
     whole, figures = total(counts).count, []
-    for key, alike in split(counts, "source", "status", "reason"):
+    for key, alike in split(counts, "source", "status", "reason", "fallback_by"):
+        chooser = FALLBACK_CHOOSERS.get(key.pop("fallback_by"))
         who, why = sentence_case(key["status"]), key["reason"]
         if key["source"] != "fallback":
             who = "Selector" if key["source"] == "selector" else "Pinned"
         elif key["status"] == "selected":
             who, why = "Only observed", "The pick was recorded, and the fallback was used."
-            if chooser := fallback_named_in(key["reason"]):
+            if chooser:
                 why = f"{why.removesuffix('.')}: {chooser.lower()}."
         cells = [who, why, f"{alike.count:,}", share(alike.count, whole)]
         figures.append(Figure(cells, key | {"count": alike.count}, key, alike.count))
@@ -159,12 +160,6 @@ def _bands(counts: Sequence[Count]) -> Iterator[Figure]:
 
 
 _USAGE = ("Time", "Tokens in", "Tokens out", "Cost")
-_TASK = """
-    SELECT task, count(*) AS turns, sum(seconds) AS seconds, sum(seconds IS NULL) AS unknown_time,
-        sum(selector_seconds) AS selector_seconds, sum(wait_seconds) AS wait_seconds,
-        sum(requests) AS requests, sum(cost) AS worker_cost, sum(selector_cost) AS selector_cost,
-        sum(cost IS NULL OR selector_cost IS NULL) AS unknown_cost
-    FROM turns WHERE task = ?"""
 
 
 def selector_usage(counts: Sequence[Count]) -> Section:
@@ -196,10 +191,10 @@ def worker_usage(counts: Sequence[Count]) -> Section:
     return Section("worker_usage", "Worker usage", headings, figures, note, "turn")
 
 
-def tasks(database: Database, ids: Sequence[str], count: int) -> Section:
+def tasks(store: ReceiptStore, ids: Sequence[str], count: int) -> Section:
     figures = []
     for id in ids:
-        task = dict(next(database.rows(_TASK, [id])))
+        task = store.task_totals(id)
         known = (task["worker_cost"] or 0) + (task["selector_cost"] or 0)
         has_cost = bool(known) or task["unknown_cost"] < task["turns"]
         task["cost"] = None if task["unknown_cost"] else round(known, 9)
@@ -270,7 +265,7 @@ def _usage(
     values |= {"cost": count.known_cost, "unknown_cost": count.uncosted}
     cells = [name, f"{count.count:,}", duration(count.ms / 1000)]
     cells += [
-        "unknown" if known is None else f"{'≥ ' * bool(count.untokened)}{known:,}"
+        "unknown" if known is None else f"{'≥ ' if count.untokened else ''}{known:,}"
         for known in tokens.values()
     ]
     return Figure(

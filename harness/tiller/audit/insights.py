@@ -9,18 +9,20 @@ from msgspec.structs import replace
 
 from tiller.audit import figures
 from tiller.audit.figures import Figure, Section, share
-from tiller.model.receipt import rule_id
+from tiller.model.receipt import ReceiptFilter, rule_id
 from tiller.permissions.verdicts import RULINGS
 from tiller.phrases import duration
 from tiller.routes import catalog
 from tiller.settings.managed import FORBIDDEN
 from tiller.settings.schema import Settings
 from tiller.store.projects import Grants
-from tiller.store.queries import Count, Lookup, split, total
-from tiller.store.receipts import ReceiptFilter, ReceiptStore
+from tiller.store.queries import Count, EntryQuery, split, total
+from tiller.store.receipts import ReceiptStore
 
 TREND_DAYS = 60
-_RECEIPT_FIELDS = "family status source asked reason applied outcome verdict decider rules".split()
+_RECEIPT_FIELDS = (
+    "family status source asked reason fallback_by applied outcome verdict decider rules".split()
+)
 
 
 def insights(
@@ -29,14 +31,12 @@ def insights(
     """`rules` is from `own_rules`. `tasks` is how many of the latest to list."""
     database = store.database
     with database.snapshot():
-        lookup, turns = Lookup(database, wanted), Lookup(database, wanted, "turn")
+        lookup, turns = EntryQuery(database, wanted), EntryQuery(database, wanted, "turn")
         receipts = lookup.counts(by=_RECEIPT_FIELDS)
-        approvals = Lookup(database, wanted, "approval").counts(
+        approvals = EntryQuery(database, wanted, "approval").counts(
             by=("status", "asked", "reason", "decider", "rules")
         )
-        seqs, values = turns.seqs()
-        sql = f"SELECT task FROM turns WHERE seq IN ({seqs}) GROUP BY task ORDER BY max(seq) DESC"
-        ids = [id for (id,) in database.rows(sql, values)]
+        ids = store.tasks_with_turns(wanted)
         return [
             figures.decisions(store.tallies(wanted)),
             figures.deciders(receipts),
@@ -44,7 +44,7 @@ def insights(
             figures.latency(lookup.counts("latency", by=["band"])),
             figures.selector_usage(receipts),
             figures.worker_usage(turns.counts(by=["applied"])),
-            figures.tasks(database, ids[:tasks], len(ids)),
+            figures.tasks(store, ids[:tasks], len(ids)),
             figures.routes(receipts),
             figures.calibration(lookup.counts("calibration", by=["family", "band"])),
             menu_rules(receipts, wanted.family),
@@ -69,7 +69,7 @@ def _days(store: ReceiptStore, wanted: ReceiptFilter) -> Section:
     for latest in list(store.find(wanted, 1)):
         first = str(date.fromisoformat(latest.time[:10]) - timedelta(TREND_DAYS - 1))
         recent = replace(wanted, since=max(first, wanted.since or ""))
-        counts = Lookup(store.database, recent).counts(by=("day", "source"))
+        counts = EntryQuery(store.database, recent).counts(by=("day", "source"))
         selected = {each.day: each.count for each in counts if each.source == "selector"}
         for key, alike in split(counts, "day"):
             day, by_selector = key["day"], selected.get(key["day"], 0)
@@ -94,7 +94,7 @@ MENU_RULES = {
         "not installed",
         "not signed in",
         "no API key",
-        "at its usage limit",
+        catalog.LIMITED,
         "already tried in this turn",
         "weaker than the route that failed",
         "needs your yes to move there",

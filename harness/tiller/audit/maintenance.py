@@ -11,7 +11,9 @@ from tiller.files import locked
 from tiller.ids import days_ago
 from tiller.paths import data_folder
 from tiller.settings.schema import Settings
+from tiller.store import retention
 from tiller.store.database import Database
+from tiller.store.export import Outbox
 from tiller.store.receipts import ReceiptStore
 
 CLOSING_SECONDS = 3  # what is not done by then is done next time
@@ -19,9 +21,9 @@ PAUSE_SECONDS = 0.15  # between batches; longer than a waiting writer's sleep, s
 NO_EXTRA = "Sending spans needs the extra: pip install 'tiller-harness[otel]'."
 
 
-def collector_id(endpoint: str) -> str:
-    """An address can hold a password, so only its hash is stored."""
-    return sha256(endpoint.encode()).hexdigest()
+def _outbox(database: Database, endpoint: str) -> Outbox:
+    # An address can hold a password, so only its hash is stored.
+    return Outbox(database, sha256(endpoint.encode()).hexdigest())
 
 
 def sending(database: Database, endpoint: str) -> Iterator[int]:
@@ -30,28 +32,23 @@ def sending(database: Database, endpoint: str) -> Iterator[int]:
     except ModuleNotFoundError as error:
         raise TillerError(NO_EXTRA) from error
     with locked(data_folder("locks") / "spans"):
-        yield from send(database, endpoint, collector_id(endpoint))
+        yield from send(_outbox(database, endpoint), endpoint)
 
 
 def pruning(database: Database, days: int) -> Iterator[int]:
-    from tiller.store.retention import prune
-
-    for removed in prune(database, days):
+    for removed in retention.prune(database, days):
         yield removed
         time.sleep(PAUSE_SECONDS)
 
 
 def backlog(database: Database, settings: Settings) -> str | None:
-    """What is a day overdue, since a failure in the background shows nowhere else."""
+    """A warning if sending or pruning is a day overdue. Nothing else reports their failures."""
     if settings.otel_endpoint:
-        sql = """
-            SELECT time FROM filed
-            WHERE seq > ifnull((SELECT through FROM sent WHERE collector = ?), 0) LIMIT 1"""
-        unsent = database.row(sql, [collector_id(settings.otel_endpoint)])
-        if unsent and unsent["time"] < days_ago(2):
+        unsent = _outbox(database, settings.otel_endpoint).oldest_time()
+        if unsent and unsent < days_ago(2):
             return "The collector is more than a day behind. Run `tiller decisions send`."
-    oldest = database.row("SELECT time FROM filed ORDER BY seq LIMIT 1")
-    if (days := settings.retention_days) and oldest and oldest["time"] < days_ago(days + 2):
+    oldest = retention.oldest_time(database)
+    if (days := settings.retention_days) and oldest and oldest < days_ago(days + 2):
         return "Some receipts are past the retention period. Run `tiller decisions prune`."
     return None
 
@@ -67,7 +64,9 @@ class Maintenance:
             with self._lock:
                 self._due = settings
                 if self._thread is None:
-                    self._thread = threading.Thread(target=self._run, name="upkeep", daemon=True)
+                    self._thread = threading.Thread(
+                        target=self._run, name="maintenance", daemon=True
+                    )
                     self._thread.start()
 
     def close(self) -> None:

@@ -65,8 +65,7 @@ class TurnLog:
 
     def end_unseen(self) -> None:
         """For a turn whose process died, unless that was after its record was written."""
-        sql = "SELECT 1 FROM turns WHERE task = ? AND turn = ?"
-        if not self._receipts.database.row(sql, [self._task.id, self._task.turns]):
+        if not self._receipts.has_turn(self._task.id, self._task.turns):
             entry = self._entry("n")
             self._receipts.record(TurnRecord(**entry, route=self._task.route, status="unknown"))
 

@@ -13,6 +13,7 @@ from tiller.contracts.wire import Finding
 from tiller.paths import data_folder
 from tiller.redaction import masked
 from tiller.store.database import Database
+from tiller.store.tasks import RunLog
 
 T = TypeVar("T")
 RECENT = 3  # admitted results that a decision sees
@@ -47,8 +48,7 @@ class Progress(Struct):
 
 class RunRecord:
     def __init__(self, database: Database, task: str) -> None:
-        self._database = database
-        self._task = task
+        self._log = RunLog(database, task)
         self.progress = next(iter(self._read("progress", Progress)), Progress())
         self.evidence = self._read("evidence", Evidence)
         self.generated = dict(self._read("generated", tuple[str, list[str]]))
@@ -66,7 +66,7 @@ class RunRecord:
 
     @property
     def state(self) -> bytes | None:
-        return next(iter(self._bodies("state")), None)
+        return next(iter(self._log.read("state")), None)
 
     @property
     def admitted(self) -> int:
@@ -92,11 +92,7 @@ class RunRecord:
     def intend(self, move: Move | None) -> None:
         """Synced, since a power cut must not lose it."""
         self.progress.intent, self.progress.finding = move, None
-        self._database.execute("PRAGMA synchronous = FULL")
-        try:
-            self.save_progress()
-        finally:
-            self._database.execute("PRAGMA synchronous = NORMAL")
+        self._write(("progress", 0, self.progress), sync=True)
 
     def complete(self, move: Move, state: bytes | None) -> None:
         progress = msgspec.structs.replace(
@@ -116,18 +112,12 @@ class RunRecord:
             self._summaries.add(move.summary)
             self.results = [*self.results, move.summary][-RECENT:]
 
-    def _bodies(self, kind: str) -> list[bytes]:
-        sql = "SELECT body FROM run_records WHERE task = ? AND kind = ? ORDER BY number"
-        return [row["body"] for row in self._database.rows(sql, [self._task, kind])]
-
     def _read(self, kind: str, of: type[T]) -> list[T]:
-        return [msgspec.json.decode(body, type=of) for body in self._bodies(kind)]
+        return [msgspec.json.decode(body, type=of) for body in self._log.read(kind)]
 
-    def _write(self, *entries: tuple[str, int, object]) -> None:
+    def _write(self, *entries: tuple[str, int, object], sync: bool = False) -> None:
         encode = msgspec.json.encode
-        rows = [(self._task, kind, n, encode(masked(body))) for kind, n, body in entries]
-        with self._database.transaction() as connection:
-            connection.executemany("INSERT OR REPLACE INTO run_records VALUES (?, ?, ?, ?)", rows)
+        self._log.write([(kind, n, encode(masked(body))) for kind, n, body in entries], sync=sync)
 
 
 def artifacts_folder(task: str) -> Path:

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from tiller.conversation.attachments import adopt, check_limits
-from tiller.conversation.unsent import Message, Unsent
 from tiller.errors import StoreError, TillerError
 from tiller.events import Event, Prompt, Result
+from tiller.model.task import Message
+from tiller.store.unsent import Unsent
 from tiller.tasks.host import Host
 from tiller.tasks.ownership import TaskBusy
 

@@ -4,12 +4,11 @@ from msgspec.structs import replace
 
 from tiller import events
 from tiller.conversation.attachments import adopt
-from tiller.conversation.turns import by_turn, check_turn
 from tiller.errors import UsageError
 from tiller.events import Event, Notice, Prompt, Result, Started, Steer
 from tiller.ids import new_id, now
 from tiller.model.receipt import Receipt
-from tiller.model.task import Task
+from tiller.model.task import Task, by_turn, check_turn
 from tiller.store.tasks import TaskStore
 
 _AS_THEY_ARE = (

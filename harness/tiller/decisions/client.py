@@ -49,7 +49,7 @@ CACHE_ENTRIES = 100
 FIRST_RETRY_SECONDS = 0.05
 
 
-class Asker:
+class SelectorClient:
     def __init__(self) -> None:
         self.breakers: defaultdict[str, Breaker] = defaultdict(Breaker)  # by backend
         self._slots: dict[tuple[str, str], asyncio.Semaphore] = {}  # by backend and family

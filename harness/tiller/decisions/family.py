@@ -12,6 +12,7 @@ from tiller.decisions.policy import Policy, shipped_policy
 from tiller.decisions.state import redact_state, redact_text
 from tiller.model.family import about
 from tiller.model.menu import Candidate, Excluded, Menu
+from tiller.model.receipt import FallbackBy
 from tiller.routes.catalog import is_forbidden
 from tiller.selector import Query
 from tiller.settings.managed import FORBIDDEN
@@ -23,7 +24,8 @@ class Family(ABC):
 
     name: str  # names its file in the policy
     pin: str | None = None  # the user's own choice, which asks nothing
-    occasion: str = ""  # why it is asked again, which opens the receipt's reason
+    reason_prefix: str = ""  # starts the receipt's reason, as with why it is asked again
+    fallback_by: FallbackBy | None = None
     skip: str | None = None  # the host's own reason to take the fallback unasked
     waits_for_model = True  # or it observes until the model is loaded, unless the user set a stage
 

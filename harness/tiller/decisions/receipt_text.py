@@ -3,8 +3,8 @@
 from tiller.model.family import about
 from tiller.model.receipt import Receipt
 from tiller.phrases import sentence_case
-from tiller.teams.lane_words import fallback_named_in
 
+FALLBACK_CHOOSERS = {"chat": "Chat model", "keywords": "Keywords"}
 _OUTCOMES = {
     None: "Not seen yet",
     "done": "Finished, unchecked",
@@ -36,7 +36,7 @@ def label(receipt: Receipt, id: str | None) -> str:
 
 def action(receipt: Receipt) -> str:
     """What the host did, with who decided unless that was the selector."""
-    by_selector = "Selector: " if fallback_named_in(receipt.reason) else ""
+    by_selector = "Selector: " if receipt.fallback_by else ""
     prefix = {"selector": by_selector, "user": "Pinned: "}.get(
         receipt.source, f"{decider(receipt)}: "
     )
@@ -68,7 +68,7 @@ def is_routine(receipt: Receipt) -> bool:
 
 def decider(receipt: Receipt) -> str:
     by_selector = f"{sentence_case(receipt.mode)} selector"
-    fallback = fallback_named_in(receipt.reason) or "Fallback"
+    fallback = FALLBACK_CHOOSERS.get(receipt.fallback_by or "", "Fallback")
     return {"selector": by_selector, "fallback": fallback, "user": "You"}[receipt.source]
 
 

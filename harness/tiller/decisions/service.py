@@ -5,12 +5,12 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from msgspec.structs import replace
 
 from tiller import redaction
-from tiller.decisions.client import Asker
+from tiller.decisions.client import SelectorClient
 from tiller.decisions.family import (
     KEPT_UNDER,
     Content,
@@ -26,6 +26,7 @@ from tiller.ids import new_id, now
 from tiller.model.menu import Menu
 from tiller.model.receipt import Check, Receipt
 from tiller.selector import Answer, Loadable, Malformed, NotReady, Selector, SelectorError
+from tiller.settings.schema import Settings
 from tiller.terms import Mode, Stage
 
 SelectorFor = Callable[[Mode], Selector]  # raises SelectorError where that mode is not set up
@@ -33,7 +34,7 @@ Record = Callable[[Receipt, dict[str, Any] | None], None]  # with the state that
 
 
 @dataclass
-class Occasion:
+class DecisionContext:
     """The turn in which decisions are made, and what they have spent in it."""
 
     mode: Mode
@@ -49,7 +50,7 @@ class Occasion:
 @dataclass
 class _Decision:
     family: Family
-    occasion: Occasion
+    context: DecisionContext
     rules: FamilyPolicy
     menu: Menu
     receipt: Receipt
@@ -72,10 +73,10 @@ class DecisionService:
 
         `stand_in` gives the local selector in hosted mode, for excerpts that may not leave.
         """
-        self.asker = Asker()
+        self.client = SelectorClient()
         self.observer = Observer()
         self.policy = policy if callable(policy) else lambda: policy
-        self._observers_asker = Asker()  # whose failures open no breaker for the others
+        self._observers_client = SelectorClient()  # whose failures open no breaker for the others
         self._selector_for = selector_for
         self._stand_in = stand_in or (lambda: selector_for("local"))
         self._record = record
@@ -83,14 +84,17 @@ class DecisionService:
         self._waited_for: set[Selector] = set()
 
     async def decide(
-        self, family: Family, occasion: Occasion, observed: Callable[[Receipt], None] | None = None
+        self,
+        family: Family,
+        context: DecisionContext,
+        observed: Callable[[Receipt], None] | None = None,
     ) -> Receipt:
         """The caller acts on `applied` at once: it has just been re-checked and recorded.
 
         With `observed`, a family in `observe` is not waited for. Only its fallback comes back,
         and `observed` gets the receipt once that is on record.
         """
-        decision = self._begin(family, occasion)
+        decision = self._begin(family, context)
         receipt = decision.receipt
         if decision.content and observed and self._would_wait_unasked(decision):
             receipt.stage = "observe"
@@ -110,27 +114,28 @@ class DecisionService:
         receipt.worker = family.worker(receipt.applied)
         return self._finish(decision)
 
-    def _begin(self, family: Family, occasion: Occasion) -> _Decision:
+    def _begin(self, family: Family, context: DecisionContext) -> _Decision:
         family.policy = policy = self.policy()
         rules, menu = policy.families[family.name], allowed_menu(family)
         fallback = family.fallback(menu)
         receipt = Receipt(
             id=new_id("d"),
             time=now(),
-            task=occasion.task,
-            turn=occasion.turn,
-            project=occasion.project,
+            task=context.task,
+            turn=context.turn,
+            project=context.project,
             family=family.name,
-            mode=answering_mode(policy.managed.mode(occasion.mode), family.name, occasion.sharing),
-            stage=occasion.stages.get(family.name, rules.stage),
+            mode=answering_mode(policy.managed.mode(context.mode), family.name, context.sharing),
+            stage=context.stages.get(family.name, rules.stage),
             policy=policy.version,
             candidates=menu.candidates,
             excluded=menu.excluded,
             fallback=fallback,
+            fallback_by=family.fallback_by,
             applied=fallback,
             tools=family.tools(),
         )
-        decision = _Decision(family, occasion, rules, menu, receipt)
+        decision = _Decision(family, context, rules, menu, receipt)
         if family.pin:
             receipt.applied, receipt.source = family.pin, "user"
             receipt.reason = "The user pinned it."
@@ -146,18 +151,18 @@ class DecisionService:
             if self._wait_for_selector and selector not in self._waited_for:
                 self._waited_for.add(selector)  # once: a failed download would fail again
                 await selector.prepare()
-            await self._ask(self.asker, selector, decision)
+            await self._ask(self.client, selector, decision)
         except SelectorError as error:
             _note_failure(decision.receipt, error)
         _note_latency(decision)
 
     async def _observe(self, decision: _Decision, observed: Callable[[Receipt], None]) -> None:
         """There is no re-check: the host has moved on, and the pick is never acted on."""
-        is_wanted = decision.family.name in decision.occasion.stages
+        is_wanted = decision.family.name in decision.context.stages
         try:
             selector = self._selector(decision)
             async with self.observer.turn_at(selector, is_wanted=is_wanted):
-                await self._ask(self._observers_asker, selector, decision)
+                await self._ask(self._observers_client, selector, decision)
         except SelectorError as error:
             _note_failure(decision.receipt, error)
         except asyncio.CancelledError:
@@ -174,12 +179,12 @@ class DecisionService:
         return selector
 
     def _answering(self, decision: _Decision) -> Selector:
-        wanted = decision.family.policy.managed.mode(decision.occasion.mode)
+        wanted = decision.family.policy.managed.mode(decision.context.mode)
         return self._selector_for(wanted) if decision.receipt.mode == wanted else self._stand_in()
 
     def _would_wait_unasked(self, decision: _Decision) -> bool:
         """For a model that nothing else in this task has needed."""
-        if decision.family.waits_for_model or decision.family.name in decision.occasion.stages:
+        if decision.family.waits_for_model or decision.family.name in decision.context.stages:
             return False
         try:
             selector = self._answering(decision)
@@ -187,38 +192,39 @@ class DecisionService:
             return False
         return isinstance(selector, Loadable) and selector.readiness != "loaded"
 
-    async def _ask(self, asker: Asker, selector: Selector, decision: _Decision) -> None:
+    async def _ask(self, client: SelectorClient, selector: Selector, decision: _Decision) -> None:
         assert decision.shown
         decision.started = time.monotonic()
-        receipt, rules, occasion = decision.receipt, decision.rules, decision.occasion
+        receipt, rules, context = decision.receipt, decision.rules, decision.context
         bounds = rules.bounds
         limit = min(bounds.max_candidates, selector.max_candidates)
         menu = decision.menu.shortlist(limit, receipt.fallback)
         receipt.candidates, receipt.excluded = menu.candidates, menu.excluded
         query = query_for(decision.family, decision.shown, menu)
         ids = {offered.id: id for offered, id in zip(query.candidates, menu.ids, strict=True)}
-        if answer := asker.cached(selector, query):
+        if answer := client.cached(selector, query):
             receipt.cached = True
         else:
-            if occasion.calls[receipt.family] >= bounds.calls_per_turn:
+            if context.calls[receipt.family] >= bounds.calls_per_turn:
                 raise NotReady(f"This turn has spent its {bounds.calls_per_turn} selector calls.")
-            occasion.calls[receipt.family] += 1
-            answer = await asker.ask(selector, query, bounds)
+            context.calls[receipt.family] += 1
+            answer = await client.ask(selector, query, bounds)
         _note_usage(receipt, answer)
-        occasion.cost += answer.cost or 0
+        context.cost += answer.cost or 0
 
         gated = gate(answer, ids, rules.thresholds_for(selector.backend), rules.bundles)
         receipt.status, receipt.reason, receipt.checks = gated.status, gated.reason, gated.checks
         receipt.choice, receipt.probabilities = gated.choice, gated.probabilities
         receipt.confidence = gated.probabilities[gated.choice] if gated.choice else None
         if not receipt.cached and gated.status != "rejected":
-            asker.keep(selector, query, answer, bounds)
+            client.keep(selector, query, answer, bounds)
 
     def _recheck(self, decision: _Decision) -> None:
         family, receipt, offered = decision.family, decision.receipt, decision.menu.ids
         menu = allowed_menu(family)
         if receipt.fallback in offered and receipt.fallback not in menu.ids:
             receipt.applied = receipt.fallback = family.fallback(menu)
+            receipt.fallback_by = family.fallback_by
         if receipt.status != "selected":
             return
         expired = time.monotonic() - decision.started > decision.rules.bounds.lifetime_seconds
@@ -237,7 +243,7 @@ class DecisionService:
 
     def _finish(self, decision: _Decision) -> Receipt:
         receipt, shown = decision.receipt, decision.shown
-        receipt.reason = f"{decision.family.occasion} {receipt.reason}".strip()
+        receipt.reason = f"{decision.family.reason_prefix} {receipt.reason}".strip()
         receipt = redaction.masked(receipt)
         state = shown.state if shown else None
         if shown and shown.excerpts:
@@ -277,3 +283,12 @@ def _note_failure(receipt: Receipt, error: SelectorError) -> None:
 
 def _note_latency(decision: _Decision) -> None:
     decision.receipt.latency_ms = round((time.monotonic() - decision.started) * 1000, 2)
+
+
+class SelectorSource(Protocol):
+    def local(self, settings: Settings) -> Selector: ...
+
+    def get(self, mode: Mode, settings: Settings) -> Selector:
+        """Raises SelectorError where that mode is not set up."""
+
+    async def close(self) -> None: ...

@@ -14,10 +14,11 @@ class Candidate(Struct, omit_defaults=True):
     facts: dict[str, Any] = {}  # the evidence that a trained head weighs
 
 
-class Excluded(Struct):
+class Excluded(Struct, omit_defaults=True):
     id: str
     label: str
     reason: str
+    rule: str | None = None  # what Insights counts it under, if `reason` has details that vary
 
 
 class Menu(Struct):

@@ -4,14 +4,16 @@ They hold ids, numbers and text that Tiller wrote, never a prompt, a path or fil
 """
 
 import hashlib
-from typing import Literal
+from typing import Any, Literal
 
+import msgspec
 from msgspec import Struct
 
 from tiller.model.menu import Candidate, Excluded
 from tiller.terms import Access, DecisionStatus, Mode, Stage
 
 Source = Literal["selector", "fallback", "user"]
+FallbackBy = Literal["chat", "keywords"]  # what chose the fallback among a team's roles
 Verdict = Literal["passed", "failed"]
 
 
@@ -52,6 +54,7 @@ class Receipt(Struct, tag="decision", kw_only=True):
     request_id: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    fallback_by: FallbackBy | None = None
 
 
 class Outcome(Struct, kw_only=True):
@@ -113,3 +116,31 @@ class TurnRecord(TurnEntry, kw_only=True):
 def rule_id(rule: str) -> str:
     """A rule is the start of a command, so only its hash is recorded."""
     return "u_" + hashlib.sha256(rule.encode(errors="replace")).hexdigest()[:12]
+
+
+Kind = Literal["receipt", "approval", "turn"]
+
+
+class ReceiptFilter(Struct, kw_only=True):
+    task: str | None = None
+    family: str | None = None
+    status: str | None = None
+    mode: str | None = None
+    project: str | None = None
+    since: str | None = None  # as `now` writes it, or a day
+    until: str | None = None
+    search: str | None = None
+    asked: bool = False  # only those that asked a selector, or a person
+    start: str | None = None  # the id of the entry that a page starts with
+    # What a figure of Insights stands for.
+    source: str | None = None
+    reason: str | None = None
+    applied: str | None = None
+    rule: str | None = None
+    decider: str | None = None  # the selector's model, or the approver
+    latency_band: int | None = None
+    confidence_band: int | None = None
+
+    def given(self) -> dict[str, Any]:
+        fields = msgspec.structs.asdict(self).items()
+        return {name: value for name, value in fields if value or type(value) is int}

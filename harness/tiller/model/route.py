@@ -59,3 +59,13 @@ class Offer(Struct, kw_only=True):
     caveat: str | None = None  # what Tiller cannot enforce of the access level
     models: list[Choice] = []
     reasoning_levels: list[Choice] = []
+
+
+class RouteRecord(Struct):
+    """This user's experience of a route. Unchecked turns are neither passes nor failures."""
+
+    passed: int = 0
+    failed: int = 0
+    unknown: int = 0
+    mean_cost: float | None = None
+    costed: int = 0  # turns behind `mean_cost`

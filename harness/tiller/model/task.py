@@ -1,9 +1,12 @@
-"""A task: a conversation in one workspace."""
+"""A task, a message for one, and its transcript split into turns."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
 
+from tiller.errors import UsageError
+from tiller.events import Attachment, Event, Prompt
 from tiller.ids import TRIAL
 from tiller.terms import Access, Mode, TurnStatus
 
@@ -42,3 +45,38 @@ class Task(Struct, kw_only=True):
     def is_trial(self) -> bool:
         """A run of a comparison or of the lab."""
         return self.id.startswith(TRIAL)
+
+
+class Message(Struct):
+    text: str = ""
+    route: str | None = None  # None is Auto, or the route that the task has
+    access: Access | None = None  # None is the task's, or the one in the settings
+    attachments: list[Attachment] = []
+    replaces: int | None = None  # the turn whose prompt it edits
+    shelved: "Message | None" = None  # what was being written when that edit began
+    collaborative: bool = False
+
+
+def by_turn(events: Iterable[Event]) -> list[list[Event]]:
+    turns: list[list[Event]] = []
+    for event in events:
+        if isinstance(event, Prompt) or not turns:
+            turns.append([])
+        turns[-1].append(event)
+    return turns
+
+
+def in_context(events: Iterable[Event]) -> list[Event]:
+    """An edit goes on from just before the turn that it replaces, as things stood then."""
+    turns, kept = by_turn(events), []
+    number = len(turns)
+    while number > 0:
+        kept.append(turn := turns[number - 1])
+        replaced = turn[0].replaces if isinstance(turn[0], Prompt) else None
+        number = min(replaced or number, number) - 1
+    return [event for turn in reversed(kept) for event in turn]
+
+
+def check_turn(number: int, count: int) -> None:
+    if not 1 <= number <= count:
+        raise UsageError(f"There is no turn {number}: the task has {count}.")

@@ -5,10 +5,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from tiller.conversation.turns import by_turn
 from tiller.decisions.state import redact_text
 from tiller.errors import TillerError, UsageError
 from tiller.events import Prompt, Result, ToolCall
+from tiller.model.task import by_turn
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
 
@@ -40,19 +40,14 @@ def examples(family: str, tasks: TaskStore, receipts: ReceiptStore) -> list[Exam
 
 
 def _focus(tasks: TaskStore, receipts: ReceiptStore) -> Iterator[Example]:
-    sql = """SELECT id, task, observed FROM decisions
-        WHERE family = 'focus' AND observed IS NOT NULL ORDER BY seq DESC LIMIT ?"""
-    for id, task, observed in receipts.database.rows(sql, [LATEST]):
+    for id, task, observed in receipts.observed_focuses(LATEST):
         if state := tasks.state(id):
             yield Example(task, state, observed)
 
 
 def _route(tasks: TaskStore, receipts: ReceiptStore) -> Iterator[Example]:
     """Only a turn that finished shows how demanding its prompt was."""
-    sql = """SELECT DISTINCT task, turn FROM decisions
-        WHERE family = 'route' AND task IS NOT NULL AND outcome IS NOT NULL
-        ORDER BY seq DESC LIMIT ?"""
-    for task, number in receipts.database.rows(sql, [LATEST]):
+    for task, number in receipts.routed_turns(LATEST):
         for turn in by_turn(event for _, event in tasks.events(task))[number - 1 : number]:
             prompt, ends = turn[0], [event for event in turn if isinstance(event, Result)]
             if isinstance(prompt, Prompt) and ends and ends[-1].status == "done":

@@ -1,19 +1,26 @@
-"""All that has happened to the policy, in the receipts' hash chain. The last entry is in force."""
+"""The policy in force, and its history in the hash chain. No version is used unrecorded."""
 
 import sqlite3
+from contextlib import closing
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from tiller import redaction
-from tiller.decisions.policy import Policy, Rules
+from tiller import __version__, redaction
+from tiller.decisions.policy import Policy, Rules, shipped_rules
 from tiller.errors import StoreError
-from tiller.ids import digest_of, now
-from tiller.policy.changes import Change
+from tiller.ids import digest_of, new_id, now
+from tiller.model.receipt import rule_id
+from tiller.policy.changes import Change, changed, differences, flat
+from tiller.settings.file import SettingsFile
 from tiller.settings.managed import Managed
-from tiller.store import chain
+from tiller.settings.schema import Settings, approver_name
+from tiller.store import heads
 from tiller.store.database import Database
+from tiller.store.policy import PolicyLog
+from tiller.store.receipts import ReceiptStore
 
 Act = Literal[
     "installed", "upgraded", "set", "proposed", "withdrawn", "rejected", "approved", "rolled_back"
@@ -55,59 +62,43 @@ class Entry(Struct, kw_only=True):
 class History:
     def __init__(self, receipts: Database) -> None:
         self.database = receipts
+        self._log = PolicyLog(receipts)
 
     def position(self) -> int | None:
-        """Moves with every entry."""
-        position: int | None = next(self.database.rows("SELECT max(seq) FROM policy_history"))[0]
-        return position
+        """Changes with every new entry."""
+        return self._log.position()
 
     def latest(self) -> Snapshot | None:
-        return self._snapshot("true", [])
+        text = self._log.snapshot()
+        return _decode(text) if text else None
 
     def snapshot(self, version: str) -> Snapshot | None:
-        return self._snapshot("version = ?", [version])
+        text = self._log.snapshot(version)
+        return _decode(text) if text else None
 
-    def entries(self, where: str = "true") -> list[Entry]:
-        """The oldest first."""
-        columns = ", ".join(Entry.__struct_fields__)
-        sql = f"SELECT {columns} FROM policy_history WHERE {where} ORDER BY seq"
+    def entries(self, *, only_open_proposals: bool = False) -> list[Entry]:
+        """Oldest first."""
+        rows = self._log.entries(only_open_proposals=only_open_proposals)
         try:
-            rows = [
-                dict(row) | {"changes": msgspec.json.decode(row["changes"])}
-                for row in self.database.rows(sql)
-            ]
+            rows = [row | {"changes": msgspec.json.decode(row["changes"])} for row in rows]
             return msgspec.convert(rows, list[Entry])
         except msgspec.DecodeError as error:
             raise StoreError(_UNREADABLE) from error
 
     def open_proposals(self) -> list[Entry]:
-        closed = "SELECT proposal FROM policy_history WHERE act IN "
-        closed += "('withdrawn', 'rejected', 'approved')"
-        return self.entries(f"act = 'proposed' AND proposal NOT IN ({closed})")
+        return self.entries(only_open_proposals=True)
 
     def before_approvals(self) -> list[tuple[str, Rules]]:
-        """Each approval that still stands, with the rules that it replaced. The latest is last."""
-        sql = """
-            SELECT proposal, before FROM (
-                SELECT seq, act, proposal, lag(policy) OVER (ORDER BY seq) AS before
-                FROM policy_history)
-            WHERE act = 'approved'
-                AND proposal NOT IN (SELECT proposal FROM policy_history WHERE act = 'rolled_back')
-            ORDER BY seq"""
-        return [(id, _decode(before).rules) for id, before in self.database.rows(sql)]
+        """Each approval that still stands, with the rules that it replaced. Oldest first."""
+        return [(id, _decode(before).rules) for id, before in self._log.before_approvals()]
 
     def append(self, connection: sqlite3.Connection, entry: Entry, after: Snapshot) -> Entry:
         entry.version = after.version
         row = msgspec.structs.asdict(entry := redaction.masked(entry))
         row["changes"] = msgspec.json.encode(entry.changes).decode()
         row["policy"] = msgspec.json.encode(after).decode()
-        chain.append(connection, "policy_history", row)
+        self._log.append(connection, row)
         return entry
-
-    def _snapshot(self, where: str, values: list[str]) -> Snapshot | None:
-        sql = f"SELECT policy FROM policy_history WHERE {where} ORDER BY seq DESC LIMIT 1"
-        row = self.database.row(sql, values)
-        return _decode(row["policy"]) if row else None
 
 
 def _decode(text: str) -> Snapshot:
@@ -115,3 +106,129 @@ def _decode(text: str) -> Snapshot:
         return msgspec.json.decode(text, type=Snapshot)
     except msgspec.DecodeError as error:
         raise StoreError(_UNREADABLE) from error
+
+
+MANAGER = "The managed file"
+
+
+class PolicyInForce:
+    def __init__(self, receipts: Database, settings: SettingsFile) -> None:
+        self.history = History(receipts)
+        self.settings = settings
+        self._known: tuple[int | None, Settings, Policy] | None = None
+        self._has_met_release = False
+        settings.around_update = self.current
+
+    @property
+    def user(self) -> str:
+        """Whoever is at the keyboard, who need not be the approver."""
+        return approver_name(Settings())
+
+    def current(self) -> Policy:
+        """One look at the settings and one indexed query, unless something has changed."""
+        position, settings = self.history.position(), self.settings.last_good
+        if not self._known or self._known[0] != position or self._known[1] is not settings:
+            self._known = (position, settings, self.snapshot().policy(settings.managed))
+        return self._known[2]
+
+    def snapshot(self) -> Snapshot:
+        latest = self.history.latest()
+        if not latest or self._is_upgraded(latest) or self._with_settings(latest) != latest:
+            with self.history.database.transaction() as connection:
+                latest = self.catch_up(connection)
+        self._has_met_release = True
+        return latest
+
+    def catch_up(self, connection: sqlite3.Connection) -> Snapshot:
+        """Under the write lock: record what has changed outside the gate."""
+        latest = self.history.latest()
+        if latest is None:
+            latest = self._with_settings(Snapshot(_kept(), {}, {}, __version__, shipped_rules()))
+            note = f"The policy that Tiller {__version__} ships."
+            self.history.append(connection, Entry(act="installed", actor=TILLER, note=note), latest)
+        if self._is_upgraded(latest):
+            latest = self._upgrade(connection, latest)
+        now = self._with_settings(latest)
+        if changes := differences(latest.managed, now.managed, ("managed",)):
+            entry = Entry(act="set", actor=MANAGER, changes=changes)
+            self.history.append(connection, entry, replace(latest, managed=now.managed))
+        if changes := differences(latest.settings, now.settings):
+            entry = Entry(act="set", actor=self.user, changes=changes)
+            self.history.append(connection, entry, now)
+        return now
+
+    def _is_upgraded(self, latest: Snapshot) -> bool:
+        # Only at its start: a process from before an upgrade must not undo it.
+        is_same = (latest.release, latest.shipped) == (__version__, shipped_rules())
+        return not (self._has_met_release or is_same)
+
+    def _upgrade(self, connection: sqlite3.Connection, old: Snapshot) -> Snapshot:
+        """What was in force stays. What the release would change in it becomes a proposal."""
+        shipped = _kept()
+        new = replace(old, rules=conformed(old.rules), release=__version__, shipped=shipped)
+        note = f"From Tiller {old.release} to {__version__}."
+        note = note if old.release != __version__ else "The shipped policy has changed."
+        entry = Entry(act="upgraded", actor=TILLER, note=note)
+        entry.changes = differences(old.rules, new.rules)
+        self.history.append(connection, entry, new)
+        wanted = new.rules
+        for earlier in self.history.open_proposals():  # one upgrade's proposal takes in the last's
+            if earlier.actor == TILLER:
+                wanted = changed(wanted, earlier.changes)
+                entry = Entry(act="withdrawn", actor=TILLER, proposal=earlier.proposal)
+                self.history.append(connection, entry, new)
+        ours = flat(wanted)  # where that differs from what was shipped, the user chose so
+        news = [c for c in differences(old.shipped, shipped) if ours.get(c.key) == c.old]
+        wanted = changed(wanted, [change for change in news if change.new is not None])
+        if offered := differences(new.rules, wanted):
+            note = f"What Tiller {__version__} ships."
+            entry = Entry(act="proposed", actor=TILLER, proposal=new_id("p"), note=note)
+            self.history.append(connection, replace(entry, changes=offered), new)
+        return new
+
+    def _with_settings(self, snapshot: Snapshot) -> Snapshot:
+        settings = self.settings.last_good
+        managed = replace(settings.managed, deny=list(map(rule_id, settings.managed.deny)))
+        snapshot = replace(snapshot, managed=msgspec.to_builtins(managed))
+        if self.settings.is_broken and snapshot.settings:  # a broken file is nobody's choice
+            return snapshot
+        return replace(snapshot, settings=_bearing_on_decisions(settings))
+
+
+def policy_in_force() -> Policy:
+    """For a command that has no host."""
+    with closing(ReceiptStore().database) as receipts:
+        return PolicyInForce(receipts, SettingsFile()).current()
+
+
+def conformed(rules: Rules) -> Rules:
+    """With exactly this release's families and heads. One that is new starts as shipped."""
+    shipped = shipped_rules()
+    return Rules(
+        {name: rules.families.get(name, family) for name, family in shipped.families.items()},
+        {name: rules.heads.get(name, digest) for name, digest in shipped.heads.items()},
+    )
+
+
+def _kept() -> Rules:
+    """The shipped rules, whose heads must outlive this release."""
+    for name in shipped_rules().heads:
+        heads.keep_head(heads.SHIPPED / name)
+    return shipped_rules()
+
+
+def _bearing_on_decisions(settings: Settings) -> dict[str, Any]:
+    """No command, address or variable: these may hold paths and secrets."""
+    selector = msgspec.to_builtins(settings.selector)
+    del selector["hosted"]["base_url"]
+    if not selector["share_excerpts"]:  # or an upgrade would be recorded as the user's change
+        del selector["share_excerpts"]
+    chosen: dict[str, Any] = {
+        "default_route": settings.default_route,
+        "selector": selector,
+        "families": settings.families,
+    }
+    for kind in ("providers", "models"):
+        entries = getattr(settings, kind).items()
+        chosen[kind] = {id: {"tier": each.tier, "enabled": each.enabled} for id, each in entries}
+    return redaction.masked(chosen)

@@ -9,7 +9,7 @@ from msgspec import Struct
 from tiller import __version__
 from tiller.decisions.family import answering_mode
 from tiller.decisions.policy import Policy
-from tiller.decisions.service import DecisionService, Occasion, SelectorFor
+from tiller.decisions.service import DecisionContext, DecisionService, SelectorFor
 from tiller.errors import TillerError
 from tiller.model.receipt import Receipt
 from tiller.policy.scenarios import Recorded, Replayed, Scenario, fingerprint
@@ -117,7 +117,7 @@ class Replayer:
         recorded = None if self._is_hosted and scenario.state else scenario.recorded
         memory = _Memory(self._selector, policy, recorded, self._answers)
         decisions = DecisionService(policy, lambda _: memory, _forget, wait_for_selector=False)
-        occasion = Occasion("local", stages=self._settings.families)
+        occasion = DecisionContext("local", stages=self._settings.families)
         receipt = await decisions.decide(Replayed(scenario), occasion)
         if memory.unknown:
             if recorded and recorded.hosted:

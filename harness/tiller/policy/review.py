@@ -9,9 +9,8 @@ from tiller.decisions.service import SelectorFor
 from tiller.errors import TillerError, UsageError
 from tiller.ids import digest_of, new_id, now
 from tiller.phrases import counted
-from tiller.policy.active import PolicyInForce, conformed
 from tiller.policy.changes import Change, changed, differences, felt
-from tiller.policy.history import Act, Entry, Snapshot
+from tiller.policy.history import Act, Entry, PolicyInForce, Snapshot, conformed
 from tiller.policy.replay import Finding, Replayer
 from tiller.policy.scenarios import Scenarios
 from tiller.selector import SelectorError
@@ -165,7 +164,7 @@ class Review:
         return Proposal(id, entry.time, entry.actor, entry.note, changes, replay), new
 
     def _scenarios_hash(self) -> str:
-        return digest_of(self.scenarios.marks())
+        return digest_of(self.scenarios.times())
 
 
 def _name(given: str) -> str:

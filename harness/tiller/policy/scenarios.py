@@ -8,7 +8,6 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tiller.conversation.turns import by_turn
 from tiller.decisions.family import KEPT_UNDER, Family, rehearse
 from tiller.decisions.state import redact_text
 from tiller.errors import UsageError
@@ -16,11 +15,12 @@ from tiller.events import Prompt
 from tiller.ids import new_id, now
 from tiller.model.menu import Candidate, Menu
 from tiller.model.receipt import Receipt
+from tiller.model.task import by_turn
 from tiller.policy.history import History, Snapshot
 from tiller.routes.evidence import PRIORS_FILE, Evidence, prior_for
 from tiller.selector import ABSTAIN, Query
 from tiller.settings.documents import known
-from tiller.store.database import Database
+from tiller.store.policy import ScenarioTable
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
 
@@ -88,32 +88,18 @@ class Replayed(Family):
         return fallback if fallback in (None, *menu.ids) else next(iter(menu.ids), None)
 
 
-class Scenarios:
-    def __init__(self, tasks: Database) -> None:
-        self._database = tasks
-
+class Scenarios(ScenarioTable):
     def all(self) -> list[Scenario]:
-        rows = self._database.rows("SELECT body FROM scenarios ORDER BY rowid")
-        return [msgspec.json.decode(row["body"], type=Scenario) for row in rows]
+        return [msgspec.json.decode(body, type=Scenario) for body in self.bodies()]
 
     def add(self, scenarios: Iterable[Scenario]) -> None:
-        """All or none. One with a known id takes the place of the earlier."""
-        rows = [(each.id, each.task, msgspec.json.encode(each).decode()) for each in scenarios]
-        with self._database.transaction() as connection:
-            connection.executemany("INSERT OR REPLACE INTO scenarios VALUES (?, ?, ?)", rows)
-
-    def has(self, id: str) -> bool:
-        return bool(self._database.row("SELECT id FROM scenarios WHERE id = ?", [id]))
+        """Store all or none. A scenario replaces an earlier one with the same id."""
+        self.put([(each.id, each.task, msgspec.json.encode(each).decode()) for each in scenarios])
 
     def remove(self, id: str) -> None:
         if not self.has(id):
             raise UsageError(f"There is no scenario {id!r}. `tiller policy scenarios` lists them.")
-        self._database.execute("DELETE FROM scenarios WHERE id = ?", [id])
-        self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-
-    def marks(self) -> dict[str, str]:
-        """By id, something that differs once the scenario is kept anew."""
-        return dict(map(tuple, self._database.rows("SELECT id, body ->> 'time' FROM scenarios")))
+        self.delete(id)
 
 
 def id_from(receipt: str) -> str:
@@ -140,15 +126,15 @@ def keep(tasks: TaskStore, receipts: ReceiptStore, id: str, expect: str | None) 
     receipt = receipts.get(id)
     if len(receipt.candidates) < 2:
         raise UsageError("This decision had nothing to choose between, so no policy can change it.")
-    row = tasks.database.row("SELECT title FROM tasks WHERE id = ?", [receipt.task])
+    task = tasks.find(receipt.task or "")
     then = History(receipts.database).snapshot(receipt.policy)
-    state = tasks.state(id) or (_from_prompt(tasks, receipt, then) if row else None)
+    state = tasks.state(id) or (_from_prompt(tasks, receipt, then) if task else None)
     try:
         scenario = Scenario(
             id=id_from(id),
             family=receipt.family,
-            title=row["title"] if row else f"Receipt {id}",
-            task=receipt.task if row else None,
+            title=task.title if task else f"Receipt {id}",
+            task=receipt.task if task else None,
             receipt=id,
             expect=expect,
             state=state,

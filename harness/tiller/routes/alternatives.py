@@ -6,10 +6,9 @@ from typing import get_args
 from msgspec.structs import replace
 
 from tiller.model.receipt import Receipt, Verdict
-from tiller.model.route import Billing, Offer, Route
+from tiller.model.route import Billing, Offer, Route, RouteRecord
 from tiller.routes.catalog import Listing, OfferSource, RouteCatalog
 from tiller.routes.evidence import prior_for
-from tiller.store.receipts import RouteRecord
 from tiller.terms import Access
 
 PRIOR_WEIGHT = 75  # in checked turns: a short record is noisier than the public one

@@ -17,6 +17,7 @@ from tiller.settings.schema import Settings
 from tiller.terms import Access
 
 REFUSED = "on your refusal list"
+LIMITED = "at its usage limit"
 NOT_ALLOWED = "not allowed for Auto"
 
 
@@ -25,6 +26,7 @@ class Listing(Struct):
     allowed: bool  # by the user, whether or not it can run
     reason: str | None  # why it is off the menu
     cure: str | None
+    rule: str | None = None  # the reason without its details, if it has any
 
 
 class OfferSource(Protocol):
@@ -78,14 +80,14 @@ class RouteCatalog(Generic[Source]):
             offer = found[1] if found else _unknown(route)
             is_refused = any(refusal.covers(route) for refusal in refused)
             allowed = not is_refused and (offer.configured or route in chosen)
-            reason, cure = offer.problem, offer.cure
+            reason, cure, rule = offer.problem, offer.cure, None
             if reason != FORBIDDEN and (is_refused or not (reason or allowed)):
                 reason = REFUSED if is_refused else NOT_ALLOWED
                 cure = f"Tick it in Settings, or run `tiller routes allow {route.id}`."
             elif not reason and (ends := [end for r, end in limits.items() if r.covers(route)]):
-                reason = f"at its usage limit until {max(ends).astimezone():%a %H:%M}"
+                reason, rule = f"{LIMITED} until {max(ends).astimezone():%a %H:%M}", LIMITED
                 cure = "Wait, or pin it to try sooner."
-            listings.append(Listing(offer, allowed, reason, cure))
+            listings.append(Listing(offer, allowed, reason, cure, rule))
         return listings
 
     def find(self, id: str, access: Access) -> tuple[Source, Offer]:
@@ -99,7 +101,7 @@ class RouteCatalog(Generic[Source]):
     def permitted(self, id: str, access: Access) -> Route:
         """A route that the user asks for by name."""
         offer = self.find(id, access)[1]
-        if FORBIDDEN in (offer.problem or ""):
+        if offer.problem in (FORBIDDEN, MAY_BE_FORBIDDEN):
             raise UsageError(f"{offer.label} cannot run: {offer.problem}. {offer.cure}")
         return offer.route
 

@@ -4,14 +4,19 @@ import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
 from tiller.errors import StoreError
 from tiller.files import locked
 from tiller.paths import data_folder
+from tiller.store.migrations import STEPS
+
+if TYPE_CHECKING:
+    import sqlite_utils
 
 BUSY_SECONDS = 15
 
@@ -24,7 +29,7 @@ class Database:
         # Checking every page would slow each start, so damage that was met once is remembered.
         self._damage_note = None if in_memory else Path(f"{self._path}-damaged")
         self._is_damaged = False
-        with self._worded():
+        with self._explain_errors():
             if not in_memory:
                 os.close(os.open(self._path, os.O_CREAT | os.O_RDONLY, 0o600))
             self._connection = sqlite3.connect(
@@ -40,44 +45,58 @@ class Database:
                 raise StoreError(damage)
             if is_old:
                 self._migrate(name, migrations)
-            # With WAL this loses nothing when a process is killed, and it spares a sync a commit.
+            # With WAL this saves a sync per commit, and a killed process still loses nothing.
             self._connection.execute("PRAGMA synchronous = NORMAL")
             self._connection.execute("PRAGMA foreign_keys = ON")
             self._connection.execute("PRAGMA secure_delete = ON")
 
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator[sqlite3.Row]:
-        with self._worded():
+        with self._explain_errors():
             yield from self._connection.execute(sql, parameters)
 
     def row(self, sql: str, parameters: Sequence[Any] = ()) -> sqlite3.Row | None:
-        with self._worded():
+        with self._explain_errors():
             row: sqlite3.Row | None = self._connection.execute(sql, parameters).fetchone()
             return row
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> None:
-        with self._worded():
+        with self._explain_errors():
             self._connection.execute(sql, parameters).fetchall()
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._worded(), self._connection:
+        with self._explain_errors(), self._connection:
             self._connection.execute("BEGIN IMMEDIATE")
             yield self._connection
 
     @contextmanager
     def snapshot(self) -> Iterator[sqlite3.Connection]:
-        """Reads see one moment, whoever writes meanwhile. It holds no writer up."""
-        with self._worded(), self._connection:
+        """A read transaction: it sees no later writes, and blocks no writer."""
+        with self._explain_errors(), self._connection:
             self._connection.execute("BEGIN")
             yield self._connection
 
+    @contextmanager
+    def utils(self) -> Iterator["sqlite_utils.Database"]:
+        """This connection through sqlite-utils. Not for listings: its import takes 0.1 s."""
+        with self._explain_errors():
+            yield self._utils
+
+    @cached_property
+    def _utils(self) -> "sqlite_utils.Database":
+        import sqlite_utils
+
+        return sqlite_utils.Database(
+            self._connection, execute_plugins=False, recursive_triggers=False
+        )
+
     def version(self) -> tuple[int, int]:
-        """Differs from its last value once anyone, here or in another process, has written."""
+        """A value that changes with every write, by this process or another."""
         (others,) = next(self.rows("PRAGMA data_version"))
         return others, self._connection.total_changes
 
     def check(self) -> str | None:
-        """Reads every page, and tells of any damage. A damaged database can only be read."""
+        """Check every page and describe any damage. A damaged database becomes read-only."""
         try:
             if [verdict for (verdict,) in self.rows("PRAGMA quick_check(1)")] != ["ok"]:
                 self._stop_writing()
@@ -94,17 +113,21 @@ class Database:
         self._connection.close()
 
     def _migrate(self, name: str, scripts: Sequence[str]) -> None:
-        import sqlite_utils  # slow to import, and needed only here
+        import sqlite_utils
 
         migrations = sqlite_utils.Migrations(name)
         for number, script in enumerate(scripts, 1):
 
             @migrations(name=f"version_{number}")
-            def step(db: sqlite_utils.Database, script: str = script, number: int = number) -> None:
+            def apply(
+                db: sqlite_utils.Database, script: str = script, number: int = number
+            ) -> None:
                 db.executescript(f"{script}\nPRAGMA user_version = {number};")
+                for step in STEPS.get((name, number), []):
+                    step(db)
 
         with locked(data_folder("locks") / "migration"):
-            database = sqlite_utils.Database(self._connection, execute_plugins=False)
+            database = self._utils
             if (tables := database.table_names()) and migrations.migrations_table not in tables:
                 raise StoreError(f"{self._path} is another program's database. Move it away.")
             self._connection.execute("PRAGMA journal_mode = WAL")
@@ -124,7 +147,7 @@ class Database:
         )
 
     @contextmanager
-    def _worded(self) -> Iterator[None]:
+    def _explain_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -153,6 +176,8 @@ T = TypeVar("T")
 
 
 class KeyValues:
+    """Small JSON values by key, such as the models that an agent offers."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 

@@ -1,23 +1,23 @@
-"""Keeps the index of receipts.db, in the transaction that writes the chain.
+"""The index of receipts.db, which is updated in the transaction that appends to the chain.
 
-Entries that read alike share a row of `groups`. `filed` has each entry's groups and numbers,
-and `totals` their sums for each project, by day and for all time (the day ''). So a count reads
-groups, not entries.
+Entries with the same descriptive fields share a row of `groups`. `filed` has each entry's groups
+and numbers, and `totals` their sums per project, by day and for all time (the day ''). A count
+therefore reads groups, not entries. Counting entries is too slow for the viewer on a year's record.
 """
 
 import sqlite3
 from bisect import bisect_right
-from collections.abc import Mapping
 from hashlib import blake2b
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
-Kind = Literal["receipt", "approval", "turn"]
-Facet = Kind | Literal["latency", "calibration"]
-Row = Mapping[str, Any] | sqlite3.Row
+from tiller.model.receipt import Kind
 
+Facet = Kind | Literal["latency", "calibration"]
+
+SOURCES = {"receipt": "decisions", "approval": "approvals", "turn": "turns"}
 LATENCY_EDGES = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000)  # in ms, between the bands
 CONFIDENCE_BANDS = 10
 _CHECKED = {"check passed": True, "check failed": False}
@@ -54,12 +54,14 @@ class Group(Struct, kw_only=True):
     decider: str | None = None  # the selector's model, or the approver
     menu: str | None = None  # the candidates' ids and labels
     rules: str | None = None  # JSON: the menu rules that fired, or the user's that matched
+    fallback_by: str | None = None
 
 
 class _Named(Struct):
     id: str
     label: str = ""
     reason: str = ""
+    rule: str | None = None
 
 
 SUMS = Sums.__struct_fields__
@@ -74,9 +76,12 @@ _TALLY = f"""
     SET {", ".join(f"{name} = {name} + excluded.{name}" for name in ("count", *SUMS))}"""
 
 
-def file(connection: sqlite3.Connection, kind: Kind, row: Row) -> None:
-    """`row` is one of `decisions`, `approvals` or `turns`."""
+def add(connection: sqlite3.Connection, kind: Kind, seq: int, rules: str | None = None) -> None:
+    """Index the entry at this position of the chain. `rules` replaces those that it names."""
+    row = connection.execute(f"SELECT * FROM {SOURCES[kind]} WHERE seq = ?", [seq]).fetchone()
     groups, sums = _DESCRIBERS[kind](row)
+    if rules and groups[0]:
+        groups[0].rules = rules
     ids = [group and _group_id(connection, group) for group in groups]
     values = [row["seq"], row["id"], row["time"], row["project"] or "", *ids]
     values += msgspec.structs.astuple(sums)
@@ -84,14 +89,17 @@ def file(connection: sqlite3.Connection, kind: Kind, row: Row) -> None:
     connection.execute(_TALLY, [1, row["seq"], row["seq"]])
 
 
-def unfile(connection: sqlite3.Connection, first: int, last: int) -> None:
+def update(connection: sqlite3.Connection, seq: int) -> None:
+    """Index a receipt again after a new outcome, which cannot change the menu rules that fired."""
+    sql = "SELECT rules FROM filed JOIN groups ON groups.id = main WHERE seq = ?"
+    (rules,) = connection.execute(sql, [seq]).fetchone() or [None]
+    remove(connection, seq, seq)
+    add(connection, "receipt", seq, rules)
+
+
+def remove(connection: sqlite3.Connection, first: int, last: int) -> None:
     connection.execute(_TALLY, [-1, first, last])
     connection.execute("DELETE FROM filed WHERE seq BETWEEN ? AND ?", [first, last])
-
-
-def menu_rule(reason: str) -> str:
-    """Without the time, which would make each firing a rule of its own."""
-    return reason.partition(" until ")[0]
 
 
 def _group_id(connection: sqlite3.Connection, group: Group) -> int:
@@ -103,8 +111,8 @@ def _group_id(connection: sqlite3.Connection, group: Group) -> int:
     return connection.execute(f"{sql}(?{', ?' * len(values)})", [key, *values]).lastrowid or 0
 
 
-def _usage(row: Row, ms: float | None, *, is_due: bool) -> Sums:
-    """Where a report `is_due` and none came, the figure is unknown."""
+def _usage(row: sqlite3.Row, ms: float | None, *, is_due: bool) -> Sums:
+    """`is_due` says that usage should have been reported, so a missing figure is unknown."""
     return Sums(
         ms=ms or 0,
         cost=row["cost"] or 0,
@@ -116,15 +124,15 @@ def _usage(row: Row, ms: float | None, *, is_due: bool) -> Sums:
     )
 
 
-def _receipt(row: Row) -> tuple[list[Group | None], Sums]:
+def _receipt(row: sqlite3.Row) -> tuple[list[Group | None], Sums]:
     ms, hit = row["latency_ms"], _hit(row)
     shared = {name: row[name] for name in ("mode", "family", "status", "source")}
     shared["asked"] = ms is not None
-    rules = sorted({menu_rule(entry.reason) for entry in _named(row["excluded"])})
+    rules = sorted({entry.rule or entry.reason for entry in _named(row["excluded"])})
     main = Group(
         facet="receipt",
         **shared,
-        **{name: row[name] for name in ("reason", "applied", "outcome", "verdict")},
+        **{name: row[name] for name in ("reason", "fallback_by", "applied", "outcome", "verdict")},
         decider=row["model"],
         menu=" ".join(sorted(f"{each.id} {each.label}" for each in _named(row["candidates"]))),
         rules=msgspec.json.encode(rules).decode(),
@@ -141,8 +149,8 @@ def _receipt(row: Row) -> tuple[list[Group | None], Sums]:
     return [main, latency, calibration], sums
 
 
-def _hit(row: Row) -> bool | None:
-    """Whether what was seen bore the pick out. None where nothing did or could."""
+def _hit(row: sqlite3.Row) -> bool | None:
+    """Whether the outcome confirmed the pick, or None if it says nothing about it."""
     if row["choice"] is None or row["confidence"] is None:
         return None
     if row["observed"] is not None:
@@ -150,7 +158,7 @@ def _hit(row: Row) -> bool | None:
     return _CHECKED.get(row["outcome"]) if row["choice"] == row["applied"] else None
 
 
-def _approval(row: Row) -> tuple[list[Group | None], Sums]:
+def _approval(row: sqlite3.Row) -> tuple[list[Group | None], Sums]:
     group = Group(
         facet="approval",
         mode=row["mode"],
@@ -164,7 +172,7 @@ def _approval(row: Row) -> tuple[list[Group | None], Sums]:
     return [group, None, None], Sums(ms=(row["wait_seconds"] or 0) * 1000)
 
 
-def _turn(row: Row) -> tuple[list[Group | None], Sums]:
+def _turn(row: sqlite3.Row) -> tuple[list[Group | None], Sums]:
     group = Group(facet="turn", mode=row["mode"], status=row["status"], applied=row["route"])
     return [group, None, None], _usage(row, (row["seconds"] or 0) * 1000, is_due=True)
 

@@ -1,5 +1,21 @@
 """The schemas, one script a version. A released script never changes: append another."""
 
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tiller.files import write_atomically
+from tiller.paths import worktrees_folder
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
+
+# Up to 0.2.0 only the first words of a receipt's reason said who chose a team role's fallback.
+_OLD_FALLBACK_BY = """CASE
+    WHEN reason GLOB 'Without the selector, the chat model *' THEN 'chat'
+    WHEN reason GLOB 'Without the selector, keyword matching *' THEN 'keywords' END"""
+
 RECEIPTS = [
     """
     CREATE TABLE chain (
@@ -99,6 +115,27 @@ RECEIPTS = [
     CREATE INDEX receipts_of_placements ON receipts (seq)
     WHERE family IN ('route', 'model-routing');
     """,
+    # Rows in the hash chain cannot be updated, so the view supplies the field for the old ones.
+    f"""
+    ALTER TABLE receipts ADD COLUMN fallback_by TEXT;
+    ALTER TABLE groups ADD COLUMN fallback_by TEXT;
+    UPDATE groups SET fallback_by = {_OLD_FALLBACK_BY};
+    DROP VIEW IF EXISTS decisions;
+    CREATE VIEW decisions AS
+    SELECT r.seq, r.id, r.time, task, turn, project, family, mode, stage, backend, model, policy,
+        candidates, excluded, choice, probabilities, confidence, checks,
+        iif(rejection IS NULL, status, 'rejected') AS status,
+        coalesce(rejection, reason) AS reason,
+        fallback,
+        iif(rejection IS NULL, applied, fallback) AS applied,
+        iif(rejection IS NULL, source, 'fallback') AS source,
+        coalesce(o.worker, r.worker) AS worker,
+        tools, outcome, latency_ms, cached, cost, request_id, input_tokens, output_tokens,
+        verdict, worker_cost, worker_seconds, observed,
+        coalesce(fallback_by, {_OLD_FALLBACK_BY}) AS fallback_by
+    FROM receipts AS r
+    LEFT JOIN outcomes AS o ON o.seq = (SELECT max(seq) FROM outcomes WHERE receipt = r.id);
+    """,
 ]
 
 TASKS = [
@@ -174,3 +211,41 @@ TASKS = [
     -- Version 3 is not released yet, so schema changes are added to this script.
     """,
 ]
+
+
+def _add_event_fields(db: "Database") -> None:
+    """Give a field to each fact that used to be cut out of a longer text."""
+    db.executescript(f"""
+        DROP INDEX events_by_type;
+        ALTER TABLE events ADD COLUMN type TEXT AS (iif(json_valid(body), body ->> 'type', NULL));
+        CREATE INDEX events_by_type ON events (task, type);
+        UPDATE events SET body = json_set(body, '$.fallback_by', old.chooser)
+        FROM (
+            SELECT seq, {_OLD_FALLBACK_BY} AS chooser
+            FROM (SELECT seq, body ->> 'reason' AS reason FROM events WHERE type = 'decision')
+        ) AS old
+        WHERE old.seq = events.seq AND old.chooser NOT NULL;
+    """)
+
+
+def _rebuild_search_index(db: "Database") -> None:
+    db.executescript("DROP TRIGGER passage_added; DROP TRIGGER passage_removed;")
+    db.table("passage_index").drop()
+    db.table("passages").enable_fts(["text"], create_triggers=True, tokenize="trigram")
+
+
+def _note_worktree_origins(db: "Database") -> None:
+    """The sandbox hides a project's secrets from its worktrees by a note that 0.1.0 never wrote."""
+    worktrees = worktrees_folder()
+    for task in db.table("tasks").rows_where("workspace != project"):
+        workspace = Path(task["workspace"])
+        if worktrees in workspace.parents:
+            note = worktrees / workspace.relative_to(worktrees).parts[0] / ".tiller-origin"
+            if note.parent.is_dir() and not note.exists():
+                write_atomically(note, os.fsencode(Path(task["project"]).resolve()))
+
+
+# By database and version: what runs after that version's script, in the same transaction.
+STEPS: dict[tuple[str, int], list[Callable[["Database"], None]]] = {
+    ("tasks", 3): [_add_event_fields, _rebuild_search_index, _note_worktree_origins],
+}

@@ -5,17 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
+from tiller.model.receipt import Kind, ReceiptFilter
 from tiller.store.database import Database
-from tiller.store.index import SUMS, Facet, Kind, Sums
+from tiller.store.index import SOURCES, SUMS, Facet, Sums
 
-if TYPE_CHECKING:
-    from tiller.store.receipts import ReceiptFilter
-
-SOURCES = {"receipt": "decisions", "approval": "approvals", "turn": "turns"}
 NONE = "(none)"  # in a filter, for a field that is null
 _ID = re.compile(r"[dant]_[0-9a-f]{3,}|[0-9a-f]{8,12}")
 _SEARCHED = ("family", "status", "reason", "applied", "outcome", "decider", "menu")
@@ -42,6 +39,7 @@ class Count(Sums, kw_only=True):
     asked: bool = False
     band: int = 0
     reason: str = ""
+    fallback_by: str | None = None
     applied: str | None = None
     outcome: str | None = None
     verdict: str | None = None
@@ -66,8 +64,8 @@ def split(counts: Sequence[Count], *fields: str) -> Iterator[tuple[dict[str, Any
     return ((dict(zip(fields, key, strict=True)), total(same)) for key, same in alike.items())
 
 
-class Lookup:
-    def __init__(self, database: Database, wanted: "ReceiptFilter", kind: Kind = "receipt") -> None:
+class EntryQuery:
+    def __init__(self, database: Database, wanted: ReceiptFilter, kind: Kind = "receipt") -> None:
         self._database, self._wanted, self._kind = database, wanted, kind
         self._values: list[Any] = []
         self._given = {

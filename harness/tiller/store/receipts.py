@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterator
 from itertools import groupby
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -12,49 +12,21 @@ from msgspec import Struct
 from tiller import redaction
 from tiller.errors import StoreError, UsageError
 from tiller.ids import TRIAL, now
-from tiller.model.receipt import Approval, Outcome, Receipt, TurnRecord
+from tiller.model.receipt import Approval, Kind, Outcome, Receipt, ReceiptFilter, TurnRecord
+from tiller.model.route import RouteRecord
 from tiller.store import chain, index, migrations
 from tiller.store.database import Database
-from tiller.store.index import Kind
-from tiller.store.queries import SOURCES, Count, Lookup, total
-
-if TYPE_CHECKING:
-    from tiller.store.chain import ChainReport
+from tiller.store.queries import Count, EntryQuery, total
 
 E = TypeVar("E", Receipt, Approval, TurnRecord)
 JSON_COLUMNS = {"candidates", "excluded", "probabilities", "checks", "rules"}
 RECORD_WINDOW = 5000  # the latest route decisions that count towards a route's record
 MODEL_CHOSEN = "model chosen"  # a route's outcome, where model-routing's receipt takes its place
-# The decisions that put a task on a route. An index has the very same first condition.
+# The decisions that put a task on a route. The first condition must match a partial index.
 _PLACED = (
     "family IN ('route', 'model-routing') AND (family = 'route' OR source = 'selector')"
     f" AND outcome IS NOT '{MODEL_CHOSEN}'"
 )
-
-
-class ReceiptFilter(Struct, kw_only=True):
-    task: str | None = None
-    family: str | None = None
-    status: str | None = None
-    mode: str | None = None
-    project: str | None = None
-    since: str | None = None  # as `now` writes it, or a day
-    until: str | None = None
-    search: str | None = None
-    asked: bool = False  # only those that asked a selector, or a person
-    start: str | None = None  # the id of the entry that a page starts with
-    # What a figure of Insights stands for.
-    source: str | None = None
-    reason: str | None = None
-    applied: str | None = None
-    rule: str | None = None
-    decider: str | None = None  # the selector's model, or the approver
-    latency_band: int | None = None
-    confidence_band: int | None = None
-
-    def given(self) -> dict[str, Any]:
-        fields = msgspec.structs.asdict(self).items()
-        return {name: value for name, value in fields if value or type(value) is int}
 
 
 class Tally(Struct):
@@ -69,32 +41,22 @@ class Tally(Struct):
     unknown_cost: int  # calls that reported none
 
 
-class RouteRecord(Struct):
-    """This user's experience of a route. Unchecked turns are neither passes nor failures."""
-
-    passed: int = 0
-    failed: int = 0
-    unknown: int = 0
-    mean_cost: float | None = None
-    costed: int = 0  # turns behind `mean_cost`
-
-
 class ReceiptStore:
     def __init__(self, *, in_memory: bool = False) -> None:
         self.database = Database("receipts", migrations.RECEIPTS, in_memory=in_memory)
 
     def add(self, receipt: Receipt) -> None:
         with self.database.transaction() as connection:
-            _file(connection, "receipt", chain.append(connection, "receipts", row_of(receipt)))
+            index.add(connection, "receipt", chain.append(connection, "receipts", row_of(receipt)))
 
     def record(self, entry: Approval | TurnRecord) -> None:
         kind: Kind = "approval" if isinstance(entry, Approval) else "turn"
         row = row_of(redaction.masked(entry))
         with self.database.transaction() as connection:
-            _file(connection, kind, chain.append(connection, f"{kind}s", row))
+            index.add(connection, kind, chain.append(connection, f"{kind}s", row))
 
     def conclude(self, receipt: str, outcome: Outcome, *, whole: bool = False) -> None:
-        """A later outcome keeps what an earlier one knew and it does not, unless it is `whole`."""
+        """Append an outcome. Its empty fields come from the previous one, unless it is `whole`."""
         seen = msgspec.structs.asdict(redaction.masked(outcome))
         sql = f"SELECT {', '.join(seen)} FROM outcomes WHERE receipt = ? ORDER BY seq DESC"
         with self.database.transaction() as connection:
@@ -103,8 +65,7 @@ class ReceiptStore:
             row |= {"receipt": receipt, "time": now()}
             chain.append(connection, "outcomes", row)
             for (seq,) in connection.execute("SELECT seq FROM receipts WHERE id = ?", [receipt]):
-                index.unfile(connection, seq, seq)
-                _file(connection, "receipt", seq)
+                index.update(connection, seq)
 
     def conclude_route(self, task: str, route: str | None, outcome: Outcome) -> None:
         """Add a later outcome to the decision that put a task on this route."""
@@ -112,6 +73,56 @@ class ReceiptStore:
             if receipt.applied == route:
                 self.conclude(receipt.id, outcome)
                 return
+
+    def outcome_before_undo(self, receipt: str) -> Outcome | None:
+        sql = "SELECT * FROM outcomes WHERE receipt = ? AND outcome != 'undone' ORDER BY seq DESC"
+        row = self.database.row(sql, [receipt])
+        return msgspec.convert(dict(row), Outcome) if row else None
+
+    def outcome_figures(self, receipt: str) -> tuple[str | None, float | None, float | None]:
+        """The verdict on the work that followed a decision, and its cost and seconds."""
+        sql = "SELECT verdict, worker_cost, worker_seconds FROM decisions WHERE id = ?"
+        verdict, cost, seconds = next(self.database.rows(sql, [receipt]))
+        return verdict, cost, seconds
+
+    def worker_cost(self, task: str) -> float:
+        """The sum of the costs that the outcomes of a task's decisions report."""
+        sql = "SELECT total(worker_cost) FROM decisions WHERE task = ?"
+        return float(next(self.database.rows(sql, [task]))[0])
+
+    def has_turn(self, task: str, turn: int) -> bool:
+        sql = "SELECT 1 FROM turns WHERE task = ? AND turn = ?"
+        return self.database.row(sql, [task, turn]) is not None
+
+    def task_totals(self, task: str) -> dict[str, Any]:
+        """The time and cost of all of a task's turns."""
+        sql = """
+            SELECT task, count(*) AS turns, sum(seconds) AS seconds,
+                sum(seconds IS NULL) AS unknown_time, sum(selector_seconds) AS selector_seconds,
+                sum(wait_seconds) AS wait_seconds, sum(requests) AS requests,
+                sum(cost) AS worker_cost, sum(selector_cost) AS selector_cost,
+                sum(cost IS NULL OR selector_cost IS NULL) AS unknown_cost
+            FROM turns WHERE task = ?"""
+        return dict(next(self.database.rows(sql, [task])))
+
+    def tasks_with_turns(self, wanted: ReceiptFilter) -> list[str]:
+        """The ids of the tasks with a matching turn, newest first."""
+        seqs, values = EntryQuery(self.database, wanted, "turn").seqs()
+        sql = f"SELECT task FROM turns WHERE seq IN ({seqs}) GROUP BY task ORDER BY max(seq) DESC"
+        return [id for (id,) in self.database.rows(sql, values)]
+
+    def observed_focuses(self, limit: int) -> Iterator[sqlite3.Row]:
+        """The latest focus decisions' ids and tasks, and what the next step turned out to be."""
+        sql = """SELECT id, task, observed FROM decisions
+            WHERE family = 'focus' AND observed IS NOT NULL ORDER BY seq DESC LIMIT ?"""
+        return self.database.rows(sql, [limit])
+
+    def routed_turns(self, limit: int) -> Iterator[sqlite3.Row]:
+        """The task and turn number of the latest route decisions that have an outcome."""
+        sql = """SELECT DISTINCT task, turn FROM decisions
+            WHERE family = 'route' AND task IS NOT NULL AND outcome IS NOT NULL
+            ORDER BY seq DESC LIMIT ?"""
+        return self.database.rows(sql, [limit])
 
     def placements(self, task: str) -> list[Receipt]:
         """The decisions that put a task on a route, newest first."""
@@ -125,18 +136,20 @@ class ReceiptStore:
 
     def find(self, wanted: ReceiptFilter, limit: int | None = None) -> Iterator[Receipt]:
         """Newest first."""
-        return (_read(row, Receipt) for row in Lookup(self.database, wanted).rows(limit))
+        return (_read(row, Receipt) for row in EntryQuery(self.database, wanted).rows(limit))
 
     def approvals(self, wanted: ReceiptFilter, limit: int | None = None) -> Iterator[Approval]:
-        rows = Lookup(self.database, wanted, "approval").rows(limit)
+        rows = EntryQuery(self.database, wanted, "approval").rows(limit)
         return (_read(row, Approval) for row in rows)
 
     def turns(self, wanted: ReceiptFilter, limit: int | None = None) -> Iterator[TurnRecord]:
-        rows = Lookup(self.database, wanted, "turn").rows(limit)
+        rows = EntryQuery(self.database, wanted, "turn").rows(limit)
         return (_read(row, TurnRecord) for row in rows)
 
     def tallies(self, wanted: ReceiptFilter) -> list[Tally]:
-        counts = Lookup(self.database, wanted).counts(by=("family", "status", "source", "asked"))
+        counts = EntryQuery(self.database, wanted).counts(
+            by=("family", "status", "source", "asked")
+        )
         return [
             _tally(family, status, list(alike))
             for (family, status), alike in groupby(counts, attrgetter("family", "status"))
@@ -152,10 +165,8 @@ class ReceiptStore:
         rows = self.database.rows(sql, [TRIAL, RECORD_WINDOW])
         return {route: RouteRecord(*counts) for route, *counts in rows}
 
-    def verify(self, *, head: str | None = None, quick: bool = False) -> "ChainReport":
-        from tiller.store.chain import verify
-
-        return verify(self.database, head=head, quick=quick)
+    def verify(self, *, head: str | None = None, quick: bool = False) -> chain.ChainReport:
+        return chain.verify(self.database, head=head, quick=quick)
 
 
 def row_of(entry: Receipt | Approval | TurnRecord) -> dict[str, Any]:
@@ -174,11 +185,6 @@ def _read(row: sqlite3.Row, kind: type[E]) -> E:
             f"The entry {row['id']} in receipts.db is from a newer Tiller, or was edited. "
             "`tiller decisions verify` finds an edit."
         ) from error
-
-
-def _file(connection: sqlite3.Connection, kind: Kind, seq: int) -> None:
-    row = connection.execute(f"SELECT * FROM {SOURCES[kind]} WHERE seq = ?", [seq]).fetchone()
-    index.file(connection, kind, row)
 
 
 def _tally(family: str, status: str, counts: list[Count]) -> Tally:

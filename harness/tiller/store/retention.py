@@ -60,7 +60,7 @@ def _prune_batch(connection: sqlite3.Connection, days: int, cutoff: str) -> int:
         "kept": chain.kept_digest(connection, last),
     }
     chain.append(connection, "prunings", record)
-    index.unfile(connection, first, last)
+    index.remove(connection, first, last)
     connection.execute(
         "DELETE FROM groups WHERE (facet, '', id) NOT IN (SELECT facet, day, grp FROM totals "
         "WHERE facet IN (SELECT DISTINCT facet FROM groups) AND day = '')"
@@ -68,3 +68,8 @@ def _prune_batch(connection: sqlite3.Connection, days: int, cutoff: str) -> int:
     for table in (*chain.PRUNED, "chain"):
         connection.execute(f"DELETE FROM {table} WHERE seq <= ?", [last])
     return int(last - first + 1)
+
+
+def oldest_time(database: Database) -> str | None:
+    row = database.row("SELECT time FROM filed ORDER BY seq LIMIT 1")
+    return row["time"] if row else None

@@ -30,11 +30,6 @@ _ADD = """
     INSERT INTO passages SELECT seq, task, json_extract(value, '$[2]'), json_extract(value, '$[3]')
     FROM json_each(?) JOIN events ON seq = json_extract(value, '$[0]')
     WHERE +task = json_extract(value, '$[1]') ORDER BY seq"""
-_INDEXED = """
-    SELECT task, max(seq) AS seq FROM passages
-    WHERE seq IN (SELECT rowid FROM passage_index WHERE passage_index MATCH ?) GROUP BY task"""
-_SCANNED = """
-    SELECT task, max(seq) AS seq FROM passages WHERE instr(lower(text), lower(?)) GROUP BY task"""
 
 
 class Hit(Struct):
@@ -61,10 +56,15 @@ def search(tasks: TaskStore, query: str) -> list[Hit]:
 
 
 def _passages_with(tasks: TaskStore, word: str) -> dict[str, int]:
-    """The latest of each task."""
-    phrase = '"' + word.replace('"', '""') + '"'
-    sql, value = (_INDEXED, phrase) if len(word) >= SHORTEST_INDEXED else (_SCANNED, word)
-    return {row["task"]: row["seq"] for row in tasks.database.rows(sql, [value])}
+    """By task, the position of its latest passage that holds the word."""
+    with tasks.database.utils() as db:
+        if len(word) >= SHORTEST_INDEXED:
+            found = db.table("passages").search_sql(columns=["task", "seq"], order_by="NULL")
+            word = '"' + word.replace('"', '""') + '"'
+        else:
+            found = "SELECT task, seq FROM passages WHERE instr(lower(text), lower(:query))"
+        sql = f"SELECT task, max(seq) AS seq FROM ({found}) GROUP BY task"
+        return {row["task"]: row["seq"] for row in db.query(sql, {"query": word})}
 
 
 def _snippet(tasks: TaskStore, passage: int, word: str) -> str:
@@ -75,7 +75,9 @@ def _snippet(tasks: TaskStore, passage: int, word: str) -> str:
     start, end = max(0, at - BEFORE), at + len(word) + AFTER
     if start:
         start = text.find(" ", start, at) + 1 or start
-    return "…" * (start > 0) + " ".join(text[start:end].split()) + "…" * (end < len(text))
+    return (
+        f"{'…' if start else ''}{' '.join(text[start:end].split())}{'…' if end < len(text) else ''}"
+    )
 
 
 def _catch_up(tasks: TaskStore) -> None:

@@ -26,7 +26,7 @@ class TaskStore:
     @classmethod
     @contextmanager
     def briefly(cls) -> Iterator[Self]:
-        """For long work on another thread than the host's."""
+        """A connection of its own, for long work on another thread."""
         store = cls()
         with closing(store.database):
             yield store
@@ -43,9 +43,13 @@ class TaskStore:
         for name, value in changes.items():
             setattr(task, name, value)
 
+    def find(self, id: str) -> Task | None:
+        row = self.database.row("SELECT * FROM tasks WHERE id = ?", [id])
+        return msgspec.convert(dict(row), Task, strict=False) if row else None
+
     def get(self, id: str) -> Task:
-        if row := self.database.row("SELECT * FROM tasks WHERE id = ?", [id]):
-            return msgspec.convert(dict(row), Task, strict=False)
+        if task := self.find(id):
+            return task
         raise UsageError(f"There is no task {id!r}. `tiller tasks list` shows them.")
 
     def all(self, *, only_active: bool = False) -> list[Task]:
@@ -62,7 +66,7 @@ class TaskStore:
     def delete(self, id: str) -> None:
         self.database.execute("DELETE FROM tasks WHERE id = ?", [id])
         # Otherwise the text would linger in the search index and in the write-ahead log.
-        self.database.execute("INSERT INTO passage_index (passage_index) VALUES ('optimize')")
+        self.database.execute("INSERT INTO passages_fts (passages_fts) VALUES ('optimize')")
         self.database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def append(self, task: str, events: Iterable[Event], **changes: Any) -> int:
@@ -80,24 +84,20 @@ class TaskStore:
         return ((seq, _decode_event(body)) for seq, body in self.database.rows(sql, [task, after]))
 
     def events_of_type(self, task: str, *tags: str, after: int = 0) -> Iterator[tuple[int, Event]]:
-        starts = [f'{{"type":"{tag}",*' for tag in tags]
-        wanted = " OR ".join(["body GLOB ?"] * len(tags))
         sql = f"""
-            SELECT seq, body FROM events WHERE ({wanted}) AND seq IN (
-                SELECT seq FROM events WHERE task = ? AND seq > ?
-                AND substr(body, 10, 4) IN ({", ".join("?" * len(tags))})  -- as in events_by_type
-            ) ORDER BY seq"""
-        rows = self.database.rows(sql, [*starts, task, after, *(start[9:13] for start in starts)])
+            SELECT seq, body FROM events INDEXED BY events_by_type
+            WHERE task = ? AND seq > ? AND type IN ({", ".join("?" * len(tags))}) ORDER BY seq"""
+        rows = self.database.rows(sql, [task, after, *tags])
         return ((seq, _decode_event(body)) for seq, body in rows)
 
     def position_before_last(self, task: str, count: int) -> int:
-        """Where to read on from to get only the last `count` events."""
+        """The `after` for which `events` yields only the last `count`."""
         sql = "SELECT seq FROM events WHERE task = ? ORDER BY seq DESC LIMIT 1 OFFSET ?"
         row = self.database.row(sql, [task, count])
         return row["seq"] if row else 0
 
     def keep_state(self, receipt: str, task: str, state: dict[str, Any]) -> None:
-        """Not for a task that has been deleted since."""
+        """Store what a selector saw, unless the task has been deleted meanwhile."""
         sql = "INSERT INTO decision_states SELECT ?, id, ? FROM tasks WHERE id = ?"
         self.database.execute(sql, [receipt, msgspec.json.encode(state).decode(), task])
 
@@ -107,7 +107,7 @@ class TaskStore:
         return msgspec.json.decode(row["state"], type=dict[str, Any]) if row else None
 
     def _where(self, condition: str, *values: str) -> list[Task]:
-        """As one row, which SQLite makes without the interpreter's lock. The window needs that."""
+        """One JSON row, which SQLite builds without the GIL, so the window stays responsive."""
         sql = f"""
             SELECT json_group_array(json_object({_TASK_FIELDS}))
             FROM (SELECT * FROM tasks WHERE {condition} ORDER BY updated DESC)"""
@@ -142,11 +142,34 @@ class ProviderLog:
 _LIMITED = """
     SELECT id FROM tasks WHERE status = 'failed' AND (
         SELECT json_extract(body, '$.limited') FROM events
-        WHERE task = tasks.id AND body GLOB '{"type":"result",*' ORDER BY seq DESC LIMIT 1
+        WHERE task = tasks.id AND type = 'result' ORDER BY seq DESC LIMIT 1
     )
 """
 
 
 def at_a_usage_limit(tasks: TaskStore) -> set[str]:
-    """The ids of those whose status is `failed` for that reason alone."""
+    """The ids of the tasks that failed only because they met a usage limit."""
     return {row["id"] for row in tasks.database.rows(_LIMITED, [])}
+
+
+class RunLog:
+    """The numbered entries from which an authored task's run can resume."""
+
+    def __init__(self, database: Database, task: str) -> None:
+        self._database = database
+        self._task = task
+
+    def read(self, kind: str) -> list[bytes]:
+        sql = "SELECT body FROM run_records WHERE task = ? AND kind = ? ORDER BY number"
+        return [row["body"] for row in self._database.rows(sql, [self._task, kind])]
+
+    def write(self, entries: Iterable[tuple[str, int, bytes]], *, sync: bool = False) -> None:
+        """Each entry is a kind, a number and a body. With `sync` they survive a power cut."""
+        rows = [(self._task, *entry) for entry in entries]
+        self._database.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+        try:
+            with self._database.transaction() as connection:
+                sql = "INSERT OR REPLACE INTO run_records VALUES (?, ?, ?, ?)"
+                connection.executemany(sql, rows)
+        finally:
+            self._database.execute("PRAGMA synchronous = NORMAL")

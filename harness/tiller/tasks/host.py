@@ -11,18 +11,16 @@ from tiller.audit.maintenance import Maintenance
 from tiller.checks.standing import StandingChecks
 from tiller.conversation.commands import command_name
 from tiller.conversation.prompts import attached, check_prompt
-from tiller.conversation.turns import check_turn
-from tiller.decisions.service import DecisionService
+from tiller.decisions.service import DecisionService, SelectorSource
 from tiller.errors import StoreError
 from tiller.events import Attachment, Event, Notice, Prompt, Result, Steer
 from tiller.ids import new_id, now
 from tiller.model.receipt import Outcome, Receipt
-from tiller.model.task import Task
-from tiller.policy.active import PolicyInForce
+from tiller.model.task import Task, check_turn
+from tiller.policy.history import PolicyInForce
 from tiller.provider import RouteSource
 from tiller.routes.catalog import RouteCatalog
 from tiller.routes.limits import Limits
-from tiller.selector import SelectorSource
 from tiller.settings.file import SettingsFile
 from tiller.settings.schema import BudgetSettings, McpSettings
 from tiller.store.database import KeyValues

@@ -9,11 +9,11 @@ from tiller.audit.turn_log import TurnLog
 from tiller.errors import StoreError, TillerError
 from tiller.events import Notice, Result, Undone
 from tiller.files import locked
-from tiller.model.receipt import Outcome
+from tiller.model.receipt import Outcome, ReceiptFilter
 from tiller.model.task import ACTIVE, Task
 from tiller.paths import data_folder
 from tiller.store.projects import Worktrees
-from tiller.store.receipts import ReceiptFilter, ReceiptStore
+from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
 from tiller.turns.desk.loose_ends import LooseEnds
 from tiller.unfinished import clear_abandoned

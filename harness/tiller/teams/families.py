@@ -7,8 +7,9 @@ from typing import Any, Literal
 from tiller.decisions.family import Family
 from tiller.events import Chooser
 from tiller.model.menu import Candidate, Excluded, Menu
+from tiller.model.receipt import FallbackBy
 from tiller.teams import wording
-from tiller.teams.lane_words import fallback_note
+from tiller.teams.lane_words import CHOOSERS
 from tiller.teams.roles import Role, by_keywords, shipped_roles
 
 
@@ -37,8 +38,9 @@ class RoleChoice(Family):
         return {"task": self._task}
 
     def fallback(self, menu: Menu) -> str | None:
-        self.fallback_chooser = "chat" if self._suggested in menu.ids else "keywords"
-        self.occasion = fallback_note(self.fallback_chooser)
+        chooser: FallbackBy = "chat" if self._suggested in menu.ids else "keywords"
+        self.fallback_chooser = self.fallback_by = chooser
+        self.reason_prefix = f"Without the selector, {CHOOSERS[chooser]} chooses."
         return self._suggested if self._suggested in menu.ids else next(iter(menu.ids), None)
 
 

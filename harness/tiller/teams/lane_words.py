@@ -24,17 +24,6 @@ _STATES = {
 }
 
 
-def fallback_note(chooser: Chooser) -> str:
-    """It opens the reason of a seat's receipt."""
-    return f"Without the selector, {CHOOSERS[chooser]} chooses."
-
-
-def fallback_named_in(reason: str) -> str | None:
-    """None unless it is a seat's."""
-    names: dict[Chooser, str] = {"chat": "Chat model", "keywords": "Keywords"}
-    return next((name for by, name in names.items() if reason.startswith(fallback_note(by))), None)
-
-
 def outcome(lane: Lane) -> str:
     """It follows the lane's title."""
     files = f": {first_few(lane.files, 10)}" if lane.files else ""

@@ -13,7 +13,7 @@ from tiller.audit.turn_log import TurnLog
 from tiller.conversation import forms
 from tiller.conversation.attachments import check_taken
 from tiller.decisions.family import Family
-from tiller.decisions.service import Occasion
+from tiller.decisions.service import DecisionContext
 from tiller.errors import StoreError
 from tiller.events import (
     Attachment,
@@ -82,7 +82,7 @@ class TurnContext:
         )
         self.changes: Final = TurnChanges(task, self.emit)
         self._started = time.monotonic()
-        self._occasion = Occasion(task.mode, task.id, task.turns, project_id(task.project))
+        self._occasion = DecisionContext(task.mode, task.id, task.turns, project_id(task.project))
         self._loose_ends = LooseEnds()
         self._unconcluded: dict[str, Receipt] = {}
         self._shared_excerpts: list[str] = []

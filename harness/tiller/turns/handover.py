@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from tiller.conversation.turns import in_context
 from tiller.events import Event, Lane, Plan, Prompt, Result, Steer, Text
+from tiller.model.task import in_context
 from tiller.teams.lane_words import outcome
 from tiller.turns.context import TurnContext
 

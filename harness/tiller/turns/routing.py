@@ -121,7 +121,7 @@ class Routing:
                 return None
             agreed = target.route.id
         family = self._family(lambda: alternatives.within_consent(listings(), origin, agreed))
-        family.skip, family.occasion = skip, why
+        family.skip, family.reason_prefix = skip, why
         receipt = await self._turn.decide(family)
         return receipt if receipt.applied else None
 

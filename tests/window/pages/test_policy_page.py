@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QApplication, QDialog, QLineEdit
 
 from support.terminal import configure, flood_entry
 from support.window import DIALOGS, NORMAL_MODE, opened, wait_for
-from tiller.store.receipts import ReceiptFilter
+from tiller.model.receipt import ReceiptFilter
 from tiller_app.window.pages.sections.controls import Setting
 
 pytestmark = DIALOGS

@@ -4,7 +4,6 @@ from typing import Any, Generic, TypeVar
 
 from msgspec.structs import replace
 
-from tiller.conversation.turns import in_context
 from tiller.decisions import receipt_text
 from tiller.events import (
     CheckRun,
@@ -27,6 +26,7 @@ from tiller.events import (
     Usage,
 )
 from tiller.model.receipt import Receipt
+from tiller.model.task import in_context
 from tiller_app import undo_words
 from tiller_app.window.rows.diffs import Shown
 from tiller_app.window.rows.items import GAP, Item, Piece, cut

@@ -3,7 +3,7 @@
 from msgspec import structs
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from tiller.conversation.unsent import Message
+from tiller.model.task import Message
 from tiller_app.window.bridge import Bridge
 
 SAVE_AFTER_MS = 600

@@ -1,7 +1,7 @@
 """Which draft the composer holds, and every change to a draft that is not typed."""
 
-from tiller.conversation.unsent import Message
 from tiller.events import Prompt
+from tiller.model.task import Message
 from tiller_app.window.composer.composer import Composer
 from tiller_app.window.composer.draft import Draft, Drafts
 

@@ -6,10 +6,9 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QSplitter, QWidget
 
+from tiller.model.receipt import Kind, ReceiptFilter
 from tiller.phrases import counted, money
-from tiller.store.index import Kind
 from tiller.store.queries import Count, total
-from tiller.store.receipts import ReceiptFilter
 from tiller_app.window.bridge import Bridge, Work
 from tiller_app.window.pages.live import LiveReading
 from tiller_app.window.pages.parts import Ordered

@@ -9,10 +9,9 @@ import msgspec
 
 from tiller.decisions.family import Family
 from tiller.model.menu import Candidate, Excluded, Menu
-from tiller.model.route import Offer
+from tiller.model.route import Offer, RouteRecord
 from tiller.routes.catalog import Listing
 from tiller.routes.evidence import PRIORS_FILE, Evidence, prior_for
-from tiller.store.receipts import RouteRecord
 from tiller.terms import Preference
 
 
@@ -44,7 +43,7 @@ class RouteFamily(Family):
         for listing in listings:
             offer, id = listing.offer, listing.offer.route.id
             if listing.reason:
-                menu.excluded.append(Excluded(id, offer.label, listing.reason))
+                menu.excluded.append(Excluded(id, offer.label, listing.reason, listing.rule))
             else:
                 menu.candidates.append(_candidate(offer, records.get(id, RouteRecord()), head))
         return menu

@@ -11,9 +11,9 @@ from PySide6.QtWidgets import QFileDialog, QMenu
 from tiller.audit.export import Format, export
 from tiller.errors import TillerError
 from tiller.files import replacing
+from tiller.model.receipt import Kind, ReceiptFilter
 from tiller.store.chain import ChainReport
-from tiller.store.index import Kind
-from tiller.store.receipts import ReceiptFilter, ReceiptStore
+from tiller.store.receipts import ReceiptStore
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.pages.receipts.reading import apart
 from tiller_app.window.widgets.buttons import MenuButton, add_action

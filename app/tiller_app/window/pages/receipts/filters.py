@@ -12,10 +12,9 @@ from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QBoxLayout, QLineEdit, QSizePolicy, QWidget
 
 from tiller.ids import days_ago
+from tiller.model.receipt import Kind, ReceiptFilter
 from tiller.phrases import sentence_case
-from tiller.store.index import Kind
 from tiller.store.queries import Count
-from tiller.store.receipts import ReceiptFilter
 from tiller.terms import DecisionStatus, Mode
 from tiller_app.window.pages.receipts.reading import Choices
 from tiller_app.window.widgets.buttons import Button, ChoiceButton

@@ -12,11 +12,10 @@ from msgspec import Struct, structs
 
 from tiller.errors import UsageError
 from tiller.model.family import family_names
-from tiller.model.receipt import Approval, Receipt, TurnRecord, project_id
+from tiller.model.receipt import Approval, Kind, Receipt, ReceiptFilter, TurnRecord, project_id
 from tiller.policy.scenarios import Scenarios, id_from
-from tiller.store.index import Kind
-from tiller.store.queries import Count, Lookup
-from tiller.store.receipts import ReceiptFilter, ReceiptStore
+from tiller.store.queries import Count, EntryQuery
+from tiller.store.receipts import ReceiptStore
 
 if TYPE_CHECKING:
     from tiller_app.window.core import Core
@@ -62,7 +61,7 @@ async def page(kind: Kind, wanted: ReceiptFilter, start: str | None) -> Page:
 async def counts(kind: Kind, wanted: ReceiptFilter) -> list[Count]:
     """Of every status, since the tiles are what chooses one."""
     every = structs.replace(wanted, status=None)
-    return await apart(lambda store: Lookup(store.database, every, kind).counts(by=["status"]))
+    return await apart(lambda store: EntryQuery(store.database, every, kind).counts(by=["status"]))
 
 
 def choices(core: "Core") -> Choices:
@@ -78,8 +77,7 @@ def choices(core: "Core") -> Choices:
 def detail(core: "Core", id: str) -> Detail:
     receipts, tasks = core.host.receipts, core.host.tasks
     receipt = receipts.get(id)
-    sql = "SELECT verdict, worker_cost, worker_seconds FROM decisions WHERE id = ?"
-    verdict, cost, seconds = next(receipts.database.rows(sql, [id]))
+    verdict, cost, seconds = receipts.outcome_figures(id)
     try:
         title = tasks.get(receipt.task or "").title
     except UsageError:

@@ -6,22 +6,11 @@ import msgspec
 from msgspec import Struct
 
 from tiller import redaction
-from tiller.events import Attachment
 from tiller.ids import new_id
+from tiller.model.task import Message
 from tiller.store.database import Database
-from tiller.terms import Access
 
 T = TypeVar("T")
-
-
-class Message(Struct):
-    text: str = ""
-    route: str | None = None  # None is Auto, or the route that the task has
-    access: Access | None = None  # None is the task's, or the one in the settings
-    attachments: list[Attachment] = []
-    replaces: int | None = None  # the turn whose prompt it edits
-    shelved: "Message | None" = None  # what was being written when that edit began
-    collaborative: bool = False
 
 
 class Unsent:
