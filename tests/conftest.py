@@ -48,6 +48,14 @@ def workspace(tmp_path):
 
 
 @pytest.fixture
+def mac():
+    from support.mac import like_a_mac
+
+    with like_a_mac() as mac:
+        yield mac
+
+
+@pytest.fixture
 async def host():
     """A real host with a person at it. `host.seen` gathers its events."""
     from tiller_app.wiring import build_host

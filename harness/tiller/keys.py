@@ -28,6 +28,7 @@ KEYCHAIN_SERVICE = "Tiller"
 MAX_LENGTH = 4096
 # On a Mac, each reading of a key that is there can put up a dialog. Finding none never does.
 ANSWER_SECONDS, MISSING_SECONDS = 3600, 30
+_NOT_KEPT = "The keychain accepted a key but did not give it back."
 _MAC_CAUSE = (
     "or it holds a key that another build of Tiller saved: "
     f"delete that {KEYCHAIN_SERVICE} item in Keychain Access"
@@ -70,7 +71,10 @@ def save(name: str, value: str) -> None:
     redaction.remember(key)
     with _asking, _keychain(name) as keychain:
         keychain.set_password(KEYCHAIN_SERVICE, name, key)
+        is_kept = keychain.get_password(KEYCHAIN_SERVICE, name) == key
     _note_change(name)
+    if not is_kept:
+        raise TillerError(f"{_NOT_KEPT} {_cure(name)}")
 
 
 def forget(name: str) -> bool:
@@ -89,6 +93,23 @@ def keychain_problem() -> str | None:
             return None
     except TillerError as error:
         return str(error)
+
+
+def probe() -> str | None:
+    """Save, read and delete a made-up key. Returns why that failed."""
+    # A fresh name each time: macOS asks the user about an item that another build saved.
+    name = f"probe-{os.urandom(4).hex()}"
+    try:
+        with _asking, _keychain("") as keychain:
+            keychain.set_password(KEYCHAIN_SERVICE, name, "made-up")
+            try:
+                is_kept = keychain.get_password(KEYCHAIN_SERVICE, name) == "made-up"
+            finally:
+                with suppress(Exception):
+                    keychain.delete_password(KEYCHAIN_SERVICE, name)
+    except TillerError as error:
+        return str(error)
+    return None if is_kept else f"{_NOT_KEPT} {_cure('')}"
 
 
 def is_well_formed(key: str) -> bool:
@@ -133,12 +154,15 @@ def _last_change() -> int:
     return 0
 
 
+def _cure(name: str) -> str:
+    other = "the variable that `api_key_env` names" if name else "an environment variable"
+    return f"Put the key in {VARIABLES.get(name, other)} instead."
+
+
 @contextmanager
 def _keychain(name: str) -> Iterator["KeyringBackend"]:
     import keyring
 
-    other = "the variable that `api_key_env` names" if name else "an environment variable"
-    cure = f"Put the key in {VARIABLES.get(name, other)} instead."
     try:
         chosen = keyring.get_keyring()
         # keyrings.alt and its like keep keys in a file of their own.
@@ -152,6 +176,6 @@ def _keychain(name: str) -> Iterator["KeyringBackend"]:
             return
     except Exception as error:  # each backend has errors of its own
         cause = f"The keychain failed with {type(error).__name__}; it may be locked"
-        cause += f", {_MAC_CAUSE}" if sys.platform == "darwin" else ""
-        raise TillerError(f"{cause}. {cure}") from error
-    raise TillerError(f"This machine has no keychain. {cure}")
+        cause += f", {_MAC_CAUSE}" if sys.platform == "darwin" and name else ""
+        raise TillerError(f"{cause}. {_cure(name)}") from error
+    raise TillerError(f"This machine has no keychain. {_cure(name)}")

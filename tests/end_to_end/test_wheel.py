@@ -67,6 +67,6 @@ def test_every_imported_library_is_declared():
         name
         for name in libraries
         if not name.startswith("tiller")
-        and not declared & set(map(canonicalize_name, owners.get(name, [])))
+        and not declared & set(map(canonicalize_name, owners.get(name, [name])))
     ]
     assert len(libraries) > 10 and undeclared == []

@@ -12,7 +12,7 @@ import pytest
 from support.host import NORMAL
 from support.terminal import TILLER, configure, flood_entry, tiller, wait_for
 from tiller.store.tasks import TaskStore
-from tiller_app.window.instance import Request, first_window
+from tiller_app.window.instance import Instance, Request
 
 
 @contextmanager
@@ -58,15 +58,15 @@ def test_it_takes_the_task_also_after_a_window_was_killed(tmp_path, project, mon
     "message", [b"", b"\xff junk", msgspec.msgpack.encode({"token": b"guess", "request": {}})]
 )
 def test_a_caller_that_cannot_read_the_data_folder_is_not_heard(home, message):
-    with first_window(Request()) as door, socket.socket(socket.AF_UNIX) as caller:
+    with Instance(Request()) as instance, socket.socket(socket.AF_UNIX) as caller:
         with chdir(home):
             caller.connect("window.sock")
         caller.sendall(message)
         caller.shutdown(socket.SHUT_WR)
-        assert door.receive() is None and caller.recv(1) == b""
+        assert instance.receive() is None and caller.recv(1) == b""
 
 
 def test_a_data_folder_that_cannot_hold_a_socket_keeps_no_window_shut(home):
     (home / "window.sock").mkdir()
-    with first_window(Request()) as first, first_window(Request()) as second:
-        assert first is second is None
+    with Instance(Request()) as first, Instance(Request()) as second:
+        assert first.listener is second.listener is None

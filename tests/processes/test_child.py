@@ -9,8 +9,8 @@ import pytest
 
 from support.processes import is_running
 from support.terminal import wait_for
-from tiller.processes import table
 from tiller.processes.child import spawn
+from tiller.processes.lineage import Lineage
 
 # Prints the pid of a sleeper in a session of its own, then waits for a line.
 DETACH = """
@@ -66,15 +66,27 @@ async def test_end_reaches_a_detached_child(tmp_path, env, orphaned):
     assert not is_running(sleeper) and not is_running(child.pid)
 
 
-async def test_without_proc_or_marks_an_orphan_is_known_from_the_tree(tmp_path, monkeypatch):
-    """The way of macOS, run here through psutil."""
-    monkeypatch.setattr(table, "IS_LINUX", False)
+async def test_without_marks_an_orphan_is_known_from_the_tree(tmp_path, monkeypatch):
+    """macOS hides the environment of its own programs."""
+    monkeypatch.setattr(Lineage, "_has_mark", lambda self, pid: False)
     child, sleeper = await start(detaching({}, pause=0.6), tmp_path)
     await asyncio.sleep(0.8)
     child.stdin.close()
     await child.wait()
     await child.end(1)
     assert not is_running(sleeper)
+
+
+def test_a_process_is_still_known_after_the_clock_is_set(monkeypatch):
+    with subprocess.Popen(["sleep", "600"]) as sleeper:
+        (lineage := Lineage()).adopt(sleeper.pid)
+        shown = psutil.Process(sleeper.pid).create_time()
+        later = psutil.boot_time() + 3600
+        monkeypatch.setattr(psutil._psplatform, "boot_time", lambda: later)
+        has_shifted = psutil.Process(sleeper.pid).create_time() != shown
+        living = lineage.living()
+        sleeper.kill()
+    assert has_shifted and living == [sleeper.pid]
 
 
 @pytest.mark.parametrize("is_cancelled", [False, True])

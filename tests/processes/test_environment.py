@@ -1,13 +1,21 @@
 import os
 import shutil
+import signal
+import sys
+import urllib.request
+from unittest.mock import patch
 
 import pytest
 
 from support.processes import is_running, write_program
+from support.terminal import wait_for
+from tiller import redaction
+from tiller.permissions.sandbox import shell_environment
 from tiller.processes import environment
 from tiller.processes.environment import user_environment
 
 BARE = "/usr/bin:/bin:/usr/sbin:/sbin"
+PATH = os.environ["PATH"]
 
 
 @pytest.fixture
@@ -32,9 +40,31 @@ async def test_the_shells_path_comes_first_and_is_asked_for_once(shell, tmp_path
     assert os.environ["PATH"] == BARE
 
 
-async def test_keys_in_the_rc_file_are_not_taken(shell):
-    shell("export SOME_API_KEY=from-the-rc-file")
-    assert "SOME_API_KEY" not in await user_environment()
+async def test_a_key_from_the_rc_file_is_masked_and_kept_out_of_the_sandbox(shell, tmp_path):
+    shell("export SOME_API_KEY=from-the-rc-file JAVA_HOME=/jdk")
+    taken = await user_environment()
+    assert taken["SOME_API_KEY"] == "from-the-rc-file"
+    assert redaction.mask("from-the-rc-file") == redaction.MASK
+    in_sandbox = shell_environment(taken, tmp_path)
+    assert in_sandbox["JAVA_HOME"] == "/jdk" and "SOME_API_KEY" not in in_sandbox
+
+
+def test_adopting_changes_this_process_but_not_tillers_own_settings(shell, home):
+    shell("export HTTPS_PROXY=http://127.0.0.1:9 TILLER_HOME=/elsewhere; cd /usr")
+    with patch.dict(os.environ, PWD="/"):
+        assert environment.adopt_login_environment() is None
+        assert urllib.request.getproxies()["https"] == "http://127.0.0.1:9"
+        assert (os.environ["TILLER_HOME"], os.environ["PWD"]) == (str(home), "/")
+
+
+def test_the_shells_jobs_end_and_its_daemons_stay(shell, tmp_path):
+    daemon = "import subprocess; print(subprocess.Popen(['sleep', '600'], start_new_session=1).pid)"
+    shell(f'sleep 600 & echo $! > "$HOME/job"; {sys.executable} -c "{daemon}" > "$HOME/daemon"')
+    assert environment.ask_login_shell().result().problem is None
+    wait_for(lambda: not is_running((tmp_path / "job").read_text()))
+    pid = int((tmp_path / "daemon").read_text())
+    assert is_running(pid)
+    os.kill(pid, signal.SIGKILL)
 
 
 async def test_a_terminals_path_needs_no_shell_unless_it_lacks_a_named_program(
@@ -47,18 +77,58 @@ async def test_a_terminals_path_needs_no_shell_unless_it_lacks_a_named_program(
     assert (await user_environment(["my-agent"]))["PATH"] == f"{os.environ['PATH']}:/from/rc"
 
 
-@pytest.mark.parametrize("rc", ["exit 1", "sleep 600", "yes", "yes TILLER-PATH"])
+@pytest.mark.parametrize("rc", ["exit 1", "sleep 600", "yes", "kill -STOP $$"])
 async def test_a_broken_rc_file_leaves_the_path_as_it_is(shell, rc, tmp_path, monkeypatch):
     monkeypatch.setattr(environment, "SHELL_SECONDS", 0.5)
     shell(f'echo $$ > "$HOME/pid"; {rc}')
     assert (await user_environment())["PATH"] == BARE
     assert not is_running((tmp_path / "pid").read_text())
+    assert "Your login shell" in environment.ask_login_shell().result().problem
+
+
+@pytest.fixture
+def real_shell(shell, tmp_path, monkeypatch):
+    def set_up(name, files):
+        monkeypatch.setenv("SHELL", shutil.which(name, path=PATH) or pytest.skip(f"no {name}"))
+        for variable in ("ZDOTDIR", "XDG_CONFIG_HOME", "XDG_DATA_HOME"):
+            monkeypatch.delenv(variable, raising=False)
+        for file, text in files.items():
+            (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / file).write_text(text + "\n")
+
+    return set_up
 
 
 @pytest.mark.parametrize(
-    ("name", "rc"), [("bash", ".bashrc"), ("bash", ".bash_profile"), ("zsh", ".zshrc")]
+    ("name", "rc"),
+    [
+        ("bash", ".bashrc"),
+        ("bash", ".bash_profile"),
+        ("zsh", ".zshrc"),
+        ("zsh", ".zprofile"),
+        ("fish", ".config/fish/config.fish"),
+    ],
 )
-async def test_real_shells(shell, name, rc, tmp_path, monkeypatch):
-    monkeypatch.setenv("SHELL", shutil.which(name) or pytest.skip(f"no {name}"))
-    (tmp_path / rc).write_text('echo hello; export PATH="$HOME/node/bin:$PATH"\n')
-    assert f"{tmp_path}/node/bin" in (await user_environment())["PATH"].split(":")
+async def test_real_shells(real_shell, name, rc, tmp_path):
+    odd, large = 'a=b\n"c" $d é', "x" * 100_000
+    exports = f"export PATH=\"$HOME/node/bin:$PATH\" ODD='{odd}' LARGE={large}"
+    real_shell(name, {rc: f"echo hello; yes NOISE=1 &\n{exports}"})
+    taken = await user_environment()
+    assert f"{tmp_path}/node/bin" in taken["PATH"].split(":")
+    assert (taken["ODD"], taken["LARGE"]) == (odd, large) and "NOISE" not in taken
+
+
+@pytest.mark.parametrize("rc", ["exec true", "sleep 600"])
+async def test_where_zshrc_never_returns_zprofile_still_counts(real_shell, rc, monkeypatch):
+    monkeypatch.setattr(environment, "SHELL_SECONDS", 2)
+    real_shell("zsh", {".zshrc": rc, ".zprofile": "export PATH=/opt/homebrew/bin:$PATH"})
+    assert (await user_environment())["PATH"].startswith("/opt/homebrew/bin:")
+
+
+async def test_a_project_that_the_rc_file_enters_leaves_no_variables(real_shell):
+    """The hook is of direnv's kind."""
+    hook = "chpwd() { if [ -f .envrc ]; then . ./.envrc; else unset OF_PROJECT; fi }"
+    files = {".zshrc": f"{hook}\nexport MINE=1; cd ~/code", "code/.envrc": "export OF_PROJECT=1"}
+    real_shell("zsh", files)
+    taken = await user_environment()
+    assert "MINE" in taken and "OF_PROJECT" not in taken

@@ -2,55 +2,86 @@
 
 import asyncio
 import shutil
+import sys
+import threading
 from collections.abc import Iterator
-
-from msgspec import Struct
+from contextlib import suppress
 
 from tiller import keys
 from tiller.audit.maintenance import backlog
 from tiller.browser import installation
 from tiller.errors import TillerError, UsageError
+from tiller.paths import tasks_left_elsewhere
 from tiller.permissions import sandbox
+from tiller.processes.environment import ask_login_shell
+from tiller.processes.machine import NO_GIT, git_problem, is_from_a_launcher
 from tiller.tasks.host import Host
 from tiller_app.cli.asking import agrees, has_terminal
+from tiller_app.cli.bug_report import Finding, bug_report
 from tiller_app.cli.output import JsonFlag, say, say_json, tell
+from tiller_app.first_launch import run_probes
 from tiller_app.wiring import prepared_host
 from tiller_providers.acp.setup import AgentSetup, AgentState
 from tiller_selectors.registry import Selectors
 
-
-class Finding(Struct):
-    area: str
-    id: str
-    ok: bool
-    state: str
-    detail: str
-    cure: str | None = None
+PROBE_SECONDS = 120
 
 
-async def doctor(*, json: JsonFlag = False) -> None:
+async def doctor(*, report: bool = False, json: JsonFlag = False) -> None:
     """Agents, logins, models, sandbox, keychain: state and cure.
 
-    Each installed agent is started once, for a handshake.
+    Each installed agent is started once, for a handshake. A part of this machine that failed
+    its first trial is tried again.
+
+    Args:
+        report: Print what a bug report needs, with no secret, content or user name.
     """
+    if report:
+        _print(await _report(), json=json)
+        return
     async with prepared_host() as host:
-        setup, settings = AgentSetup(host.memos), host.settings.current
-        found = await setup.survey(settings)
-        agents = await asyncio.gather(*(setup.check(agent.id, settings) for agent in found))
-        findings = [*_agents(agents), *_routes(host), _selector(host), *_machine(host)]
-        findings += [*_idle_settings(host), *_policy(host)]
-        if json:
-            say_json(findings)
-            return
-        width = max(len(finding.id) for finding in findings)
-        for finding in findings:
-            mark = "✓" if finding.ok else "–" if finding.state in ("missing", "disabled") else "!"
-            say(f"{mark} {finding.area:8} {finding.id:{width}}  {finding.detail}")
-            if finding.cure and not finding.ok:
-                say(f"{'':{width + 13}}{finding.cure}")
-        if has_terminal():
+        setup = AgentSetup(host.memos)
+        agents = await _check_agents(host, setup)
+        _print(await _examine(host, agents), json=json)
+        if has_terminal() and not json:
             for agent in agents:
                 await _offer_cure(host, setup, agent)
+
+
+async def _report() -> list[Finding]:
+    """It must work when nothing else does."""
+    try:
+        async with prepared_host() as host:
+            agents = await _check_agents(host, AgentSetup(host.memos))
+            findings = await _examine(host, agents)
+    except TillerError as error:
+        agents, area = [], "settings" if isinstance(error, UsageError) else "machine"
+        findings = [Finding(area, "start", False, "unusable", "unusable", str(error))]
+        findings += await _machine()
+    return bug_report(findings, {agent.id: agent.version for agent in agents})
+
+
+async def _check_agents(host: Host, setup: AgentSetup) -> list[AgentState]:
+    settings = host.settings.current
+    found = await setup.survey(settings)
+    return await asyncio.gather(*(setup.check(agent.id, settings) for agent in found))
+
+
+async def _examine(host: Host, agents: list[AgentState]) -> list[Finding]:
+    findings = [*_agents(agents), *_routes(host), _selector(host), *await _machine()]
+    return [*findings, *_databases(host), _browser(), *_idle_settings(host), *_policy(host)]
+
+
+def _print(findings: list[Finding], *, json: bool) -> None:
+    if json:
+        say_json(findings)
+        return
+    width = max(len(finding.id) for finding in findings)
+    for finding in findings:
+        mark = "✓" if finding.ok else "–" if finding.state in ("missing", "disabled") else "!"
+        say(f"{mark} {finding.area:8} {finding.id:{width}}  {finding.detail}")
+        if finding.cure and not finding.ok:
+            say(f"{'':{width + 13}}{finding.cure}")
 
 
 def _agents(agents: list[AgentState]) -> Iterator[Finding]:
@@ -107,25 +138,58 @@ def _selector(host: Host) -> Finding:
     )
 
 
-def _machine(host: Host) -> Iterator[Finding]:
+async def _machine() -> list[Finding]:
+    failures = await asyncio.to_thread(_probe_again)
+    no_ripgrep = "Install ripgrep for the built-in agent's search."
     problems = {
         "sandbox": sandbox.problem(),
         "keychain": keys.keychain_problem(),
-        "git": None if shutil.which("git") else "Install git: Tiller reads changes with it.",
-        "ripgrep": None
-        if shutil.which("rg")
-        else "Install ripgrep for the built-in agent's search.",
-        "tasks": host.tasks.database.check(),
-        "receipts": host.receipts.database.check()
+        **failures,
+        "ripgrep": None if shutil.which("rg") else no_ripgrep,
+    }
+    if sys.platform == "darwin" or is_from_a_launcher():  # the app depends on it
+        problems["shell"] = (await asyncio.wrap_future(ask_login_shell())).problem
+    findings = [_part(id, problem) for id, problem in problems.items()]
+    findings.append(_part("git", git := git_problem(), "missing" if git == NO_GIT else "unusable"))
+    if elsewhere := tasks_left_elsewhere():
+        findings.append(Finding("data", "folder", False, "split", "There are two.", elsewhere))
+    return findings
+
+
+def _probe_again() -> dict[str, str | None]:
+    """On a thread that can be left behind, since the keychain may wait for a dialog."""
+    problems: dict[str, str | None] = {}
+
+    def probe() -> None:
+        with suppress(TillerError, OSError):  # an unusable data folder is reported elsewhere
+            problems.update((r.name, r.why or None) for r in run_probes(retry=True))
+
+    (thread := threading.Thread(target=probe, daemon=True)).start()
+    thread.join(PROBE_SECONDS)
+    if thread.is_alive():
+        return {**problems, "trials": "A trial has not ended. Is a keychain dialog waiting?"}
+    return problems
+
+
+def _databases(host: Host) -> Iterator[Finding]:
+    yield _part("tasks", host.tasks.database.check())
+    yield _part(
+        "receipts",
+        host.receipts.database.check()
         or host.receipts.verify(quick=True).problem
         or backlog(host.receipts.database, host.settings.last_good),
-    }
-    for id, problem in problems.items():
-        state = "unusable" if problem else "ready"
-        yield Finding("machine", id, not problem, state, state, problem)
+    )
+
+
+def _part(id: str, problem: str | None, bad_state: str = "unusable") -> Finding:
+    state = bad_state if problem else "ready"
+    return Finding("machine", id, not problem, state, state, problem)
+
+
+def _browser() -> Finding:
     cure = installation.problem()
     state = "missing" if cure else "ready"
-    yield Finding("extra", "browser", not cure, state, state, cure)
+    return Finding("extra", "browser", not cure, state, state, cure)
 
 
 async def _offer_cure(host: Host, setup: AgentSetup, agent: AgentState) -> None:

@@ -9,6 +9,7 @@ from cyclopts import App, Group, Parameter
 
 from tiller import __version__
 from tiller.errors import UsageError
+from tiller.processes.machine import allow_more_open_files, is_from_a_launcher
 from tiller_app.cli.invocation import exit_status_of
 
 GROUPS = {
@@ -110,13 +111,17 @@ def open_window(
     """
     if folder and not folder.is_dir():
         raise UsageError(f"There is no folder or command {folder}. See `tiller --help`.")
-    from tiller_app.window.instance import HandedOver, Request, first_window
+    from tiller_app.window.instance import HandedOver, Instance, Request
 
     try:
-        with first_window(Request.of(folder, prompt, route)) as door:
+        with Instance(Request.of(folder, prompt, route)) as instance:
+            if is_from_a_launcher():
+                from tiller.processes.environment import ask_login_shell
+
+                ask_login_shell()  # it starts while Qt loads
             from tiller_app.window.launch import launch
 
-            return launch(door, folder, prompt=prompt, route=route)
+            return launch(instance, folder, prompt=prompt, route=route)
     except HandedOver:
         print("Opened in the window that is running.", file=sys.stderr)
         return 0
@@ -164,13 +169,24 @@ def main() -> int:
 
 def _run_command() -> Any:
     """Modules stay to the end, so no collection need walk them: that was a tenth of a listing."""
+    allow_more_open_files()
     gc.disable()
     try:
+        if _is_a_command(sys.argv[1:]) and is_from_a_launcher():  # an editor, say, or launchd
+            from tiller.processes.environment import adopt_login_environment
+
+            adopt_login_environment()
         (app := build_app()).parse_commands()  # which imports the command's module
         gc.freeze()
     finally:
         gc.enable()
     return app(print_error=False, exit_on_error=False)
+
+
+def _is_a_command(words: list[str]) -> bool:
+    """Not help, and not the window, which shows its first screen before the shell has answered."""
+    is_named = any(word in names for word in words[:1] for names in HEADINGS.values())
+    return is_named and "--help" not in words
 
 
 def _default_worth_showing(value: object) -> Any:

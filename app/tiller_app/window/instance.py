@@ -7,8 +7,7 @@ import hmac
 import os
 import socket
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, chdir, contextmanager, suppress
+from contextlib import ExitStack, chdir, suppress
 from pathlib import Path
 from typing import Self
 
@@ -44,14 +43,46 @@ class _Message(Struct):
     request: Request
 
 
-class Door:
-    """Where the first window hears later calls."""
+class HandedOver(Exception):
+    """A window that is already open has taken the request."""
 
-    def __init__(self, listener: socket.socket, token: bytes) -> None:
-        self.listener = listener
-        self._token = token
+
+class Instance(ExitStack):
+    """This process as the data folder's one window. Entering it may raise `HandedOver`."""
+
+    def __init__(self, request: Request) -> None:
+        super().__init__()
+        self._request = request
+        self._folder: Path | None = None
+        self._token = os.urandom(16)
+        # None where the data folder cannot hold a socket. The window opens all the same.
+        self.listener: socket.socket | None = None
+
+    def __enter__(self) -> Self:
+        self.claim()
+        return self
+
+    def claim(self) -> None:
+        """Call it again after the login shell has answered, which may name another folder."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        try:
+            if (folder := data_folder()) == self._folder:
+                return
+            self.close()
+            self._folder, self.listener = folder, None
+            while not self._listen(folder):
+                if _hand_over(self._request, folder):
+                    raise HandedOver
+                if time.monotonic() > deadline:
+                    raise TillerError("Tiller's window is open but does not answer. Quit it first.")
+                time.sleep(0.05)  # it is starting or ending
+        except (OSError, StoreError):
+            self.close()
+            self.listener = None
 
     def receive(self) -> Request | None:
+        """The request of a later `tiller`."""
+        assert self.listener
         with suppress(OSError, msgspec.DecodeError), self.listener.accept()[0] as caller:
             caller.settimeout(1)
             with caller.makefile("rb") as stream:
@@ -61,45 +92,24 @@ class Door:
                 return message.request
         return None
 
-
-class HandedOver(Exception):
-    """A window that is already open has taken the request."""
-
-
-@contextmanager
-def first_window(request: Request) -> Iterator[Door | None]:
-    """None where the data folder cannot hold a socket. The window opens all the same."""
-    deadline, door = time.monotonic() + PATIENCE_SECONDS, None
-    with ExitStack() as held:
+    def _listen(self, folder: Path) -> bool:
+        """False while another window holds the folder."""
         try:
-            while not (door := _open_door(held, folder := data_folder())):
-                if _hand_over(request, folder):
-                    raise HandedOver
-                if time.monotonic() > deadline:
-                    raise TillerError("Tiller's window is open but does not answer. Quit it first.")
-                time.sleep(0.05)  # it is starting or ending
-        except (OSError, StoreError):
-            held.close()
-        yield door
-
-
-def _open_door(held: ExitStack, folder: Path) -> Door | None:
-    try:
-        held.enter_context(locked(data_folder("locks") / "window", wait=False))
-    except BlockingIOError:
-        return None
-    for name in (_SOCKET, _TOKEN):  # what is there was left by a window that was killed
-        (folder / name).unlink(missing_ok=True)
-        held.callback((folder / name).unlink, missing_ok=True)
-    (folder / _TOKEN).touch(0o600)
-    (folder / _TOKEN).write_bytes(token := os.urandom(16))
-    listener = held.enter_context(socket.socket(socket.AF_UNIX))
-    with chdir(folder):  # a socket's address holds only about 100 bytes
-        listener.bind(_SOCKET)
-    (folder / _SOCKET).chmod(0o600)
-    listener.listen()
-    listener.setblocking(False)
-    return Door(listener, token)
+            self.enter_context(locked(data_folder("locks") / "window", wait=False))
+        except BlockingIOError:
+            return False
+        for name in (_SOCKET, _TOKEN):  # what is there was left by a window that was killed
+            (folder / name).unlink(missing_ok=True)
+            self.callback((folder / name).unlink, missing_ok=True)
+        (folder / _TOKEN).touch(0o600)
+        (folder / _TOKEN).write_bytes(self._token)
+        self.listener = self.enter_context(socket.socket(socket.AF_UNIX))
+        with chdir(folder):  # a socket's address holds only about 100 bytes
+            self.listener.bind(_SOCKET)
+        (folder / _SOCKET).chmod(0o600)
+        self.listener.listen()
+        self.listener.setblocking(False)
+        return True
 
 
 def _hand_over(request: Request, folder: Path) -> bool:

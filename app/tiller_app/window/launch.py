@@ -6,62 +6,131 @@ import socket
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 
-from PySide6.QtCore import QSocketNotifier, QTimer
+from PySide6.QtCore import QObject, QSocketNotifier, Qt, QTimer, Signal
 from PySide6.QtWidgets import QApplication
 
 from tiller.errors import TillerError
+from tiller.processes.machine import is_from_a_launcher
 from tiller_app.window.application import Application
 from tiller_app.window.bridge import Bridge
-from tiller_app.window.instance import Door
+from tiller_app.window.instance import HandedOver, Instance
 from tiller_app.window.main_window import MainWindow
 from tiller_app.window.memory import Memory
 from tiller_app.window.theme import theme
 
+PROBE_DELAY_MS = 2000  # so that they do not compete with the start
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-def launch(door: Door | None, folder: Path | None, *, prompt: str | None, route: str | None) -> int:
+def launch(
+    instance: Instance, folder: Path | None, *, prompt: str | None, route: str | None
+) -> int:
     if sys.platform == "linux" and not any(
         map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))
     ):
         raise TillerError("There is no display to open the window on. Use `tiller run` here.")
     app = Application()
-    window = open_window(folder, prompt=prompt, route=route)
+    window = open_window(folder, prompt=prompt, route=route, start_core=False)
     app.folder_dropped.connect(lambda dropped: window.take_request(dropped, None, None))
     window.bridge.collector.spares_modules = True
     window.attention.announced.connect(_notify)
-    if door:
-        callers = QSocketNotifier(door.listener.fileno(), QSocketNotifier.Type.Read)
-        callers.activated.connect(lambda: _let_in(door, window))
+    start_up = _StartUp(window, instance)
     try:
         with _ending_on_signals():
-            return app.exec()
+            status = app.exec()
     finally:
         window.remember()
         window.hide()
         window.bridge.close()
+    if start_up.failure:
+        raise start_up.failure
+    return status
 
 
-def open_window(folder: Path | None, *, prompt: str | None, route: str | None) -> MainWindow:
+def open_window(
+    folder: Path | None, *, prompt: str | None, route: str | None, start_core: bool = True
+) -> MainWindow:
     """The first screen comes first. The core, and the chat's libraries, load behind it."""
     memory = Memory()
     theme().choose(memory.text("theme") or "system")
     window = MainWindow(bridge := Bridge(), memory)
     window.begin(folder, prompt, route)
     window.show()
-    QTimer.singleShot(0, window, bridge.start)
+    if start_core:
+        QTimer.singleShot(0, window, bridge.start)
     bridge.call(lambda _: threading.Thread(target=_load_the_rest, daemon=True).start())
     return window
 
 
-def _let_in(door: Door, window: MainWindow) -> None:
-    if request := door.receive():
-        folder = Path(os.fsdecode(request.folder)) if request.folder else None
-        window.take_request(folder, request.prompt, request.route)
+class _StartUp(QObject):
+    """What follows the first screen: the login shell's environment, the core, then the probes.
+
+    The core waits for the shell, whose variables may name the data folder, a proxy and keys.
+    """
+
+    _shell_answered = Signal()
+    _probed = Signal(str)
+
+    def __init__(self, window: MainWindow, instance: Instance) -> None:
+        super().__init__(window)
+        self._window, self._instance = window, instance
+        self._shell_problem: str | None = None
+        self.failure: Exception | None = None
+        self._shell_answered.connect(self._start_core, Qt.ConnectionType.QueuedConnection)
+        self._probed.connect(self._show_findings)
+        if is_from_a_launcher():
+            from tiller.processes.environment import ask_login_shell
+
+            ask_login_shell().add_done_callback(lambda _: self._shell_answered.emit())
+        else:
+            self._shell_answered.emit()
+
+    def _start_core(self) -> None:
+        if is_from_a_launcher():
+            from tiller.processes.environment import adopt_login_environment
+
+            self._shell_problem = adopt_login_environment()
+        try:
+            self._instance.claim()
+        except (HandedOver, TillerError) as error:
+            self.failure = error
+            QApplication.exit()
+            return
+        if listener := self._instance.listener:
+            callers = QSocketNotifier(listener.fileno(), QSocketNotifier.Type.Read, self)
+            callers.activated.connect(self._take_request)
+        self._window.bridge.start()
+        if self._shell_problem:
+            self._window.banner.show_error(self._shell_problem)
+        QTimer.singleShot(PROBE_DELAY_MS, self, self._start_probes)
+
+    def _take_request(self) -> None:
+        if request := self._instance.receive():
+            folder = Path(os.fsdecode(request.folder)) if request.folder else None
+            self._window.take_request(folder, request.prompt, request.route)
+
+    def _start_probes(self) -> None:
+        def probe() -> None:
+            from tiller_app.first_launch import findings
+
+            # The core reports an unusable data folder. RuntimeError: the window has closed.
+            with suppress(TillerError, OSError, RuntimeError):
+                self._probed.emit("\n".join(findings()))
+
+        threading.Thread(target=probe, daemon=True).start()
+
+    def _show_findings(self, text: str) -> None:
+        """Each is shown at one launch. `tiller doctor` goes on listing it."""
+        memory = Memory()
+        shown = memory.text("findings").splitlines()
+        if new := [line for line in text.splitlines() if line not in shown]:
+            self._window.banner.show_error("\n".join(filter(None, [self._shell_problem, *new])))
+        memory.keep(findings=text)
+        memory.write()
 
 
 def _notify(title: str, text: str) -> None:

@@ -6,8 +6,8 @@ from asyncio.subprocess import DEVNULL, PIPE, STDOUT, SubprocessStreamProtocol
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tiller.processes import guard, table
-from tiller.processes.lineage import Lineage
+from tiller.processes import guard
+from tiller.processes.lineage import Lineage, all_pids
 
 _BUFFER_BYTES = 1 << 20
 _LAST_OUTPUT_SECONDS = 0.2
@@ -33,11 +33,16 @@ class _Protocol(SubprocessStreamProtocol):
 
 class Child:
     def __init__(
-        self, transport: asyncio.SubprocessTransport, protocol: _Protocol, lineage: Lineage
+        self,
+        transport: asyncio.SubprocessTransport,
+        protocol: _Protocol,
+        lineage: Lineage,
+        older: set[int],
     ) -> None:
         self._transport = transport
         self._protocol = protocol
         self._lineage = lineage
+        self._older = older  # pids from before it started, which need no look
         self.pid = transport.get_pid()
         lineage.adopt(self.pid)
         guard.watch(lineage)
@@ -74,7 +79,7 @@ class Child:
         deadline, pause = clock() + grace, 0.001
         try:
             if grace and not self._is_extinct:
-                lineage.refresh()
+                lineage.refresh(self._older)
                 if self._protocol.stdin:  # a server takes this as its cue to save and leave
                     self._protocol.stdin.close()
                     await _within(grace / 4, self._protocol.exited)
@@ -84,7 +89,7 @@ class Child:
                     pause = min(pause * 2, 0.05)
         finally:
             if not self._is_extinct:
-                lineage.kill()
+                lineage.kill(self._older)
         await self._finish()
 
     async def end_alone(self) -> None:
@@ -111,14 +116,15 @@ class Child:
 
     async def _follow(self) -> None:
         # macOS hides the environment of its own programs, so there we must see them in the tree.
-        seen: set[int] = set()
-        while not await _within(None if table.IS_LINUX else _CENSUS_SECONDS, self._protocol.exited):
-            before, listed = self._lineage.members, table.pids()
+        seen = self._older
+        while not await _within(_CENSUS_SECONDS, self._protocol.exited):
+            before, listed = self._lineage.members, all_pids()
+            self._older = self._older & listed  # a pid that has gone may be given out again
             self._lineage.refresh(strangers=seen - before.keys())
             seen = listed
             if self._lineage.members.keys() - before.keys():
                 guard.watch(self._lineage)
-        self._lineage.refresh()
+        self._lineage.refresh(self._older)
         self._lineage.session = None
         if self._lineage.members:
             guard.watch(self._lineage)
@@ -143,21 +149,21 @@ async def spawn(
     merge_stderr: bool = False,
 ) -> Child:
     """Start a program in a session of its own. Raises OSError if it cannot start."""
-    lineage = Lineage()
+    lineage, older = Lineage(), all_pids()
     guard.watch(lineage)
     try:
         transport, protocol = await asyncio.get_running_loop().subprocess_exec(
             _Protocol,
             *argv,
             cwd=cwd,
-            env={**env, table.variable_for(lineage.mark): "1"},
+            env={**env, lineage.variable: "1"},
             stdin=PIPE if stdin else DEVNULL,
             stdout=PIPE,
             stderr=STDOUT if merge_stderr else PIPE,
             start_new_session=True,
         )
     except BaseException:
-        lineage.kill()
+        lineage.kill(older)
         guard.forget(lineage)
         raise
-    return Child(transport, protocol, lineage)
+    return Child(transport, protocol, lineage, older)

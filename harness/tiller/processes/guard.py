@@ -1,4 +1,4 @@
-"""A shell that outlives Tiller, however Tiller ends, to end what it left running.
+"""A shell that outlives Tiller, even a killed one, and ends what Tiller left running.
 
 It reads a pipe, on which each line lists the lineages now alive. The kernel closes the pipe
 when Tiller dies, and only if the last line named any does it start Python to end them.

@@ -1,0 +1,27 @@
+"""Tries the parts that depend on the machine, once for each release, with real work."""
+
+from collections.abc import Iterator
+
+from tiller import keys
+from tiller.paths import tasks_left_elsewhere
+from tiller.processes import probes
+from tiller.processes.machine import git_problem
+
+FALLBACKS = {
+    "keychain": "The keychain does not work here, so keys come from environment variables.",
+}
+
+
+def findings() -> Iterator[str]:
+    """What the user should hear of after a launch, a line each. Blocks while a probe runs."""
+    yield from filter(None, [tasks_left_elsewhere(), git_problem()])
+    for result in run_probes():
+        if not result.passed:
+            why = " ".join(result.why.split())
+            yield f"{FALLBACKS[result.name]} {why} `tiller doctor` tries it again."
+
+
+def run_probes(*, retry: bool = False) -> Iterator[probes.Result]:
+    """Blocks while a probe runs. A machine with no keychain at all has none to try."""
+    if not keys.keychain_problem():
+        yield probes.run_once("keychain", keys.probe, retry=retry)
