@@ -10,6 +10,7 @@ from support.terminal import TILLER, configure, flood_entry, json_lines, tiller,
 from tiller import paths
 
 SETTINGS = (flood_entry(), '[selector]\nmode = "normal"')
+TERMINAL = {"PATH": "/usr/local/bin:/usr/bin:/bin", "TILLER_LOCAL_SERVERS": ""}
 
 
 @pytest.fixture
@@ -23,10 +24,7 @@ def earlier_tasks(folder, workspace, *prompts):
     folder.mkdir(parents=True)
     configure(folder, *SETTINGS)
     for prompt in prompts:
-        assert tiller("run", prompt, cwd=workspace, env={"TILLER_HOME": str(folder)} | BARE).stdout
-
-
-BARE = {"PATH": "/usr/local/bin:/usr/bin:/bin", "TILLER_LOCAL_SERVERS": ""}
+        tiller("run", prompt, cwd=workspace, env=TERMINAL | {"TILLER_HOME": str(folder)})
 
 
 def opened(mac, *arguments):

@@ -7,6 +7,7 @@ import msgspec
 from cyclopts import Parameter
 
 from tiller.errors import UsageError
+from tiller.paths import tasks_left_elsewhere
 from tiller.phrases import local_time
 from tiller.store.projects import Worktrees
 from tiller.tasks import shelving
@@ -35,6 +36,8 @@ def list_tasks(*, archived: bool = False, json: JsonFlag = False) -> None:
     header = ("id", "updated", "status", "route", "project", "title")
     empty = "No task is archived." if archived else "No tasks yet. Start one with `tiller run`."
     say_table(header, rows, empty=empty)
+    if elsewhere := tasks_left_elsewhere():
+        tell(elsewhere)
 
 
 def show(id: str, /, *, json: JsonFlag = False) -> None:

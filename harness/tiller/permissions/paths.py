@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from tiller.paths import data_folder
+from tiller.paths import data_folder, other_data_folders
 from tiller.permissions.tables import protected
 
 
@@ -76,7 +76,7 @@ def closed_places(*, logins: bool) -> list[Path]:
     """Tiller's data and the user's credential stores, whether or not they exist."""
     home, lists = resolve(Path.home()), protected()
     names = lists.stores + lists.logins if logins else lists.stores
-    return [resolve(data_folder()), *(home / name for name in names)]
+    return [resolve(data_folder()), *other_data_folders(), *(home / name for name in names)]
 
 
 def search_exclusions(workspace: Path) -> list[str]:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tiller.errors import TillerError
+from tiller.processes.machine import git_problem
 
 _NO_SETTINGS = {
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -38,23 +39,18 @@ class Git:
         self, *arguments: Argument, cwd: Path, env: Mapping[str, str] = {}
     ) -> subprocess.Popen[bytes]:
         self.seconds_left()
+        if problem := git_problem():
+            raise TillerError(problem)
         inherited = {name: value for name, value in os.environ.items() if name[:4] != "GIT_"}
-        try:
-            process = subprocess.Popen(
-                ["git", "-c", "core.fsmonitor=", *arguments],
-                cwd=cwd,
-                env={**inherited, **_NO_SETTINGS, **env},
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                pass_fds=() if self.lock is None else (self.lock,),
-            )
-        except FileNotFoundError as error:
-            if error.filename != "git":
-                raise
-            raise TillerError(
-                "Git is not installed. On a Mac, run `xcode-select --install`."
-            ) from error
+        process = subprocess.Popen(
+            ["git", "-c", "core.fsmonitor=", *arguments],
+            cwd=cwd,
+            env={**inherited, **_NO_SETTINGS, **env},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            pass_fds=() if self.lock is None else (self.lock,),
+        )
         self._started.append(process)
         if self._stopped:
             process.kill()
