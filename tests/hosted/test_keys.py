@@ -57,6 +57,8 @@ def test_a_dialog_is_answered_once_until_a_key_changes(use, monkeypatch, key):
     dialogs, clock = [], time.monotonic
 
     def ask(service, name):
+        if name == "model-other":
+            return "made-up-10"
         dialogs.append(name)
         time.sleep(0.02)
         if not key:
@@ -79,6 +81,17 @@ def test_a_keyring_that_writes_a_file_is_no_keychain(use):
         keys.save("openrouter", "made-up-6")
     assert not backend.saved
     assert "environment" in keys.keychain_problem()
+
+
+def test_the_probe_leaves_nothing_and_finds_a_keychain_that_does_not_work(use):
+    backend = use(MemoryKeychain())
+    assert keys.probe() is None and not backend.saved
+    backend.set_password = lambda *_: None
+    assert "did not give it back" in keys.probe()
+    with pytest.raises(TillerError, match=r"did not give it back.*OPENAI_API_KEY"):
+        keys.save("openai", "made-up-11")
+    use(LockedKeychain())
+    assert "locked" in keys.probe()
 
 
 def test_a_locked_keychain_is_explained_without_the_key(use):
