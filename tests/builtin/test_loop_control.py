@@ -104,7 +104,7 @@ async def test_an_outside_agent_is_stopped_or_steered(
     (home / "config.toml").write_text(
         f"[providers.mine]\ncommand = {command}\n{staged(FAMILY, stage)}"
     )
-    host = Host(lambda m: [AcpSource(m)], picking(move), attended=True, wait_for_selector=False)
+    host = Host(lambda m: [AcpSource(m)], picking(move), [], attended=True, wait_for_selector=False)
     try:
         task = await host.create_task(workspace, "go", access="full")
         result = await host.send(task.id, "go", route="mine")

@@ -7,9 +7,11 @@ from contextlib import asynccontextmanager
 
 from support.acp_rig import END, SCRIPT_AGENT, update
 from support.builtin_rig import Rig
+from tiller.contracts.feature import AuthoredTasks
 from tiller.model.receipt import ReceiptFilter
 from tiller.selector import Answer, SelectorError
 from tiller.tasks.host import Host
+from tiller.teams.feature import Teams
 from tiller_providers.acp.source import AcpSource
 from tiller_providers.builtin.source import BuiltinSource
 
@@ -50,6 +52,7 @@ class Guarded(Rig):
         self.host = Host(
             lambda memos: [BuiltinSource(), AcpSource(memos)],
             selector,
+            [AuthoredTasks(), Teams()],
             attended=answer is not None,
             wait_for_selector=False,
         )
