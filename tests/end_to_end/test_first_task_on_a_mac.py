@@ -1,0 +1,66 @@
+"""Installed from a git URL and opened from Finder: route, edit, undo and read the receipt."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tomllib
+
+import pytest
+
+from support.mounts import need_mounts
+from support.real_agents import INSTALL, ISOLATE, ROOT
+from support.terminal import configure
+
+UV = shutil.which("uv", path=f"{ROOT / '.tools/bin'}{os.pathsep}{os.environ['PATH']}")
+ON_APFS = ROOT / "tests/kit/on_apfs.sh"
+# The fallback is the cheap agent, so only the selector can have chosen the strong one.
+SETTINGS = 'default_route = "qwen"\n[selector]\nallow = ["claude", "qwen"]'
+
+pytestmark = pytest.mark.skipif(
+    not (UV and INSTALL.is_dir() and os.path.exists("/dev/fuse")),
+    reason="needs uv, the real agents and FUSE",
+)
+
+
+def install_from_git(folder):
+    """The files as they are now, committed or not. The libraries are those of this Python."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    packages = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
+    repository, venv = folder / "tiller.git", folder / "venv"
+    git = ["git", f"--git-dir={repository}", f"--work-tree={ROOT}"]
+    who = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for command in (
+        ["git", "init", "-q", "--bare", repository],
+        [*git, "add", "pyproject.toml", "README.md", "LICENSE", *packages],
+        [*git, *who, "commit", "-qm", "Snapshot"],
+        [UV, "venv", "-q", "--python", sys.executable, venv],
+        [UV, "pip", "install", "-q", "--python", venv, "--no-deps", f"git+file://{repository}"],
+    ):
+        subprocess.run(command, cwd=ROOT, check=True)
+    (next(venv.glob("lib/*/site-packages")) / "libraries.pth").write_text(
+        "\n".join([sysconfig.get_path("purelib"), str(ROOT / "tests"), str(ROOT / "tests/kit")])
+    )
+    return venv / "bin/python"
+
+
+def test_the_selector_routes_to_claude_code_and_undo_restores_its_edit(
+    weights, mac, home, tmp_path
+):
+    need_mounts()
+    python = install_from_git(tmp_path)
+    data = mac.home / ".local/share/Tiller"
+    data.mkdir(parents=True)
+    (data / "models").symlink_to((home / "models").resolve())
+    configure(data, SETTINGS)
+    bare = [f"{name}={value}" for name, value in mac.finder.items()]
+    script = [python, "-P", ROOT / "tests/support/first_task.py", tmp_path]
+    node = shutil.which("node", path=mac.finder["PATH"])
+    hide_node = ["--ro-bind", os.devnull, os.path.realpath(node)] if node else []  # for bwrap
+    done = mac.open(
+        *(ISOLATE, ON_APFS, *hide_node),
+        *("env", "-i", *bare, f"TILLER_AGENTS_DIR={INSTALL}", *script),
+        env=os.environ | {"PYTHON": sys.executable},
+    )
+    assert (done.returncode, done.stdout) == (0, "All was seen.\n"), done.stderr
