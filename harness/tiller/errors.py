@@ -11,3 +11,11 @@ class UsageError(TillerError):
 
 class StoreError(TillerError):
     """The data folder cannot be read or written."""
+
+
+class NetworkError(TillerError):
+    """A request or a download failed. `cause` and `cure` can be put into a longer message."""
+
+    def __init__(self, cause: str, cure: str) -> None:
+        super().__init__(f"{cause[0].upper()}{cause[1:]}. {cure}.")
+        self.cause, self.cure = cause, cure

@@ -1,12 +1,15 @@
 """Any local backend as a Selector. The model runs in a worker, where a hang can be ended."""
 
 import asyncio
+import os
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, Literal, TypeVar
 
 from tiller.errors import TillerError
+from tiller.paths import data_folder
+from tiller.processes.worker import Worker, WorkerError
 from tiller.selector import (
     ABSTAIN,
     Answer,
@@ -16,14 +19,14 @@ from tiller.selector import (
     SelectorError,
     SelectorStatus,
 )
-from tiller_selectors import wire
 from tiller_selectors.backend import Backend
-from tiller_selectors.process import Worker
+from tiller_selectors.worker import Downloading, Failed, Loading, Ready, Reply, Scored
 
 LOAD_SECONDS = 60
 # An answer that the host has given up on may still finish, since that fills the model's caches.
 GRACE_SECONDS = 5
 RETRY_SECONDS = 60  # before a decision, rather than the user, retries a failed start
+ENDED = "The local selector's process ended unexpectedly."
 T = TypeVar("T")
 
 
@@ -41,7 +44,7 @@ class LocalSelector:
         self._failure = ""
         self._failed_at = 0.0
         self._closed = False
-        self._worker: Worker | None = None
+        self._worker: Worker[Reply] | None = None
         self._starting: asyncio.Task[None] | None = None
         self._turn = asyncio.Lock()
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -87,7 +90,7 @@ class LocalSelector:
         await self._stop_worker()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def _reply_to(self, query: Query | list[Query]) -> wire.Reply:
+    async def _reply_to(self, query: Query | list[Query]) -> Reply:
         failed = self._status and self._status.state == "failed"
         if failed and time.monotonic() - self._failed_at < RETRY_SECONDS:
             raise NotReady(self._failure)
@@ -116,7 +119,7 @@ class LocalSelector:
     def _is_starting(self) -> bool:
         return self._starting is not None and not self._starting.done()
 
-    async def _started(self, *, through_download: bool) -> Worker:
+    async def _started(self, *, through_download: bool) -> Worker[Reply]:
         while self._is_starting():
             if self.status().state == "downloading" and not through_download:
                 raise NotReady("The local selector's model is still downloading.")
@@ -131,15 +134,17 @@ class LocalSelector:
         try:
             if problem := self._spec.problem:
                 raise SelectorError(f"The {self.backend} selector cannot run. {problem}")
-            self._worker = await Worker.start(self.backend)
+            self._worker = await _start_worker(self.backend)
             outcome = await self._follow_start(self._worker)
         except SelectorError as error:
-            outcome = wire.Failed(str(error))
+            outcome = Failed(str(error))
+        except WorkerError:
+            outcome = Failed(ENDED)
         except TimeoutError:
-            outcome = wire.Failed(f"The local selector did not load in {LOAD_SECONDS} s.")
+            outcome = Failed(f"The local selector did not load in {LOAD_SECONDS} s.")
         except (OSError, TillerError) as error:
-            outcome = wire.Failed("The local selector's process could not start.", str(error))
-        if isinstance(outcome, wire.Ready):
+            outcome = Failed("The local selector's process could not start.", str(error))
+        if isinstance(outcome, Ready):
             self._report(SelectorStatus("ready", outcome.advice))
         else:
             await self._stop_worker()
@@ -148,32 +153,32 @@ class LocalSelector:
 
     async def _stop_worker(self) -> None:
         if self._worker:
-            await self._worker.stop()
+            await self._worker.close()
         self._worker = None
 
-    async def _follow_start(self, worker: Worker) -> wire.Ready | wire.Failed:
+    async def _follow_start(self, worker: Worker[Reply]) -> Ready | Failed:
         while True:
             # A download has the network's own timeouts.
             patience = None if self.status().state == "downloading" else LOAD_SECONDS
             async with asyncio.timeout(patience):
                 reply = await worker.receive()
             match reply:
-                case wire.Downloading(done, total):
+                case Downloading(done, total):
                     self._report(SelectorStatus("downloading", "", done, total))
-                case wire.Loading():
+                case Loading():
                     self._report(SelectorStatus("loading"))
-                case wire.Ready() | wire.Failed():
+                case Ready() | Failed():
                     return reply
 
-    async def _exchange(self, worker: Worker, query: Query | list[Query]) -> wire.Reply:
+    async def _exchange(self, worker: Worker[Reply], query: Query | list[Query]) -> Reply:
         worker.send(query)
         try:
             return await worker.receive()
-        except SelectorError as error:
-            await worker.stop()
-            return wire.Failed(str(error))
+        except WorkerError:
+            await worker.close()
+            return Failed(ENDED)
 
-    async def _recover(self, worker: Worker, exchange: asyncio.Task[wire.Reply]) -> None:
+    async def _recover(self, worker: Worker[Reply], exchange: asyncio.Task[Reply]) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(GRACE_SECONDS):
                 await exchange
@@ -182,10 +187,10 @@ class LocalSelector:
         self._report(SelectorStatus("loading"))
         await self._start()
 
-    def _answer(self, reply: wire.Reply) -> Answer:
-        if isinstance(reply, wire.Failed):
+    def _answer(self, reply: Reply) -> Answer:
+        if isinstance(reply, Failed):
             raise (Malformed if reply.malformed else SelectorError)(reply.reason)
-        assert isinstance(reply, wire.Scored)
+        assert isinstance(reply, Scored)
         shares = reply.probabilities
         choice = max(shares, key=shares.__getitem__, default=ABSTAIN)
         return Answer(None if choice == ABSTAIN else choice, shares, self.model, cost=0)
@@ -203,3 +208,9 @@ class LocalSelector:
             self._changed.set()
             if self._on_status:
                 self._on_status(status)
+
+
+async def _start_worker(backend: str) -> Worker[Reply]:
+    home = data_folder()
+    env = os.environ | {"TILLER_HOME": str(home)}
+    return await Worker.start("tiller_selectors.worker", backend, replies=Reply, cwd=home, env=env)

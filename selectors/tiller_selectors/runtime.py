@@ -1,8 +1,10 @@
-"""MLX on its fast path. Take `mx` from here: on Linux the order of loading decides the speed."""
+"""Sets MLX up: Metal if it works, and a fast BLAS on Linux. Always import `mx` from here."""
 
 import ctypes
 import os
 import sys
+
+from tiller.processes import metal
 
 
 def _preload_openblas() -> str:
@@ -19,11 +21,14 @@ def _preload_openblas() -> str:
 
 
 SPEED_ADVICE = _preload_openblas()
+_metal_failure = metal.failure()
 
 import mlx.core as mx  # noqa: E402
 
+if _metal_failure:
+    mx.set_default_device(mx.cpu)
 # A CPU has no fast half precision.
-PRECISION = "float16" if mx.metal.is_available() else "float32"
+PRECISION = "float16" if mx.metal.is_available() and not _metal_failure else "float32"
 DTYPE: mx.Dtype = getattr(mx, PRECISION)
 
 __all__ = ["DTYPE", "PRECISION", "SPEED_ADVICE", "mx"]

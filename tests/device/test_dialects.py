@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tiller_providers.builtin.device.engine import Dialect
+from tiller_providers.builtin.device.process import Call
 from tiller_providers.builtin.device.prompt import taught
 from tiller_providers.builtin.device.reply import ReplyReader
-from tiller_providers.builtin.device.wire import Call
 
 PARAMETERS = {"properties": {"path": {"type": "string"}, "start": {"type": "integer"}}}
 TOOLS = [{"type": "function", "function": {"name": "read", "parameters": PARAMETERS}}]

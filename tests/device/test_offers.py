@@ -15,8 +15,7 @@ from tiller.provider import ProviderError
 from tiller.settings.file import SettingsFile
 from tiller.settings.schema import ModelSettings
 from tiller_providers.builtin.device import catalog, runtime
-from tiller_providers.builtin.device.download import fetch
-from tiller_providers.builtin.device.location import locate
+from tiller_providers.builtin.device.download import fetch, locate
 from tiller_providers.builtin.device.servers import find_servers
 
 COMMIT = "a" * 40
@@ -37,6 +36,8 @@ class Pages(BaseHTTPRequestHandler):
         self.send_response(404 if body is None else 200)
         self.send_header("Content-Length", len(body or b""))
         self.send_header("ETag", hashlib.sha256(body or b"").hexdigest())
+        if self.path.startswith("/a/huge/"):
+            self.send_header("X-Linked-Size", 1 << 50)
         self.send_header("X-Repo-Commit", COMMIT)
         self.end_headers()
         return body or b""
@@ -66,8 +67,8 @@ def serving(pages):
             server.shutdown()
 
 
-def repository(name, size=None):
-    files = [{"rfilename": file, "size": size or len(body)} for file, body in FILES.items()]
+def repository(name):
+    files = [{"rfilename": file} for file in FILES]
     listing = json.dumps({"id": name, "sha": COMMIT, "siblings": files}).encode()
     pages = {f"/{name}/resolve/{COMMIT}/{file}": body for file, body in FILES.items()}
     return pages | {f"/api/models/{name}": listing}
@@ -75,7 +76,7 @@ def repository(name, size=None):
 
 @pytest.fixture
 def hub(monkeypatch, tmp_path):
-    with serving(repository("a/b") | repository("a/huge", 1 << 50)) as server:
+    with serving(repository("a/b") | repository("a/huge")) as server:
         monkeypatch.setenv("HF_ENDPOINT", server.url)
         monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
         monkeypatch.setenv("TILLER_LOCAL_SERVERS", "")

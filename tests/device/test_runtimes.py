@@ -20,6 +20,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from support.gguf import smollm2_folder, smollm2_gguf
 from support.terminal import configure, json_lines, of_type, reply
+from tiller.processes import metal, probes
 from tiller.provider import ProviderError
 from tiller.settings.schema import ModelSettings
 from tiller_providers.builtin.device import runtime
@@ -150,3 +151,12 @@ def test_tiller_run_gets_an_answer(api, home, workspace, tmp_path):
     assert (lines[-1]["status"], lines[-1]["route"]) == ("done", "builtin/smol")
     assert "Paris" in reply(lines), reply(lines)
     assert of_type(lines, "usage")[-1]["cost"] == 0
+
+
+@BOTH
+async def test_where_metal_has_failed_the_cpu_answers_and_the_user_is_told_why(api):
+    probes.record(metal.NAME, "Metal crashed.")
+    notices = []
+    async with closing(await runtime.start(entry(api, context=512), notices.append)) as held:
+        assert "Paris" in (await ask(held, asking(FRANCE))).text
+    assert notices[-1].endswith("It runs on the CPU, which is slower. Metal crashed.")

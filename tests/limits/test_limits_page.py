@@ -70,7 +70,7 @@ The diff of: tiller.workspace.differences MAX_PATCH_BYTES
 An untracked: tiller.worktrees.copying MAX_UNTRACKED_BYTES
 A task file: tiller.contracts.catalog MAX_FILE .starting MAX_INPUTS
 Its tools: tiller.contracts.loading MAX_TOOLS .performing MAX_CANDIDATES
-Its state: tiller.contracts.performing MAX_STATE .wire MAX_MESSAGE
+Its state: tiller.contracts.performing MAX_STATE tiller.processes.worker MAX_MESSAGE
 Python that: tiller.diagnosis.repository.revision MAX_BYTES MAX_FILE_BYTES
 A page of: tiller.diagnosis.service.reader MAX_BYTES .pages MAX_LINKS .reader MAX_REDIRECTS
 Records of: tiller.diagnosis.service.survey MAX_RECORDS .records MAX_ADDRESS

@@ -1,6 +1,7 @@
 """A model hub on loopback, with the faults that real downloads meet."""
 
 import hashlib
+import json
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -15,6 +16,7 @@ class Hub(ThreadingHTTPServer):
         self.revision = revision
         self.branches = {revision, "main"}
         self.cut_after = None  # bytes of a body, after which the connection drops
+        self.stall_after = None  # bytes of a body, after which it waits for the client to go
         self.honours_ranges = True
         self.open = threading.Event()  # bodies wait for it
         self.open.set()
@@ -31,10 +33,21 @@ class _Handler(BaseHTTPRequestHandler):
         self._respond()
 
     def do_GET(self):
+        if self.path.startswith("/api/models/"):
+            self.send_response(200)
+            self.end_headers()
+            siblings = [{"rfilename": name} for name in self.server.files]
+            self.wfile.write(
+                json.dumps({"sha": self.server.revision, "siblings": siblings}).encode()
+            )
+            return
         name, start, body = self._respond()
         self.server.gets.append((name, start))
         self.server.open.wait(30)
-        self.wfile.write(body[: self.server.cut_after])
+        stall_after = self.server.stall_after
+        self.wfile.write(body[: stall_after or self.server.cut_after])
+        if stall_after:
+            self.rfile.read(1)
 
     def _respond(self):
         hub = self.server

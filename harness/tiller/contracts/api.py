@@ -102,7 +102,10 @@ class Link(Protocol):
 
 
 class Task(ABC, Generic[Inputs, State]):
-    """Inputs and State are dataclasses or Structs. Any method may be `async`."""
+    """Inputs and State are dataclasses or Structs, and Inputs may be a pydantic model.
+
+    Any method may be `async`.
+    """
 
     budget: ClassVar[Budget]
     example_goal: ClassVar[str] = ""  # what the window's form starts with

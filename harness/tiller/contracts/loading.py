@@ -32,10 +32,12 @@ class Contract:
         given = msgspec.json.decode(text)
         known = list(self.outline.inputs.get("properties", {}))
         for name in given:
-            if name not in known:
+            if name not in known and not self.outline.inputs.get("additionalProperties"):
                 near = difflib.get_close_matches(name, known, n=1)
                 cure = f"Did you mean `{near[0]}`?" if near else f"It takes: {', '.join(known)}."
                 raise Stop("failed", "bad_inputs", f"The task has no input `{name}`. {cure}")
+        if _is_pydantic(self.inputs):
+            return _validated(self.inputs, text)
         try:
             return msgspec.json.decode(text, type=self.inputs)
         except msgspec.ValidationError as error:
@@ -93,8 +95,11 @@ def _imported(file: Path) -> Any:
 def _types(task: type) -> tuple[type, type]:
     bases = [base for cls in task.__mro__ for base in vars(cls).get("__orig_bases__", ())]
     kinds = next((get_args(base) for base in bases if get_origin(base) is Task), ())
-    if not kinds or not all(is_dataclass(k) or isinstance(k, msgspec.StructMeta) for k in kinds):
-        raise _bad(f"Declare it as `{task.__name__}(Task[Inputs, State])`, with two dataclasses.")
+    if not kinds or not (_is_plain(kinds[0]) or _is_pydantic(kinds[0])) or not _is_plain(kinds[1]):
+        raise _bad(
+            f"Declare it as `{task.__name__}(Task[Inputs, State])`, with two dataclasses. "
+            "Inputs may also be a pydantic model."
+        )
     inputs, state = kinds
     try:
         msgspec.json.decode(msgspec.json.encode(state()), type=state)
@@ -104,11 +109,41 @@ def _types(task: type) -> tuple[type, type]:
     return inputs, state
 
 
-def _schema(inputs: type) -> dict[str, Any]:
+def _is_plain(kind: Any) -> bool:
+    return is_dataclass(kind) or isinstance(kind, msgspec.StructMeta)
+
+
+def _is_pydantic(kind: Any) -> bool:
+    """Told without importing pydantic, so that only a task that uses it pays for that."""
+    return hasattr(kind, "__pydantic_validator__")
+
+
+def _validated(model: type, text: str) -> Any:
+    from pydantic import TypeAdapter, ValidationError
+
     try:
-        whole = msgspec.json.schema(inputs)
+        return TypeAdapter(model).validate_json(text)
+    except ValidationError as error:
+        problems = "; ".join(
+            f"`{'.'.join(map(str, each['loc']))}`: {each['msg']}" if each["loc"] else each["msg"]
+            for each in error.errors()
+        )
+        raise Stop("failed", "bad_inputs", f"The inputs do not fit: {problems}") from error
+
+
+def _schema(inputs: type) -> dict[str, Any]:
+    """The JSON schema, with the inputs' own properties at the top."""
+    try:
+        if _is_pydantic(inputs):
+            from pydantic import TypeAdapter
+
+            whole = TypeAdapter(inputs).json_schema()
+        else:
+            whole = msgspec.json.schema(inputs)
     except Exception as error:
         raise _bad(f"{inputs.__name__} must fit in JSON: {error}") from error
+    if "$ref" not in whole:
+        return whole
     definitions = whole["$defs"]
     own: dict[str, Any] = definitions[whole["$ref"].rpartition("/")[2]]
     is_nested = b'"$ref"' in msgspec.json.encode(own)

@@ -4,11 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from tiller import redaction
 from tiller.contracts.api import Budget, Evidence, StopStatus
-from tiller.processes import frames
-
-MAX_MESSAGE = 64_000_000  # bytes
 
 
 class Load(Struct, tag=True):
@@ -120,10 +116,3 @@ class Generate(Struct, tag=True):
 Request = Load | Begin | Look | Narrow | Recheck | Act | Close | Generated
 Reply = Outline | Options | Scene | Acted | Fine | Stopped | Kept | Generate
 Finding = Literal["happened", "did-not-happen"]  # what the user found of an effect
-
-
-def framed(message: Request | Reply) -> bytes:
-    try:
-        return frames.framed(message)
-    except UnicodeEncodeError:  # half of an emoji
-        return frames.framed(redaction.masked(message))

@@ -1,24 +1,19 @@
 """The process in which a task's code runs, so that its hang or crash is a named stop."""
 
 import asyncio
-import os
 from pathlib import Path
 from typing import get_args
-
-import msgspec
 
 from tiller.contracts import wire
 from tiller.contracts.api import Evidence, Stop, StopStatus
 from tiller.contracts.loading import Contract, described, load
 from tiller.contracts.performing import Performer
-from tiller.processes import frames
+from tiller.processes.channel import Channel
 from tiller.redaction import whole_characters
 
-_requests = msgspec.msgpack.Decoder(wire.Request)
 
-
-class Worker:
-    """It is the task's `Link` too."""
+class Server:
+    """Answers the host's requests, and is the task's `Link` to the host."""
 
     contract: Contract
     performer: Performer
@@ -29,15 +24,12 @@ class Worker:
         self._evidence_bytes = 0
         self._overrun: Stop | None = None  # it holds even if the task catches it
         self._file = Path()
-        # Whatever the task prints or reads must not touch the messages.
-        self._requests, self._replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(2, 1)
+        self._channel = Channel[wire.Request](wire.Request)
 
     def serve(self) -> None:
         with asyncio.Runner() as runner:
-            while request := self._receive():
-                self._send(self._reply(runner, request))
+            while request := self._channel.receive():
+                self._channel.send(self._reply(runner, request))
 
     def keep(self, source: str, text: str) -> Evidence:
         source, text = whole_characters(source), whole_characters(text)
@@ -49,12 +41,12 @@ class Worker:
                 self._overrun = Stop("budget_exceeded", "evidence_limit", detail)
                 raise self._overrun
             self._note(item)
-            self._send(wire.Kept(item))
+            self._channel.send(wire.Kept(item))
         return self._kept[source, text]
 
     def generate(self, generator: str, prompt: str) -> list[str]:
-        self._send(wire.Generate(str(generator), str(prompt)))
-        if not isinstance(reply := self._receive(), wire.Generated):
+        self._channel.send(wire.Generate(str(generator), str(prompt)))
+        if not isinstance(reply := self._channel.receive(), wire.Generated):
             raise SystemExit
         return reply.lines
 
@@ -100,21 +92,10 @@ class Worker:
                 return await self.performer.act(tool, picked)
         return await self.performer.close()
 
-    def _receive(self) -> wire.Request | None:
-        length = int.from_bytes(self._requests.read(frames.LENGTH_BYTES))
-        request: wire.Request | None = (
-            _requests.decode(self._requests.read(length)) if length else None
-        )
-        return request
-
-    def _send(self, reply: wire.Reply) -> None:
-        self._replies.write(wire.framed(reply))
-        self._replies.flush()
-
 
 def _size(item: Evidence) -> int:
     return len(item.source.encode()) + len(item.text.encode())
 
 
 if __name__ == "__main__":
-    Worker().serve()
+    Server().serve()

@@ -18,6 +18,7 @@ from tiller import redaction
 from tiller.errors import TillerError
 from tiller.processes.child import Child, spawn
 from tiller.processes.environment import user_environment
+from tiller.processes.network import client_options
 from tiller.settings.schema import McpSettings
 from tiller_providers.acp.launch import which
 from tiller_providers.mcp.variables import resolve
@@ -63,10 +64,11 @@ async def _bound(response: httpx2.Response) -> None:
 async def http_link(entry: McpSettings) -> AsyncIterator[Streams]:
     assert entry.url
     headers = {"Accept-Encoding": "identity"} | resolve(entry.headers)
-    # A proxy from the environment would see the headers of a plain request.
-    is_secure = entry.url.startswith("https:")
     client = httpx2.AsyncClient(
-        headers=headers, timeout=None, trust_env=is_secure, event_hooks={"response": [_bound]}
+        headers=headers,
+        timeout=None,
+        event_hooks={"response": [_bound]},
+        **client_options(entry.url),
     )
     link = streamable_http_client(
         entry.url, http_client=client, max_sse_event_size=MAX_MESSAGE_BYTES

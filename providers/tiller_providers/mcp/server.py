@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from mcp import Client, MCPError
 
 from tiller.errors import TillerError
+from tiller.processes.network import diagnose
 from tiller.settings.schema import McpSettings
 from tiller_providers.acp.fields import Json
 from tiller_providers.mcp.links import ServerError, http_link, stdio_link
@@ -126,5 +127,7 @@ def _cause(error: BaseException | None) -> str:
         error = error.exceptions[0]
     if isinstance(error, TillerError):
         return str(error)
+    if error and (found := diagnose(error)):
+        return f"cannot be reached: {found.cause}. {found.cure}"
     said = " ".join(str(error).split())[:400] or type(error).__name__
     return f"answered with an error: {said}" if isinstance(error, MCPError) else f"failed: {said}"

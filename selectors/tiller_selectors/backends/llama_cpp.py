@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from tiller.processes import metal
 from tiller_selectors.backend import Backend
 from tiller_selectors.labels import LETTERS, WINDOW, LabelScorer
 from tiller_selectors.weights import File, Weights
@@ -22,10 +23,12 @@ class GgufModel:
     def __init__(self, file: Path) -> None:
         from llama_cpp import Llama
 
+        on_gpu = not metal.failure()
         self._llama = Llama(
             str(file),
             n_ctx=WINDOW,
-            n_gpu_layers=ALL_LAYERS,
+            n_gpu_layers=ALL_LAYERS if on_gpu else 0,
+            op_offload=on_gpu,
             n_threads_batch=max(1, (os.cpu_count() or 1) // 2),  # leaves cores to the agents
             verbose=False,
         )

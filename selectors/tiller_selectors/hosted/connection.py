@@ -74,4 +74,4 @@ def _cure(error: SelectorError, settings: HostedSettings) -> str:
         return "Add credit to the account."
     if status:
         return "Set `model` in [selector.hosted] to a version that the service offers."
-    return "Check the network. Tiller connects directly, never through a proxy."
+    return "Check the network."

@@ -1,4 +1,4 @@
-"""Where a hosted question goes. Nothing in the environment has a say in it."""
+"""Where a hosted question goes, and all that it holds. The environment cannot change either."""
 
 from contextlib import suppress
 from urllib.parse import urlsplit
@@ -47,7 +47,9 @@ def _loopback_root(url: str) -> str:
         is_plain = url.isprintable() and not {"@", "?", "#", "%", "\\"} & set(url)
         if parts.scheme in {"http", "https"} and is_loopback(host) and is_plain:
             # Put together again, so that no other parser can read another host in it.
-            address = (f"[{host}]" if ":" in host else host) + f":{parts.port}" * bool(parts.port)
+            address = f"[{host}]" if ":" in host else host
+            if parts.port:
+                address += f":{parts.port}"
             path = parts.path.rstrip("/").removesuffix(PATH).removesuffix("/v1")
             return f"{parts.scheme}://{address}{path}"
     raise NotReady(

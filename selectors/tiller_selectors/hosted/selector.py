@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from tiller import keys
+from tiller.errors import NetworkError
 from tiller.selector import Answer, Malformed, NotReady, Query, SelectorError, Transient
 from tiller.settings.managed import FORBIDDEN, managed_or_locked
 from tiller.settings.schema import HostedSettings
@@ -68,6 +69,8 @@ class HostedSelector:
         self._last_used = time.monotonic()
         import httpx2
 
+        from tiller.processes.network import diagnose
+
         try:
             async with client.stream("POST", self._url, content=body, headers=headers) as response:
                 if response.status_code == 400 and b"max_tokens_exceeded" in await _read(response):
@@ -75,8 +78,10 @@ class HostedSelector:
                     raise NotReady(f"The question has more tokens than {self._name} takes.")
                 check_status(self._name, response.status_code, response.headers)
                 return read_answer(await _read(response), response.headers, query.family)
-        except httpx2.ConnectError as error:
-            raise SelectorError(f"{self._name} could not be reached.") from error
+        except (httpx2.ConnectError, httpx2.ProxyError) as error:
+            raise SelectorError(
+                f"{self._name} could not be reached. {diagnose(error) or ''}".strip()
+            ) from error
         except httpx2.TransportError as error:
             raise Transient(f"{self._name} broke off the connection.") from error
 
@@ -96,7 +101,10 @@ class HostedSelector:
 
     async def _open(self) -> "AsyncClient":
         if not self._client:
-            client = await asyncio.to_thread(_new_client)
+            try:
+                client = await asyncio.to_thread(_new_client, self._url)
+            except NetworkError as error:
+                raise NotReady(str(error)) from error
             self._client = self._client or client
         return self._client
 
@@ -112,11 +120,13 @@ class HostedSelector:
             await asyncio.sleep(PING_SECONDS)
 
 
-def _new_client() -> "AsyncClient":
+def _new_client(url: str) -> "AsyncClient":
     import httpx2
 
+    from tiller.processes.network import client_options
+
     return httpx2.AsyncClient(
-        trust_env=False,  # no proxy, and no .netrc
+        **client_options(url),
         follow_redirects=False,
         timeout=None,  # the host sets one deadline for the whole decision
         limits=httpx2.Limits(keepalive_expiry=PING_SECONDS * 2),

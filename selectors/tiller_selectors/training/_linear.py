@@ -46,7 +46,7 @@ def train(name: str, file: Path, out: Path) -> dict[str, float]:
         )
     if len(rows) > MAX_ROWS:
         raise UsageError(f"{file} has {len(rows):,} rows. Train on at most {MAX_ROWS:,}.")
-    encoder = Encoder(weights.ensure(WEIGHTS, lambda done, total: None))
+    encoder = Encoder(weights.ensure(WEIGHTS))
     menus = (head.describe(rehearse(row.family, shipped_policy()), encoder) for row in rows)
     table = _Table(rows, menus)
 

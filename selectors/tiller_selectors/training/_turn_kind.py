@@ -83,7 +83,7 @@ def adapt_turn_kind(
 
 
 def _features(prompts: list[str]) -> Floats:
-    encoder = Encoder(weights.ensure(WEIGHTS, lambda done, total: None))
+    encoder = Encoder(weights.ensure(WEIGHTS))
     return np.array(features(encoder, [prompt[:MAX_TEXT] for prompt in prompts]), dtype=float)
 
 

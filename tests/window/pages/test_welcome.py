@@ -123,7 +123,6 @@ def test_a_key_in_the_environment_is_offered_and_not_used_unasked(machine, monke
 def test_an_on_device_model_becomes_a_route_only_once_it_is_whole(machine, monkeypatch):
     files = {"config.json": b"{}", "model.safetensors": bytes(3_000_000)}
     with hub.serving(files, "a" * 40) as server:
-        describe_repository(server)
         monkeypatch.setenv("HF_ENDPOINT", server.url)
         server.open.clear()
         ui, panel, _ = first_screen(machine)
@@ -137,20 +136,6 @@ def test_an_on_device_model_becomes_a_route_only_once_it_is_whole(machine, monke
         server.open.set()
         ui.click("Download", panel)
         ui.see(f"Auto uses Built-in · {recommend().id}.", panel)
-
-
-def describe_repository(server):
-    class Handler(server.RequestHandlerClass):
-        def do_GET(self):
-            if not self.path.startswith("/api/models/"):
-                return super().do_GET()
-            siblings = [{"rfilename": n, "size": len(data)} for n, data in server.files.items()]
-            self.send_response(200)
-            self.end_headers()
-            info = {"id": "any/model", "sha": server.revision, "siblings": siblings}
-            return self.wfile.write(json.dumps(info).encode())
-
-    server.RequestHandlerClass = Handler
 
 
 def test_it_claims_nothing_while_the_settings_are_broken(machine):

@@ -70,7 +70,7 @@ class SelectorFoot(QWidget):
             detail = f"{share}. Until then, tasks use your fallback."
             self.progress.setValue(100 * status.done_bytes // max(status.total_bytes, 1))
         elif status.state == "ready":
-            dot, words, detail = "good", f"{name} ready", ""
+            dot, words, detail = "good", f"{name} ready", status.detail
         else:
             dot, words, detail = "warning", f"{name} starting…", ""
         self._dot.set_role(dot)

@@ -12,6 +12,7 @@ from tiller.contracts.api import Stop
 from tiller.decisions.scrub import scrub
 from tiller.diagnosis.service.vocabulary import acts
 from tiller.loopback import is_loopback
+from tiller.processes.network import client_options, diagnose
 
 MAX_BYTES = 4 << 20
 MAX_REDIRECTS = 5
@@ -70,7 +71,7 @@ class Reader:
         # Nothing compressed, so that the limit on a response is one on memory too.
         headers = {"Accept": "application/json, */*;q=0.5", "Accept-Encoding": "identity"}
         headers |= {"Authorization": f"Bearer {self._token}"} if self._token else {}
-        self._client = httpx2.Client(headers=headers, timeout=SECONDS, trust_env=False)
+        self._client = httpx2.Client(headers=headers, timeout=SECONDS, **client_options(entry))
 
     def allows(self, url: str) -> bool:
         return origin(url) == self._origin and not acts(url)
@@ -89,7 +90,8 @@ class Reader:
                         return Reply(url, response.status_code, self._body(response, asked), links)
                     url = resolve(url, self._masked(response.headers["location"]))
             except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-                detail = f"{asked} gave no answer ({type(error).__name__}). Is the service up?"
+                cure = diagnose(error) or "Is the service up?"
+                detail = f"{asked} gave no answer ({type(error).__name__}). {cure}"
                 raise Stop("failed", "unreachable", detail) from None
         raise Stop("blocked", "redirect_loop", f"{asked} redirects over {MAX_REDIRECTS} times.")
 

@@ -6,8 +6,8 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from tiller_providers.builtin.device.download import Progress, fetch
-from tiller_providers.builtin.device.location import locate
+from tiller.processes.downloads import Progress
+from tiller_providers.builtin.device.download import fetch, locate
 from tiller_resources import FOLDER
 
 USABLE_SHARE = 0.95  # Linux reports a little less memory than is fitted

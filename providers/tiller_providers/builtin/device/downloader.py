@@ -1,97 +1,107 @@
 """The child that fetches a model from the Hugging Face hub: its data, and none of its code."""
 
 import re
-import shutil
 import sys
 import time
-from fnmatch import fnmatch
+from collections.abc import Callable
+from contextlib import suppress
+from http import HTTPStatus
 from pathlib import Path
-from typing import Any
 
-import huggingface_hub as hub
-from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
-from huggingface_hub.utils.tqdm import tqdm
+import msgspec
+from huggingface_hub import get_token
 
-from tiller.errors import TillerError
-from tiller.files import locked
-from tiller.phrases import size_in_words
-from tiller_providers.builtin.device import wire
+from tiller.errors import NetworkError
+from tiller.files import locked, write_atomically
+from tiller.processes.channel import Channel
+from tiller.processes.downloads import File, Snapshot, WrongContent, download
+from tiller.processes.hub import HubError, Repository
+from tiller_providers.builtin.device.download import Location
+from tiller_providers.builtin.device.process import Downloaded, Failed, Ready, Reply
 
-MLX_FILES = ["*.json", "model*.safetensors", "*.jinja", "*.model", "*.tiktoken", "merges.txt"]
+MLX_FILES = r"(model[^/]*\.safetensors|[^./][^/]*\.(json|jinja|model|tiktoken)|merges\.txt)"
 REPORT_SECONDS = 0.2
 
 
-def main(repository: str, file: str, folder: str, mark: str) -> None:
-    send = wire.take_standard_output()
+def main(folder: str, *rest: str) -> None:
+    location, send = Location(Path(folder), *rest), Channel[None]().send
     try:
-        Path(folder).mkdir(exist_ok=True)
-        with locked(Path(folder, ".lock")):
-            _download(repository, file, Path(folder), send)
-            Path(mark).touch()
-        send(wire.Ready())
-    except Exception as error:
-        send(wire.Failed(f"cannot be downloaded: {_explain(error)}"))
+        _download(location, send)
+        send(Ready())
+    except (NetworkError, OSError) as error:
+        if isinstance(error, WrongContent) or _status(error) == HTTPStatus.NOT_FOUND:
+            _pin_file(location).unlink(missing_ok=True)  # the commit may be gone from the hub
+        send(Failed(f"cannot be downloaded: {_explain(error)}"))
 
 
-def _download(repository: str, file: str, folder: Path, send: wire.Send) -> None:
-    info = hub.model_info(repository, files_metadata=True)
+def _download(location: Location, send: Callable[[Reply], None]) -> None:
+    location.complete_mark.parent.mkdir(parents=True, exist_ok=True)
+    token = get_token()
+    with locked(location.folder / ".pin.lock"):
+        snapshot = _pinned(location, token)
+    furthest, reported_at = 0, 0.0
+
+    def report(done: int, total: int) -> None:
+        nonlocal furthest, reported_at
+        furthest = max(furthest, min(done, total))
+        if time.monotonic() - reported_at > REPORT_SECONDS:
+            reported_at = time.monotonic()
+            send(Downloaded(furthest, total))
+
+    while True:  # a long download outlasts a dropped connection, as long as each try gets further
+        before = furthest
+        try:
+            download(snapshot, location.folder, report, token)
+            break
+        except NetworkError as error:
+            if isinstance(error, WrongContent) or furthest == before:
+                raise
+    location.complete_mark.touch()
+    send(Downloaded(snapshot.size, snapshot.size))
+
+
+def _pinned(location: Location, token: str | None) -> Snapshot:
+    """The commit and hashes are asked for once, so a download never mixes two revisions."""
+    with suppress(FileNotFoundError, msgspec.DecodeError):
+        return msgspec.json.decode(_pin_file(location).read_bytes(), type=Snapshot)
+    repository = Repository(location.repository, token)
+    commit, names = repository.listing(location.commit or None)
     # A large GGUF model comes in numbered parts.
-    patterns = [re.sub(r"-\d{5}-of-", "-*-of-", file)] if file else MLX_FILES
-    sizes = {
-        entry.rfilename: entry.size
-        or hub.get_hf_file_metadata(hub.hf_hub_url(repository, entry.rfilename)).size
-        or 0
-        for entry in info.siblings or []
-        if (file or "/" not in entry.rfilename)
-        and any(fnmatch(entry.rfilename, pattern) for pattern in patterns)
-    }
-    if not any(name == file or name.endswith(".safetensors") for name in sizes):
-        raise TillerError(f"it has no {file or 'safetensors weights'}. Check `model`.")
-    for left_over in folder.glob(".cache/**/*.incomplete"):  # the hub's client never resumes one
-        left_over.unlink()
-    missing = sum(size for name, size in sizes.items() if not (folder / name).exists())
-    if missing > (free := shutil.disk_usage(folder).free):
-        need = f"it needs {size_in_words(missing)}, and the disk has {size_in_words(free)} free"
-        raise TillerError(f"{need}. Free some space.")
-    total, done = sum(sizes.values()), 0
-    for name, size in sizes.items():
-        meter = _meter(wire.Downloaded(done, total), size, send)
-        hub.hf_hub_download(repository, name, revision=info.sha, local_dir=folder, tqdm_class=meter)
-        done += size
-    send(wire.Downloaded(total, total))
+    parts = r"-\d{5}-of-".join(map(re.escape, re.split(r"-\d{5}-of-", location.file)))
+    names = [name for name in names if re.fullmatch(parts or MLX_FILES, name)]
+    if not any(name == location.file or name.endswith(".safetensors") for name in names):
+        raise NetworkError(f"it has no {location.file or 'safetensors weights'}", "Check `model`")
+    files = tuple(File(name, *repository.describe(commit, name)) for name in names)
+    _remove_leftovers(location, names)
+    snapshot = Snapshot(location.repository, commit, files)
+    write_atomically(_pin_file(location), msgspec.json.encode(snapshot))
+    return snapshot
 
 
-def _meter(before: wire.Downloaded, size: int, send: wire.Send) -> type[tqdm]:
-    """The hub's client counts a file on two bars, as received and as written. The first leads."""
-    furthest, reported = 0, 0.0
-
-    class Meter(tqdm):
-        def __init__(self, *_: Any, **__: Any) -> None:
-            super().__init__(disable=True)  # type: ignore[no-untyped-call]
-
-        def update(self, n: float | None = 1) -> None:
-            nonlocal furthest, reported
-            self.n += n or 0
-            furthest = min(size, max(furthest, int(self.n)))
-            if time.monotonic() - reported > REPORT_SECONDS:
-                reported = time.monotonic()
-                send(wire.Downloaded(before.done_bytes + furthest, before.total_bytes))
-
-    return Meter
+def _remove_leftovers(location: Location, names: list[str]) -> None:
+    """Drafts of Tiller 0.2, and weights of another revision, which mlx-lm would load too."""
+    for draft in location.folder.glob(".cache/**/*.incomplete"):
+        draft.unlink()
+    if not location.file:
+        for weights in location.folder.glob("model*.safetensors*"):
+            if weights.name.removesuffix(".part") not in names:
+                weights.unlink()
 
 
-def _explain(error: Exception) -> str:
-    if isinstance(error, TillerError):
-        return str(error)
-    if isinstance(error, OfflineModeIsEnabled):
-        return "HF_HUB_OFFLINE is set. Unset it."
-    if isinstance(error, HfHubHTTPError):
-        status = error.response.status_code
-        cure = "Check `model`; a gated one needs HF_TOKEN." if status < 429 else "Try again later."
-        return f"the model hub answered {status}. {cure}"
-    if isinstance(error, OSError) and error.strerror:
+def _pin_file(location: Location) -> Path:
+    return location.folder / f"{location.file}.pinned"
+
+
+def _status(error: Exception) -> int | None:
+    return error.status if isinstance(error, HubError) else None
+
+
+def _explain(error: NetworkError | OSError) -> str:
+    if isinstance(error, OSError):
         return f"{error.strerror}. Check the data folder and its disk."
-    return "the connection to the model hub failed. Check the network, then try again."
+    if _status(error) in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
+        return f"{error.cause}. Check `model`; a gated one needs HF_TOKEN."
+    return f"{error.cause}. {error.cure}, then try again."
 
 
 if __name__ == "__main__":

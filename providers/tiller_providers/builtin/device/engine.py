@@ -38,7 +38,7 @@ class Engine(Protocol):
 
     def tokenize(self, text: str) -> list[int]: ...
 
-    def read(self, tokens: list[int], go_on: Callable[[], None]) -> int:
+    def read(self, tokens: list[int], check_stop: Callable[[], None]) -> int:
         """Take in most of a prompt, and say how many of its tokens were still in the cache."""
 
     def write(self, tokens: list[int], temperature: float) -> Iterator[str]:

@@ -10,6 +10,7 @@ from typing import Any
 import llama_cpp
 from llama_cpp.llama_chat_format import CHATML_CHAT_TEMPLATE, Jinja2ChatFormatter
 
+from tiller.processes import metal
 from tiller_providers.builtin.device.engine import (
     PREFILL_TOKENS,
     SEED,
@@ -42,7 +43,7 @@ class LlamaEngine:
     def tokenize(self, text: str) -> list[int]:
         return list(self._llama.tokenize(text.encode(), add_bos=False, special=True))
 
-    def read(self, tokens: list[int], go_on: Callable[[], None]) -> int:
+    def read(self, tokens: list[int], check_stop: Callable[[], None]) -> int:
         llama, head = self._llama, tokens[:-1]
         cached = int(llama.longest_token_prefix(llama.input_ids[: llama.n_tokens].tolist(), head))
         memory = llama_cpp.llama_get_memory(llama.ctx)
@@ -51,7 +52,7 @@ class LlamaEngine:
             cached = 0
         llama.n_tokens = cached
         for start in range(cached, len(head), PREFILL_TOKENS):
-            go_on()
+            check_stop()
             llama.eval(head[start : start + PREFILL_TOKENS])
         return cached
 
@@ -71,6 +72,8 @@ class LlamaEngine:
 
 
 def _tuning() -> Json:
+    if metal.failure():
+        return {"n_gpu_layers": 0, "op_offload": False}
     if llama_cpp.llama_supports_gpu_offload():
         return {"n_gpu_layers": -1, "flash_attn": True}
     if re.search(b"F16C|NEON", llama_cpp.llama_print_system_info()):

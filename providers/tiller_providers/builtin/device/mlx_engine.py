@@ -32,7 +32,7 @@ class MlxEngine:
     def __init__(self, folder: Path, context: int) -> None:
         loaded: Any = load(str(folder), {"trust_remote_code": False}, return_config=True)
         self._model, self._tokenizer, config = loaded
-        if not mx.metal.is_available():
+        if mx.default_device() == mx.cpu:
             self._model.set_dtype(mx.float32)  # a CPU has no fast half precision
         if not self._tokenizer.has_chat_template:
             raise ValueError("it has no chat template, so it is no model for conversations")
@@ -56,7 +56,7 @@ class MlxEngine:
     def tokenize(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False))
 
-    def read(self, tokens: list[int], go_on: Callable[[], None]) -> int:
+    def read(self, tokens: list[int], check_stop: Callable[[], None]) -> int:
         head, self._cache = tokens[:-OPENING_TOKENS], None
         cache, unread = self._kept.fetch_nearest_cache("", head)
         self._cache = cache or make_prompt_cache(self._model)
@@ -67,7 +67,7 @@ class MlxEngine:
                 max_tokens=0,
                 prompt_cache=self._cache,
                 prefill_step_size=PREFILL_TOKENS,
-                prompt_progress_callback=lambda _done, _total: go_on(),
+                prompt_progress_callback=lambda _done, _total: check_stop(),
             )
             list(steps)
             self._kept.insert_cache("", head, copy.deepcopy(self._cache))

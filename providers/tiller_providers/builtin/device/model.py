@@ -1,4 +1,4 @@
-"""A model's process, as a model of the model layer."""
+"""An on-device model behind pydantic-ai's `Model` interface."""
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
@@ -7,15 +7,23 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+import msgspec
 from pydantic_ai.exceptions import ModelContextWindowExceededError
 from pydantic_ai.messages import ModelMessage, ModelResponse, ModelResponseStreamEvent
 from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.usage import RequestUsage
 
-from tiller_providers.builtin.device import wire
 from tiller_providers.builtin.device.messages import chat_messages, chat_tools
-from tiller_providers.builtin.device.process import Process
+from tiller_providers.builtin.device.process import (
+    Call,
+    Done,
+    Generate,
+    Piece,
+    Process,
+    Reply,
+    Stop,
+)
 
 
 class DeviceChat(Model):
@@ -61,10 +69,10 @@ class DeviceChat(Model):
             while self._is_writing:  # the end of a reply that was abandoned
                 await self.receive()
             self._requests += 1
-            request = wire.Generate(
+            request = Generate(
                 self._requests,
-                chat_messages(messages, parameters),
-                chat_tools(parameters),
+                msgspec.json.encode(chat_messages(messages, parameters)),
+                msgspec.json.encode(chat_tools(parameters)),
                 settings.get("max_tokens"),
                 settings.get("temperature"),
             )
@@ -74,11 +82,11 @@ class DeviceChat(Model):
                 yield _Stream(parameters, self)
             finally:
                 if self._is_writing:
-                    self.process.send(wire.Stop(request.id))
+                    self.process.send(Stop(request.id))
 
-    async def receive(self) -> wire.Reply:
+    async def receive(self) -> Reply:
         reply = await self.process.receive()
-        self._is_writing = not isinstance(reply, wire.Done)
+        self._is_writing = not isinstance(reply, Done)
         return reply
 
 
@@ -89,12 +97,12 @@ class _Stream(StreamedResponse):
 
     async def _get_event_iterator(self) -> AsyncIterator[ModelResponseStreamEvent]:
         parts = self._parts_manager
-        while not isinstance(reply := await self._model.receive(), wire.Done):
-            if isinstance(reply, wire.Call):
+        while not isinstance(reply := await self._model.receive(), Done):
+            if isinstance(reply, Call):
                 yield parts.handle_tool_call_part(
                     vendor_part_id=None, tool_name=reply.name, args=reply.arguments
                 )
-            elif isinstance(reply, wire.Piece):
+            elif isinstance(reply, Piece):
                 is_text = reply.kind == "text"
                 add = parts.handle_text_delta if is_text else parts.handle_thinking_delta
                 for event in add(vendor_part_id=None, content=reply.text):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from tiller_providers.builtin.device.engine import Dialect, Json
-from tiller_providers.builtin.device.wire import Call, Piece
+from tiller_providers.builtin.device.process import Call, Piece
 
 _NAME = re.compile(r'(?:"name"\s*:\s*"|<function=)([\w-]{1,64})')
 

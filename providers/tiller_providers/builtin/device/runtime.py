@@ -11,10 +11,8 @@ from tiller import redaction
 from tiller.phrases import size_in_words
 from tiller.provider import ProviderError
 from tiller.settings.schema import ModelSettings
-from tiller_providers.builtin.device.download import fetch
-from tiller_providers.builtin.device.location import FORMS, locate
-from tiller_providers.builtin.device.process import Process
-from tiller_providers.builtin.device.wire import Ready
+from tiller_providers.builtin.device.download import FORMS, fetch, locate
+from tiller_providers.builtin.device.process import Process, Ready
 
 if TYPE_CHECKING:
     from tiller_providers.builtin.device.model import DeviceChat
@@ -37,7 +35,7 @@ _shared: dict[_Key, _Shared] = {}
 
 
 class Runtime:
-    """One task's hold on a loaded model."""
+    """One task's reference to a loaded model. Closing the last one ends the model's process."""
 
     def __init__(self, key: _Key, model: "DeviceChat") -> None:
         self.model = model
@@ -96,15 +94,15 @@ async def _release(key: _Key) -> None:
 
 async def _load(entry: ModelSettings, on_progress: Callable[[str], None]) -> "DeviceChat":
     location = locate(entry.api, entry.model)
-    name, tenths_told = location.file or location.repository or location.path.name, -1
+    name, tenths_shown = location.file or location.repository or location.folder.name, -1
 
-    def tell(done: int, total: int) -> None:
-        nonlocal tenths_told
-        if (tenths := done * 10 // max(1, total)) > tenths_told:
-            tenths_told = tenths
+    def report(done: int, total: int) -> None:
+        nonlocal tenths_shown
+        if (tenths := done * 10 // max(1, total)) > tenths_shown:
+            tenths_shown = tenths
             on_progress(f"Downloading {name} ({size_in_words(total)}), once: {tenths * 10}%.")
 
-    await fetch(location, tell)
+    await fetch(location, report)
     on_progress(f"Loading {name}.")
     arguments = [entry.api, str(location.path), str(entry.context or 0)]
     process = await Process.start("worker", arguments, _environment(entry), name)
@@ -113,6 +111,8 @@ async def _load(entry: ModelSettings, on_progress: Callable[[str], None]) -> "De
 
         ready = await process.receive()
         assert isinstance(ready, Ready)
+        if ready.notice:
+            on_progress(f"Loaded {name}. {ready.notice}")
         return DeviceChat(process, name, entry.api, ready.context)
     except BaseException:
         await process.close()

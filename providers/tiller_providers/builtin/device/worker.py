@@ -4,6 +4,7 @@ import os
 import queue
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,9 +12,19 @@ import msgspec
 import psutil
 
 from tiller.phrases import size_in_words
-from tiller_providers.builtin.device import wire
+from tiller.processes import metal
+from tiller.processes.channel import Channel
 from tiller_providers.builtin.device.engine import Engine, Stopped
-from tiller_providers.builtin.device.process import OUT_OF_MEMORY, is_about_memory
+from tiller_providers.builtin.device.process import (
+    OUT_OF_MEMORY,
+    Done,
+    Failed,
+    Generate,
+    Ready,
+    Reply,
+    Stop,
+    is_about_memory,
+)
 from tiller_providers.builtin.device.prompt import tokens_for
 from tiller_providers.builtin.device.reply import ReplyReader
 
@@ -22,26 +33,28 @@ MIN_REPLY_TOKENS = 128  # with less room than this, the conversation has to be s
 
 
 def main(api: str, path: str, context: str) -> None:
-    send, doing = wire.take_standard_output(), "cannot be loaded"
-    requests, stopped = queue.SimpleQueue[wire.Generate](), set[int]()
-    threading.Thread(target=_listen, args=(requests, stopped), daemon=True).start()
+    channel = Channel[Generate | Stop](Generate | Stop)
+    send, doing = channel.send, "cannot be loaded"
+    requests, stopped = queue.SimpleQueue[Generate](), set[int]()
+    threading.Thread(target=_listen, args=(channel, requests, stopped), daemon=True).start()
     try:
         engine = _load(api, Path(path), int(context))
-        send(wire.Ready(engine.context))
+        send(Ready(engine.context, metal.notice()))
         doing = "failed"
         while True:
             send(_answer(engine, requests.get(), stopped, send))
     except Exception as error:
-        words = " ".join(f"{type(error).__name__}: {error}".split())[:300].rstrip(".")
-        cure = OUT_OF_MEMORY if is_about_memory(words) else "Check `model`, or choose another."
-        send(wire.Failed(f"{doing}. {words}. {cure}"))
+        detail = " ".join(f"{type(error).__name__}: {error}".split())[:300].rstrip(".")
+        cure = OUT_OF_MEMORY if is_about_memory(detail) else "Check `model`, or choose another."
+        send(Failed(f"{doing}. {detail}. {cure}"))
         os._exit(1)
 
 
-def _listen(requests: queue.SimpleQueue[wire.Generate], stopped: set[int]) -> None:
-    for line in sys.stdin.buffer:
-        message = msgspec.json.decode(line, type=wire.Generate | wire.Stop)
-        if isinstance(message, wire.Stop):
+def _listen(
+    channel: Channel[Generate | Stop], requests: queue.SimpleQueue[Generate], stopped: set[int]
+) -> None:
+    while message := channel.receive():
+        if isinstance(message, Stop):
             stopped.add(message.id)
         else:
             requests.put(message)
@@ -54,6 +67,10 @@ def _load(api: str, path: Path, context: int) -> Engine:
     if size > (memory := psutil.virtual_memory().total):
         raise MemoryError(f"it takes {size_in_words(size)} of {size_in_words(memory)} in all")
     if api == "mlx":
+        if metal.failure():
+            import mlx.core as mx
+
+            mx.set_default_device(mx.cpu)  # before mlx-lm is imported and makes its stream
         from tiller_providers.builtin.device.mlx_engine import MlxEngine
 
         return MlxEngine(path, context)
@@ -63,23 +80,24 @@ def _load(api: str, path: Path, context: int) -> Engine:
 
 
 def _answer(
-    engine: Engine, request: wire.Generate, stopped: set[int], send: wire.Send
-) -> wire.Done:
-    def go_on() -> None:
+    engine: Engine, request: Generate, stopped: set[int], send: Callable[[Reply], None]
+) -> Done:
+    def check_stop() -> None:
         if request.id in stopped:
             raise Stopped
 
-    prompt, tokens = tokens_for(engine, request.messages, request.tools)
+    tools = msgspec.json.decode(request.tools)
+    prompt, tokens = tokens_for(engine, msgspec.json.decode(request.messages), tools)
     if (room := engine.context - len(tokens)) < MIN_REPLY_TOKENS:
-        return wire.Done("no room", len(tokens))
+        return Done("no room", len(tokens))
     limit = min(room, request.max_tokens or MAX_REPLY_TOKENS)
     temperature = engine.temperature if request.temperature is None else request.temperature
-    reader = ReplyReader(engine.dialect, request.tools, prompt)
-    done = wire.Done("stop", len(tokens))
+    reader = ReplyReader(engine.dialect, tools, prompt)
+    done = Done("stop", len(tokens))
     with suppress(Stopped):
-        done.cached_tokens = engine.read(tokens, go_on)
+        done.cached_tokens = engine.read(tokens, check_stop)
         for text in engine.write(tokens, temperature):
-            go_on()
+            check_stop()
             done.output_tokens += 1
             for reply in reader.feed(text):
                 send(reply)

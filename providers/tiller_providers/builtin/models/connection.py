@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pydantic_ai.exceptions import DeprecatedModelWarning, UserError
 from pydantic_ai.models import Model
 
+from tiller.errors import NetworkError
 from tiller.events import Notice
 from tiller.provider import ProviderError, TurnHost
 from tiller.settings.schema import ModelSettings
@@ -72,9 +73,11 @@ async def connect(name: str, entry: ModelSettings, host: TurnHost) -> Connection
 def _to_server(endpoint: Endpoint, key: str | None) -> Connection:
     if problem := endpoint.problem(key):
         raise ProviderError(f"{endpoint.name} cannot run: {problem[0]}. {problem[1]}")
-    transport = Transport(endpoint, key)
     try:
+        transport = Transport(endpoint, key)
         model = build_model(endpoint, transport)
+    except NetworkError as error:
+        raise ProviderError(f"{endpoint.name} cannot run: {error.cause}. {error.cure}.") from error
     except UserError as error:
         raise ProviderError(f"{error} Check `model` in [models.{endpoint.name}].") from error
     context = endpoint.entry.context or model.context_window

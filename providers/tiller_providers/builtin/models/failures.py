@@ -6,6 +6,7 @@ import re
 from pydantic_ai import exceptions as errors
 
 from tiller import redaction
+from tiller.processes.network import diagnose
 from tiller.provider import ProviderError, UsageLimit
 from tiller_providers.acp.fields import table_at, text_at
 from tiller_providers.builtin.models.connection import Connection
@@ -61,9 +62,11 @@ def cause(error: errors.AgentRunError, connection: Connection) -> str:
 
 def explain(error: errors.AgentRunError, connection: Connection) -> ProviderError:
     """With the cause, the server's own words and the cure."""
-    words = text_at(_metadata(error), "raw") or _server_words(_body(error)) or error.message
-    words = " ".join(redaction.mask(words).split())[:QUOTED_LENGTH]
-    message = f"{cause(error, connection)}: {words.rstrip('.')}. {_cure(error, connection)}"
+    if found := diagnose(error):
+        return ProviderError(f"Cannot reach {connection.name}: {found.cause}. {found.cure}.")
+    quoted = text_at(_metadata(error), "raw") or _server_message(_body(error)) or error.message
+    quoted = " ".join(redaction.mask(quoted).split())[:QUOTED_LENGTH]
+    message = f"{cause(error, connection)}: {quoted.rstrip('.')}. {_cure(error, connection)}"
     if _is_too_long(error):
         return ContextFull(message)
     if _status(error) == 400 and _STALE_THINKING.search(str(_body(error))):
@@ -140,7 +143,7 @@ def _is_unreachable(error: errors.AgentRunError) -> bool:
     return isinstance(error, errors.ModelConnectionError) and error.phase == "connect"
 
 
-def _server_words(body: object) -> str | None:
+def _server_message(body: object) -> str | None:
     if isinstance(body, dict):
-        return _server_words(body.get("message") or body.get("error") or body.get("detail"))
+        return _server_message(body.get("message") or body.get("error") or body.get("detail"))
     return body if isinstance(body, str) else None

@@ -1,10 +1,11 @@
-"""The last word on what leaves for a model's server."""
+"""The HTTP client for a model's server. It decides which headers and which key are sent."""
 
 from typing import Any
 
 import httpx2
 import msgspec
 
+from tiller.processes.network import client_options
 from tiller_providers.builtin.models.endpoint import Endpoint
 
 TIMEOUT = httpx2.Timeout(300, connect=10)  # 300 s is the longest silence, not the longest reply
@@ -18,9 +19,7 @@ _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 class Transport(httpx2.AsyncClient):
     def __init__(self, endpoint: Endpoint, key: str | None) -> None:
-        # A proxy from the environment could read plain HTTP. HTTPS it can only pass along.
-        is_encrypted = endpoint.url.lower().startswith("https:")
-        super().__init__(timeout=TIMEOUT, trust_env=is_encrypted)
+        super().__init__(timeout=TIMEOUT, **client_options(endpoint.url))
         self._credentials: dict[str, str] = {}
         if key and endpoint.entry.api == "anthropic":
             self._credentials["x-api-key"] = key
