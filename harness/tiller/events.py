@@ -109,6 +109,7 @@ class Permission(Struct, tag="permission"):
     rule: str | None = None  # what "always allow" would keep for this project
     sandbox: str | None = None  # how the call is confined, in a few words
     workspace: str | None = None  # of the lane that asks, in its parent's chat
+    comment: str = ""  # what the user typed when denying it
 
 
 FieldValue = str | int | float | bool | list[str]

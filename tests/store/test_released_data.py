@@ -74,6 +74,7 @@ def test_what_a_release_stored_opens_whole_and_goes_on(released, home, workspace
 WRITES_FACTS_AS_PROSE = """
 from tiller.decisions.menu import Excluded
 from tiller.decisions.receipt import Receipt
+from tiller.events import Permission, ToolCall
 from tiller.ids import now
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import Task, TaskStore
@@ -88,6 +89,8 @@ for id in ("chat", "keywords", "neither"):
     receipt.excluded = [Excluded("a", "A", f"at its usage limit until {id}")]
     receipts.add(receipt)
     tasks.append("t_1", [receipt])
+call = ToolCall(id="c", title="make", kind="execute")
+tasks.append("t_1", [Permission("r", call, "denied", "user", "The user denied it. Use b.")])
 print(receipts.verify().head)
 """
 
@@ -104,6 +107,7 @@ def test_facts_that_0_2_0_stored_as_prose_become_fields(home, tmp_path):
     stored = [store.get(id) for id in ("chat", "keywords", "neither")]
     in_the_chat = [event for _, event in TaskStore().events_of_type("t_1", "decision")]
     assert [receipt_text.decider(each) for each in stored + in_the_chat] == deciders * 2
+    assert [e.comment for _, e in TaskStore().events_of_type("t_1", "permission")] == ["Use b."]
     sections = {each.name: each.figures for each in insights(store, ReceiptFilter(), {}, tasks=0)}
     assert sections["menu_rules"][0].cells == ["Route", "at its usage limit", "3"]
     whys = {figure.cells[1].partition(": ")[2] for figure in sections["deciders"]}

@@ -1,7 +1,5 @@
 """Carries out a proposal, and puts it on record."""
 
-import msgspec
-
 from tiller.errors import TillerError
 from tiller.events import Undone
 from tiller.ids import new_id, now
@@ -72,8 +70,7 @@ def _judge(
 
 def _restore_verdict(receipts: ReceiptStore, task: str, route: str | None) -> None:
     """Outcomes are only ever appended, so the one from before the undo is appended again."""
-    sql = "SELECT * FROM outcomes WHERE receipt = ? AND outcome != 'undone' ORDER BY seq DESC"
     for receipt in receipts.placements(task):
         is_undone = (receipt.applied, receipt.outcome) == (route, "undone")
-        if is_undone and (earlier := dict(receipts.database.row(sql, [receipt.id]) or {})):
-            receipts.conclude(receipt.id, msgspec.convert(earlier, Outcome), whole=True)
+        if is_undone and (earlier := receipts.outcome_before_undo(receipt.id)):
+            receipts.conclude(receipt.id, earlier, whole=True)

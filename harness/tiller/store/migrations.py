@@ -225,6 +225,8 @@ def _add_event_fields(db: "Database") -> None:
             FROM (SELECT seq, body ->> 'reason' AS reason FROM events WHERE type = 'decision')
         ) AS old
         WHERE old.seq = events.seq AND old.chooser NOT NULL;
+        UPDATE events SET body = json_set(body, '$.comment', substr(body ->> 'reason', 21))
+        WHERE type = 'permission' AND body ->> 'reason' GLOB 'The user denied it. *';
     """)
 
 

@@ -40,7 +40,6 @@ from tiller.turns.services import Services
 from tiller.turns.sessions import Sessions
 from tiller.turns.slots import LentSlot
 from tiller.workspace.location import workspace_at
-from tiller.workspace.origins import note_origin
 
 
 class Host:
@@ -161,8 +160,6 @@ class Host:
             if task.has_worktree and not Path(task.workspace).exists():  # it was archived
                 await self._services.sessions.end(id)
                 await self._make_worktree(task)
-            if task.has_worktree:  # one that 0.1.0 made has no note
-                note_origin(Path(task.workspace), Path(task.project))
             pin = await self._pin(Path(task.workspace), route, access)
             if task.archived:
                 self.tasks.update(task, archived=False)

@@ -172,9 +172,8 @@ class SettledRow(Row):
         lines = column(
             row(pill, ElidedLabel(visible(subject), "code"), STRETCH), on=self, spacing=3
         )
-        if request.state == "denied" and (
-            reason := request.reason.removeprefix("The user denied it.").strip()
-        ):
+        reason = request.comment if request.by == "user" else request.reason
+        if request.state == "denied" and reason:
             add(lines, Label(clipped(reason, LONGEST_LABEL), "small", wrap=True))
 
 

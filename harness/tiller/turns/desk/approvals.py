@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tiller.audit.turn_log import TurnLog
+from tiller.decisions.families.tool_review import ToolReviewFamily
 from tiller.errors import StoreError
 from tiller.events import Notice, Permission, ToolCall
 from tiller.ids import new_id
@@ -65,7 +66,9 @@ class Approvals:
 
     async def _review(self, call: ToolCall, sandbox: str | None, ruling: Ruling) -> Answered:
         receipt = await concern(self._turn, call)
-        if self._turn.stage("tool-review") == "active":  # rules and links may have changed since
+        if (
+            self._turn.stage(ToolReviewFamily.name) == "active"
+        ):  # rules and links may have changed since
             ruling = self._rule(call, sandbox, False)
         if receipt is None or ruling.verdict != "allow":
             return await self._answer(call, sandbox, ruling)
@@ -135,6 +138,7 @@ class Approvals:
         request = replace(request, by="user")
         if not reply.allowed:
             reason = f"The user denied it. {reply.text}".strip()
+            request = replace(request, comment=reply.text.strip())
             return self._settle(request, ruling, "denied", reason, asked)
         kept = request.rule if reply.always else None
         answered = self._settle(request, ruling, "always" if kept else "allowed", "", asked)
