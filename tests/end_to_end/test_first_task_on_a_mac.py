@@ -56,8 +56,13 @@ def test_the_selector_routes_to_claude_code_and_undo_restores_its_edit(
     configure(data, SETTINGS)
     bare = [f"{name}={value}" for name, value in mac.finder.items()]
     script = [python, "-P", ROOT / "tests/support/first_task.py", tmp_path]
-    node = shutil.which("node", path=mac.finder["PATH"])
-    hide_node = ["--ro-bind", os.devnull, os.path.realpath(node)] if node else []  # for bwrap
+    hide_node = []  # options for the bwrap in on_apfs.sh
+    for node in filter(os.path.exists, ["/usr/bin/node", "/bin/node"]):
+        hide_node += [
+            "--ro-bind",
+            os.devnull,
+            os.path.realpath(node) if os.path.islink(node) else node,
+        ]
     done = mac.open(
         *(ISOLATE, ON_APFS, *hide_node),
         *("env", "-i", *bare, f"TILLER_AGENTS_DIR={INSTALL}", *script),

@@ -57,6 +57,7 @@ def work(ui):
 
     ui.click("Receipt")
     ui.see("The local selector chose Claude Code", ui.window.decisions)
+    wait_for(lambda: ui.window.decisions.table.ids)
     ui.window.grab().save(str(SCREENSHOTS / "receipt.png"))
     assert not ui.window.banner.isVisible(), ui.words(ui.window.banner)
 
