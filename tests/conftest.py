@@ -4,7 +4,12 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tiller.processes.machine import allow_more_open_files
+
+allow_more_open_files()
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+# On a Mac, the offscreen platform warns that it lacks its default font, and a warning fails a test.
+os.environ.setdefault("QT_LOGGING_RULES", "qt.qpa.fonts.warning=false")
 # Tests never touch the real keychain.
 os.environ["PYTHON_KEYRING_BACKEND"] = "keyring.backends.fail.Keyring"
 # Nor do they look for Ollama or LM Studio on ports that they do not own.

@@ -1,13 +1,15 @@
 """Tries the parts that depend on the machine, once for each release, with real work."""
 
+import sys
 from collections.abc import Iterator
 
 from tiller import keys
 from tiller.paths import tasks_left_elsewhere
-from tiller.processes import probes
+from tiller.processes import metal, probes
 from tiller.processes.machine import git_problem
 
 FALLBACKS = {
+    metal.NAME: "Metal does not work here, so local models run on the CPU.",
     "keychain": "The keychain does not work here, so keys come from environment variables.",
 }
 
@@ -23,5 +25,7 @@ def findings() -> Iterator[str]:
 
 def run_probes(*, retry: bool = False) -> Iterator[probes.Result]:
     """Blocks while a probe runs. A machine with no keychain at all has none to try."""
+    if sys.platform == "darwin":
+        yield probes.run_once(metal.NAME, metal.probe, retry=retry)
     if not keys.keychain_problem():
         yield probes.run_once("keychain", keys.probe, retry=retry)

@@ -1,5 +1,6 @@
 import asyncio
 import socket
+import sys
 
 import psutil
 import pytest
@@ -10,7 +11,7 @@ from model_server import Call, Run, Say, ScriptedModel
 from support.builtin_rig import assert_every_call_is_answered, configure, play, results, running
 from tiller.events import ToolCall
 from tiller.permissions import sandbox
-from tiller.processes.output import Output
+from tiller.processes.command import Output
 from tiller.turns.desk.inbox import Reply
 
 needs_sandbox = pytest.mark.skipif(sandbox.problem() is not None, reason="no sandbox can start")
@@ -86,9 +87,10 @@ async def test_with_the_sandbox_off_even_reading_commands_are_asked(home, worksp
 
 @pytest.mark.parametrize("confined", ["true", "false"])
 async def test_nothing_outlives_its_command(home, workspace, confined):
+    detach = "import os, time; os.fork() or (os.setsid(), time.sleep(600))"  # a Mac has no setsid
     steps = [
         Call("shell", {"command": "echo begun; trap '' TERM; sleep 600", "timeout": 1.5}),
-        Run("sleep 600 & setsid sleep 600 & echo left"),
+        Run(f"sleep 600 & {sys.executable} -c '{detach}'; echo left"),
     ]
     rig = await play(home, workspace, steps, rest=f"[permissions]\nsandbox = {confined}")
     assert rig.outputs[0].startswith("begun\n[Timed out after 1.5 s")

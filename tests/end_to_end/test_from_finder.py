@@ -73,6 +73,12 @@ def test_of_two_folders_the_fuller_is_used_and_the_other_is_named(mac, usual, wo
     assert titles(other) == ["In the app"]
 
 
+def test_a_start_up_file_may_run_tiller(mac):
+    (mac.home / ".zshrc").write_text(f"echo >> ~/starts; {TILLER} roles")
+    assert opened(mac, "roles")
+    assert (mac.home / "starts").read_text() == "\n"
+
+
 def test_a_git_stub_is_named_as_missing_git_and_opens_one_dialog(mac, home, workspace):
     configure(home, *SETTINGS)
     mac.export(TILLER_HOME=home)

@@ -1,16 +1,17 @@
 """Runs a shell command to its end: by itself, by a limit, or by a stop."""
 
 import asyncio
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from msgspec import Struct
 
+from tiller import redaction
 from tiller.permissions import bubblewrap, sandbox
 from tiller.permissions.survey import remove_redirections
 from tiller.processes.child import Child, spawn
 from tiller.processes.environment import user_environment
-from tiller.processes.output import Output
 from tiller.workspace.project import repository_of
 
 BASH = "/bin/bash"  # the permission rules parse bash, whatever the user's own shell is
@@ -22,6 +23,38 @@ FIRST_UPDATE_SECONDS = 0.1
 LONGEST_UPDATE_SECONDS = 3.0
 UPDATE_LENGTH = 2000
 _UNATTENDED = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0", "NO_COLOR": "1"}
+_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(\x07|\x1b\\)")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
+_CUT_WORD = re.compile(rb"\S{0,200}")
+
+
+class Output:
+    """A command's output: its start and its end, in bounded memory."""
+
+    def __init__(self, limit: int) -> None:
+        self._head_size, self._tail_size = limit // 4, limit // 2
+        self._head = self._tail = b""
+        self.size = 0
+
+    def add(self, chunk: bytes) -> None:
+        self.size += len(chunk)
+        room = self._head_size - len(self._head)
+        self._head += chunk[:room]
+        self._tail = (self._tail + chunk[room:][-self._tail_size :])[-self._tail_size :]
+
+    def text(self) -> str:
+        if self.size == len(self._head) + len(self._tail):
+            return _plain(self._head + self._tail)
+        # A word that was cut could be half of a key, which no mask would recognise.
+        head = _CUT_WORD.sub(b"", self._head[::-1], count=1)[::-1]
+        tail = _CUT_WORD.sub(b"", self._tail, count=1)
+        left_out = self.size - len(head) - len(tail)
+        return f"{_plain(head)}\n[… {left_out:,} bytes left out …]\n{_plain(tail)}"
+
+    def latest(self, length: int) -> str:
+        """For watching it run."""
+        text = self.text()[-length:]
+        return text[: len(text) - redaction.unfinished_secret(text)]
 
 
 class Ending(Struct):
@@ -112,3 +145,10 @@ async def _show(output: Output, show: Callable[[str], None]) -> None:
         if output.size > shown:
             show(output.latest(UPDATE_LENGTH))
             pause, shown = min(pause * 1.2, LONGEST_UPDATE_SECONDS), output.size
+
+
+def _plain(content: bytes) -> str:
+    """As a terminal would leave it: no colours, and only the last state of a progress bar."""
+    lines = _ESCAPES.sub("", content.decode(errors="replace")).split("\n")
+    text = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
+    return redaction.mask(_CONTROLS.sub("", text).strip("\n"))

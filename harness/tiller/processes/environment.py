@@ -24,12 +24,12 @@ from typing import NamedTuple
 from tiller import paths, redaction
 from tiller.processes import guard
 from tiller.processes.lineage import Lineage
-from tiller.processes.machine import is_from_a_launcher
+from tiller.processes.machine import ASKING_SHELL, is_from_a_launcher
 
 SHELL_SECONDS = 10.0
 _LAST_VARIABLE = "TILLER_END_OF_ENVIRONMENT=1"
 # These describe the shell that was asked, and not the user.
-_SHELLS_OWN = set("_ PWD OLDPWD SHLVL PS1 TERM COLUMNS LINES GPG_TTY".split())
+_SHELLS_OWN = {ASKING_SHELL, *"_ PWD OLDPWD SHLVL PS1 TERM COLUMNS LINES GPG_TTY".split()}
 
 
 class ShellAnswer(NamedTuple):
@@ -155,6 +155,7 @@ def _started(shell: str, flags: list[str]) -> Iterator[tuple[subprocess.Popen[by
         process = subprocess.Popen(
             [shell, *flags, "-c", command],
             cwd="/",
+            env=os.environ | {ASKING_SHELL: "1"},
             stdin=null,
             stdout=null,
             stderr=null,

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 OPEN_FILES = 10_240  # the most that every macOS allows
+ASKING_SHELL = "TILLER_READING_ENVIRONMENT"  # set for the login shell that Tiller starts
 NO_GIT = "Git is not installed. On a Mac, run `xcode-select --install`."
 _ANSWER_SECONDS = 20
 _FINDER_PATH = {"/usr/bin", "/bin", "/usr/sbin", "/sbin", ""}
@@ -19,6 +20,8 @@ _git_stubs: set[tuple[str, int]] = set()  # path and modification time
 
 def is_from_a_launcher() -> bool:
     """Whether Finder, the Dock or a Linux desktop started Tiller, and not a shell."""
+    if ASKING_SHELL in os.environ:  # a start-up file runs `tiller`, which must not ask in turn
+        return False
     is_bare = set(os.get_exec_path()) <= {*_FINDER_PATH, os.path.dirname(sys.executable)}
     return is_bare or ("XDG_CURRENT_DESKTOP" in os.environ and "TERM" not in os.environ)
 

@@ -18,6 +18,7 @@ from tiller.ids import new_id, now
 from tiller.model.receipt import Outcome, Receipt
 from tiller.model.task import Task, check_turn
 from tiller.policy.history import PolicyInForce
+from tiller.processes.machine import staying_awake
 from tiller.provider import RouteSource
 from tiller.routes.catalog import RouteCatalog
 from tiller.routes.limits import Limits
@@ -276,7 +277,8 @@ class Host:
         id = turn.task.id
         self._running[id], self._released[id] = turn, asyncio.Event()
         try:
-            return await run_turn(turn, work, lent)
+            with staying_awake():
+                return await run_turn(turn, work, lent)
         finally:
             del self._running[id]
             self._released.pop(id).set()
