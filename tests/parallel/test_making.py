@@ -9,6 +9,7 @@ from model_server import Run, Say, ScriptedModel, Write
 from support import builtin_rig
 from support.folders import git, plant, repository
 from support.host import NORMAL, first, seen, start
+from support.mac import not_utf8
 from support.terminal import configure, flood_entry
 from tiller.errors import TillerError, UsageError
 from tiller.events import Notice, Text, ToolCall
@@ -26,7 +27,7 @@ async def test_it_starts_as_the_folder_is_and_leaves_the_repository_alone(projec
     git(project, "stash")
     plant(project, {"staged.txt": "1"})
     git(project, "add", "staged.txt")
-    odd = os.fsdecode(b'new/\xff "x"\n.txt')
+    odd = f'new/{not_utf8(project)} "x"\n.txt'
     plant(project, {"staged.txt": "2", "a.txt": b"crlf\r\n", odd: "o", "run": "#", ".env": "K"})
     (project / "run").chmod(0o755)
     (project / "link").symlink_to("a.txt")

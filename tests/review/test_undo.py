@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from support.folders import git, plant, repository
+from support.mac import not_utf8
 from support.review import Bench, actions, contents, numbered
 from tiller.errors import TillerError, UsageError
 from tiller.tasks.ownership import owning
@@ -149,7 +150,7 @@ async def test_any_state_of_the_repository_stays_as_it_is(bench, workspace, prep
 
 
 async def test_odd_names_modes_links_and_kinds_come_back(bench, workspace):
-    names = ['q"uo\\te', "new\nline", "-dash", ":(glob)*", "ü 名", os.fsdecode(b"\xff"), "a\tb"]
+    names = ['q"uo\\te', "new\nline", "-dash", ":(glob)*", "ü 名", not_utf8(workspace), "a\tb"]
     plant(workspace, dict.fromkeys([*names, "run", "secret", "file", "folder/in", "own"], "x\r\n"))
     for name, mode in {"run": 0o755, "secret": 0o600, "own": 0o640}.items():
         (workspace / name).chmod(mode)

@@ -33,6 +33,16 @@ def git_stub(folder):
     return dialogs
 
 
+def not_utf8(folder):
+    """A file name that is not UTF-8, or an odd one that is where the disk refuses such names."""
+    try:
+        (folder / (name := os.fsdecode(b"\xff"))).mkdir()
+    except OSError:
+        return "ÿ"
+    (folder / name).rmdir()
+    return name
+
+
 class Mac:
     """One user, whose shell is zsh and whose `mktemp` ignores TMPDIR."""
 

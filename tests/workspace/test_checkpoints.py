@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.folders import git, plant, repository
+from support.mac import not_utf8
 from tiller.errors import TillerError
 from tiller.events import FileChange
 from tiller.workspace import differences
@@ -131,8 +132,7 @@ async def test_an_edit_that_keeps_the_size_and_the_time_is_seen(workspace):
 
 async def test_odd_names_are_listed_and_have_patches(workspace):
     names = ["-n", "a\nb", 'q"\t\\', "*", ":(glob)x", "é 日本", " end ", "git~1"]
-    if os.uname().sysname == "Linux":  # a Mac's disk refuses such a name
-        names.append(os.fsdecode(b"latin\xe9"))
+    names.append(not_utf8(workspace))
     checkpoints = Checkpoints(workspace)
     before = await checkpoints.take()
     plant(workspace, {name: f"{number}\n" for number, name in enumerate(names)})
