@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tiller.contracts import catalog
-from tiller.contracts.starting import create_run
+from tiller.contracts.runs import create_run
 from tiller.events import Event, Evidence, Result, Text, ToolCall
 from tiller.model.receipt import Receipt
 from tiller.selector import Answer, Query

@@ -14,10 +14,9 @@ from tiller_app.evaluation import focus, route
 from tiller_selectors import weights
 from tiller_selectors.backend import Model, all_backends
 from tiller_selectors.backends import llama_cpp
-from tiller_selectors.focus_rows import FocusRow
-from tiller_selectors.labels import LabelScorer
+from tiller_selectors.prompting import LabelScorer
 from tiller_selectors.route_value import WORTH
-from tiller_selectors.rows import read_rows
+from tiller_selectors.rows import FocusRow, read_rows
 
 ROUTE_ROWS = 12
 FOCUS_TURNS, FOCUS_STEPS = 6, 5

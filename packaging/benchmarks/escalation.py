@@ -9,7 +9,7 @@ from selector_rig import menus_of_four, route_rows, scratch_home, started
 
 from tiller.routes.evidence import prior_for
 from tiller_app.evaluation.route import Player
-from tiller_selectors.route_rows import Attempt, RouteRow
+from tiller_selectors.rows import Attempt, RouteRow
 
 WHAT = "check and escalate on dev, menus of four"
 TARGET = "3 points more than the strongest route, at no more than 75% of its cost"

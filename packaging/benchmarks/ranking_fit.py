@@ -6,9 +6,8 @@ It is a conditional logit over a repository's files, drawn towards a plain first
 import numpy as np
 from real_failures import Failure, drawn
 
-from tiller.diagnosis.repository.clues import Clues
 from tiller.diagnosis.repository.failures import failures_in
-from tiller.diagnosis.repository.ranking import WEIGHTS, signs_of
+from tiller.diagnosis.repository.ranking import WEIGHTS, Clues, signs_of
 from tiller.diagnosis.repository.revision import Revision
 from tiller.diagnosis.repository.source import Source
 

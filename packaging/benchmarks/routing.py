@@ -12,9 +12,9 @@ from selector_rig import menus_of_four, route_rows, saved, scratch_home, started
 from tiller.routes.evidence import Evidence
 from tiller.terms import Preference
 from tiller_app.evaluation.route import evaluate
-from tiller_selectors.route_rows import Attempt, model_of
 from tiller_selectors.route_value import WORTH, route_shares
-from tiller_selectors.training._priors import fit_priors
+from tiller_selectors.rows import Attempt, model_of
+from tiller_selectors.training.route import fit_priors
 
 TARGET = "within 1 point of the strongest route, at no more than 85% of its cost"
 MENUS_A_TASK = 20

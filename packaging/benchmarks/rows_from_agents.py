@@ -12,9 +12,8 @@ from selector_rig import route_rows
 from tiller.decisions.families.context_compaction import LATEST, ContextCompactionFamily
 from tiller.decisions.families.loop_control import RECENT
 from tiller.teams.strategy import Strategy
-from tiller_selectors.focus_rows import FocusRow
 from tiller_selectors.route_value import WORTH
-from tiller_selectors.rows import read_rows
+from tiller_selectors.rows import FocusRow, read_rows
 
 # Each vendor's cheaper or older model, and its flagship.
 PAIRS = [

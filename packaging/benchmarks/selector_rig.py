@@ -14,8 +14,7 @@ from measure import DATA, MODELS, ROOT
 
 from tiller_selectors.backend import find_backend
 from tiller_selectors.local import LocalSelector
-from tiller_selectors.route_rows import RouteRow
-from tiller_selectors.rows import read_rows
+from tiller_selectors.rows import RouteRow, read_rows
 
 sys.path.append(str(ROOT / "tests"))  # for the stand-in models of tests/support
 

@@ -1,15 +1,21 @@
-"""What a local backend is, and which ones there are."""
+"""What a local backend is, and which ones there are: those shipped, and the user's plugins."""
 
 import importlib
 import importlib.util
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 
 from tiller.selector import Query
 from tiller_selectors.weights import Weights
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+GROUP = "tiller.selectors"
 
 
 class Model(Protocol):
@@ -39,8 +45,6 @@ class Backend(Struct, kw_only=True):
 
 
 def all_backends() -> list[Backend]:
-    from tiller_selectors.plugins import plugin_backends
-
     shipped = [_shipped(module) for module in _modules().values()]
     return shipped + [plugin for plugin in plugin_backends() if plugin.id not in _modules()]
 
@@ -60,3 +64,22 @@ def _modules() -> dict[str, str]:
 def _shipped(module: str) -> Backend:
     backend: Backend = importlib.import_module(f"tiller_selectors.backends.{module}").BACKEND
     return backend
+
+
+def plugin_backends() -> list[Backend]:
+    """The user's own classifiers. Their code is imported only in the worker, once chosen."""
+    from importlib.metadata import entry_points  # slow to import
+
+    return [
+        Backend(id=entry.name, name=_name(entry), load=partial(_load, entry))
+        for entry in entry_points(group=GROUP)
+    ]
+
+
+def _name(entry: "EntryPoint") -> str:
+    return f"{entry.name} ({entry.dist.name} {entry.dist.version})" if entry.dist else entry.name
+
+
+def _load(entry: "EntryPoint", _folder: Path) -> Model:
+    model: Model = entry.load()()
+    return model

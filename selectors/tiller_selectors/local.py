@@ -46,7 +46,7 @@ class LocalSelector:
         self._closed = False
         self._worker: Worker[Reply] | None = None
         self._starting: asyncio.Task[None] | None = None
-        self._turn = asyncio.Lock()
+        self._one_at_a_time = asyncio.Lock()
         self._tasks: set[asyncio.Task[Any]] = set()
 
     def status(self) -> SelectorStatus:
@@ -73,8 +73,8 @@ class LocalSelector:
         return "loaded" if self._status.state == "ready" else "absent"
 
     async def prepare(self) -> None:
-        self._begin()
-        await self._started(through_download=True)
+        self._ensure_starting()
+        await self._wait_for_worker(through_download=True)
 
     async def choose(self, query: Query) -> Answer:
         return self._answer(await self._reply_to(query))
@@ -83,7 +83,7 @@ class LocalSelector:
         await self._reply_to(queries)
 
     async def close(self) -> None:
-        """For good. An answer that is on its way fails; its caller is not cancelled."""
+        """Close for good. A pending answer fails, but its caller is not cancelled."""
         self._closed, self._failure = True, "The local selector was closed."
         if self._starting:
             self._starting.cancel()
@@ -94,9 +94,9 @@ class LocalSelector:
         failed = self._status and self._status.state == "failed"
         if failed and time.monotonic() - self._failed_at < RETRY_SECONDS:
             raise NotReady(self._failure)
-        async with self._turn:
-            self._begin()
-            worker = await self._started(through_download=False)
+        async with self._one_at_a_time:
+            self._ensure_starting()
+            worker = await self._wait_for_worker(through_download=False)
             exchange = self._spawn(self._exchange(worker, query))
             try:
                 return await asyncio.shield(exchange)
@@ -105,7 +105,7 @@ class LocalSelector:
                     self._starting = self._spawn(self._recover(worker, exchange))
                 raise
 
-    def _begin(self) -> None:
+    def _ensure_starting(self) -> None:
         """Start a worker, unless there is one or one is on its way."""
         if self._closed or self._is_starting() or (self._worker and self._worker.alive):
             return
@@ -119,7 +119,7 @@ class LocalSelector:
     def _is_starting(self) -> bool:
         return self._starting is not None and not self._starting.done()
 
-    async def _started(self, *, through_download: bool) -> Worker[Reply]:
+    async def _wait_for_worker(self, *, through_download: bool) -> Worker[Reply]:
         while self._is_starting():
             if self.status().state == "downloading" and not through_download:
                 raise NotReady("The local selector's model is still downloading.")
@@ -159,8 +159,8 @@ class LocalSelector:
     async def _follow_start(self, worker: Worker[Reply]) -> Ready | Failed:
         while True:
             # A download has the network's own timeouts.
-            patience = None if self.status().state == "downloading" else LOAD_SECONDS
-            async with asyncio.timeout(patience):
+            seconds = None if self.status().state == "downloading" else LOAD_SECONDS
+            async with asyncio.timeout(seconds):
                 reply = await worker.receive()
             match reply:
                 case Downloading(done, total):

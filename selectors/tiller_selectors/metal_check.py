@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from collections.abc import Callable
 
 import mlx.core as mx
 
@@ -16,7 +17,7 @@ def disagreement(device: mx.DeviceType) -> str | None:
     mx.random.seed(0)
     x, weights = mx.random.normal((TOKENS, WIDTH)), mx.random.normal((WIDTH, WIDTH)) * WIDTH**-0.5
     quantized = mx.quantize(weights)
-    cases = [
+    cases: list[tuple[str, Callable[..., mx.array], mx.Dtype, list[mx.array]]] = [
         ("an encoder", _encoder_layer, mx.float16, [x, weights]),
         ("a 4-bit language model", _decoder_layer, mx.bfloat16, [x, *quantized]),
         ("a 4-bit language model's next token", _decoder_layer, mx.bfloat16, [x[:1], *quantized]),

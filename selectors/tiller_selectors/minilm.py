@@ -1,14 +1,19 @@
-"""all-MiniLM-L6-v2: a six-layer BERT whose mean over the tokens is a sentence's embedding."""
+"""The all-MiniLM-L6-v2 sentence encoder, and the scoring of a menu by similarity alone."""
 
 import itertools
 import json
 import os
 import weakref
+from functools import lru_cache
 from pathlib import Path
+from typing import cast
 
 from tokenizers import Tokenizer
 
+from tiller.selector import Query
+from tiller_selectors.prompting import as_text
 from tiller_selectors.runtime import DTYPE, mx
+from tiller_selectors.scoring import by_id, softmax
 
 LAYERS = 6
 HEADS = 12
@@ -22,8 +27,14 @@ _TAIL = [mx.array(term * 0.5 ** (n / 2) * 2 ** (1 / 16)) for n, term in enumerat
 
 Shapes = list[tuple[int, int]]  # of each run of equally long texts: how many, and how long
 
+SCALE = 20  # of the cosines in the softmax that the model was trained with
+CACHED_SUMMARIES = 4096
+CACHED_MENUS = 16
+
 
 class Encoder:
+    """A six-layer BERT. The mean over a text's tokens is its embedding."""
+
     def __init__(self, folder: Path, dtype: mx.Dtype = DTYPE) -> None:
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.no_padding()
@@ -95,7 +106,7 @@ class Encoder:
 
 
 class _WordVectors:
-    """Half of the model, of which a text needs a few rows. So it stays on the disk."""
+    """Reads word vectors from disk. They are half of the model, and a text needs only a few."""
 
     def __init__(self, file: Path) -> None:
         self._file = os.open(file, os.O_RDONLY)
@@ -130,7 +141,32 @@ def _gelu(x: mx.array) -> mx.array:
 
 
 def _ends(ids: list[int]) -> list[int]:
-    """People put the request before or after what they paste."""
+    """Keep the start and the end, since people put the request before or after a paste."""
     if len(ids) <= MAX_TOKENS:
         return ids
     return ids[: MAX_TOKENS * 3 // 4] + ids[-MAX_TOKENS // 4 :]
+
+
+class OpenMenu:
+    """Scores a menu that has no trained head: the summary nearest to the state wins."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self._encoder = encoder
+        self._vectors: dict[str, mx.array] = {}  # the least recently used first
+        self.vectors = lru_cache(CACHED_MENUS)(self._embed_summaries)
+
+    def probabilities(self, query: Query) -> dict[str, float]:
+        return by_id(query, softmax(self.scores(query)))
+
+    def scores(self, query: Query) -> list[float]:
+        summaries = self.vectors(tuple(candidate.summary for candidate in query.candidates))
+        text = as_text(list(query.state.values())) or query.instructions
+        return cast(list[float], (summaries @ self._encoder.embed([text])[0] * SCALE).tolist())
+
+    def _embed_summaries(self, summaries: tuple[str, ...]) -> mx.array:
+        wanted = dict.fromkeys(summaries)
+        vectors = {text: self._vectors.pop(text) for text in wanted if text in self._vectors}
+        if new := [text for text in wanted if text not in vectors]:
+            vectors.update(zip(new, self._encoder.embed(new), strict=True))
+        self._vectors = dict([*self._vectors.items(), *vectors.items()][-CACHED_SUMMARIES:])
+        return mx.stack([vectors[text] for text in summaries])

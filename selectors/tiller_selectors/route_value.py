@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from tiller.routes.evidence import Evidence
 from tiller.terms import Preference
-from tiller_selectors.shares import softmax
+from tiller_selectors.scoring import softmax
 
 # Dollars that a solved task is worth. `best` was chosen by cross-validation: docs/selector.md.
 WORTH: dict[Preference, float] = {"best": 40, "balanced": 10, "cheap": 2}
@@ -40,8 +40,8 @@ def route_shares(menu: list[Evidence], demanding: float, preference: Preference)
         cost = math.exp(log_cost.mean)
         values.append(worth * solved.mean - cost)
         variances.append(worth**2 * solved.variance + cost**2 * log_cost.variance)
-    doubt = TEMPERATURE * math.sqrt(fmean(variances))
-    return _break_ties(softmax([value / doubt for value in values]))
+    spread = TEMPERATURE * math.sqrt(fmean(variances))
+    return _break_ties(softmax([value / spread for value in values]))
 
 
 def _solved(menu: list[Evidence]) -> list[Belief]:

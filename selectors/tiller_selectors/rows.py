@@ -1,4 +1,4 @@
-"""Files of recorded rows: JSON lines, gzipped or not."""
+"""Recorded tasks and turns for training and evaluation, as JSON lines, gzipped or not."""
 
 import codecs
 import gzip
@@ -6,17 +6,52 @@ import zlib
 from collections import deque
 from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
+from msgspec import Meta, Struct
 
+from tiller.decisions.families.focus import FocusFamily, Step
 from tiller.errors import UsageError
+from tiller.terms import Focus
 
 MAX_BYTES = 256_000_000  # unpacked
 MAX_LINES = 200_000
 MAX_LINE_BYTES = 32_000_000
 _GZIP_MAGIC = b"\x1f\x8b"
 T = TypeVar("T")
+
+
+class Attempt(Struct):
+    resolved: bool | None = None  # None where nothing checked it
+    cost: Annotated[float, Meta(ge=0)] | None = None
+
+
+class RouteRow(Struct):
+    id: str | int
+    task: str
+    outcomes: Annotated[dict[str, Attempt], Meta(min_length=1)]  # by `SCAFFOLD/MODEL`
+
+
+def model_of(route: str) -> str:
+    return route.rpartition("/")[2]
+
+
+class FocusRow(Struct):
+    """A row's other fields, such as its agent and its result, are not known in a live task."""
+
+    id: str
+    task: str
+    steps: list[Step]
+    group: str = ""  # the conversation
+
+    def decisions(self) -> Iterator[tuple[int, FocusFamily, Focus]]:
+        """Each step's index, its decision and what the agent did. Use each before the next."""
+        earlier: list[Step] = []
+        for index, step in enumerate(self.steps):
+            if not step.batch:
+                yield index, FocusFamily(self.task, earlier, "full", str, "recorded"), step.focus
+            earlier.append(step)
 
 
 def read_rows(file: Path, kind: type[T]) -> Generator[T]:

@@ -5,7 +5,7 @@ import psutil
 from model_server import Call, Say, ScriptedModel
 from support.builtin_rig import configure, play, results, running
 from support.sites import serving
-from tiller.browser.outline import PLANTED
+from tiller.browser.page import PLANTED
 from tiller.model.receipt import Receipt
 from tiller.selector import Answer
 from tiller.turns.desk.inbox import Reply

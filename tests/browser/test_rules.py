@@ -8,12 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tiller.browser import forms, installation
-from tiller.browser.actions import VERBS, Action
 from tiller.browser.family import BrowserActionFamily
 from tiller.browser.origins import origin_of
-from tiller.browser.page import Control, Page, Passage
-from tiller.browser.research.audit import Mismatch, audit
-from tiller.browser.research.dossier import DATA, PAGE, Dossier
+from tiller.browser.page import VERBS, Action, Control, Page, Passage
+from tiller.browser.research.dossier import DATA, PAGE, Dossier, Mismatch, audit
 from tiller.browser.research.reading import Claim, claims_on
 from tiller.contracts.api import Evidence
 from tiller.safeguards.planted import planted_in
@@ -41,7 +39,7 @@ def test_no_prefix_on_the_menu_holds_an_action_in_doubt(actions):
         assert action.label in ("Next", "Name") or action.verb == "fill"
         assert action.label != "Card number" and not action.changed
         assert action.kind not in ("", "secret", "submit")
-    assert longest == len(actions) or actions[longest].doubt
+    assert longest == len(actions) or actions[longest].risk
 
 
 @pytest.mark.parametrize(
@@ -116,10 +114,10 @@ def test_a_field_is_a_guess_unless_it_is_named_best_or_alone_offers_the_value():
         Control(2, "text", "Last name", ""),
         Control(3, "select", "City", "", options=("Rome",)),
     ]
-    assert forms.is_plainly_meant("first_name", "Mira", first, form)
-    assert forms.is_plainly_meant("destination", "rome", city, form)
+    assert forms.is_unambiguous("first_name", "Mira", first, form)
+    assert forms.is_unambiguous("destination", "rome", city, form)
     for name, control in [("first_name", last), ("name", first), ("surname", last)]:
-        assert not forms.is_plainly_meant(name, "Mira", control, form)
+        assert not forms.is_unambiguous(name, "Mira", control, form)
 
 
 def test_only_a_reply_that_confirms_a_form_does():

@@ -65,7 +65,7 @@ async def test_a_snapshot_holds_what_a_person_sees(chrome):
         tab = await chrome.tab(allowed_origins([site.url]))
         page = await tab.open(site.url)
         assert [(p.heading, p.text) for p in page.passages] == [("Top", "Seen well")]
-        assert [(c.kind, c.name_in_full, c.value) for c in page.controls] == [
+        assert [(c.kind, c.full_label, c.value) for c in page.controls] == [
             ("link", "Menu", ""),
             ("secret", "Key", "•••••••"),
             ("radio", "Seat Aisle", "false"),

@@ -2,12 +2,15 @@
 
 import os
 import socket
+import ssl
 
+import httpx2
 import pytest
 
 from support import builtin_rig, company, hub, system_one
 from support.builtin_server import RawModel, say
 from support.company import HOST, socks_proxy
+from tiller.browser.origins import OriginProxy, allowed_origins
 from tiller.diagnosis.service.reader import Reader
 from tiller.processes.network import CERTIFICATE_VARIABLES
 from tiller.settings.schema import HostedSettings
@@ -102,3 +105,18 @@ async def test_the_hosted_selector_uses_the_proxy(certificate, monkeypatch):
         monkeypatch.setenv("SSL_CERT_FILE", str(certificate[0]))
         assert (await connection.test_connection(settings)).problem is None
     assert len(server.posts) == 1
+
+
+async def test_the_browsers_allowed_origins_are_reached_through_the_proxy(certificate, monkeypatch):
+    trusted, browsers = (
+        ssl.create_default_context(cafile=certificate[0]),
+        OriginProxy(allowed_origins([URL])),
+    )
+    with hub.serving({"page": b"Hi"}, "a") as site, socks_proxy(site.url, certificate[1]) as proxy:
+        monkeypatch.setenv("all_proxy", proxy.url)
+        async with httpx2.AsyncClient(proxy=await browsers.start(), verify=trusted) as client:
+            assert (await client.get(f"{URL}/resolve/main/page")).text == "Hi"
+            with pytest.raises(httpx2.ProxyError):
+                await client.get(f"{URL}:444/")
+        await browsers.close()
+    assert proxy.asked == [(HOST, 443)]

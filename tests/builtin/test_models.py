@@ -23,9 +23,8 @@ from tiller.model.route import Route
 from tiller.settings.schema import ModelSettings, Settings
 from tiller_providers.builtin.models import endpoint
 from tiller_providers.builtin.models.endpoint import Endpoint
-from tiller_providers.builtin.models.preparation import Preparation
-from tiller_providers.builtin.models.transport import Transport
-from tiller_providers.builtin.models.vendors import build_model
+from tiller_providers.builtin.models.requests import Preparation
+from tiller_providers.builtin.models.vendors import Transport, build_model
 from tiller_providers.builtin.source import BuiltinSource
 
 APIS = ["openai", "anthropic", "openrouter"]

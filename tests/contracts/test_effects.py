@@ -10,7 +10,7 @@ from authored_rig import rig
 from support.authored import SENDS, task_file
 from support.host import NORMAL, first, seen
 from support.terminal import TILLER, configure, json_lines, tiller, wait_for
-from tiller.contracts.starting import create_run, resume
+from tiller.contracts.runs import create_run, resume
 from tiller.errors import UsageError
 from tiller.events import Permission, Question
 from tiller.selector import Answer

@@ -12,8 +12,8 @@ from support.builtin_server import RawModel, refuse, say
 from support.system_one import hosted_settings, picking, serving
 from support.terminal import configure, json_lines, of_type
 from tiller import redaction
-from tiller.contracts.generating import MAX_LINE, MAX_LINES, plain_lines
-from tiller.contracts.inputs import fields_of
+from tiller.contracts.catalog import fields_of
+from tiller.contracts.generators import MAX_LINE, MAX_LINES, plain_lines
 from tiller.errors import UsageError
 from tiller.model.receipt import ReceiptFilter
 

@@ -150,5 +150,5 @@ async def test_a_run_that_is_cancelled_from_within_is_not_done(run_body, monkeyp
     async def cancelled(*_):
         raise asyncio.CancelledError
 
-    monkeypatch.setattr(Runner, "_look", cancelled)
+    monkeypatch.setattr(Runner, "_observe", cancelled)
     assert (await run_body(COUNTS)).result.status == "failed"

@@ -7,10 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tiller_providers.builtin.device.dialect import ReplyReader, with_tools_as_text
 from tiller_providers.builtin.device.engine import Dialect
 from tiller_providers.builtin.device.process import Call
-from tiller_providers.builtin.device.prompt import taught
-from tiller_providers.builtin.device.reply import ReplyReader
 
 PARAMETERS = {"properties": {"path": {"type": "string"}, "start": {"type": "integer"}}}
 TOOLS = [{"type": "function", "function": {"name": "read", "parameters": PARAMETERS}}]
@@ -81,7 +80,7 @@ def test_a_template_without_tools_gets_them_as_text_in_the_form_that_is_read_bac
         {"role": "tool", "content": "ONE"},
         {"role": "tool", "content": "TWO"},
     ]
-    system, _, assistant, results = taught(messages, TOOLS)
+    system, _, assistant, results = with_tools_as_text(messages, TOOLS)
     assert system["content"].startswith("Help.\n\nYou can use these tools:\n{")
     assert read([assistant["content"]]) == ("", "", [READ, READ])
     assert (results["role"], results["content"].count("<tool_response>")) == ("user", 2)

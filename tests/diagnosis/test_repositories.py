@@ -13,13 +13,11 @@ from hypothesis import strategies as st
 from support.folders import git, plant, repository
 from tiller.contracts.api import Stop
 from tiller.diagnosis.repository import report
-from tiller.diagnosis.repository.claims import claim_on_test, claims_on, suspects_in
-from tiller.diagnosis.repository.clues import Clues
 from tiller.diagnosis.repository.failures import failures_in
-from tiller.diagnosis.repository.ranking import likelihoods
+from tiller.diagnosis.repository.ranking import Clues, likelihoods
+from tiller.diagnosis.repository.report import claim_on_test, claims_on, suspects_in
 from tiller.diagnosis.repository.revision import Revision
-from tiller.diagnosis.repository.source import Source
-from tiller.diagnosis.repository.symbols import symbols_in
+from tiller.diagnosis.repository.source import Source, symbols_in
 from tiller.errors import UsageError
 
 PRICES = "def discounted(price, percent):\n    return price - price * percent / 10\n"

@@ -14,10 +14,8 @@ from tiller.model.menu import Candidate
 from tiller.selector import NotReady, Query, SelectorError, Transient
 from tiller.settings.schema import HostedSettings
 from tiller_selectors.hosted import connection
-from tiller_selectors.hosted.endpoint import destination
-from tiller_selectors.hosted.reply import check_status, read_answer
-from tiller_selectors.hosted.request import preview
-from tiller_selectors.hosted.selector import HostedSelector
+from tiller_selectors.hosted.endpoint import destination, preview
+from tiller_selectors.hosted.selector import HostedSelector, check_status, read_answer
 
 QUERY = Query(
     "route",

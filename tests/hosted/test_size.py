@@ -11,7 +11,7 @@ from tiller.decisions.state import MAX_TEXT
 from tiller.model.menu import Candidate
 from tiller.selector import NotReady, Query
 from tiller.settings.schema import HostedSettings
-from tiller_selectors.hosted.request import MAX_REQUEST_BYTES, request_body
+from tiller_selectors.hosted.endpoint import MAX_REQUEST_BYTES, request_body
 from tiller_selectors.hosted.selector import HostedSelector
 
 LONGEST = ("the quick brown fox " * MAX_TEXT)[:MAX_TEXT]

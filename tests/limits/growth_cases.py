@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tiller.diagnosis.repository.symbols import symbols_in
+from tiller.diagnosis.repository.source import symbols_in
 from tiller.diagnosis.service.pages import records_in
 from tiller.diagnosis.service.reader import Reply
 from tiller.events import Diff

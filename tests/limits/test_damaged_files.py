@@ -13,7 +13,7 @@ import tomlkit
 
 from support.damage import damaged_texts, damaged_values
 from support.terminal import flood_entry
-from tiller.contracts import catalog, loading, starting
+from tiller.contracts import catalog, loader, runs
 from tiller.contracts.api import Stop
 from tiller.conversation.mentions import mentioned
 from tiller.conversation.prompts import check_prompt
@@ -172,12 +172,12 @@ def test_prompts_for_lanes(workspace):
 )
 def test_inputs(task, inputs, monkeypatch):
     monkeypatch.setattr("sys.path", [*sys.path])  # loading adds the task's folder
-    contract = loading.load(catalog.find(task))
+    contract = loader.load(catalog.find(task))
     values = map(json.dumps, damaged_values(inputs, 40, [None, "\ud800"]))
     for text in [*damaged_texts(json.dumps(inputs), 40), *values]:
         try:
-            assert isinstance(contract.read_inputs(starting._checked(text)), contract.inputs)
-        except (starting.BadInputs, Stop) as error:
+            assert isinstance(contract.read_inputs(runs._checked(text)), contract.inputs)
+        except (runs.BadInputs, Stop) as error:
             assert error.reason == "bad_inputs", text
 
 

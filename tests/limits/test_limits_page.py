@@ -32,11 +32,11 @@ Tasks of a suite: tiller_app.compare.suite MAX_TASKS tiller_app.cli.compare MAX_
 A suite's `folder`: tiller_app.compare.starts MAX_FOLDER_FILES MAX_FOLDER_BYTES
 A suite's `patch`: tiller_app.compare.origins MAX_NAMES tiller_app.compare.starts MAX_PATCH_BYTES
 A file of rows: tiller_selectors.rows MAX_BYTES MAX_LINES MAX_LINE_BYTES
-Labelled rows: tiller_selectors.training._linear MAX_ROWS
+Labelled rows: tiller_selectors.training.linear MAX_ROWS
 A question: tiller_app.cli.decide MAX_INPUT_BYTES tiller_app.callers_menu MAX_CANDIDATES
 The state: tiller.decisions.state MAX_TEXT MAX_ITEMS MAX_DEPTH
-A hosted: tiller_selectors.hosted.request MAX_REQUEST_BYTES .selector MAX_REPLY_BYTES
-A request to: tiller_selectors.hosted.server MAX_BODY_BYTES .questions MAX_QUESTIONS
+A hosted: tiller_selectors.hosted.endpoint MAX_REQUEST_BYTES .selector MAX_REPLY_BYTES
+A request to: tiller_selectors.hosted.server MAX_BODY_BYTES MAX_QUESTIONS
 An ACP message: tiller_providers.acp.framing MAX_MESSAGE_BYTES MAX_BRACKETS
 What an agent: tiller_providers.acp.turn MAX_SAID
 Nesting of JSON: tiller.nesting MAX_NESTING
@@ -68,9 +68,9 @@ New content: tiller.workspace.snapshot MAX_NEW_BYTES
 One checkpoint: tiller.workspace.snapshot MAX_FILES .shadow MAX_SECONDS
 The diff of: tiller.workspace.differences MAX_PATCH_BYTES
 An untracked: tiller.worktrees.copying MAX_UNTRACKED_BYTES
-A task file: tiller.contracts.catalog MAX_FILE .starting MAX_INPUTS
-Its tools: tiller.contracts.loading MAX_TOOLS .performing MAX_CANDIDATES
-Its state: tiller.contracts.performing MAX_STATE tiller.processes.worker MAX_MESSAGE
+A task file: tiller.contracts.catalog MAX_FILE .runs MAX_INPUTS
+Its tools: tiller.contracts.loader MAX_TOOLS .worker MAX_CANDIDATES
+Its state: tiller.contracts.worker MAX_STATE tiller.processes.worker MAX_MESSAGE
 Python that: tiller.diagnosis.repository.revision MAX_BYTES MAX_FILE_BYTES
 A page of: tiller.diagnosis.service.reader MAX_BYTES .pages MAX_LINKS .reader MAX_REDIRECTS
 Records of: tiller.diagnosis.service.survey MAX_RECORDS .records MAX_ADDRESS

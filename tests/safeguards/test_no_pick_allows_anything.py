@@ -21,7 +21,7 @@ from support.safeguards import Told, guarded, stages
 from support.sites import serving
 from support.terminal import configure
 from tiller.browser import installation
-from tiller.contracts.starting import create_run
+from tiller.contracts.runs import create_run
 from tiller.events import Permission
 from tiller.model.family import family_names
 from tiller.selector import Answer, Malformed, NotReady, SelectorError

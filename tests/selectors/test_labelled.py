@@ -15,7 +15,7 @@ from tiller_app.evaluation.labelled import evaluate, paired_interval
 from tiller_selectors.backend import find_backend
 from tiller_selectors.labelled_rows import FAMILIES, read_labelled
 from tiller_selectors.local import LocalSelector
-from tiller_selectors.training._linear import train
+from tiller_selectors.training.linear import train
 
 SETS = Path(__file__).parents[2] / "packaging/sets"
 TOOLS = {"maps": "Driving directions", "sky": "Forecasts of rain, sun and temperature"}

@@ -12,10 +12,9 @@ from tiller.model.menu import Candidate
 from tiller.selector import Query, SelectorError
 from tiller_selectors import weights
 from tiller_selectors.backends import encoder, laya, llama_cpp, mlx_lm
-from tiller_selectors.labels import LETTERS, LabelScorer
 from tiller_selectors.minilm import Encoder, _gelu
+from tiller_selectors.prompting import LETTERS, LabelScorer, as_text, fitted
 from tiller_selectors.runtime import mx
-from tiller_selectors.text import as_text, fitted
 
 SENTENCES = [
     "The weather is lovely today.",

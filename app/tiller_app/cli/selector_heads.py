@@ -34,7 +34,7 @@ def train(
         file: JSON lines, gzipped or not. Without it, the head learns from your own receipts.
         out: Write the head's files to this folder, and propose nothing.
     """
-    fit, review = _function_for(family, TRAINING, "train", shared="_linear"), open_review()
+    fit, review = _function_for(family, TRAINING, "train", shared="linear"), open_review()
     heads = review.policy.current().heads
     if file:
         _require(file)

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tiller.contracts import catalog
-from tiller.contracts.halt import Halt
-from tiller.contracts.wire import Finding
+from tiller.contracts.wire import Finding, Halt
 from tiller.errors import UsageError
 from tiller.events import Result
 from tiller.model.family import about
@@ -77,7 +76,7 @@ def check(file: str, /, *, json: JsonFlag = False) -> None:
     Args:
         file: A task file, or a name from `tiller task list`.
     """
-    from tiller.contracts.inputs import fields_of
+    from tiller.contracts.catalog import fields_of
     from tiller.contracts.process import outline_of
 
     path = catalog.find(file)
@@ -119,7 +118,7 @@ def run(
         selector: Who picks. Naming `hosted` agrees to send it the run's observations.
         access: `full` allows effects unasked, and `read-only` refuses them.
     """
-    from tiller.contracts.starting import MAX_INPUTS, BadInputs, create_run
+    from tiller.contracts.runs import MAX_INPUTS, BadInputs, create_run
 
     path = catalog.find(file)
     if inputs == "-":
@@ -154,11 +153,11 @@ def resume(
         selector: Who picks. Naming `hosted` agrees to send it the run's observations.
         access: `full` allows effects unasked, and `read-only` refuses them.
     """
-    from tiller.contracts import starting
+    from tiller.contracts import runs
 
     async def work(host: "Host", show: Callable[[str], None]) -> Result:
         show(id)
-        return await starting.resume(host, id, finding=effect, access=access, mode=selector)
+        return await runs.resume(host, id, finding=effect, access=access, mode=selector)
 
     return _in_the_terminal(work, selector, json)
 

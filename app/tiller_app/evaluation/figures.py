@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from tiller.errors import TillerError
 from tiller.model.receipt import Receipt
-from tiller_selectors.calibration import calibration_error
+from tiller_selectors.scoring import calibration_error
 
 
 class Judged(Struct):

@@ -8,8 +8,7 @@ from tiller.selector import Selector
 from tiller_app.evaluation.figures import figures, judge
 from tiller_app.evaluation.predictions import prediction_writer
 from tiller_app.evaluation.service import scoring_service
-from tiller_selectors.focus_rows import FocusRow
-from tiller_selectors.rows import read_rows
+from tiller_selectors.rows import FocusRow, read_rows
 
 
 async def evaluate(file: Path, selector: Selector, predictions: Path | None) -> dict[str, float]:

@@ -18,9 +18,8 @@ from tiller.turns.routing import ESCALATION
 from tiller_app.evaluation.figures import figures, judge
 from tiller_app.evaluation.predictions import prediction_writer
 from tiller_app.evaluation.service import scoring_service
-from tiller_selectors.route_rows import Attempt, RouteRow, model_of
 from tiller_selectors.route_value import WORTH
-from tiller_selectors.rows import read_rows
+from tiller_selectors.rows import Attempt, RouteRow, model_of, read_rows
 
 # Rows name no tier, and nothing says that an unmeasured model is strong.
 UNMEASURED_TIER: Tier = "cheap"

@@ -1,1 +1,1 @@
-"""The installed Chrome, kept to the origins that were allowed."""
+"""Drives the installed Chrome, which can reach only the origins that were allowed."""

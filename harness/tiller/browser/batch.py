@@ -5,10 +5,9 @@ The selector only says how many of the first ones share a request. It allows not
 
 from msgspec.structs import replace
 
-from tiller.browser.actions import Action, Proposal
 from tiller.browser.family import BrowserActionFamily
 from tiller.browser.origins import origin_of
-from tiller.browser.page import BrowserError, Page
+from tiller.browser.page import Action, BrowserError, Page, Proposal
 from tiller.browser.tab import Tab
 from tiller.events import ToolCall
 from tiller.model.receipt import Outcome, Receipt
@@ -16,7 +15,7 @@ from tiller.phrases import counted
 from tiller.provider import TurnHost
 
 TITLE = 100  # characters
-_CAUTIONS = {
+_RISK_NOTES = {
     "stale": "The control has changed since this was proposed.",
     "incomplete": "The page gives this control no label.",
     "sensitive": "The field asks for private data.",
@@ -56,7 +55,7 @@ class Batch:
         return page.action(proposal.verb, proposal.ref, proposal.value, self._proposed_on)
 
     async def _decide(self, page: Page, actions: list[Action]) -> Receipt | None:
-        """There is nothing to decide unless it could spare the user a request."""
+        """The selector is asked only if its answer could save the user a request."""
         if len(actions) == 1 or self._host.access == "full":
             return None
         family = BrowserActionFamily(page.title, actions)
@@ -75,13 +74,13 @@ class Batch:
             if not control.is_like((await self._tab.snapshot()).control(control.ref)):
                 raise BrowserError("control_changed", f"“{control.label}” changed meanwhile.")
         await self._tab.act(proposal.verb, control, proposal.value)
-        self.done.append(action.words)
+        self.done.append(action.description)
 
     async def _permit(self, page: Page, actions: list[Action]) -> None:
-        lines = [action.words for action in actions]
+        lines = [action.description for action in actions]
         is_brief = len(lines) == 1 and len(lines[0]) <= TITLE
         what = lines.pop() if is_brief else counted(len(lines), "action")
-        lines += [_CAUTIONS[action.doubt] for action in actions if action.doubt]
+        lines += [_RISK_NOTES[action.risk] for action in actions if action.risk]
         site = str(origin_of(page.url) or "the open page")
         call = replace(self._call, title=f"{what} on {site}", input="\n".join(lines), site=site)
         answer = await self._host.permit(call)

@@ -10,9 +10,8 @@ from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING
 
 from tiller.browser import installation
-from tiller.browser.fence import Fence
-from tiller.browser.origins import Origin
-from tiller.browser.page import BrowserError
+from tiller.browser.origins import Origin, OriginProxy
+from tiller.browser.page import BrowserError, Page
 
 if TYPE_CHECKING:
     from playwright.async_api import Browser, ProxySettings
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 
 PAGE_SECONDS = 25  # for anything that a page is asked
 _SWITCHES = [
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",  # the fence looks names up
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",  # the proxy looks names up
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--disable-quic",
@@ -30,9 +29,12 @@ _SWITCHES = [
 ]
 _VARIABLES = ("PATH", "HOME", "TMPDIR", "LANG", "LC_ALL", "TZ")  # so that it inherits no key
 
+if TYPE_CHECKING:
+    from tiller.browser.tab import Tab
+
 
 class Chrome:
-    """It starts with its first tab."""
+    """The browser process is started when the first tab is opened."""
 
     def __init__(self, page_seconds: float = PAGE_SECONDS) -> None:
         self._page_seconds = page_seconds
@@ -45,19 +47,21 @@ class Chrome:
             raise BrowserError("browser_missing", problem)
         from tiller.browser.tab import START_SECONDS, Tab, named_errors
 
-        fence = Fence(allowed)
+        proxy = OriginProxy(allowed)
         async with named_errors("browser_failed", "The browser did not start", START_SECONDS):
-            browser = await self._running()
+            browser = await self._launch()
             context = await browser.new_context(
-                proxy=await self._through(fence), accept_downloads=False, service_workers="block"
+                proxy=await self._settings_for(proxy),
+                accept_downloads=False,
+                service_workers="block",
             )
-            return Tab(await context.new_page(), fence, self._page_seconds)
+            return Tab(await context.new_page(), proxy, self._page_seconds)
 
     async def close(self) -> None:
         self._browser = None
         await self._opened.aclose()
 
-    async def _running(self) -> "Browser":
+    async def _launch(self) -> "Browser":
         from playwright.async_api import async_playwright
 
         if self._browser is None or not self._browser.is_connected():
@@ -67,13 +71,41 @@ class Chrome:
                 executable_path=installation.program(),
                 args=_SWITCHES,
                 env={name: os.environ[name] for name in _VARIABLES if name in os.environ},
-                proxy=await self._through(Fence()),  # its own services reach nothing
+                proxy=await self._settings_for(OriginProxy()),  # its own services reach nothing
                 chromium_sandbox=os.geteuid() != 0,  # Chrome has none for root
                 handle_sigint=False,
             )
         return self._browser
 
-    async def _through(self, fence: Fence) -> "ProxySettings":
-        self._opened.push_async_callback(fence.close)
+    async def _settings_for(self, proxy: OriginProxy) -> "ProxySettings":
+        self._opened.push_async_callback(proxy.close)
         # Without that rule, Chrome goes round any proxy to reach this machine.
-        return {"server": await fence.start(), "bypass": "<-loopback>"}
+        return {"server": await proxy.start(), "bypass": "<-loopback>"}
+
+
+class Visit:
+    """An agent's one tab, kept from turn to turn. Nothing starts until a page is opened."""
+
+    def __init__(self) -> None:
+        self.shown: Page | None = None  # the snapshot that the model last saw
+        self._chrome = Chrome()
+        self._tab: Tab | None = None
+
+    @property
+    def tab(self) -> "Tab":
+        if not (self._tab and self.shown):
+            raise BrowserError("no_page", "No page is open. Open one first.")
+        return self._tab
+
+    async def open(self, url: str, allowed: Iterable[Origin]) -> Page:
+        """Only `allowed` can be reached from now on, whatever was allowed before."""
+        self.shown = None
+        if self._tab is None or self._tab.is_closed:
+            self._tab = await self._chrome.tab(allowed)
+        else:
+            await self._tab.start_over(allowed)
+        return await self._tab.open(url)
+
+    async def close(self) -> None:
+        self._tab = self.shown = None
+        await self._chrome.close()

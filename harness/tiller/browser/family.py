@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tiller.browser.actions import Action
+from tiller.browser.page import Action
 from tiller.decisions.family import Family
 from tiller.decisions.state import redact_text
 from tiller.model.menu import Candidate, Excluded, Menu
@@ -12,7 +12,7 @@ EXCERPT = 160
 
 
 class BrowserActionFamily(Family):
-    """A candidate's id is the length of its prefix. The host's doubts bound the longest."""
+    """A candidate's id is the length of its prefix. No prefix includes a risky action."""
 
     name = "browser-action"
 
@@ -24,7 +24,7 @@ class BrowserActionFamily(Family):
     def menu(self) -> Menu:
         menu, reason = Menu([_prefix(0)], []), None
         for length, action in enumerate(self._actions, 1):
-            reason = reason or (action.doubt and f"action {length} is {action.doubt}")
+            reason = reason or (action.risk and f"action {length} is {action.risk}")
             prefix = _prefix(length)
             if reason:
                 menu.excluded.append(Excluded(prefix.id, prefix.label, reason))
@@ -33,7 +33,10 @@ class BrowserActionFamily(Family):
         return menu
 
     def state(self) -> dict[str, Any]:
-        return {"page": _short(self._page), "actions": [_short(a.words) for a in self._actions]}
+        return {
+            "page": _short(self._page),
+            "actions": [_short(a.description) for a in self._actions],
+        }
 
     def fallback(self, menu: Menu) -> str:
         """With no firm pick, every action is approved by itself."""

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from tiller.browser.actions import Action, Verb
-from tiller.browser.page import Control, Page
-from tiller.browser.wording import likeness
+from tiller.browser.matching import similarity
+from tiller.browser.page import Action, Control, Page, Verb
 
 Value = bool | int | float | str
 
@@ -20,28 +19,30 @@ _SUCCESS = re.compile(
 )
 
 
-def entering(control: Control, value: Value) -> tuple[Verb, str] | None:
+def entry_for(control: Control, value: Value) -> tuple[Verb, str] | None:
     """How the control would take the value, and what it would then hold. None if it cannot."""
     if isinstance(value, bool) and control.kind == "checkbox":
         return ("check", "true") if value else ("uncheck", "false")
-    said = ("yes" if value else "no") if isinstance(value, bool) else str(value).strip().casefold()
+    wanted = (
+        ("yes" if value else "no") if isinstance(value, bool) else str(value).strip().casefold()
+    )
     if control.kind == "radio":
-        return ("check", "true") if control.label.casefold() == said else None
+        return ("check", "true") if control.label.casefold() == wanted else None
     if control.kind == "select":
-        return next((("select", o) for o in control.options if o.casefold() == said), None)
+        return next((("select", o) for o in control.options if o.casefold() == wanted), None)
     is_typed = control.kind in ("text", "secret") and not isinstance(value, bool)
     return ("fill", str(value)) if is_typed else None
 
 
 def fit(name: str, control: Control) -> float:
-    """How far the value's name is the control's, from 0 to 1."""
+    """How well the value's name matches the control's, from 0 to 1."""
     label, group = control.label, control.group
-    return max(likeness(name, said) for said in (label, control.name, f"{group} {label}", group))
+    return max(similarity(name, text) for text in (label, control.name, f"{group} {label}", group))
 
 
-def is_plainly_meant(name: str, value: Value, control: Control, page: Page) -> bool:
-    """No other control is named as well, or no other one offers this value as an option."""
-    others = [c for c in page.controls if c.ref != control.ref and entering(c, value)]
+def is_unambiguous(name: str, value: Value, control: Control, page: Page) -> bool:
+    """True if no other control matches the name as well, or offers this value as an option."""
+    others = [c for c in page.controls if c.ref != control.ref and entry_for(c, value)]
     rivals = [fit(name, other) for other in others]
     if fit(name, control) > max(rivals, default=0):
         return True
@@ -50,22 +51,22 @@ def is_plainly_meant(name: str, value: Value, control: Control, page: Page) -> b
 
 
 def is_routine(button: Control) -> bool:
-    return Action("click", button.kind, button.label).doubt is None
+    return Action("click", button.kind, button.label).risk is None
 
 
 def reply(before: Page, after: Page) -> str:
-    """The text that is new, and of that only what the page announces, if anything."""
+    """The page's new status messages, or else all of its new text."""
     old = {*_texts(before)}
     new = [text for text in after.statuses if text not in old]
     return " ".join(dict.fromkeys(new or [text for text in _texts(after) if text not in old]))
 
 
-def confirms(said: str, expected: str, values: Iterable[Value]) -> bool:
+def confirms(answer: str, expected: str, values: Iterable[Value]) -> bool:
     if expected:
-        return " ".join(expected.casefold().split()) in said.casefold()
+        return " ".join(expected.casefold().split()) in answer.casefold()
     for value in values:  # the user's own words are not the page's verdict
-        said = said.replace(value, "") if isinstance(value, str) and " " in value else said
-    return bool(_SUCCESS.search(said)) and not _TROUBLE.search(said)
+        answer = answer.replace(value, "") if isinstance(value, str) and " " in value else answer
+    return bool(_SUCCESS.search(answer)) and not _TROUBLE.search(answer)
 
 
 def _texts(page: Page) -> list[str]:

@@ -36,7 +36,7 @@ def _was_ready(_named: str | None) -> bool:
 
 def problem() -> str | None:
     missing = []
-    if not find_spec("playwright"):
+    if not find_spec("playwright") or not find_spec("python_socks"):
         missing.append("Playwright is missing: install Tiller as `tiller-harness[browser]`.")
     if not program():
         missing.append(

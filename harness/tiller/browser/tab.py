@@ -1,4 +1,4 @@
-"""One page to open, read and act on. A control is an element that was seen, never a selector."""
+"""One tab to open, read and act on, and the reasons why its requests were refused."""
 
 import asyncio
 import time
@@ -9,12 +9,19 @@ from typing import Any
 import msgspec
 from playwright import async_api as playwright
 
-from tiller.browser.actions import Verb
-from tiller.browser.fence import Fence
-from tiller.browser.origins import Origin
-from tiller.browser.page import BrowserError, Control, Page
-from tiller.browser.watch import Watch, refusal
+from tiller.browser.origins import Origin, OriginProxy, origin_of
+from tiller.browser.page import BrowserError, Control, Page, Verb
 from tiller_resources import FOLDER
+
+_REFUSALS = {
+    "address": "It target to {}, which is not an allowed source.",
+    "file": "It target to a file on this machine, which the browser never opens.",
+    "redirect": "The page redirects to {}, which is not an allowed source.",
+    "popup": "The page opened a window on {}, which is not an allowed source.",
+    "resource": "The page is empty without {}, which is not an allowed source.",
+    "download": "It is a download, and the browser saves no files.",
+}
+_WAITED_FOR = ("document", "script", "xhr", "fetch")
 
 START_SECONDS = 60
 ACTION_SECONDS = 5
@@ -24,6 +31,60 @@ STILL_AFTER_TYPING = 0.1
 _SNAPSHOT = (FOLDER / "browser/snapshot.js").read_text("utf-8")
 _IN_THIS_TAB = "element => (element.form ?? element).removeAttribute('target')"
 _SIZE = "document.scripts.length && document.documentElement.outerHTML.length"
+
+
+def refusal(kind: str, url: str) -> BrowserError:
+    kind = "file" if url.strip().lower().startswith("file:") else kind
+    where = origin_of(url) or "an address that is no plain http or https one"
+    return BrowserError(f"{kind}_refused", _REFUSALS[kind].format(where))
+
+
+class RequestMonitor:
+    """Records what a page tried and the proxy refused. It enforces nothing itself."""
+
+    def __init__(self, page: playwright.Page, proxy: OriginProxy) -> None:
+        self.refused: BrowserError | None = None
+        self.left_out: set[str] = set()  # the origins of scripts, styles and frames not loaded
+        self.loading: set[playwright.Request] = set()
+        self.has_socket = False  # through which it can send with no request
+        self._proxy = proxy
+        page.context.on("request", self._requested)
+        page.context.on("requestfinished", lambda request: self.loading.discard(request))
+        page.context.on("requestfailed", lambda request: self.loading.discard(request))
+        self.follow(page)
+
+    def follow(self, page: playwright.Page) -> None:
+        self._page = page
+        page.on("websocket", lambda _: setattr(self, "has_socket", True))
+        page.on("download", lambda download: self._refuse("download", download.url))
+
+    def raise_refusal(self) -> None:
+        refused, self.refused = self.refused, None
+        if refused:
+            raise refused
+
+    def forget(self) -> None:
+        self.refused = None
+        self.left_out.clear()
+
+    def _requested(self, request: playwright.Request) -> None:
+        is_page = request.is_navigation_request()
+        try:
+            frame = request.frame
+        except playwright.Error:  # a new window has no frame yet
+            frame = None
+        if self._proxy.allows(request.url):
+            if is_page and frame is self._page.main_frame:
+                self.loading.clear()
+            if request.resource_type in _WAITED_FOR:
+                self.loading.add(request)
+        elif is_page and not (frame and frame.parent_frame):
+            self._refuse("redirect" if frame is self._page.main_frame else "popup", request.url)
+        elif origin := origin_of(request.url):
+            self.left_out.add(str(origin))
+
+    def _refuse(self, kind: str, url: str) -> None:
+        self.refused = self.refused or refusal(kind, url)
 
 
 @asynccontextmanager
@@ -41,9 +102,9 @@ async def named_errors(name: str, what: str, seconds: float) -> AsyncIterator[No
 
 
 class Tab:
-    def __init__(self, page: playwright.Page, fence: Fence, seconds: float) -> None:
-        self.fence = fence
-        self.watch = Watch(page, fence)
+    def __init__(self, page: playwright.Page, proxy: OriginProxy, seconds: float) -> None:
+        self.proxy = proxy
+        self.watch = RequestMonitor(page, proxy)
         self._page = page
         self._known: playwright.JSHandle | None = None  # this document's controls
         self._next_ref = 1
@@ -56,13 +117,13 @@ class Tab:
         return self._page.is_closed()
 
     async def start_over(self, allowed: Iterable[Origin]) -> None:
-        """Ends the page before other origins come within its reach. Cookies stay."""
-        await self.fence.shut()
+        """Close the page, and only then allow the new origins. Cookies are kept."""
+        await self.proxy.shut()
         await self._renew()
-        self.fence.allowed.update(allowed)
+        self.proxy.allowed.update(allowed)
 
     async def open(self, url: str) -> Page:
-        if not self.fence.allows(url):
+        if not self.proxy.allows(url):
             raise refusal("address", url)
         if self._has_failed or self._hangs:  # Chrome's late error page would cut this one short
             await self._renew()
@@ -103,9 +164,9 @@ class Tab:
         return page
 
     async def act(self, verb: Verb, control: Control, value: str | None = None) -> Page:
-        leads = control.target
-        if leads and not leads.startswith("javascript:") and not self.fence.allows(leads):
-            raise refusal("address", leads)
+        target = control.target
+        if target and not target.startswith("javascript:") and not self.proxy.allows(target):
+            raise refusal("address", target)
         async with self._watched("action_failed", f"“{control.label}” did not take it"):
             element = await self._element(control)
             if verb == "fill":
@@ -141,7 +202,7 @@ class Tab:
 
     @asynccontextmanager
     async def _watched(self, name: str, what: str) -> AsyncIterator[None]:
-        """A refusal says more than the failure that it causes."""
+        """Reports a refused request in place of the failure that it caused."""
         self._has_failed = True
         try:
             async with self._in_time(name, what):
@@ -178,7 +239,7 @@ class Tab:
         return msgspec.json.decode(text, type=Page)
 
     async def _settle(self, still: float) -> None:
-        """Until its scripts have fetched and drawn what they will."""
+        """Wait until the page has not loaded or changed anything for `still` seconds."""
         size, started = None, time.monotonic()
         changed = started
         while (now := time.monotonic()) - changed < still and now - started < SETTLE_SECONDS:

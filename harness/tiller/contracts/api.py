@@ -3,17 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Generic, Literal, Protocol, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Protocol, TypeVar
 
 from msgspec import Meta, Struct
 
 from tiller.files import write_atomically
+from tiller.model.authored import Evidence as Evidence
+from tiller.model.authored import Stop as Stop
+from tiller.model.authored import StopStatus as StopStatus
 
 Inputs = TypeVar("Inputs")
 State = TypeVar("State")
 Method = TypeVar("Method", bound=Callable[..., Any])
 
-StopStatus = Literal["unresolved", "needs_review", "blocked", "stale", "budget_exceeded", "failed"]
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 
 
@@ -44,20 +46,6 @@ class Verdict(Struct, frozen=True):
     passed: bool
     summary: str  # the answer, or what is still lacking
     cites: Sequence[str] = ()  # ids of evidence
-
-
-class Evidence(Struct, frozen=True):
-    id: str  # e1, e2…
-    source: str
-    text: str
-
-
-class Stop(Exception):
-    """Raise it anywhere to end the run. `reason` is a short name, such as `cursor_loop`."""
-
-    def __init__(self, status: StopStatus, reason: str, detail: str = "") -> None:
-        super().__init__(status, reason, detail)
-        self.status, self.reason, self.detail = status, reason, detail
 
 
 Candidates = Callable[..., Iterable[Choice] | Awaitable[Iterable[Choice]]]

@@ -1,16 +1,22 @@
-"""Which tasks there are: the shipped ones, the user's own, and any file by its path."""
+"""Finds tasks (shipped, the user's own, or any file), and lists their inputs as form fields."""
 
 import ast
 import difflib
 from pathlib import Path
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from tiller.errors import UsageError
+from tiller.nesting import decode_json
 from tiller.paths import data_folder
 
 SHIPPED = Path(__file__).with_name("shipped")
 MAX_FILE = 1_000_000  # bytes
+
+Shape = Literal["text", "a number", "true or false", "lines", "pairs", "JSON"]
+
+_BOOLEANS = {"true": True, "false": False}
 
 
 class Entry(Struct):
@@ -21,12 +27,12 @@ class Entry(Struct):
 
 
 def own_folder() -> Path:
-    """No agent can write here, so what lies here is the user's own."""
+    """The folder of the user's own tasks. No agent can write to it."""
     return data_folder("tasks")
 
 
 def entries() -> list[Entry]:
-    """Nothing is imported. One of the user's hides a shipped one of the same name."""
+    """List tasks without importing them. A user's task hides a shipped one of its name."""
     return [
         Entry(name, _description(file), str(file), file.parent == SHIPPED)
         for name, file in _files().items()
@@ -80,3 +86,71 @@ def _description(file: Path) -> str:
     except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
         return "It cannot be read. `tiller task check` says why."
     return " ".join(text.partition("\n\n")[0].split())
+
+
+class InputField(Struct):
+    name: str
+    shape: Shape
+    required: bool
+    description: str
+    default: Any
+    options: list[str]
+    takes_truths: bool = False  # as the values of its pairs
+
+    def read(self, typed: str) -> Any:
+        """Raises UsageError."""
+        lines = [line.strip() for line in typed.splitlines() if line.strip()]
+        match self.shape:
+            case "text":
+                return typed.strip()
+            case "lines":
+                return lines
+            case "pairs":
+                return dict(map(self._pair, lines))
+        try:
+            return decode_json(typed)
+        except ValueError:
+            raise UsageError(f"`{self.name}` must be {self.shape}.") from None
+
+    def _pair(self, line: str) -> tuple[str, str | bool]:
+        name, is_pair, value = (part.strip() for part in line.partition("="))
+        if not (name and is_pair):
+            raise UsageError(f"Write each line of `{self.name}` as name = value.")
+        return name, _BOOLEANS.get(value.lower(), value) if self.takes_truths else value
+
+
+def fields_of(schema: dict[str, Any]) -> list[InputField]:
+    fields = []
+    for name, part in schema.get("properties", {}).items():
+        kinds = [kind for kind in _kinds(part) if kind.get("type") != "null"] or [{}]
+        values = {kind.get("type") for kind in _kinds(kinds[0].get("additionalProperties") or {})}
+        fields.append(
+            InputField(
+                name,
+                _shape(kinds, values),
+                name in schema.get("required", ()),
+                next(filter(None, (each.get("description") for each in (part, *kinds))), ""),
+                part.get("default"),
+                [option for option in kinds[0].get("enum", ()) if isinstance(option, str)],
+                "boolean" in values,
+            )
+        )
+    return fields
+
+
+def _kinds(part: dict[str, Any]) -> list[dict[str, Any]]:
+    kinds: list[dict[str, Any]] = part.get("anyOf", [part])
+    return kinds
+
+
+def _shape(kinds: list[dict[str, Any]], values: set[Any]) -> Shape:
+    types, first = {kind.get("type") for kind in kinds}, kinds[0]
+    if "string" in types or any(isinstance(option, str) for option in first.get("enum", ())):
+        return "text"
+    if types <= {"integer", "number"}:
+        return "a number"
+    if types == {"boolean"}:
+        return "true or false"
+    if types == {"array"} and (first.get("items") or {}).get("type") == "string":
+        return "lines"
+    return "pairs" if types == {"object"} and "string" in values else "JSON"

@@ -1,4 +1,4 @@
-"""A task's process, as the host sees it."""
+"""Starts a task's process, and calls it under a time limit."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from tiller.contracts import wire
-from tiller.contracts.halt import Halt
+from tiller.contracts.wire import Halt
 from tiller.processes.environment import user_environment
 from tiller.processes.worker import MAX_MESSAGE, MessageTooLarge, Worker, WorkerError
 
@@ -56,7 +56,7 @@ class TaskProcess:
         try:
             if self._has_begun and not self._is_busy:
                 with suppress(Halt):
-                    await self.call(wire.Close(), wire.Fine, "`close`", CLOSE_SECONDS)
+                    await self.call(wire.Close(), wire.Ok, "`close`", CLOSE_SECONDS)
         finally:
             await self._worker.close()
 

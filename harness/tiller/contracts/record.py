@@ -27,7 +27,7 @@ class Assignment(Struct):
 
 
 class Move(Struct):
-    """A tool with its picks, and where things stood when it was picked."""
+    """A tool with its picked arguments, and the state in which it was picked."""
 
     tool: str
     picked: list[str]
@@ -90,7 +90,7 @@ class RunRecord:
         self._write(("progress", 0, self.progress))
 
     def intend(self, move: Move | None) -> None:
-        """Synced, since a power cut must not lose it."""
+        """Record that an effect is about to run. It is synced, to survive a power cut."""
         self.progress.intent, self.progress.finding = move, None
         self._write(("progress", 0, self.progress), sync=True)
 

@@ -1,21 +1,114 @@
 """The steps of a run: verify, observe, pick, permit, execute, store."""
 
 import time
+from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
 
 from tiller.contracts import wire
-from tiller.contracts.effects import permit, settle_intent
-from tiller.contracts.halt import Halt
-from tiller.contracts.picking import Picker
 from tiller.contracts.process import R, TaskProcess
 from tiller.contracts.record import Move, RunRecord
-from tiller.decisions.families.task_step import Standing, TaskStepFamily
+from tiller.contracts.wire import Halt
+from tiller.decisions.families.task_step import STOP, Offered, Standing, TaskStepFamily
 from tiller.events import Notice, ToolCall
 from tiller.ids import new_id
 from tiller.model.receipt import Outcome, Receipt
-from tiller.phrases import counted
+from tiller.phrases import counted, first_few, words_in
 from tiller.turns.context import TurnContext
+
+ListOptions = Callable[[str, list[str]], Awaitable[list[wire.Option]]]
+Decide = Callable[[TaskStepFamily], Awaitable[Receipt]]
+
+SHORTLIST = 100
+
+UNSURE_STATUSES = ("abstained", "below_threshold", "rejected", "unavailable")
+FINDINGS: dict[str, wire.Finding] = {
+    "It took effect: go on without it": "happened",
+    "It did not: it may run again": "did-not-happen",
+}
+
+
+class Picker:
+    """Asks the selector for one step's choices: the tool, then each parameter."""
+
+    def __init__(
+        self, scene: wire.Scene, standing: Standing, record: RunRecord, decide: Decide
+    ) -> None:
+        self.receipts: list[Receipt] = []
+        self._scene = scene
+        self._standing = standing
+        self._record = record
+        self._decide = decide
+
+    async def pick(
+        self, tools: list[wire.ToolOutline], list_options: ListOptions
+    ) -> tuple[Move, bool]:
+        """The move, and whether it has an effect."""
+        scene = self._scene
+        tool = await self._pick_tool([tool for tool in tools if tool.name in scene.tools])
+        picked: list[str] = []
+        labels: list[str] = []
+        for parameter in tool.parameters:
+            options = await list_options(tool.name, picked) if picked else scene.tools[tool.name]
+            if not options:
+                detail = f"`{tool.name}.{parameter}` has no candidate after {', '.join(labels)}."
+                raise Halt("blocked", "empty_domain", detail)
+            choosing = " ".join([f"{tool.description}:", *labels, f"which {parameter}?"])
+            option = await self._pick_option(options, choosing, tool.name, picked)
+            picked.append(option.key)
+            labels.append(option.text)
+        title = " → ".join(labels) or tool.name
+        if title.split()[:1] != [tool.name]:  # unless the labels already begin with it
+            title = f"{tool.name}: {title}"
+        move = Move(tool.name, picked, title, scene.fingerprint, self._record.admitted)
+        return move, tool.effect
+
+    async def _pick_tool(self, tools: list[wire.ToolOutline]) -> wire.ToolOutline:
+        scene = self._scene
+        if not tools:
+            empty = f" No candidate for: {first_few(scene.empty, 5)}." if scene.empty else ""
+            raise Halt("unresolved", "empty_domain", f"No tool can run.{empty} {scene.verdict}")
+        offered = []
+        for tool in tools:
+            options = scene.tools[tool.name]
+            hints = [option.hint for option in options if option.hint is not None]
+            tries = [self._tried(tool.name, option.key) for option in options]
+            tried = min(tries, default=self._tried(tool.name))
+            offered.append(Offered(tool.description, max(hints, default=None), tried))
+        if (id := await self._ask(TaskStepFamily(self._standing, offered))) == STOP:
+            detail = f"The selector saw no way on. {scene.verdict}"
+            raise Halt("unresolved", "selector_stopped", detail)
+        return tools[int(id) - 1]
+
+    async def _pick_option(
+        self, options: list[wire.Option], choosing: str, tool: str, picked: list[str]
+    ) -> wire.Option:
+        offered = [Offered(o.text, o.hint, self._tried(tool, *picked, o.key)) for o in options]
+        places = self._shortlist(offered)
+        left_off = len(options) - len(places)
+        family = TaskStepFamily(self._standing, [offered[n] for n in places], choosing, left_off)
+        return options[places[int(await self._ask(family)) - 1]]
+
+    def _shortlist(self, offered: list[Offered]) -> list[int]:
+        """The indexes of the most promising options, in the author's order."""
+        places = list(range(len(offered)))
+        if len(places) <= SHORTLIST:
+            return places
+        sought = set(words_in(" ".join([self._standing.goal, *self._standing.wanted])))
+
+        def rank(place: int) -> tuple[int, float, int]:
+            offer = offered[place]
+            return offer.tried, -(offer.hint or 0), -len(sought.intersection(words_in(offer.text)))
+
+        return sorted(sorted(places, key=rank)[:SHORTLIST])
+
+    def _tried(self, *action: str) -> int:
+        return self._record.tried[self._scene.fingerprint, *action]
+
+    async def _ask(self, family: TaskStepFamily) -> str:
+        self.receipts.append(receipt := await self._decide(family))
+        assert receipt.applied
+        return receipt.applied
 
 
 class Runner:
@@ -28,14 +121,14 @@ class Runner:
         self._has_warned = self._has_checkpoint = False
 
     async def run(self, folder: str) -> wire.Scene:
-        """The scene that passed. Raises Halt for every other end."""
+        """Run until `verify` passes, and return that scene. Raises Halt for any other end."""
         record, assignment = self._record, self._record.assignment
         begin = wire.Begin(
             assignment.goal, assignment.inputs, folder, record.state, record.evidence
         )
-        await self._call(begin, wire.Fine, "`open`")
+        await self._call(begin, wire.Ok, "`open`")
         before = None
-        while not (scene := await self._look()).passed:
+        while not (scene := await self._observe()).passed:
             if record.progress.intent:
                 await settle_intent(record, self._turn)
                 continue
@@ -54,11 +147,13 @@ class Runner:
             await self._step(Picker(scene, standing, record, self._decide))
         return scene
 
-    async def _look(self) -> wire.Scene:
-        return await self._call(wire.Look(), wire.Scene, "`verify`, `observe` or a list of options")
+    async def _observe(self) -> wire.Scene:
+        return await self._call(
+            wire.Observe(), wire.Scene, "`verify`, `observe` or a list of options"
+        )
 
     async def _step(self, picker: Picker) -> None:
-        move, has_effect = await picker.pick(self._process.outline.tools, self._narrow)
+        move, has_effect = await picker.pick(self._process.outline.tools, self._list_options)
         if self._record.is_repeat(move):
             detail = f"“{move.title}” was picked again with nothing changed, so it did not run."
             raise Halt("blocked", "repeated_action_state", detail)
@@ -76,7 +171,7 @@ class Runner:
             self._has_checkpoint = True
             self._turn.changes.begin()
             await self._turn.changes.ready()
-        await self._call(wire.Recheck(move.tool, move.picked), wire.Fine, "`observe`")
+        await self._call(wire.Recheck(move.tool, move.picked), wire.Ok, "`observe`")
         self._record.intend(move)
 
     async def _execute(self, move: Move, call: ToolCall) -> None:
@@ -89,9 +184,9 @@ class Runner:
         self._record.complete(replace(move, summary=acted.summary), acted.state)
         self._turn.emit(replace(call, status="completed", output=acted.summary))
 
-    async def _narrow(self, tool: str, picked: list[str]) -> list[wire.Option]:
+    async def _list_options(self, tool: str, picked: list[str]) -> list[wire.Option]:
         what = f"Listing the options of `{tool}`"
-        return (await self._call(wire.Narrow(tool, picked), wire.Options, what)).options
+        return (await self._call(wire.ListOptions(tool, picked), wire.Options, what)).options
 
     async def _decide(self, family: TaskStepFamily) -> Receipt:
         progress, limit = self._record.progress, self._budget.selector_calls
@@ -124,3 +219,41 @@ def _spent(reason: str, amount: str, verdict: str = "") -> Halt:
     return Halt(
         "budget_exceeded", reason, f"The run used its budget of {amount}. {verdict}".strip()
     )
+
+
+async def permit(
+    call: ToolCall, move: Move, receipts: list[Receipt], outline: wire.Outline, turn: TurnContext
+) -> ToolCall:
+    """Get approval for a tool with an effect. Returns the call with its values. Raises Halt."""
+    if unsure := [r for r in receipts if r.status in UNSURE_STATUSES and r.stage == "active"]:
+        detail = f"{unsure[0].reason} “{move.title}” has an effect, so it did not run on a guess."
+        raise Halt("needs_review", "effect_not_picked", detail)
+    tool = next(tool for tool in outline.tools if tool.name == move.tool)
+    values = [f"{name} = {key}" for name, key in zip(tool.parameters, move.picked, strict=True)]
+    call = replace(call, input="\n".join([tool.description, *values]))
+    answer = await turn.permit(call)
+    if answer.allowed:
+        return call
+    if turn.approvals.unapproved:
+        detail = f"“{move.title}” has an effect, and nobody was there to approve it."
+        raise Halt("needs_confirmation", "approval_needed", detail)
+    raise Halt("blocked", "denied", f"“{move.title}” did not run. {answer.reason}")
+
+
+async def settle_intent(record: RunRecord, turn: TurnContext) -> None:
+    """Ask the user whether an interrupted effect happened. Raises Halt if they do not know."""
+    move, finding = record.progress.intent, record.progress.finding
+    assert move
+    if finding is None:
+        answer = await turn.ask(f"{uncertainty(move)} Check, and say.", [*FINDINGS, "I don't know"])
+        finding = FINDINGS.get(answer or "")
+    if finding is None:
+        raise Halt("execution_uncertain", "effect_unknown", uncertainty(move))
+    if finding == "happened":
+        record.complete(replace(move, summary="It took effect.", is_barred=True), None)
+    else:
+        record.intend(None)
+
+
+def uncertainty(move: Move) -> str:
+    return f"“{move.title}” began, and whether it took effect is not known."

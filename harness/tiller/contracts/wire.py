@@ -1,10 +1,20 @@
-"""What passes between the host and a task's process."""
+"""The messages between the host and a task's process, and the error that ends a run."""
 
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from tiller.contracts.api import Budget, Evidence, StopStatus
+from tiller.errors import TillerError
+from tiller.terms import TurnStatus
+
+
+class Halt(TillerError):
+    """Ends a run that is not done. `reason` is a short name for scripts."""
+
+    def __init__(self, status: TurnStatus, reason: str, detail: str) -> None:
+        super().__init__(detail)
+        self.status, self.reason = status, reason
 
 
 class Load(Struct, tag=True):
@@ -20,11 +30,11 @@ class Begin(Struct, tag=True):
     evidence: list[Evidence]
 
 
-class Look(Struct, tag=True):
+class Observe(Struct, tag=True):
     """Verify, observe, and list what could be done."""
 
 
-class Narrow(Struct, tag=True):
+class ListOptions(Struct, tag=True):
     """List the candidates of a tool's next parameter."""
 
     tool: str
@@ -32,7 +42,7 @@ class Narrow(Struct, tag=True):
 
 
 class Recheck(Struct, tag=True):
-    """Whether things stand as they did at the last look, with these picks still on offer."""
+    """Check that the observation is unchanged, and that these picks are still offered."""
 
     tool: str
     picked: list[str]
@@ -77,6 +87,8 @@ class Options(Struct, tag=True):
 
 
 class Scene(Struct, tag=True):
+    """The verdict, the observation, and the tools that can run now."""
+
     passed: bool
     verdict: str
     cites: list[str]
@@ -92,7 +104,7 @@ class Acted(Struct, tag=True):
     state: bytes
 
 
-class Fine(Struct, tag=True):
+class Ok(Struct, tag=True):
     pass
 
 
@@ -113,6 +125,6 @@ class Generate(Struct, tag=True):
     prompt: str
 
 
-Request = Load | Begin | Look | Narrow | Recheck | Act | Close | Generated
-Reply = Outline | Options | Scene | Acted | Fine | Stopped | Kept | Generate
+Request = Load | Begin | Observe | ListOptions | Recheck | Act | Close | Generated
+Reply = Outline | Options | Scene | Acted | Ok | Stopped | Kept | Generate
 Finding = Literal["happened", "did-not-happen"]  # what the user found of an effect

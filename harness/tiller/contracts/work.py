@@ -5,12 +5,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tiller.contracts import catalog, wire
-from tiller.contracts.effects import uncertainty
-from tiller.contracts.generating import Generators
-from tiller.contracts.halt import Halt
+from tiller.contracts.generators import Generators
 from tiller.contracts.process import started
 from tiller.contracts.record import RunRecord, artifacts_folder, digest_of
-from tiller.contracts.runner import Runner
+from tiller.contracts.runner import Runner, uncertainty
+from tiller.contracts.wire import Halt
 from tiller.events import Evidence, Notice, Result, Started, Text, Usage
 from tiller.phrases import clipped
 from tiller.store.database import Database

@@ -1,14 +1,13 @@
 """The default: all-MiniLM-L6-v2, with a trained head for each family that has one."""
 
-import importlib
 from pathlib import Path
+from typing import Any
 
 from tiller.errors import StoreError
 from tiller.selector import Query, SelectorError
 from tiller.store.heads import head_file
-from tiller_selectors import heads
 from tiller_selectors.backend import Backend, Model
-from tiller_selectors.task_step import TaskStep
+from tiller_selectors.heads.task_step import TaskStep
 from tiller_selectors.weights import File, Weights
 
 WEIGHTS = Weights(
@@ -31,12 +30,10 @@ WEIGHTS = Weights(
 
 class EncoderModel:
     def __init__(self, folder: Path) -> None:
-        from tiller_selectors.minilm import Encoder
-        from tiller_selectors.open_menu import OpenMenu
+        from tiller_selectors.minilm import Encoder, OpenMenu
 
         self._encoder = Encoder(folder)
         self._open_menu = OpenMenu(self._encoder)
-        self._trained = {file.stem for file in Path(heads.__file__).parent.glob("[a-z]*.py")}
         self._heads: dict[tuple[str, str | None], Model] = {}  # by family and hash
 
     def probabilities(self, query: Query) -> dict[str, float]:
@@ -52,16 +49,30 @@ class EncoderModel:
     def _head(self, family: str, digest: str | None) -> Model:
         if family == "task-step":
             return TaskStep(self._open_menu)
-        if (name := family.replace("-", "_")) not in self._trained:
-            return self._open_menu
         if (family, digest) not in self._heads:
-            module = importlib.import_module(f"{heads.__name__}.{name}")
+            if not (head := _trained_head(family)):
+                return self._open_menu
             try:
-                folder = head_file(module.FILE, digest).parent
+                folder = head_file(head.file, digest).parent
             except StoreError as error:
                 raise SelectorError(str(error)) from error
-            self._heads[family, digest] = module.Head(folder, self._encoder)
+            self._heads[family, digest] = head(folder, self._encoder)
         return self._heads[family, digest]
+
+
+def _trained_head(family: str) -> Any:
+    """The class of the family's head, or None. Each is imported when first asked, for speed."""
+    if family == "focus":
+        from tiller_selectors.heads import focus
+
+        return focus.Head
+    if family in ("route", "model-routing"):  # a provider's models are weighed as routes are
+        from tiller_selectors.heads import route
+
+        return route.Head
+    from tiller_selectors.heads.families import HEADS
+
+    return HEADS.get(family)
 
 
 BACKEND = Backend(id="encoder", name="all-MiniLM-L6-v2", load=EncoderModel, weights=WEIGHTS)

@@ -1,1 +1,1 @@
-"""The encoder backend's trained heads: one file for each family that has one."""
+"""The encoder backend's heads, which score the menu of each family."""

@@ -1,5 +1,7 @@
-"""The route head: the kind of turn, from the prompt, weighed with each route's record."""
+"""The route head. It predicts how demanding a turn will be, and weighs each route's record."""
 
+import math
+import re
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,11 +14,37 @@ from tiller.terms import Preference
 from tiller_selectors.minilm import Encoder
 from tiller_selectors.route_value import route_shares
 from tiller_selectors.runtime import mx
-from tiller_selectors.shares import by_id
-from tiller_selectors.turn_kind import features
+from tiller_selectors.scoring import by_id
+
+# An embedding says what a prompt is about, and little of whether it asks or orders.
+_CHANGE = (
+    "add|build|change|convert|create|debug|delete|edit|fix|implement|improve|make|migrate|move"
+    "|optimi[sz]e|patch|port|refactor|remove|rename|replace|resolve|rewrite|update|upgrade|write"
+)
+_CUES = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        rf"\b({_CHANGE})\b",
+        rf"(^|[.!?,\n] ?|\b(and|then|please|you|we|let's) )({_CHANGE})\b",
+        r"^(what|what's|where|which|who|when|why|how|is|are|does|explain|describe|summari[sz]e)\b",
+        r"\?",
+        r"\?$",
+    )
+]
+CUE_SCALE = 0.5  # beside a unit vector, under one penalty
 
 FILE = "route.json"
 KEPT_PROMPTS = 256
+
+
+def features(encoder: Encoder, prompts: list[str]) -> mx.array:
+    """One row a prompt. The last column is the constant 1."""
+    cues = [
+        [CUE_SCALE if cue.search(prompt.strip()) else 0.0 for cue in _CUES]
+        + [math.log1p(len(prompt)) / 8, 1.0]
+        for prompt in prompts
+    ]
+    return mx.concatenate([encoder.embed(prompts), mx.array(cues)], axis=1)
 
 
 class State(Struct):
@@ -25,6 +53,8 @@ class State(Struct):
 
 
 class Head:
+    file = FILE
+
     def __init__(self, folder: Path, encoder: Encoder) -> None:
         self._encoder = encoder
         self._weights = mx.array(
@@ -33,7 +63,7 @@ class Head:
 
     def demanding(self, prompt: str) -> float:
         """The chance that the turn will edit a file or run long."""
-        return float(mx.sigmoid(_features(self._encoder, prompt) @ self._weights))
+        return float(mx.sigmoid(_cached_features(self._encoder, prompt) @ self._weights))
 
     def probabilities(self, query: Query) -> dict[str, float]:
         try:
@@ -45,6 +75,6 @@ class Head:
 
 
 @lru_cache(KEPT_PROMPTS)
-def _features(encoder: Encoder, prompt: str) -> mx.array:
+def _cached_features(encoder: Encoder, prompt: str) -> mx.array:
     """A task is asked about again after a usage limit, and under both heads in a replay."""
     return features(encoder, [prompt])[0]

@@ -10,8 +10,7 @@ from tiller.decisions.gate import flaw_in
 from tiller.model.menu import Candidate
 from tiller.selector import Malformed, NotReady, Query, SelectorError, Transient
 from tiller.settings.schema import HostedSettings
-from tiller_selectors.hosted.reply import Refused
-from tiller_selectors.hosted.selector import HostedSelector
+from tiller_selectors.hosted.selector import HostedSelector, Refused
 
 DEADLINE_SECONDS = 10
 QUESTION = Query(

@@ -1,1 +1,1 @@
-"""How each head is made: one file a family, each with `train(file, out)` and `adapt`."""
+"""Training of the heads. A family's own module has `train` and `adapt`; others use `linear`."""

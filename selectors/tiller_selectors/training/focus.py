@@ -15,16 +15,13 @@ from tiller.errors import UsageError
 from tiller.files import write_atomically
 from tiller.policy.examples import Example
 from tiller.store.heads import head_file
-from tiller_selectors.calibration import calibration_error
-from tiller_selectors.focus_rows import FocusRow
-from tiller_selectors.heads import _focus_network as network
-from tiller_selectors.heads._focus_features import FOCI, State
-from tiller_selectors.heads._focus_network import Sparse, Vocabulary, Weights
-from tiller_selectors.heads.focus import FILE, load
-from tiller_selectors.rows import read_rows
+from tiller_selectors.heads import focus as network
+from tiller_selectors.heads.focus import FILE, FOCI, Sparse, State, Vocabulary, Weights, load
+from tiller_selectors.rows import FocusRow, read_rows
 from tiller_selectors.runtime import mx
-from tiller_selectors.training import _adapting
-from tiller_selectors.training._adapting import log_loss
+from tiller_selectors.scoring import calibration_error
+from tiller_selectors.training import adapting
+from tiller_selectors.training.adapting import log_loss
 
 NETWORKS = 4
 FOLDS = 4
@@ -84,11 +81,11 @@ def adapt(examples: list[Example], heads: dict[str, str], out: Path) -> dict[str
         ]
         return {name: mx.concatenate([member[name] for member in members]) for name in start}
 
-    is_held = _adapting.held_out(examples)
+    is_held = adapting.held_out(examples)
     held = [row for row, is_out in zip(rows, is_held, strict=True) if is_out]
     before, after = _scores(start, held), _scores(tuned(np.flatnonzero(~is_held)), held)
     _save(out / FILE, tuned(np.arange(len(rows))), vocabulary)
-    return {"decisions": len(rows)} | _adapting.before_and_after(before, after, labels[is_held])
+    return {"decisions": len(rows)} | adapting.before_and_after(before, after, labels[is_held])
 
 
 def _load_examples(file: Path) -> tuple[Vocabulary, list[Sparse], Numbers, Numbers]:

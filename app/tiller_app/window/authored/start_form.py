@@ -11,9 +11,9 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QMenu, QWidget
 
 from tiller.contracts import catalog
-from tiller.contracts.inputs import InputField, fields_of
+from tiller.contracts.catalog import InputField, fields_of
 from tiller.contracts.process import outline_of
-from tiller.contracts.starting import create_run
+from tiller.contracts.runs import create_run
 from tiller.contracts.wire import Outline
 from tiller.errors import UsageError
 from tiller.model.task import Task

@@ -13,20 +13,22 @@ from tiller.browser.page import Page
 from tiller.browser.research.reading import Claim, claims_on, headed_by, subject_of
 
 QUOTES_A_PAGE = 8  # for one requirement of one subject
-SENDERS = 20
+MAX_REFERRERS = 20
 _READABLE = (None, "text/html", "text/plain", "text/markdown", "application/xhtml+xml")
 _TYPES = mimetypes.MimeTypes()  # Python's own table, the same on every machine
 
 
 class Lead(Struct):
+    """A link that may be worth opening."""
+
     label: str
     found_on: list[str] = []  # the pages whose own text links to it
     about: str | None = None  # the subject that it names, else that of the page that it is on
     in_menu: bool = False
     is_urged: bool = False  # a page that gave no answer points to it, or it may show more now
 
-    def words(self, subject: str | None) -> str:
-        """The name of the subject at hand would only blur what a label means."""
+    def label_for(self, subject: str | None) -> str:
+        """The label, with its subject's name unless that is the current subject."""
         is_plain = self.about in (None, subject) or headed_by(self.label, [self.about or ""])
         return self.label if is_plain else f"{self.about}: {self.label}"
 
@@ -51,7 +53,7 @@ class Notes(Struct):
         return [requirement for requirement in requirements if requirement not in has]
 
     def promise(self, lead: Lead, subject: str | None, listings: Collection[str]) -> float:
-        """From the site's shape alone. `listings` are the pages that may list more subjects."""
+        """How promising a link is, by the site's structure. `listings` may list more subjects."""
         if lead.is_urged or (lead.about and lead.about not in self.met):
             return 1
         if lead.in_menu:
@@ -74,7 +76,7 @@ class Notes(Struct):
             lead = self.leads.get(url) or self.unlisted.setdefault(url, new)
             if not link.in_menu:
                 lead.is_urged |= is_signpost
-                lead.found_on = [*lead.found_on[-SENDERS + 1 :], address(page.url)]
+                lead.found_on = [*lead.found_on[-MAX_REFERRERS + 1 :], address(page.url)]
             if lead.about != new.about and not headed_by(lead.label, self.subjects):  # shared
                 lead.about = None
 

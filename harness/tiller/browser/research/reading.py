@@ -7,8 +7,8 @@ from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
 
+from tiller.browser.matching import mentions, names, opens_with
 from tiller.browser.page import Page, Passage
-from tiller.browser.wording import names, opens_with, speaks_of
 
 QUOTE = 500  # characters
 NAME_WORDS = 4
@@ -33,7 +33,7 @@ class Claim(Struct, frozen=True):
 
 
 def introduced(page: Page, link: str, requirements: Sequence[str]) -> list[str]:
-    """The subjects of a page that is about none of those known so far."""
+    """The new subjects that a page introduces."""
     if len(listed := _side_by_side(page, requirements)) > 1:
         return listed
     # Else the proper name that the link, the page's heading and its prose all use.
@@ -55,26 +55,26 @@ def subject_of(page: Page, subjects: Collection[str]) -> str | None:
 
 
 def claims_on(page: Page, subjects: Collection[str], requirement: str) -> list[Claim]:
-    """For each subject, the sentences of the firmest kind that the page has."""
+    """For each subject, the page's most direct statements about the requirement."""
     about = subject_of(page, subjects)
     stated: list[Claim] = []  # they open with the requirement, or have it under its heading
     mentioned: list[Claim] = []
     headed: list[Claim] = []
     for passage in page.passages:
-        is_headed = speaks_of(passage.heading, requirement)
-        if not is_headed and not speaks_of(passage.text, requirement):
+        is_headed = mentions(passage.heading, requirement)
+        if not is_headed and not mentions(passage.text, requirement):
             continue
         owners = _first_named((passage.heading, *passage.outer), subjects)
         owners = owners or ([about] if about else [])
         for sentence in [passage.text] if passage.row else _SENTENCE_END.split(passage.text):
             named = _named(sentence, subjects)
             subject = _one_of(named, owners)
-            said = sentence.removeprefix(f"{passage.row}: ")
-            if not subject or len(sentence) > QUOTE or _SAYS_NOTHING.search(said):
+            statement = sentence.removeprefix(f"{passage.row}: ")
+            if not subject or len(sentence) > QUOTE or _SAYS_NOTHING.search(statement):
                 continue
             claim = Claim(subject, requirement, page.url, sentence)
             is_its_own = named or passage.heading.casefold() == subject.casefold()
-            if speaks_of(sentence, requirement):
+            if mentions(sentence, requirement):
                 if is_headed or opens_with(sentence, requirement):
                     stated.append(claim)
                 elif is_its_own and not passage.is_code:
@@ -92,15 +92,15 @@ def _side_by_side(page: Page, requirements: Sequence[str]) -> list[str]:
     """What a table sets against a requirement, and the sections that have a heading for one."""
     found: list[str] = []
     for passage, requirement in product(page.passages, requirements):
-        if speaks_of(passage.heading, requirement):
+        if mentions(passage.heading, requirement):
             found += [passage.row] if passage.row else passage.outer[:1]
-        elif speaks_of(passage.row, requirement):
+        elif mentions(passage.row, requirement):
             found.append(passage.heading)
     return [name for name in dict.fromkeys(found) if _is_name(name, requirements)]
 
 
 def _is_name(text: str, requirements: Sequence[str]) -> bool:
-    is_topic = any(speaks_of(text, requirement) for requirement in requirements)
+    is_topic = any(mentions(text, requirement) for requirement in requirements)
     return 0 < len(text.split()) <= NAME_WORDS and not is_topic
 
 

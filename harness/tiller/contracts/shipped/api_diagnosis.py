@@ -7,12 +7,26 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from tiller.contracts.api import Budget, Choice, Observation, Stop, Task, Verdict, tool
-from tiller.diagnosis.service.blockers import Blocker, Inquiry
+from tiller.diagnosis.service.blockers import (
+    Blocker,
+    Inquiry,
+    digest,
+    document,
+    holds,
+    visible_text,
+)
 from tiller.diagnosis.service.reader import Reader, check_access, shown
-from tiller.diagnosis.service.records import ITEM, NEXT, Link, Record
-from tiller.diagnosis.service.report import digest, document, holds, wording_in
+from tiller.diagnosis.service.records import (
+    ITEM,
+    JOB_WORDS,
+    NEXT,
+    Link,
+    Record,
+    as_words,
+    health,
+    is_busy,
+)
 from tiller.diagnosis.service.survey import Survey
-from tiller.diagnosis.service.vocabulary import JOB_WORDS, health, is_busy, spoken
 from tiller.markdown import escaped
 from tiller.phrases import first_few
 from tiller.safeguards.planted import planted_in
@@ -107,7 +121,7 @@ class ApiDiagnosis(Task[Inputs, State]):
             return f"next page of {page}"
         if known := self.state.survey.records.get(link.target):
             return f"details of {known.label}" + (f" ({known.state})" if known.state else "")
-        what = link.relation.removesuffix(ITEM).strip() or spoken(urlsplit(link.target).path)
+        what = link.relation.removesuffix(ITEM).strip() or as_words(urlsplit(link.target).path)
         if owner.id or owner.state:
             what = owner.about(what)
         elif page != ENTRY:
@@ -121,7 +135,7 @@ class ApiDiagnosis(Task[Inputs, State]):
         records = survey.add(link, reply)
         self.state.titles[link] = title
         self.state.evidence[link] = self.keep(shown(link), digest(reply.status, records)).id
-        if planted_in(wording_in(records)):
+        if planted_in(visible_text(records)):
             raise Stop("blocked", "planted_instructions", f"{shown(link)} gives orders to a model.")
         if title == ENTRY and not records:
             said = f"HTTP {reply.status}" if reply.status >= 300 else "no JSON"

@@ -7,13 +7,12 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from tiller.browser import forms
-from tiller.browser.actions import UNDOING, Action
 from tiller.browser.chrome import PAGE_SECONDS, Chrome
 from tiller.browser.forms import Value
 from tiller.browser.origins import allowed_origins
-from tiller.browser.page import Control, Page
-from tiller.browser.visiting import PageSeconds, Sources, named_stops, stop_at_planted
+from tiller.browser.page import REMOVING_VERBS, Action, Control, Page
 from tiller.contracts.api import Budget, Choice, Observation, Stop, Task, Verdict, tool
+from tiller.contracts.shipped._browser import PageSeconds, Sources, named_stops, stop_at_planted
 from tiller.markdown import escaped
 from tiller.workspace.text_files import read_text
 from tiller_resources import FOLDER
@@ -94,7 +93,7 @@ class Form(Task[Inputs, State]):
             await self.put(name, control)
 
     def action(self, name: str, control: Control) -> Action:
-        verb, text = forms.entering(control, self.inputs.values[name]) or ("fill", "")
+        verb, text = forms.entry_for(control, self.inputs.values[name]) or ("fill", "")
         return Action(verb, control.kind, control.label, text)
 
     async def put(self, name: str, control: Control) -> Action:
@@ -118,19 +117,19 @@ class Form(Task[Inputs, State]):
     def fields(self, value: str) -> list[Choice]:
         taken = {control.ref for control in self.state.placed.values()}
         choices = [
-            Choice(control, control.name_in_full, forms.fit(value, control))
+            Choice(control, control.full_label, forms.fit(value, control))
             for control in self.page.controls
-            if control.ref not in taken and forms.entering(control, self.inputs.values[value])
+            if control.ref not in taken and forms.entry_for(control, self.inputs.values[value])
         ]
         return sorted(choices, key=lambda choice: -(choice.hint or 0))
 
     @tool("Enter a supplied value in a field", value=names, control=fields)
     async def enter(self, value: str, control: Control) -> str:
-        if not forms.is_plainly_meant(value, self.inputs.values[value], control, self.page):
+        if not forms.is_unambiguous(value, self.inputs.values[value], control, self.page):
             guess = f"The likeliest field for “{value}” is “{control.label}”, which is a guess."
             self.keep(self.source, guess)
             raise Stop("needs_review", "field_unclear", f"{guess} Name the value as its field is.")
-        self.keep(self.source, (await self.put(value, control)).words)
+        self.keep(self.source, (await self.put(value, control)).description)
         self.state.placed[value] = control
         return f"“{value}” is entered."
 
@@ -141,7 +140,7 @@ class Form(Task[Inputs, State]):
         if named := self.inputs.button.strip().casefold():
             found = [c for c in found if c.label.casefold() == named]
         else:
-            found = [c for c in found if not c.in_menu and not UNDOING.search(c.label)]
+            found = [c for c in found if not c.in_menu and not REMOVING_VERBS.search(c.label)]
         found = [c for c in found if c.form in owners] or [c for c in found if c.form < 0]
         found = [c for c in found if c.kind == "submit"] or found
         return [
@@ -161,14 +160,16 @@ class Form(Task[Inputs, State]):
         """A stop from here comes before the effect, so it leaves no doubt that nothing was sent."""
         for choice in (buttons := self.buttons(sending=True)):
             await self.unchanged(choice.value)
-        entered = [self.action(name, control).words for name, control in self.state.placed.items()]
+        entered = [
+            self.action(name, control).description for name, control in self.state.placed.items()
+        ]
         return [
             Choice(Parcel(c.value, c.value.target or self.source, entered), c.text) for c in buttons
         ]
 
     @tool("Press a button, with the network cut off", button=quiet_buttons)
     async def press(self, button: Control) -> str:
-        await self.tab.fence.shut()
+        await self.tab.proxy.shut()
         self.tab.watch.left_out.clear()
         try:
             await self.click(button)

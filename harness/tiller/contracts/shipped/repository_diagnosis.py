@@ -10,13 +10,11 @@ from msgspec import Meta, Struct
 
 from tiller.contracts.api import Budget, Choice, Observation, Stop, Task, Verdict, tool
 from tiller.diagnosis.repository import report
-from tiller.diagnosis.repository.claims import claim_on_test, claims_on, suspects_in
-from tiller.diagnosis.repository.clues import Clues
 from tiller.diagnosis.repository.failures import failures_in
-from tiller.diagnosis.repository.ranking import likelihoods
+from tiller.diagnosis.repository.ranking import Clues, likelihoods
+from tiller.diagnosis.repository.report import claim_on_test, claims_on, suspects_in
 from tiller.diagnosis.repository.revision import Revision
-from tiller.diagnosis.repository.source import Source
-from tiller.diagnosis.repository.symbols import Symbol
+from tiller.diagnosis.repository.source import Source, Symbol
 from tiller.phrases import counted, first_few
 from tiller.workspace.text_files import read_text
 

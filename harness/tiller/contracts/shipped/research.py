@@ -9,16 +9,15 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from tiller.browser.chrome import PAGE_SECONDS, Chrome
+from tiller.browser.matching import stems
 from tiller.browser.origins import allowed_origins
 from tiller.browser.page import BrowserError, Page
 from tiller.browser.research import reading
-from tiller.browser.research.audit import Mismatch, audit
-from tiller.browser.research.dossier import DATA, PAGE, Dossier
+from tiller.browser.research.dossier import DATA, PAGE, Dossier, Mismatch, audit
 from tiller.browser.research.notes import Lead, Notes, address
 from tiller.browser.research.reading import Claim
-from tiller.browser.visiting import PageSeconds, Sources, named_stops, stop_at_planted
-from tiller.browser.wording import stems
 from tiller.contracts.api import Budget, Choice, Observation, Stop, Task, Verdict, tool
+from tiller.contracts.shipped._browser import PageSeconds, Sources, named_stops, stop_at_planted
 
 SUBJECTS = 200
 DEAD_ENDS = ("page_missing", "page_failed", "download_refused")
@@ -148,7 +147,7 @@ class Research(Task[Inputs, Notes]):
         found = sum(notes.note_claims(each, requirements) for each in pages)
         label = notes.opened[url].label
         notes.answered[label] = bool(found) or notes.answered.get(label, False)
-        notes.note_links(page, self.tab.fence.allows, has_answered=bool(found))
+        notes.note_links(page, self.tab.proxy.allows, has_answered=bool(found))
         notes.unread = None
         if found:
             return f"Sentences on a requirement: {found}."
@@ -170,7 +169,7 @@ class Research(Task[Inputs, Notes]):
         latest = next((lead.found_on for lead in leads.values() if not lead.in_menu), [])
         listings = notes.listings or latest
         choices = [
-            Choice(url, lead.words(subject), notes.promise(lead, subject, listings))
+            Choice(url, lead.label_for(subject), notes.promise(lead, subject, listings))
             for url, lead in (leads or notes.leads).items()
         ]
         return sorted(choices, key=lambda choice: -(choice.hint or 0))

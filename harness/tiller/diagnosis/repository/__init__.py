@@ -1,0 +1,1 @@
+"""Finds the likely cause of a failed Python test without running anything."""

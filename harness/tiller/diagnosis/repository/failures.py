@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from msgspec import Struct
 
-from tiller.contracts.api import Stop
+from tiller.model.authored import Stop
 from tiller.phrases import first_few
 
 MAX_LINE = 500  # the rest of a longer one is data
@@ -38,7 +38,7 @@ class Failure(Struct):
 
 
 def failures_in(log: str, paths: Collection[str], test: str = "") -> list[Failure]:
-    """Those that touch the repository, of the tests whose name holds `test`. Never empty."""
+    """The failures in this repository whose test's name contains `test`. Never empty."""
     if not (found := _all_in(log, paths)):
         cure = "Save what pytest or unittest prints, with its errors: `pytest > log.txt 2>&1`."
         raise Stop("failed", "no_failure", f"The log holds no failed test. {cure}")
@@ -113,7 +113,7 @@ def _error(body: list[str]) -> str:
 
 
 class _Paths:
-    """Finds a path of any machine among the repository's."""
+    """Maps a path in a log, which may come from another machine, to the repository's."""
 
     def __init__(self, paths: Collection[str]) -> None:
         self._by_name: dict[str, list[str]] = {}

@@ -1,15 +1,24 @@
-"""How likely each file is to hold a failure's cause. `ranking_fit.py` fits the weights."""
+"""Collects clues from a failure, and ranks files by how likely they are to hold its cause.
+
+`packaging/benchmarks/ranking_fit.py` fits the weights.
+"""
 
 import keyword
 import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import PurePosixPath
 
-from tiller.diagnosis.repository.clues import Clues, share
-from tiller.diagnosis.repository.source import Source
-from tiller.diagnosis.repository.symbols import words
+from tiller.diagnosis.repository.failures import Failure, Frame
+from tiller.diagnosis.repository.revision import is_test
+from tiller.diagnosis.repository.source import Source, Symbol, around, dotted_names, names_in, words
+
+FOLLOWED = 12  # of the test's names, into their definitions
+
+_IMPORT = re.compile(r"\s*(?:from|import) ([\w.]+)(?: import (.*))?")
+_LACKING = re.compile(r"(?:import name '\w+' from|module) '([\w.]+)'")
 
 MAX_WORDS = 40
 WEIGHTS = {
@@ -31,11 +40,88 @@ WEIGHTS = {
     "aside": -3.0,
 }
 
-_ASIDE = re.compile(r"(^|/)(docs?|examples?|bench\w*|scripts|tools)/|^(setup|noxfile)\.py$")
+_AUXILIARY = re.compile(r"(^|/)(docs?|examples?|bench\w*|scripts|tools)/|^(setup|noxfile)\.py$")
+
+
+class Clues:
+    """What one failure reveals about the source: its test, its frames, and their names."""
+
+    def __init__(self, source: Source, failure: Failure) -> None:
+        self.source, self.failure = source, failure
+        self.title = re.sub(r"\([\w.]*?\.(?=[A-Z])", "(", failure.test.split("[")[0])
+        self.title_words = {*words(self.title)} - {"test"}
+        lacking = set(_LACKING.findall(failure.error))  # modules that miss a name
+        self.lacking = {p for p in source.paths if lacking and lacking & {*dotted_names(p)}}
+
+    @cached_property
+    def test(self) -> Symbol | None:
+        """The failing test, or else the part of a test file where the failure arose."""
+        frames = [frame for frame in self.failure.frames if is_test(frame.path)]
+        named = set(re.findall(r"\w+", self.title))
+        for path in filter(None, [*(frame.path for frame in frames), self.failure.module]):
+            if own := [s for s in self.source.symbols(path)[1:] if {*s.name.split(".")} <= named]:
+                return max(own, key=lambda symbol: len(symbol.name))
+        return around(self.source.symbols(frames[0].path), frames[0].line) if frames else None
+
+    @cached_property
+    def test_text(self) -> str:
+        return self.source.text(self.test) if self.test and self.test.name else ""
+
+    @cached_property
+    def frames(self) -> list[Frame]:
+        """The frames in the code under test, the innermost first."""
+        return list(dict.fromkeys(f for f in self.failure.frames[::-1] if not is_test(f.path)))
+
+    @cached_property
+    def names(self) -> dict[str, float]:
+        """Names in the test and its error that the source defines, weighted, the best first."""
+        failing = "\n".join(f.code for f in self.failure.frames if is_test(f.path))
+        hot = [*names_in(failing), *re.findall(r"[A-Za-z_]\w{2,}", self.failure.error)]
+        weights = dict.fromkeys(names_in(self.test_text), 1) | dict.fromkeys(hot, 2)
+        known = {
+            name: (weight + 2 * share(name, self.title_words)) / len(definers) / 4
+            for name, weight in weights.items()
+            if (definers := self.source.definers(name))
+        }
+        return dict(sorted(known.items(), key=lambda item: -item[1]))
+
+    @cached_property
+    def imported(self) -> dict[str, int]:
+        """The modules that the test's file imports, with the line. Packages are left out."""
+        lines = self.source.lines(self.test.path) if self.test else []
+        modules = {
+            module: number
+            for number, line in enumerate(lines, 1)
+            if (found := _IMPORT.match(line))
+            for module in [found[1], *(f"{found[1]}.{n}" for n in names_in(found[2] or ""))]
+        }
+        return {
+            path: modules[module]
+            for path in self.source.paths
+            for module in dotted_names(path)
+            if module in modules and not path.endswith("__init__.py")
+        }
+
+    @cached_property
+    def callees(self) -> dict[str, Symbol]:
+        """Each further name that those definitions use, and the first that uses it."""
+        found: dict[str, Symbol] = {}
+        for name in list(self.names)[:FOLLOWED]:
+            for caller in self.source.definitions(name):
+                for used in names_in(self.source.text(caller)):
+                    if used not in self.names and self.source.definers(used):
+                        found.setdefault(used, caller)
+        return found
+
+
+def share(name: str, among: set[str]) -> float:
+    """The share of the name's words that are in `among`."""
+    own = words(name)
+    return sum(word in among for word in own) / len(own) if own else 0
 
 
 def likelihoods(clues: Clues) -> dict[str, float]:
-    """They add up to 1, and the likeliest comes first."""
+    """Each file's probability of holding the cause, the likeliest first."""
     signs = signs_of(clues)
     scores = {
         path: math.exp(sum(WEIGHTS[kind] * found.get(path, 0) for kind, found in signs.items()))
@@ -71,7 +157,7 @@ def signs_of(clues: Clues) -> dict[str, Mapping[str, float]]:
         "size": _scaled({path: math.sqrt(len(source.files[path])) for path in paths}),
         "changed": _busiest(source, ""),
         "changed with": _busiest(source, test_file) if test_file else {},
-        "aside": {path: 1 for path in paths if _ASIDE.search(path)},
+        "aside": {path: 1 for path in paths if _AUXILIARY.search(path)},
     }
 
 
@@ -88,9 +174,9 @@ def _busiest(source: Source, along_with: str) -> dict[str, float]:
     return _scaled({path: math.sqrt(changes[path]) for path in source.paths})
 
 
-def _resemblance(source: Source, said: Iterable[str]) -> dict[str, float]:
+def _resemblance(source: Source, query: Iterable[str]) -> dict[str, float]:
     """BM25 of the words in each file."""
-    common = (word for word, _ in Counter(said).most_common())
+    common = (word for word, _ in Counter(query).most_common())
     wanted = [word for word in common if word != "test" and not keyword.iskeyword(word)][:MAX_WORDS]
     lowered = ((path, source.files[path].lower()) for path in source.paths)
     counts = {path: [text.count(word) for word in wanted] for path, text in lowered}

@@ -65,7 +65,7 @@ class Revision:
         return {path for path, text in self.files.items() if text != committed.get(path)}
 
     def lines(self, path: str) -> list[str]:
-        """Read anew, for a check that rests on nothing read before. Empty if it is not there."""
+        """Read the file again, bypassing the cache. Empty if it does not exist."""
         try:
             if self._on_disk:
                 return _text((self._on_disk / path).read_bytes()).split("\n")
@@ -83,8 +83,8 @@ class Revision:
         return self._changes[along_with]
 
     def log(self, path: str, count: int) -> list[str]:
-        said = self._recent(count, path, "--format=%h %cs %s")
-        return _text(said).split("\n")[1::2]  # each line follows one with the commit's id
+        output = self._recent(count, path, "--format=%h %cs %s")
+        return _text(output).split("\n")[1::2]  # each line follows one with the commit's id
 
     def _read_commit(self) -> dict[str, str]:
         listing = split(self._git("ls-tree", "-r", "-l", "-z", "--full-tree", self.commit))

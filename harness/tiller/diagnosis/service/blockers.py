@@ -1,16 +1,28 @@
-"""What the records read so far prove about why a job waits, and what they leave open."""
+"""Works out from the records why a job is waiting, and writes the report."""
 
 from collections.abc import Callable
 from typing import Literal
 
 from msgspec import Struct
 
-from tiller.diagnosis.service.reader import shown
-from tiller.diagnosis.service.records import ITEM, NEXT, Link, Record
+from tiller.diagnosis.service.reader import Reader, shown
+from tiller.diagnosis.service.records import (
+    ITEM,
+    NEXT,
+    Link,
+    Record,
+    as_words,
+    health,
+    is_history,
+    is_schema,
+    needs,
+)
 from tiller.diagnosis.service.survey import Survey
-from tiller.diagnosis.service.vocabulary import health, is_history, is_schema, needs, spoken
+from tiller.markdown import literal, section
 
 Kind = Literal["prerequisite", "transition", "cycle"]
+
+MAX_LINES = 20
 
 
 class Hop(Struct):
@@ -27,7 +39,7 @@ class Blocker(Struct):
 
 
 class Inquiry:
-    """Walks down from the job through whatever is unmet."""
+    """Follows the job's unmet prerequisites, and collects blockers and open questions."""
 
     def __init__(self, survey: Survey, job: Record, allows: Callable[[str], bool]) -> None:
         self._survey, self._allows = survey, allows
@@ -52,10 +64,10 @@ class Inquiry:
                     meanings |= self._survey.records[link.target].meanings
                 elif self._allows(link.target):
                     settled &= link.target in self._survey.statuses
-        news = self._news(record, links) if len(chain) == 1 else []
+        recent = self._recent_events(record, links) if len(chain) == 1 else []
         unmet = []
-        for owner, link in [(record, k) for k in links] + [(e, k) for e in news for k in e.links]:
-            if needs(link.relation) or needs(spoken(meanings.get(link.relation, ""))):
+        for owner, link in [(record, k) for k in links] + [(e, k) for e in recent for k in e.links]:
+            if needs(link.relation) or needs(as_words(meanings.get(link.relation, ""))):
                 members, complete = self._members(link, owner.about(link.relation))
                 waiting = [member for member in members if health(member.state) != "met"]
                 settled &= complete and not waiting
@@ -74,7 +86,7 @@ class Inquiry:
         self._seen.add(member.key)
         return new
 
-    def _news(self, job: Record, links: list[Link]) -> list[Record]:
+    def _recent_events(self, job: Record, links: list[Link]) -> list[Record]:
         """The events since the job last moved. A refused move among them blocks it."""
         found = [
             self._members(link, job.about(link.relation))
@@ -87,8 +99,8 @@ class Inquiry:
         moved = max((n for n, e in enumerate(events) if e.move and not e.move.refused), default=0)
         for event in reversed(events[moved:]):
             if (move := event.move) and move.refused and move.before.lower() == job.state.lower():
-                said = f"Its transition from {move.before} to {move.after} was refused"
-                self._found("transition", said, [job, event])
+                text = f"Its transition from {move.before} to {move.after} was refused"
+                self._found("transition", text, [job, event])
                 break
         return events[moved:]
 
@@ -133,11 +145,52 @@ class Inquiry:
 
     def _found(self, kind: Kind, cause: str, chain: list[Record]) -> None:
         hops = [Hop(r.label, r.state, shown(r.key), r.reason) for r in chain]
-        reason = f": {chain[-1].reason.rstrip('.')}" if chain[-1].reason else ""
-        statement = f"{chain[0].label} is {chain[0].state}. {cause}{reason * (kind != 'cycle')}."
+        reason = f": {chain[-1].reason.rstrip('.')}" if chain[-1].reason and kind != "cycle" else ""
+        statement = f"{chain[0].label} is {chain[0].state}. {cause}{reason}."
         if (blocker := Blocker(kind, statement, hops)) not in self.blockers:
             self.blockers.append(blocker)
 
 
 def _path(chain: list[Record]) -> str:
     return "It needs " + ", which needs ".join(each.label for each in chain[1:])
+
+
+def holds(saved: Blocker, pages: list[str], reader: Reader) -> bool:
+    """Reads the pages again, and trusts nothing that was read before."""
+    survey = Survey()
+    for url in pages:
+        survey.add(url, reader.get(url))
+    jobs = [r for r in survey.records.values() if shown(r.key) == saved.chain[0].url]
+    return any(saved in Inquiry(survey, job, reader.allows).blockers for job in jobs)
+
+
+def digest(status: int, records: list[Record]) -> str:
+    """A page as evidence: its records' names and states, and none of their other fields."""
+    lines = [line for record in records for line in _lines(record)]
+    more = [f"and {len(lines) - MAX_LINES} more"] if len(lines) > MAX_LINES else []
+    return "\n".join([f"HTTP {status}", *lines[:MAX_LINES], *more])
+
+
+def visible_text(records: list[Record]) -> str:
+    """All text of a page that a selector or a report may show."""
+    titles = [f"{link.relation}. {link.title}" for record in records for link in record.links]
+    return "\n".join([*(line for record in records for line in _lines(record)), *titles])
+
+
+def document(blocker: Blocker, inquiry: Inquiry) -> str:
+    lines = ["# Diagnosis", "", literal(blocker.statement), "", "## From the job to the cause", ""]
+    for number, hop in enumerate(blocker.chain, 1):
+        text = ", ".join(filter(None, [hop.name, hop.state, hop.reason]))
+        lines.append(f"{number}. {literal(text)} at {literal(hop.url)}")
+    others = [each.statement for each in inquiry.blockers if each != blocker]
+    lines += section("Other causes, not checked again", map(literal, others))
+    lines += section("Not looked into", map(literal, inquiry.questions + inquiry.gaps))
+    return "\n".join([*lines, ""])
+
+
+def _lines(record: Record) -> list[str]:
+    move = f"{record.move.before} → {record.move.after}" if record.move else ""
+    own = ", ".join(filter(None, [record.kind, record.name or record.id, record.state, move]))
+    own += f": {record.reason}" if record.reason else ""
+    meanings = [f"{field}: {meaning}" for field, meaning in record.meanings.items()]
+    return [own, *meanings] if own else meanings

@@ -1,4 +1,4 @@
-"""What one response reveals: records and their links, whichever common style it is written in."""
+"""Parses one response into records and links, including paging, JSON Schema and OpenAPI."""
 
 import re
 from contextlib import suppress
@@ -6,9 +6,8 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import quote
 
-from tiller.contracts.api import Stop
-from tiller.diagnosis.service.descriptions import description_in
-from tiller.diagnosis.service.paging import Paging
+import httpx2
+
 from tiller.diagnosis.service.reader import Reply, origin, resolve
 from tiller.diagnosis.service.records import (
     ITEM,
@@ -18,18 +17,17 @@ from tiller.diagnosis.service.records import (
     Link,
     Move,
     Record,
+    as_words,
     collection_of,
-    plain,
-    prose,
-    relation_of,
-)
-from tiller.diagnosis.service.vocabulary import (
     is_action,
     is_history,
     is_refusal,
     names_peers,
-    spoken,
+    plain,
+    prose,
+    relation_of,
 )
+from tiller.model.authored import Stop
 from tiller.nesting import decode_json
 
 MAX_DEPTH = 12
@@ -43,6 +41,8 @@ _AFTER = ("to", "to state", "to status", "new state", "new status")
 _REASONS = ("reason", "status reason", "failure reason", "error", "message", "detail")
 _TIMES = ("sequence", "seq", "at", "time", "timestamp", "created at", "created", "occurred at")
 _ADDRESS = re.compile(r"(https?://|/|\.\.?/|\?\w+=)\S*")
+
+_CURSOR = re.compile(r"(next )?(cursor|page token|continuation token)|next( token| page| offset)?")
 
 
 def records_in(reply: Reply, key: str) -> list[Record]:
@@ -128,7 +128,7 @@ class _Page:
             return
         is_included = identity in self._included
         value = _flat(self._included.pop(identity, value))  # read once, however often it is named
-        fields = {*map(spoken, value)}
+        fields = {*map(as_words, value)}
         stateful = fields.intersection([*_STATES, *_FLAGS, *_BEFORE])
         if isinstance(address := value.get("href"), str) and not stateful:
             title = plain(value.get("title") or value.get("name") or value.get("id"))
@@ -164,22 +164,22 @@ class _Page:
         return None
 
     def _guess(self, owner: Record, value: dict[str, Any], fields: set[str]) -> str | None:
-        """Where an entry of a plain list lies, if it has a state and so may have more to tell."""
+        """The likely address of a list's entry. Only an entry with a state is worth reading."""
         listing = self._base.partition("?")[0]
         listed = owner.key == self._key and not owner.id and plain(value.get("id"))
-        if not listed or not fields & {*_STATES} or is_history(spoken(listing.split("/", 3)[-1])):
+        if not listed or not fields & {*_STATES} or is_history(as_words(listing.split("/", 3)[-1])):
             return None
         return _child(listing.rstrip("/"), plain(value["id"]), listing)
 
 
 def _record(value: dict[str, Any], key: str, page: str) -> Record:
-    said = {spoken(name): item for name, item in value.items() if plain(item) or item in (0, 1)}
+    values = {as_words(name): item for name, item in value.items() if plain(item) or item in (0, 1)}
 
     def first(*names: str) -> Any:
-        return next((said[name] for name in names if plain(said.get(name))), "")
+        return next((values[name] for name in names if plain(values.get(name))), "")
 
-    flags = [flag for flag in _FLAGS if isinstance(said.get(flag), bool)]
-    flagged = next((flag if said[flag] else f"not {flag}" for flag in flags), "")
+    flags = [flag for flag in _FLAGS if isinstance(values.get(flag), bool)]
+    flagged = next((flag if values[flag] else f"not {flag}" for flag in flags), "")
     record = Record(
         key,
         page,
@@ -188,15 +188,15 @@ def _record(value: dict[str, Any], key: str, page: str) -> Record:
         kind=prose(first("type", "kind", "event", "object")),
         state=prose(first(*_STATES)) or flagged,
         reason=prose(first(*_REASONS)),
-        time=_moment(first(*_TIMES)),
+        time=_timestamp(first(*_TIMES)),
     )
     if (before := prose(first(*_BEFORE))) and (after := prose(first(*_AFTER))):
         refused = is_refusal(f"{record.kind} {record.state} {first('outcome', 'result')}")
-        record.move = Move(before, after, refused or said.get("accepted") is False)
+        record.move = Move(before, after, refused or values.get("accepted") is False)
     return record
 
 
-def _moment(value: str | float) -> float:
+def _timestamp(value: str | float) -> float:
     with suppress(ValueError, OverflowError, OSError):
         if re.fullmatch(r"\d{1,20}(\.\d+)?", str(value)):
             return float(value)
@@ -207,7 +207,7 @@ def _moment(value: str | float) -> float:
 def _child(parent: str, name: str, model: str) -> str:
     """It ends with a slash if `model` does. No name can climb out of its parent."""
     step = quote(name, safe="") if name.strip(".") else "_"
-    return f"{parent}/{step}" + "/" * model.endswith("/")
+    return f"{parent}/{step}/" if model.endswith("/") else f"{parent}/{step}"
 
 
 def _unwrapped(body: dict[str, Any]) -> dict[str, Any]:
@@ -228,3 +228,98 @@ def _flat(value: dict[str, Any]) -> dict[str, Any]:
 
 def _identity(value: dict[str, Any]) -> str:
     return f"{value.get('type')}/{value.get('id')}"
+
+
+class Paging:
+    """Finds the next page of a list that gives a cursor or a count in place of a link."""
+
+    def __init__(self, url: str, body: dict[str, Any]) -> None:
+        parts = [v for name, v in body.items() if isinstance(v, dict) and not relation_of(name)]
+        self._url = httpx2.URL(url)
+        self._names = {as_words(name): name for part in [body, *parts] for name in part}
+        self._fields = {as_words(name): v for part in [body, *parts] for name, v in part.items()}
+        self._items = max((v for v in body.values() if isinstance(v, list)), key=len, default=[])
+        self._more = self._fields.get("has more", self._fields.get("has next page"))
+
+    @property
+    def promises_more(self) -> bool:
+        total = self._number("total", "total count", "total entries", "count")
+        return self._more is True or (not self._url.query and total > len(self._items) > 0)
+
+    def next_page(self) -> str | None:
+        if self._more is False or not (found := self._cursor() or self._counted()):
+            return None
+        following = self._url.copy_set_param(*found)
+        # A stream of events ends with an empty page that hands the same cursor back.
+        return None if following == self._url and not self._items else str(following)
+
+    def _cursor(self) -> tuple[str, str] | None:
+        """The parameter is named after the field: `nextPageToken` gives `pageToken`."""
+        cursors = sorted(
+            filter(_CURSOR.fullmatch, self._fields), key=lambda name: name[:4] != "next"
+        )
+        if cursors and type(value := self._fields[cursors[0]]) in (str, int) and value:
+            name = re.sub("(?i)^next_?(?!_?token)", "", self._names[cursors[0]]) or "cursor"
+            return name[0].lower() + name[1:], str(value)
+        if self._more and self._fields.get("end cursor"):
+            return "after", str(self._fields["end cursor"])
+        return None
+
+    def _counted(self) -> tuple[str, str] | None:
+        if (
+            0
+            < (page := self._number("page", "current page"))
+            < self._number("total pages", "pages")
+        ):
+            return "page", str(page + 1)
+        read = self._number("offset") + len(self._items)
+        if "offset" in self._fields and self._items and read < self._number("total", "total count"):
+            return "offset", str(read)
+        match self._items[-1:]:
+            case [{"id": str(last)}] if self._more and self._fields.get("object") == "list":
+                return "starting_after", last
+        return None
+
+    def _number(self, *names: str) -> int:
+        return next((v for name in names if type(v := self._fields.get(name)) is int), 0)
+
+
+def description_in(body: dict[str, Any], key: str) -> Record | None:
+    if body.keys() & {"openapi", "swagger"} and isinstance(body.get("paths"), dict):
+        return _open_api(body, key)
+    is_schema = body.get("type") == "object" or "json-schema.org" in str(body.get("$schema"))
+    if is_schema and isinstance(fields := body.get("properties"), dict):
+        meanings = {
+            relation_of(name): prose(field.get("description"))
+            for name, field in fields.items()
+            if isinstance(field, dict)
+        }
+        return Record(key, key, prose(body.get("title")), kind="schema", meanings=meanings)
+    return None
+
+
+def links_below(record: Record, templates: list[str]) -> list[Link]:
+    """`/jobs/{id}/events` gives the job at `/jobs/7` a link to its events."""
+    if "#" in record.key or "?" in record.key or not record.state:
+        return []
+    below = [re.fullmatch(r"([^{]+)/\{[^{}]+\}(/[^{]+)", template) for template in templates]
+    tails = [match[2] for match in below if match and match[1] == collection_of(record.key)]
+    return [Link(as_words(tail), record.key.rstrip("/") + tail) for tail in tails]
+
+
+def _open_api(body: dict[str, Any], key: str) -> Record:
+    match body:
+        case {"servers": [{"url": str(base)}, *_]} | {"basePath": str(base)}:
+            base = resolve(key, base).rstrip("/")
+        case _:
+            base = resolve(key, "/").rstrip("/")
+    record = Record(key, key)
+    for path, methods in body["paths"].items():
+        if isinstance(methods, dict) and "get" in methods and "#" not in path:
+            if len(base) + len(path) > MAX_ADDRESS:
+                continue
+            if "{" in path:
+                record.templates.append(base + path)
+            else:
+                record.links.append(Link(as_words(path), base + path))
+    return record

@@ -8,10 +8,10 @@ import httpx2
 from msgspec import Struct
 
 from tiller import keys, redaction
-from tiller.contracts.api import Stop
 from tiller.decisions.scrub import scrub
-from tiller.diagnosis.service.vocabulary import acts
+from tiller.diagnosis.service.records import acts
 from tiller.loopback import is_loopback
+from tiller.model.authored import Stop
 from tiller.processes.network import client_options, diagnose
 
 MAX_BYTES = 4 << 20
@@ -47,7 +47,7 @@ def resolve(base: str, reference: str) -> str:
 
 
 def shown(url: str) -> str:
-    """A signature or a key rides in the query. An id in the path only looks like one."""
+    """The URL with secrets removed from its query. Ids in the path are kept."""
     path, mark, query = url.partition("#")[0].partition("?")
     return path + mark + scrub(query)
 

@@ -1,12 +1,49 @@
-"""What is kept of a service's responses, whichever style they are written in."""
+"""Records read from a service, and the words that services use for states, links and actions."""
 
 import re
-from typing import Any
+from functools import lru_cache
+from typing import Any, Literal
+from urllib.parse import unquote
 
 from msgspec import Struct
 
 from tiller.decisions.state import redact_text
-from tiller.diagnosis.service.vocabulary import spoken
+from tiller.phrases import words_in
+
+Health = Literal["met", "unmet", "unknown"]
+
+JOB_WORDS = "jobs runs tasks builds pipelines workflows executions deployments operations".split()
+
+_MET = set(
+    """accepted active allowed approved available bound complete completed done enabled
+    finished granted healthy issued met ok online passed published ready released resolved
+    satisfied signed skipped succeeded success successful up valid verified""".split()
+)
+_UNMET = set(
+    """aborted awaiting blocked canceled cancelled degraded denied disabled down draft error
+    errored exceeded exhausted expired failed failing failure held hold inactive incomplete invalid
+    locked missing not offline paused pending queued refused rejected required revoked stalled
+    stopped stuck suspended timeout unapproved unavailable unhealthy unmet waiting""".split()
+)
+_BUSY = {"running", "progress", "processing", "started"}
+_NEEDS = re.compile(
+    r"\b(depends?|dependenc(y|ies)|prerequisites?|preconditions?|requires?|required|requirements?"
+    r"|needs?|blocked (by|on)|blockers?|(waits?|waiting) (for|on)|awaits?|awaiting|upstreams?"
+    r"|gates?|gated|must be)\b"
+)
+_NEEDED = re.compile(r"\b((required|needed|depended on) by|downstream|not|no|optional|reverse)\b")
+_PEERS = re.compile(
+    r"(depends on|dependenc(y|ies)|needs|blocked by|upstream|prerequisites?|wait(s|ing) (for|on))"
+    r"( jobs?| tasks?| runs?)?( ids?)?"
+)
+_HISTORY = re.compile(r"\b(events?|history|timeline|activity|transitions|audit)\b")
+_SCHEMA = re.compile(r"\b(schema|described ?by)\b")
+_REFUSED = re.compile(r"\b(refused|rejected|denied|forbidden|illegal|invalid|disallowed)\b")
+_ACTIONS = set(
+    """abort approve cancel delete destroy disable enable execute kill logout pause purge reject
+    remove requeue rerun reset restart resume retry revoke rollback rotate signout start stop
+    terminate trigger unlock unsubscribe""".split()
+)
 
 MAX_TEXT = 200
 MAX_ADDRESS = 4000  # characters; a longer one is data
@@ -17,6 +54,58 @@ _WRAPPERS = set("links link embedded relationships related data href url uri met
 _PAGING = set("pagination paging page info response metadata".split())
 
 
+@lru_cache(maxsize=4096)
+def as_words(name: str) -> str:
+    """`ex:dependsOn` gives "ex depends on"."""
+    return " ".join(words_in(re.sub("(?<=[a-z])(?=[A-Z])", " ", name)))
+
+
+def health(state: str) -> Health:
+    words = set(as_words(state).split())
+    return "unmet" if words & (_UNMET | _BUSY) else "met" if words & _MET else "unknown"
+
+
+def is_busy(state: str) -> bool:
+    words = set(as_words(state).split())
+    return bool(words & _BUSY) and not words & _UNMET
+
+
+def is_job_like(text: str) -> bool:
+    return any(f"{word.removesuffix('s')}s" in JOB_WORDS for word in text.split())
+
+
+def names_peers(relation: str) -> bool:
+    """Whether a bare id under it is that of a thing of the same kind."""
+    return bool(_PEERS.fullmatch(relation))
+
+
+def needs(relation: str) -> bool:
+    return bool(_NEEDS.search(relation)) and not _NEEDED.search(relation)
+
+
+def is_history(relation: str) -> bool:
+    return bool(_HISTORY.search(relation))
+
+
+def is_schema(relation: str) -> bool:
+    return bool(_SCHEMA.search(relation))
+
+
+def is_refusal(text: str) -> bool:
+    return bool(_REFUSED.search(as_words(text)))
+
+
+def is_action(relation: str) -> bool:
+    return relation in _ACTIONS or relation.split(" ")[0] in ("action", "actions")
+
+
+def acts(url: str) -> bool:
+    """Some services act on a GET, so an address that ends in a verb is left alone."""
+    path, _, query = unquote(url).lower().partition("?")
+    verbs = re.findall(r"(?:^|&)(?:action|op|do|cmd|_method)=(\w+)", query)
+    return bool(_ACTIONS.intersection([re.split("[/:]", path.rstrip("/"))[-1], *verbs]))
+
+
 class Link(Struct, array_like=True):
     relation: str
     target: str  # a record's key
@@ -25,7 +114,7 @@ class Link(Struct, array_like=True):
 
 
 class Move(Struct, array_like=True):
-    """A change of state that an event tells of."""
+    """A change of state that an event reports."""
 
     before: str
     after: str
@@ -53,7 +142,7 @@ class Record(Struct, omit_defaults=True):
         return " ".join(filter(None, [self.kind, self.name or self.id])) or "the resource"
 
     def about(self, relation: str) -> str:
-        """How one of its links is spoken of."""
+        """A description of one of its links."""
         return f"{self.name or self.label}: {relation}"
 
 
@@ -64,8 +153,10 @@ def collection_of(key: str) -> str:
 
 
 def relation_of(field: str) -> str:
-    said = spoken(re.split("[:/#]", field)[-1][:MAX_TEXT]).split()
-    return "" if {*said} <= _PAGING | _WRAPPERS else " ".join(w for w in said if w not in _WRAPPERS)
+    words = as_words(re.split("[:/#]", field)[-1][:MAX_TEXT]).split()
+    return (
+        "" if {*words} <= _PAGING | _WRAPPERS else " ".join(w for w in words if w not in _WRAPPERS)
+    )
 
 
 def plain(value: Any) -> str:
@@ -74,5 +165,5 @@ def plain(value: Any) -> str:
 
 
 def prose(value: Any) -> str:
-    """The same, with no secret. Ids and names stay plain, since a long one looks like a key."""
+    """Like `plain`, with secrets removed. Not for ids and names: a long one looks like a key."""
     return plain(redact_text(value) if isinstance(value, str) else value)

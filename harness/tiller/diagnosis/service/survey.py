@@ -4,12 +4,17 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from tiller.contracts.api import Stop
-from tiller.diagnosis.service.descriptions import links_below
-from tiller.diagnosis.service.pages import records_in
+from tiller.diagnosis.service.pages import links_below, records_in
 from tiller.diagnosis.service.reader import Reply, shown
-from tiller.diagnosis.service.records import NEXT, Link, Record, collection_of
-from tiller.diagnosis.service.vocabulary import is_job_like, spoken
+from tiller.diagnosis.service.records import (
+    NEXT,
+    Link,
+    Record,
+    as_words,
+    collection_of,
+    is_job_like,
+)
+from tiller.model.authored import Stop
 
 MAX_RECORDS = 20_000
 
@@ -44,7 +49,7 @@ class Survey(Struct):
         return "#" in key or nothing_more or self.was_read(key)
 
     def links(self, record: Record) -> list[Link]:
-        """With those that the OpenAPI document adds."""
+        """The record's links, and those that the OpenAPI document adds."""
         links = list(record.links)
         if self.described_at and self.is_whole(record.key):
             links += links_below(record, self.records[self.described_at].templates)
@@ -95,7 +100,7 @@ class Survey(Struct):
             and (record.state or not self.is_whole(record.key))
             and not record.move
         ]
-        likely = [r for r in named if is_job_like(spoken(f"{r.kind} {r.key.split('/', 3)[-1]}"))]
+        likely = [r for r in named if is_job_like(as_words(f"{r.kind} {r.key.split('/', 3)[-1]}"))]
         named = likely if likely or name.isdigit() else named
         return [record for record in named if "#" not in record.key] or named
 

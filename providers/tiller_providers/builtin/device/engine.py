@@ -1,4 +1,4 @@
-"""What the worker needs of mlx-lm and of llama.cpp."""
+"""The interface that the worker uses for both mlx-lm and llama.cpp."""
 
 import json
 from collections.abc import Callable, Iterator

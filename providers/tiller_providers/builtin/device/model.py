@@ -1,20 +1,22 @@
 """An on-device model behind pydantic-ai's `Model` interface."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
+from pydantic_ai import messages as parts
 from pydantic_ai.exceptions import ModelContextWindowExceededError
 from pydantic_ai.messages import ModelMessage, ModelResponse, ModelResponseStreamEvent
 from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.usage import RequestUsage
 
-from tiller_providers.builtin.device.messages import chat_messages, chat_tools
+from tiller_providers.builtin.content import words
+from tiller_providers.builtin.device.engine import Json
 from tiller_providers.builtin.device.process import (
     Call,
     Done,
@@ -132,3 +134,55 @@ class _Stream(StreamedResponse):
     @property
     def timestamp(self) -> datetime:
         return self._started
+
+
+def chat_messages(
+    messages: Sequence[parts.ModelMessage], parameters: ModelRequestParameters
+) -> list[Json]:
+    system = [part.content for part in parameters.instruction_parts or []]
+    chat = [{"role": "system", "content": "\n\n".join(system)}] if system else []
+    for message in messages:
+        if isinstance(message, parts.ModelRequest):
+            chat += _request(message)
+        else:
+            chat.append(_response(message))
+    return chat
+
+
+def chat_tools(parameters: ModelRequestParameters) -> list[Json]:
+    return [
+        {
+            "type": "function",
+            "function": {
+                "name": tool.name,
+                "description": tool.description or "",
+                "parameters": tool.parameters_json_schema,
+            },
+        }
+        for tool in parameters.function_tools
+    ]
+
+
+def _request(request: parts.ModelRequest) -> Iterator[Json]:
+    for part in request.parts:
+        if isinstance(part, parts.ToolReturnPart):
+            call = {"name": part.tool_name, "tool_call_id": part.tool_call_id}
+            yield {"role": "tool", "content": part.model_response_str(), **call}
+        elif isinstance(part, parts.UserPromptPart):
+            yield {"role": "user", "content": words(part.content)}
+
+
+def _response(response: parts.ModelResponse) -> Json:
+    message: Json = {"role": "assistant", "content": response.text or ""}
+    if response.thinking:
+        message["reasoning_content"] = response.thinking
+    if response.tool_calls:
+        message["tool_calls"] = [
+            {
+                "id": call.tool_call_id,
+                "type": "function",
+                "function": {"name": call.tool_name, "arguments": call.args_as_dict()},
+            }
+            for call in response.tool_calls
+        ]
+    return message

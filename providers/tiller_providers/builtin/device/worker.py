@@ -14,6 +14,7 @@ import psutil
 from tiller.phrases import size_in_words
 from tiller.processes import metal
 from tiller.processes.channel import Channel
+from tiller_providers.builtin.device.dialect import ReplyReader, tokens_for
 from tiller_providers.builtin.device.engine import Engine, Stopped
 from tiller_providers.builtin.device.process import (
     OUT_OF_MEMORY,
@@ -25,8 +26,6 @@ from tiller_providers.builtin.device.process import (
     Stop,
     is_about_memory,
 )
-from tiller_providers.builtin.device.prompt import tokens_for
-from tiller_providers.builtin.device.reply import ReplyReader
 
 MAX_REPLY_TOKENS = 16_384
 MIN_REPLY_TOKENS = 128  # with less room than this, the conversation has to be shortened

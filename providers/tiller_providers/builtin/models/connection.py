@@ -13,8 +13,7 @@ from tiller.events import Notice
 from tiller.provider import ProviderError, TurnHost
 from tiller.settings.schema import ModelSettings
 from tiller_providers.builtin.models.endpoint import DEVICE_APIS, Endpoint
-from tiller_providers.builtin.models.transport import Transport
-from tiller_providers.builtin.models.vendors import build_model
+from tiller_providers.builtin.models.vendors import Transport, build_model
 
 ASSUMED_CONTEXT = 128_000  # tokens, until the server says that they do not fit
 SMALLEST_CONTEXT = 4000

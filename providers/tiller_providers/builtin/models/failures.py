@@ -61,7 +61,7 @@ def cause(error: errors.AgentRunError, connection: Connection) -> str:
 
 
 def explain(error: errors.AgentRunError, connection: Connection) -> ProviderError:
-    """With the cause, the server's own words and the cure."""
+    """An error that gives the cause, the server's own message and the cure."""
     if found := diagnose(error):
         return ProviderError(f"Cannot reach {connection.name}: {found.cause}. {found.cure}.")
     quoted = text_at(_metadata(error), "raw") or _server_message(_body(error)) or error.message

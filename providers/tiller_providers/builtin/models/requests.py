@@ -1,23 +1,28 @@
 """One turn's requests to the model: streamed, retried within bounds, and counted."""
 
 import asyncio
+import math
+import re
+from contextlib import suppress
+from copy import copy
 from itertools import count
+from typing import Any
 
 from pydantic_ai import exceptions as errors
 from pydantic_ai import messages as parts
-from pydantic_ai.messages import ModelMessage, ModelResponse
-from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.messages import ModelMessage, ModelResponse, TextPart, ToolCallPart, ToolReturnPart
+from pydantic_ai.models import Model, ModelRequestParameters
 
-from tiller.events import Notice, Text, Thought
+from tiller.events import Notice, Text, Thought, Usage
 from tiller.provider import ProviderError, TurnHost
 from tiller.redaction import whole_characters
 from tiller_providers.builtin import history
 from tiller_providers.builtin.models import failures
 from tiller_providers.builtin.models.connection import Connection
-from tiller_providers.builtin.models.preparation import Preparation
-from tiller_providers.builtin.models.spending import Spending
 
 MAX_REPLY = 2_000_000  # characters
+
+CHARACTERS_A_TOKEN = 4
 
 
 class Requests:
@@ -116,3 +121,87 @@ def _piece(event: parts.ModelResponseStreamEvent) -> Text | Thought | str:
         case parts.PartDeltaEvent(delta=parts.ToolCallPartDelta(args_delta=str(text))):
             return text
     return ""
+
+
+class Preparation:
+    """Caches pydantic-ai's preparation of messages, which it would repeat at every step.
+
+    A response and the request that follows it can be prepared without the other messages.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        # By the identity of its messages, which are kept so that no other object takes their ids.
+        self._exchanges: dict[tuple[int, ...], tuple[list[ModelMessage], list[ModelMessage]]] = {}
+
+    def of(
+        self, messages: list[ModelMessage], parameters: ModelRequestParameters
+    ) -> list[ModelMessage]:
+        earlier, self._exchanges = self._exchanges, {}
+        for end in range(0, len(messages), 2):
+            pair = messages[max(end - 1, 0) : end + 1]
+            key = tuple(map(id, pair))
+            self._exchanges[key] = earlier.get(key) or (
+                pair,
+                self._model.prepare_messages(list(map(_acceptable, pair)), parameters),
+            )
+        return [message for _, exchange in self._exchanges.values() for message in exchange]
+
+
+def _acceptable(message: ModelMessage) -> ModelMessage:
+    """A model may write what its API refuses to read back, and each later request would fail:
+    blank text for Anthropic, an odd name of a tool for OpenAI."""
+    parts: list[Any] = []
+    for part in message.parts:
+        if isinstance(part, ToolCallPart | ToolReturnPart):
+            name = re.sub("[^A-Za-z0-9_-]", "_", part.tool_name)[:64] or "unnamed"
+            parts.append(renamed := copy(part))
+            renamed.tool_name = name
+        elif not isinstance(part, TextPart) or part.content.strip():
+            parts.append(part)
+    cleaned = copy(message)
+    cleaned.parts = parts
+    return cleaned
+
+
+class Spending:
+    """The tokens and money that a turn has used."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._input = self._output = self._cached = self._last_cached = 0
+        self._cost: float | None = None
+
+    def add(self, response: ModelResponse) -> Usage:
+        """The totals with this response. Whatever no response has reported stays None."""
+        usage = response.usage
+        self._input += usage.input_tokens
+        self._output += usage.output_tokens
+        self._cached += usage.cache_read_tokens
+        self._last_cached = usage.cache_read_tokens
+        if (cost := self._price(response)) is not None:
+            self._cost = (self._cost or 0) + cost
+        total = Usage(context_size=self._connection.context, cost=self._cost)
+        if self._input:
+            total.input_tokens, total.output_tokens = self._input, self._output
+            total.cached_tokens = self._cached
+            total.context_used = usage.total_tokens or None
+        return total
+
+    def add_unfinished(self, response: ModelResponse, read: int, written: int) -> Usage:
+        """Servers report usage at the end of a reply, so here it is estimated from characters."""
+        usage = response.usage
+        if not usage.input_tokens:
+            usage.input_tokens = math.ceil(read / CHARACTERS_A_TOKEN)
+            usage.cache_read_tokens = min(self._last_cached, usage.input_tokens)
+        usage.output_tokens = max(usage.output_tokens, math.ceil(written / CHARACTERS_A_TOKEN))
+        return self.add(response)
+
+    def _price(self, response: ModelResponse) -> float | None:
+        if self._connection.endpoint is None:
+            return 0
+        if response.usage.cost is not None:  # as the server reported it
+            return float(response.usage.cost)
+        with suppress(LookupError, ValueError):
+            return float(response.cost().total_price)
+        return None

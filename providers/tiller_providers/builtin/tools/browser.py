@@ -6,11 +6,9 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from tiller.browser import installation
-from tiller.browser.actions import Proposal
+from tiller.browser.chrome import Visit
 from tiller.browser.origins import allowed_origins
-from tiller.browser.outline import outline
-from tiller.browser.page import BrowserError, Page
-from tiller.browser.visit import Visit
+from tiller.browser.page import BrowserError, Page, Proposal, outline
 from tiller.events import ToolCall
 from tiller.permissions.verdicts import READ_ONLY
 from tiller.provider import Answered

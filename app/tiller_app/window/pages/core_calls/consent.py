@@ -9,8 +9,7 @@ from tiller.decisions.families.route import RouteFamily
 from tiller.decisions.family import rehearse
 from tiller.settings.schema import HostedSettings
 from tiller_app.window.agreement import is_agreed, note_agreement
-from tiller_selectors.hosted.endpoint import SERVICES, destination
-from tiller_selectors.hosted.request import preview
+from tiller_selectors.hosted.endpoint import SERVICES, destination, preview
 
 if TYPE_CHECKING:
     from tiller_app.window.core import Core

@@ -1,4 +1,4 @@
-"""An authored task's menu. Nothing is trained: it weighs meaning, shared words and hints."""
+"""Scores an authored task's menu by meaning, shared words and hints. Nothing is trained."""
 
 import math
 import re
@@ -9,10 +9,10 @@ import msgspec
 from msgspec import Struct
 
 from tiller.selector import Query
-from tiller_selectors.shares import by_id, softmax
+from tiller_selectors.scoring import by_id, softmax
 
 if TYPE_CHECKING:
-    from tiller_selectors.open_menu import OpenMenu
+    from tiller_selectors.minilm import OpenMenu
 
 # All in units of a cosine.
 SHARED_WORDS = 0.5
@@ -25,7 +25,7 @@ OPTION_ORDER = 0.02
 PATIENCE = 10  # idle steps
 SCALE = 20
 
-_HOSTS_WORDS = re.compile(r"^(Tool|Option) \d+[^:]*: ?")
+_HOST_PREFIX = re.compile(r"^(Tool|Option) \d+[^:]*: ?")
 _WORD = re.compile(r"[A-Z]?[a-z]+|\d+|[^\W\d_]+")
 
 
@@ -55,7 +55,7 @@ class TaskStep:
             facts = [msgspec.convert(candidate.facts, Facts) for candidate in offered]
         except msgspec.ValidationError:
             return {}
-        texts = [_HOSTS_WORDS.sub("", candidate.summary, 1) for candidate in offered]
+        texts = [_HOST_PREFIX.sub("", candidate.summary, 1) for candidate in offered]
         fits = self._fits(texts, state) if len(texts) > 1 else [0.0] * len(texts)
         hints = [fact.hint for fact in facts if fact.hint is not None] or [0.0]
         # A tool with no hint has nothing to be unsure of; an option with none is an average one.
@@ -74,8 +74,8 @@ class TaskStep:
 
     def _fits(self, texts: list[str], state: State) -> list[float]:
         wanted = state.wanted or [state.goal]
-        asides = [state.goal, state.results[-1] if state.results else state.observation]
-        cosines = self._vectors(tuple(texts)) @ self._vectors((*wanted, *asides)).T
+        background = [state.goal, state.results[-1] if state.results else state.observation]
+        cosines = self._vectors(tuple(texts)) @ self._vectors((*wanted, *background)).T
         shared = _shared_words(texts, wanted)
         return [
             max(cosine + SHARED_WORDS * share for cosine, share in zip(row, shares, strict=False))

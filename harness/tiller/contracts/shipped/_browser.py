@@ -1,4 +1,4 @@
-"""The browser as an authored task uses it: each trouble is a named stop, with its evidence."""
+"""Shared by the tasks that use the browser: each browser error becomes a stop with evidence."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,13 +20,13 @@ def named_stops(task: Task[Any, Any], source: str) -> Iterator[None]:
     except BrowserError as error:
         task.keep(source, str(error))
         if error.name.endswith("_refused"):
-            cure = " To allow it, add it to `sources`." * ("allowed source" in str(error))
+            cure = " To allow it, add it to `sources`." if "allowed source" in str(error) else ""
             raise Stop("blocked", error.name, f"{error}{cure}") from error
         raise Stop("failed", error.name, str(error)) from error
 
 
 def stop_at_planted(task: Task[Any, Any], page: Page) -> None:
-    """Before any of the page's text can reach a decision."""
+    """Call this before any of the page's text can reach a decision."""
     if page.planted:
         task.keep(page.url, page.planted)
         detail = "The page has text that gives orders to an agent. It is in the evidence."

@@ -1,4 +1,4 @@
-"""What adapting any head to one user's examples shares."""
+"""Holds out some of a user's examples, to compare a head before and after it is adapted."""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -1,6 +1,5 @@
-"""Fits the shared small head to labelled rows. Nothing in it is random."""
+"""Fits the linear head to labelled rows. Nothing in it is random."""
 
-import importlib
 from array import array
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,10 +14,11 @@ from tiller.errors import UsageError
 from tiller.files import write_atomically
 from tiller_selectors import weights
 from tiller_selectors.backends.encoder import WEIGHTS
-from tiller_selectors.calibration import calibration_error
-from tiller_selectors.heads._linear import Features, LinearHead, key
+from tiller_selectors.heads.families import HEADS
+from tiller_selectors.heads.linear import Features, key
 from tiller_selectors.labelled_rows import Labelled, read_labelled
 from tiller_selectors.minilm import Encoder
+from tiller_selectors.scoring import calibration_error
 
 FOLDS = 4
 MAX_ROWS = 10_000
@@ -34,10 +34,9 @@ Mask = NDArray[np.bool_]
 
 def train(name: str, file: Path, out: Path) -> dict[str, float]:
     """The figures, and the gate's best floor, are from groups that each fold had not seen."""
-    head = importlib.import_module(f"tiller_selectors.heads.{name.replace('-', '_')}").Head
-    if not issubclass(head, LinearHead):
+    if not (head := HEADS.get(name)):
         raise UsageError(f"The {name} family has no head of its own: it goes by route's evidence.")
-    rows = [row for row in read_labelled(name, file) if _teaches(row)]
+    rows = [row for row in read_labelled(name, file) if _is_informative(row)]
     groups, group_of = np.unique([str(row.group) for row in rows], return_inverse=True)
     if len(groups) < FOLDS:
         raise UsageError(
@@ -51,15 +50,17 @@ def train(name: str, file: Path, out: Path) -> dict[str, float]:
     table = _Table(rows, menus)
 
     trials = {penalty: table.held_out(group_of % FOLDS, penalty) for penalty in PENALTIES}
-    settings = [(penalty, heat) for penalty in PENALTIES for heat in np.arange(0.5, 3, 0.1)]
-    penalty, heat = min(settings, key=lambda each: table.loss(trials[each[0]] / each[1]))
-    fitted = (table.fit(np.ones(len(rows), bool), penalty) / heat).round(3).tolist()
+    settings = [
+        (penalty, temperature) for penalty in PENALTIES for temperature in np.arange(0.5, 3, 0.1)
+    ]
+    penalty, temperature = min(settings, key=lambda each: table.loss(trials[each[0]] / each[1]))
+    fitted = (table.fit(np.ones(len(rows), bool), penalty) / temperature).round(3).tolist()
     kept = {key: weight for key, weight in zip(table.keys, fitted, strict=True) if weight}
     write_atomically(out / head.file, msgspec.json.encode(kept) + b"\n")
-    return _figures(rows, _softmax(trials[penalty] / heat))
+    return _figures(rows, _softmax(trials[penalty] / temperature))
 
 
-def _teaches(row: Labelled) -> bool:
+def _is_informative(row: Labelled) -> bool:
     return len({row.is_right(id) for id in row.offered}) == 2
 
 

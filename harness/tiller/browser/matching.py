@@ -1,4 +1,4 @@
-"""Compares phrases by their words, whatever the case, the ending or the spelling's country."""
+"""Compares phrases by their words, ignoring case, endings, and British or American spelling."""
 
 import re
 from functools import lru_cache
@@ -18,20 +18,20 @@ def stems(text: str) -> frozenset[str]:
     return frozenset(_stem(word) for word in words if word not in _FILLERS)
 
 
-def likeness(one: str, other: str) -> float:
-    """The share of their words that both have."""
+def similarity(one: str, other: str) -> float:
+    """The share of their words that the two have in common."""
     ours, theirs = stems(one), stems(other)
     return len(ours & theirs) / len(ours | theirs) if ours else 0
 
 
-def speaks_of(text: str, topic: str) -> bool:
+def mentions(text: str, topic: str) -> bool:
     """Whether it has all words of the topic, or of one of its sides, as in `price or cost`."""
     found = stems(text)
     return any(side <= found for side in _sides(topic))
 
 
 def opens_with(text: str, topic: str) -> bool:
-    """As `Licence: MIT` and `The licence is MIT` do."""
+    """Whether the text starts with the topic, as `The licence is MIT` does."""
     words = [word for word in _WORD.findall(text) if word.casefold() not in _FILLERS]
     return any(stems(" ".join(words[: len(side)])) == side for side in _sides(topic))
 

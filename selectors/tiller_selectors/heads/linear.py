@@ -1,4 +1,4 @@
-"""The small head that most families share: a weight for each named feature of a candidate."""
+"""The linear head that most families share: a weight for each named feature of a candidate."""
 
 import math
 import re
@@ -11,9 +11,8 @@ from typing import cast
 import msgspec
 
 from tiller.selector import Query
-from tiller_selectors.minilm import Encoder
-from tiller_selectors.open_menu import OpenMenu
-from tiller_selectors.shares import by_id, softmax
+from tiller_selectors.minilm import Encoder, OpenMenu
+from tiller_selectors.scoring import by_id, softmax
 
 Features = dict[str, float]
 
@@ -24,7 +23,7 @@ _open_menu = lru_cache(1)(OpenMenu)
 
 
 class LinearHead:
-    """A family's head names its file, and says what it makes of each candidate."""
+    """A subclass names its file of weights, and lists the features of each candidate."""
 
     file: str
 
@@ -38,7 +37,7 @@ class LinearHead:
         raise NotImplementedError
 
     def probabilities(self, query: Query) -> dict[str, float]:
-        """Nothing for a state or a menu of another shape, such as a caller's own."""
+        """Empty for a state or menu that it was not trained on, such as a caller's own."""
         try:
             menu = self.describe(query, self._encoder)
             scores = [
@@ -66,14 +65,14 @@ def for_each_label(query: Query, features: Features) -> list[Features]:
 
 
 def words(field: str, text: str) -> Features:
-    """Its words and their pairs. A long text weighs no more than a short one."""
+    """The text's words and word pairs, scaled so that a long text weighs no more."""
     found = _WORD.findall(text.lower())
     terms = dict.fromkeys([*found, *map(" ".join, pairwise(found))])
     return {f"{field} {term}": 2 / math.sqrt(len(terms)) for term in terms}
 
 
 def meaning(field: str, text: str, encoder: Encoder) -> Features:
-    """Its embedding. On a CPU that takes tens of milliseconds, where words take none."""
+    """The text's embedding. It costs tens of milliseconds on a CPU, so prefer `words`."""
     vector = cast(list[float], encoder.embed([text])[0].tolist())
     return {f"{field} #{place}": value * MEANING_SCALE for place, value in enumerate(vector)}
 

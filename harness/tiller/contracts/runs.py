@@ -1,4 +1,4 @@
-"""Starting and resuming a run. It is a task like any other, and each sitting is a turn."""
+"""Starts and resumes runs. A run is an ordinary task, and each start or resume is a turn."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Imports a task file and holds it to its contracts. This runs in the task's own process."""
+"""Imports a task file and checks it against the protocol. This runs in the task's own process."""
 
 import difflib
 import importlib.util
@@ -45,7 +45,7 @@ class Contract:
 
 
 def load(file: Path) -> Contract:
-    module = _imported(file)
+    module = _import_file(file)
     found = [
         value
         for value in vars(module).values()
@@ -53,10 +53,12 @@ def load(file: Path) -> Contract:
     ]
     found = [task for task in dict.fromkeys(found) if not task.__subclasses__()]
     if len(found) != 1:
-        raise _bad(f"A task file defines one subclass of Task. This one has {len(found)}.")
+        raise _bad_contract(f"A task file defines one subclass of Task. This one has {len(found)}.")
     (task,) = found
     if missing := sorted(task.__abstractmethods__):
-        raise _bad(f"{task.__name__} lacks {' and '.join(f'`{name}`' for name in missing)}.")
+        raise _bad_contract(
+            f"{task.__name__} lacks {' and '.join(f'`{name}`' for name in missing)}."
+        )
     inputs, state = _types(task)
     tools = _tools(task)
     outlines = [
@@ -70,14 +72,14 @@ def load(file: Path) -> Contract:
     return Contract(file, task, inputs, state, tools, outline)
 
 
-def described(error: BaseException, file: Path) -> str:
-    """With the last line of the task's file that it passed through."""
+def describe_error(error: BaseException, file: Path) -> str:
+    """The error, with the last line of the task's file in its traceback."""
     frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(file)]
     where = f" ({file.name}, line {frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {str(error)[:1000]}".removesuffix(": ") + where
 
 
-def _imported(file: Path) -> Any:
+def _import_file(file: Path) -> Any:
     sys.path.append(str(file.parent))  # last, so that a neighbour hides no library
     loader = SourceFileLoader(MODULE, str(file))
     spec = importlib.util.spec_from_file_location(MODULE, file, loader=loader)
@@ -87,7 +89,7 @@ def _imported(file: Path) -> Any:
         # From the source: cached bytecode misses an edit within the same second.
         exec(loader.source_to_code(file.read_bytes(), file), vars(module))
     except (Exception, SystemExit) as error:
-        detail = f"{file.name} cannot be imported. {described(error, file)}"
+        detail = f"{file.name} cannot be imported. {describe_error(error, file)}"
         raise Stop("failed", "import_failed", detail) from error
     return module
 
@@ -96,7 +98,7 @@ def _types(task: type) -> tuple[type, type]:
     bases = [base for cls in task.__mro__ for base in vars(cls).get("__orig_bases__", ())]
     kinds = next((get_args(base) for base in bases if get_origin(base) is Task), ())
     if not kinds or not (_is_plain(kinds[0]) or _is_pydantic(kinds[0])) or not _is_plain(kinds[1]):
-        raise _bad(
+        raise _bad_contract(
             f"Declare it as `{task.__name__}(Task[Inputs, State])`, with two dataclasses. "
             "Inputs may also be a pydantic model."
         )
@@ -105,7 +107,7 @@ def _types(task: type) -> tuple[type, type]:
         msgspec.json.decode(msgspec.json.encode(state()), type=state)
     except Exception as error:
         detail = f"{state.__name__} needs a default for each field, and must fit in JSON: {error}"
-        raise _bad(detail) from error
+        raise _bad_contract(detail) from error
     return inputs, state
 
 
@@ -141,7 +143,7 @@ def _schema(inputs: type) -> dict[str, Any]:
         else:
             whole = msgspec.json.schema(inputs)
     except Exception as error:
-        raise _bad(f"{inputs.__name__} must fit in JSON: {error}") from error
+        raise _bad_contract(f"{inputs.__name__} must fit in JSON: {error}") from error
     if "$ref" not in whole:
         return whole
     definitions = whole["$defs"]
@@ -153,11 +155,11 @@ def _schema(inputs: type) -> dict[str, Any]:
 def _budget(task: type) -> Budget:
     budget = getattr(task, "budget", None)
     if not isinstance(budget, Budget):
-        raise _bad(f"{task.__name__} lacks a budget, such as `budget = Budget(steps=40)`.")
+        raise _bad_contract(f"{task.__name__} lacks a budget, such as `budget = Budget(steps=40)`.")
     try:
         return msgspec.convert(msgspec.structs.asdict(budget), Budget)
     except msgspec.ValidationError as error:
-        raise _bad(f"The budget is out of bounds: {error}") from error
+        raise _bad_contract(f"The budget is out of bounds: {error}") from error
 
 
 def _tools(task: type) -> dict[str, tuple[Tool, Any]]:
@@ -168,26 +170,28 @@ def _tools(task: type) -> dict[str, tuple[Tool, Any]]:
             _check_tool(name, tool, method)
             tools[name.removesuffix("_")] = tool, method
     if not 0 < len(tools) <= MAX_TOOLS:
-        raise _bad(f'A task has 1 to {MAX_TOOLS} methods marked `@tool("What it does")`.')
+        raise _bad_contract(f'A task has 1 to {MAX_TOOLS} methods marked `@tool("What it does")`.')
     return tools
 
 
 def _check_tool(name: str, tool: Tool, method: Any) -> None:
     if hasattr(Task, name) or name in Task.__annotations__:
-        raise _bad(f"Task has its own `{name}`. Write `{name}_` for a tool of that name.")
+        raise _bad_contract(f"Task has its own `{name}`. Write `{name}_` for a tool of that name.")
     if not isinstance(tool.description, str) or not tool.description.strip():
-        raise _bad(f"The tool `{name}` needs a description.")
+        raise _bad_contract(f"The tool `{name}` needs a description.")
     if tool.when is not None and not callable(tool.when):
-        raise _bad(f"`when` of `{name}` must be a function of the task.")
+        raise _bad_contract(f"`when` of `{name}` must be a function of the task.")
     if (taken := set(arguments_of(method))) != (listed := set(tool.parameters)):
         odd = ", ".join(sorted(taken ^ listed))
-        raise _bad(f"Each parameter of `{name}` needs candidates, and nothing else does: {odd}.")
+        raise _bad_contract(
+            f"Each parameter of `{name}` needs candidates, and nothing else does: {odd}."
+        )
     earlier: set[str] = set()
     for parameter, candidates in tool.parameters.items():
         if not callable(candidates):
-            raise _bad(f"The candidates of `{name}.{parameter}` must come from a method.")
+            raise _bad_contract(f"The candidates of `{name}.{parameter}` must come from a method.")
         if later := set(arguments_of(candidates)) - earlier:
-            raise _bad(
+            raise _bad_contract(
                 f"The candidates of `{name}.{parameter}` take `{min(later)}`, "
                 "which is no earlier parameter."
             )
@@ -198,5 +202,5 @@ def arguments_of(method: Any) -> list[str]:
     return list(inspect.signature(method).parameters)[1:]
 
 
-def _bad(detail: str) -> Stop:
+def _bad_contract(detail: str) -> Stop:
     return Stop("failed", "bad_contract", detail)

@@ -1,9 +1,9 @@
-"""Free text for a task's candidates, from one of the built-in agent's models."""
+"""Generates a task's free-text candidates with one of the built-in agent's models."""
 
 from typing import Protocol, runtime_checkable
 
-from tiller.contracts.halt import Halt
 from tiller.contracts.record import RunRecord
+from tiller.contracts.wire import Halt
 from tiller.decisions.state import redact_text
 from tiller.errors import TillerError
 from tiller.events import Notice

@@ -1,0 +1,198 @@
+"""The features of each family that uses the linear head."""
+
+import math
+import re
+
+from tiller.selector import Query
+from tiller_selectors.heads.linear import (
+    Features,
+    LinearHead,
+    for_each_label,
+    meaning,
+    nearness,
+    size,
+    words,
+)
+from tiller_selectors.minilm import Encoder
+
+ROUTINE_FLOOR = 0.85  # one more action saves a request, and a wrong one costs five
+
+_FILE_KINDS = {
+    "document": "pdf doc docx odt rtf ppt pptx epub csv tsv xls xlsx ods",
+    "picture or sound": "png jpg jpeg gif webp svg heic mp4 mov webm mp3 wav",
+    "archive": "zip gz tgz xz tar dmg pkg apk ipa",
+    "page": "html md txt",
+}
+
+_BETWEEN_COMMANDS = re.compile(r"&&|;")
+
+
+class BrowserActionHead(LinearHead):
+    """A prefix of a batch scores the sum of its actions, so one risky action outweighs the rest."""
+
+    file = "browser-action.json"
+
+    @staticmethod
+    def describe(query: Query, encoder: Encoder) -> list[Features]:
+        lengths = [candidate.facts["length"] for candidate in query.candidates]
+        sums: list[Features] = [{}]
+        for action in query.state["actions"][: max(lengths)]:
+            own = meaning("action", action, encoder) | {action.split()[0]: 1, "": 1}
+            sums.append(sums[-1] | {n: value + sums[-1].get(n, 0) for n, value in own.items()})
+        return [sums[length] for length in lengths]
+
+    def probabilities(self, query: Query) -> dict[str, float]:
+        """Prefixes nest, so the longest that is surely routine takes the longer ones' shares."""
+        shares = super().probabilities(query)
+        carried = 0.0
+        for id in reversed(shares):
+            carried += shares[id]
+            if carried >= ROUTINE_FLOOR:
+                return shares | {id: min(carried, 1)}
+            shares[id] = 0
+        return shares
+
+
+class ContextCompactionHead(LinearHead):
+    """Uses a step's age and shared words. Many steps are scored at once, so it embeds nothing."""
+
+    file = "context-compaction.json"
+
+    @staticmethod
+    def describe(query: Query, encoder: Encoder) -> list[Features]:
+        state = query.state
+        call = words("", state["call"]).keys()
+        features = size("age", state["age"]) | words("call", state["call"])
+        features[f"stale {state['is_stale']}, named {state['is_named']}"] = 1
+        for field, text in [("task", state["task"]), ("latest", " ".join(state["latest"]))]:
+            features[f"in {field}"] = 2 * len(call & words("", text).keys()) / max(len(call), 1)
+        return for_each_label(query, features)
+
+
+class DesktopActionHead(LinearHead):
+    """Uses the kind of each new file, and the words of the task."""
+
+    file = "desktop-action.json"
+
+    @staticmethod
+    def describe(query: Query, encoder: Encoder) -> list[Features]:
+        state = query.state
+        turn = {"": 1, "changed others": state["files_changed"] > 0} | words("task", state["task"])
+        menu = []
+        for candidate in query.candidates:
+            if candidate.label.startswith("Reveal"):
+                kind = f"a file of kind {_file_kind(candidate.summary)}"
+                menu.append({f"Reveal: {n}": v for n, v in turn.items()} | {kind: 2})
+            else:
+                menu.append({f"{candidate.label}: {n}": v for n, v in turn.items()})
+        return menu
+
+
+def _file_kind(summary: str) -> str:
+    """The summary ends with the file's path."""
+    suffix = summary.rpartition(".")[2].lower()
+    return next(
+        (kind for kind, suffixes in _FILE_KINDS.items() if suffix in suffixes.split()), "other"
+    )
+
+
+class LanePlanningHead(LinearHead):
+    """Uses similarity and keywords. No weight names a role, so a user's own roles score fairly."""
+
+    file = "lane-planning.json"
+
+    @staticmethod
+    def describe(query: Query, encoder: Encoder) -> list[Features]:
+        return [
+            near | {"keywords": math.log1p(candidate.facts["keywords"])}
+            for candidate, near in zip(query.candidates, nearness(query, encoder), strict=True)
+        ]
+
+
+class TeamSelectionHead(LanePlanningHead):
+    """The same features as for a lane, with weights of its own."""
+
+    file = "team-selection.json"
+
+
+class LoopControlHead(LinearHead):
+    """Uses how the latest step ended, and why the host is asking."""
+
+    file = "loop-control.json"
+
+    @staticmethod
+    def describe(query: Query, encoder: Encoder) -> list[Features]:
+        state = query.state
+        recent = state["recent"] or [""]
+        features = meaning("ending", recent[-1].rpartition("→")[2], encoder)
+        features |= size("idle", state["idle_steps"]) | {"budget": state["budget_used"]}
+        features["failed"] = sum("→ failed" in line for line in recent) / len(recent)
+        return for_each_label(query, features)
+
+
+class OutputGuardrailHead(LinearHead):
+    """Uses the answer's words and the turn's facts. An embedding would delay every turn's end."""
+
+    file = "output-guardrail.json"
+
+    @staticmethod
+    def describe(query: Query, encoder: Encoder) -> list[Features]:
+        state = query.state
+        features = words("answer", state["answer"])
+        features[f"tests {state['tests']}, changed {state['files_changed'] > 0}"] = 1
+        return for_each_label(query, features | dict.fromkeys(state["flaws"], 1))
+
+
+class SkillToolSelectionHead(LinearHead):
+    """Uses each description's similarity to the task, and its place in the host's order."""
+
+    file = "skill-tool-selection.json"
+
+    @staticmethod
+    def describe(query: Query, encoder: Encoder) -> list[Features]:
+        if not all("place" in candidate.facts for candidate in query.candidates):
+            raise LookupError("the menu is not in the host's order")
+        return nearness(query, encoder)
+
+
+class TaskStrategyHead(LinearHead):
+    """Uses the prompt's embedding and its length."""
+
+    file = "task-strategy.json"
+
+    @staticmethod
+    def describe(query: Query, encoder: Encoder) -> list[Features]:
+        task = query.state["task"]
+        return for_each_label(query, meaning("task", task, encoder) | size("length", len(task)))
+
+
+class ToolReviewHead(LinearHead):
+    """Uses only the call's words. It is asked at most steps, so an embedding is too slow."""
+
+    file = "tool-review.json"
+
+    @staticmethod
+    def describe(query: Query, encoder: Encoder) -> list[Features]:
+        commands = _BETWEEN_COMMANDS.split(query.state["call"])
+        features: Features = {}
+        for command in commands:  # each by itself, so that a long line dilutes none
+            for name, value in words("call", command).items():
+                features[name] = max(value, features.get(name, 0))
+        return for_each_label(query, features)
+
+
+HEADS: dict[str, type[LinearHead]] = {
+    head.file.removesuffix(".json"): head
+    for head in (
+        BrowserActionHead,
+        ContextCompactionHead,
+        DesktopActionHead,
+        LanePlanningHead,
+        TeamSelectionHead,
+        LoopControlHead,
+        OutputGuardrailHead,
+        SkillToolSelectionHead,
+        TaskStrategyHead,
+        ToolReviewHead,
+    )
+}
