@@ -198,6 +198,7 @@ class CheckRun(Struct, tag="check"):
     output: str = ""
     changed_tests: list[str] = []  # tests that this turn changed
     seconds: float | None = None
+    obstacle: str | None = None  # what the sandbox did not allow, where that stopped it
 
 
 Chooser = Literal["selector", "chat", "keywords"]

@@ -43,7 +43,7 @@ def run(workspace, short_folder, user):
         how = {"scratch": scratch, "write_workspace": write, "network": network}
         how["loopback"] = loopback
         argv = sandbox.confine_shell(["/bin/sh", "-c", command], workspace=folder, **how)
-        env = sandbox.shell_environment(os.environ | GIT_IDENTITY, scratch)
+        env = sandbox.shell_environment(os.environ | GIT_IDENTITY, scratch, folder, confined=True)
         done = subprocess.run(argv, cwd=folder, env=env, capture_output=True, text=True)
         assert not done.stderr.startswith(("bwrap:", "sandbox-exec:")), done.stderr
         return done
@@ -177,9 +177,11 @@ def test_the_environment_has_no_keys(tmp_path):
     redaction.remember("a-key-under-a-plain-name")
     hidden = {"OPENAI_API_KEY": "k", "SSH_AUTH_SOCK": "/s", "DATABASE_URL": "pg://me:pw@db/x"}
     hidden |= {"MINE": "a-key-under-a-plain-name", "GIT_CONFIG_KEY_0": "a", "GIT_CONFIG_COUNT": "1"}
-    env = sandbox.shell_environment(hidden | {"PATH": "/bin", "GIT_AUTHOR_NAME": "Me"}, tmp_path)
+    env = hidden | {"PATH": "/bin", "GIT_AUTHOR_NAME": "Me"}
+    env = sandbox.shell_environment(env, tmp_path, tmp_path, confined=True)
     assert env.keys().isdisjoint(hidden)
-    assert (env["PATH"], env["GIT_AUTHOR_NAME"], env["TMPDIR"]) == ("/bin", "Me", str(tmp_path))
+    assert env["PATH"].endswith(":/bin")
+    assert (env["GIT_AUTHOR_NAME"], env["TMPDIR"]) == ("Me", str(tmp_path))
 
 
 def test_a_confined_agent_has_its_state_and_the_network(workspace, user, home, short_folder):

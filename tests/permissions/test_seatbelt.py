@@ -21,11 +21,11 @@ def profile(workspace, *, write=True, network=False):
 
 def spelled_out(argv):
     """The rules, with each parameter's path in its place."""
-    assert argv[:2] == ["/usr/bin/sandbox-exec", "-p"] and argv[-3:] == ["--", "ls", "-l"]
+    assert argv[:2] == ["/usr/bin/sandbox-exec", "-p"] and argv[-2:] == ["ls", "-l"]
     text = re.sub(r";.*", "", argv[2])
     bare = re.sub(r'"[^"]*"', "", text)
     assert bare.count("(") == bare.count(")") and '"' not in bare
-    paths = dict(option.removeprefix("-D").split("=", 1) for option in argv[3:-3])
+    paths = dict(option.removeprefix("-D").split("=", 1) for option in argv[3 : argv.index("--")])
     assert not any(path in text for path in paths.values())
     return re.sub(r'\(param "(\w+)"\)', lambda found: paths[found[1]], text)
 

@@ -14,6 +14,7 @@ from tiller.permissions.confinement import Confinement, Right
 from tiller.permissions.paths import resolve
 
 PROGRAM = "bwrap"
+PROGRAMS: list[Path] = []
 CURE = "Install bubblewrap, and let this user create user namespaces."
 
 MAX_MOUNTS = 2_000  # bubblewrap takes 9,000 arguments
@@ -74,7 +75,7 @@ def _needed(argv: list[str], confinement: Confinement) -> list[Path]:
 
 def _with_findings(confinement: Confinement) -> dict[Path, Right]:
     rights = dict(confinement.rights)
-    secrets, repositories = survey.secrets_and_repositories(confinement.workspace)
+    secrets, repositories = confinement.secrets, list(confinement.repositories)
     repositories += [path for path, right in rights.items() if right == "write" and _is_git(path)]
     for entry in map(resolve, repositories):
         if rights.get(entry, _right_above(entry, rights)) != "write":
@@ -83,6 +84,8 @@ def _with_findings(confinement: Confinement) -> dict[Path, Right]:
             rights[entry] = "read"
             continue
         for git_dir in survey.git_folders(entry):
+            if rights.get(git_dir, _right_above(git_dir, rights)) != "write":
+                continue
             rights[git_dir] = "write"  # a mount point cannot be swapped for another folder
             for path in map(resolve, survey.git_settings(git_dir)):
                 if _right_above(path, rights) == "write":

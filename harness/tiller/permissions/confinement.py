@@ -1,5 +1,6 @@
 """What a sandbox must enforce, in terms that hold on every system."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
@@ -16,13 +17,18 @@ GIT_SETTINGS = ("config", "config.worktree", "hooks", "commondir", "gitdir")
 
 
 class Confinement(Struct, kw_only=True):
-    """All else may be read and not written. The workspace's secrets are always hidden."""
+    """All else may be read and not written."""
 
     workspace: Path
     rights: dict[Path, Right]  # resolved paths; the longest one that applies decides
+    secrets: list[Path]  # found in the workspace, and hidden whatever `rights` says
+    repositories: list[Path]  # each `.git` in the workspace
     network: bool
     scratch: Path | None  # None for an agent, which uses the system's temporary folder
-    loopback: bool = False  # test suites start servers. Bubblewrap always gives a private one
+    loopback: bool = False  # for a check, which also gets /tmp. Bubblewrap's are private
+
+    def hidden(self) -> list[Path]:
+        return [*self.secrets, *(path for path, right in self.rights.items() if right == "hidden")]
 
     def in_order(self) -> list[tuple[Path, Right]]:
         return sorted(self.rights.items(), key=lambda entry: len(entry[0].parts))
@@ -40,7 +46,20 @@ def workspace_rights(workspace: Path, *, write: bool) -> dict[Path, Right]:
         for path in map(resolve, [*settings, *_named_by_settings(repository)]):
             if any(folder in path.parents for folder in (workspace, *folders)):
                 rights[path] = "read"
+        rights.update(dict.fromkeys(_of_other_checkouts(repository), "read"))
     return rights
+
+
+def _of_other_checkouts(repository: Repository) -> Iterator[Path]:
+    """The HEAD, index and branch of the repository's other folders, whose files cannot follow."""
+    common = repository.common_dir
+    for git_dir in (common, *common.glob("worktrees/*")):
+        if git_dir == repository.git_dir:
+            continue
+        yield from (common / "HEAD", common / "index") if git_dir == common else (git_dir,)
+        head = read_small(git_dir / "HEAD")
+        if head.startswith(b"ref: refs/heads/") and head != read_small(repository.git_dir / "HEAD"):
+            yield common / os.fsdecode(head.removeprefix(b"ref: ").strip())
 
 
 def _is_own(repository: Repository) -> bool:

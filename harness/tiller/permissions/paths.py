@@ -1,5 +1,6 @@
 """Where a path really leads, and whether an agent may touch it."""
 
+import codecs
 import os
 import re
 from collections.abc import Callable
@@ -8,6 +9,14 @@ from pathlib import Path
 
 from tiller.paths import data_folder, other_data_folders
 from tiller.permissions.tables import protected
+from tiller.workspace.project import read_small
+
+# A value that is written out, unlike `_authToken=${NPM_TOKEN}`.
+_CREDENTIAL = re.compile(
+    rb"""(auth|token|password|secret|key)["']?[ \t]*=[ \t]*["']?(?!\$\{|true|false)[^\s"']"""
+    rb"|://[^/@\s]+@",
+    re.IGNORECASE,
+)
 
 
 def resolve(path: Path | str) -> Path:
@@ -55,7 +64,7 @@ def protection(workspace: Path) -> Callable[[Path | str], bool]:
             parts = f"{spelling}/".removeprefix(f"{root}/").casefold().split("/")[:-1]
             if not folders.isdisjoint(parts) or f"{spelling}/".casefold().startswith(closed):
                 return True
-            if is_secret_file(parts) and not os.path.isdir(spelling):  # .env may be a virtualenv
+            if is_secret_file(parts) and not is_harmless(Path(spelling)):
                 return True
         return False
 
@@ -70,6 +79,19 @@ def is_secret_file(parts: list[str]) -> bool:
     if key.fullmatch(parts[-1]):
         return set(protected().samples).isdisjoint(parts[:-1])
     return bool(secret.fullmatch(parts[-1]))
+
+
+def is_harmless(path: Path) -> bool:
+    """Despite a secret's name: a virtualenv named .env, or settings that hold no credential."""
+    if os.path.isdir(path):
+        return True
+    return path.name.casefold() in protected().mixed and not _CREDENTIAL.search(read_small(path))
+
+
+def without_credentials(path: Path) -> bytes:
+    """The other lines of a file of `mixed`."""
+    lines = read_small(path).removeprefix(codecs.BOM_UTF8).splitlines()
+    return b"".join(line + b"\n" for line in lines if not _CREDENTIAL.search(line))
 
 
 def closed_places(*, logins: bool) -> list[Path]:

@@ -5,17 +5,21 @@ import re
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 from tiller.errors import TillerError
 from tiller.paths import data_folder
+from tiller.permissions import git_guard, survey
 from tiller.permissions.confinement import Confinement, Right, workspace_rights
-from tiller.permissions.paths import closed_places, resolve
-from tiller.permissions.survey import secrets_and_repositories
+from tiller.permissions.paths import closed_places, is_harmless, resolve, without_credentials
+from tiller.permissions.scratch import Scratch, scratch_variables
+from tiller.processes import probes
+from tiller.processes.machine import git_problem
 from tiller.redaction import is_secret_name, mask
+from tiller.workspace.git import Git
 from tiller.workspace.origins import origins_of
 
 if sys.platform == "darwin":
@@ -28,48 +32,76 @@ _LEADS_OUT = re.compile(
     r"|XDG_RUNTIME_DIR|.*_ASKPASS|VSCODE_.*IPC.*|BASH_ENV|ENV|CDPATH"
 )
 _URL_WITH_PASSWORD = re.compile(r"://[^/@\s:]*:[^/@\s]+@")
-_CACHES = {
-    "XDG_CACHE_HOME": "cache",
-    "UV_CACHE_DIR": "cache/uv",
-    "PIP_CACHE_DIR": "cache/pip",
-    "npm_config_cache": "cache/npm",
-    "BUN_INSTALL_CACHE_DIR": "cache/bun",
-    "GOCACHE": "cache/go-build",
-    "CCACHE_DIR": "cache/ccache",
-    "CLANG_MODULE_CACHE_PATH": "cache/clang",
-    "MPLCONFIGDIR": "cache/matplotlib",
-}
 # These keep installed programs in the user's cache folder, and must still find them.
 _INSTALLED_IN_CACHE = {
     "COREPACK_HOME": "node/corepack",
     "PLAYWRIGHT_BROWSERS_PATH": "ms-playwright",
     "POETRY_VIRTUALENVS_PATH": "pypoetry/virtualenvs",
 }
+_PROBE = """set -e
+step() { echo "$1"; }
+step "make a temporary file"; file=$(mktemp); echo a >"$file"; rm "$file"
+step "use a here-document"; cd /; cat >/dev/null <<END
+a
+END
+cd "$OLDPWD"
+step "hide a secret"; if grep -qs hidden .env; then exit 1; fi
+step "keep a command in its workspace"; if touch ../outside 2>/dev/null; then exit 1; fi
+step "write to the workspace"; echo a >a
+"""
+_GIT_PROBE = """step "run git"; export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1
+git add -A; git -c user.name=Tiller -c user.email=tiller@localhost commit -qm Probe
+test "$(git ls-files)" = a
+"""
 
 
 @cache
 def problem() -> str | None:
-    """Why no sandbox can start here, and the cure. None if one has just run."""
+    """Why the sandbox cannot be used here, and the cure. None if it works."""
     if shutil.which(system.PROGRAM) is None:
         return f"No sandbox can start: {system.PROGRAM} is not installed. {system.CURE}"
+    if failure := _try(":"):
+        return f"No sandbox can start: {failure}. {system.CURE}"
+    return probes.run_once("sandbox", probe, retry=True).why or None
+
+
+def probe() -> str | None:
+    """Does real work in the sandbox. None if all went well, else a sentence that says what not."""
+    failure = _try(_PROBE) if git_problem() else _try(_PROBE + _GIT_PROBE, with_git=True)
+    return failure and f"The sandbox does not work on this system: {failure}."
+
+
+def _try(script: str, *, with_git: bool = False) -> str | None:
+    """Why a script failed. The last line that it printed names what it was trying to do."""
     try:
-        with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            argv = confine_shell(
-                ["/bin/sh", "-c", ":"],
-                workspace=folder,
-                scratch=folder,
-                write_workspace=True,
-                network=False,
+        with Scratch() as folder, Scratch() as scratch:
+            (workspace := folder / "workspace").mkdir()
+            (workspace / ".env").write_text("hidden")
+            if with_git:
+                Git(60).ask("init", "-q", cwd=workspace)
+            how = {"write_workspace": True, "network": False}
+            argv = ["/bin/bash", "-c", script]
+            argv = confine_shell(argv, workspace=workspace, scratch=scratch, **how)
+            env = {"PATH": f"{os.environ.get('PATH', '')}:{os.defpath}", "HOME": str(Path.home())}
+            trial = subprocess.run(
+                argv,
+                cwd=workspace,
+                env=shell_environment(env, scratch, workspace, confined=True),
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=60,
             )
-            trial = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=20)
     except subprocess.TimeoutExpired:
-        return f"No sandbox can start: {system.PROGRAM} does not answer. {system.CURE}"
+        return f"{system.PROGRAM} does not answer"
     except (OSError, TillerError) as error:
-        return f"No sandbox can start: {error}"
-    said = trial.stderr.decode(errors="replace").strip().partition("\n")[0].rstrip(".")
-    cause = said or f"{system.PROGRAM} ended with status {trial.returncode}"
-    return f"No sandbox can start: {cause}. {system.CURE}" if trial.returncode else None
+        return str(error).rstrip(".")
+    if trial.returncode == 0:
+        return None
+    cause = trial.stderr.strip().partition("\n")[0].rstrip(".") or f"status {trial.returncode}"
+    steps = trial.stdout.splitlines()
+    return f"it failed to {steps[-1]} ({cause})" if steps else cause
 
 
 def confine_shell(
@@ -85,10 +117,7 @@ def confine_shell(
     workspace, scratch = resolve(workspace), resolve(scratch)
     rights = _rights(workspace, write_workspace, closed_places(logins=True))
     rights[scratch] = "write"
-    confinement = Confinement(
-        workspace=workspace, rights=rights, network=network, scratch=scratch, loopback=loopback
-    )
-    return system.wrap(list(argv), confinement)
+    return _wrap(argv, workspace, rights, network=network, scratch=scratch, loopback=loopback)
 
 
 def confine_agent(
@@ -108,11 +137,12 @@ def confine_agent(
             except OSError as error:
                 raise TillerError(f"Cannot make the agent's {path}: {error.strerror}.") from error
         rights.setdefault(path, "write")
-    confinement = Confinement(workspace=workspace, rights=rights, network=True, scratch=None)
-    return system.wrap(list(argv), confinement)
+    return _wrap(argv, workspace, rights, network=True, scratch=None, loopback=False)
 
 
-def shell_environment(env: Mapping[str, str], scratch: Path) -> dict[str, str]:
+def shell_environment(
+    env: Mapping[str, str], scratch: Path, workspace: Path, *, confined: bool
+) -> dict[str, str]:
     """Without keys or the sockets of key agents; temporary files and caches go to `scratch`."""
     kept = {
         name: value
@@ -122,18 +152,59 @@ def shell_environment(env: Mapping[str, str], scratch: Path) -> dict[str, str]:
     }
     if any(name.startswith("GIT_CONFIG_KEY_") for name in env):  # git fails on half a set
         kept = {k: v for k, v in kept.items() if not re.match("GIT_CONFIG_(COUNT|VALUE_)", k)}
-    usual_cache = Path(env.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    for name, folder in _INSTALLED_IN_CACHE.items():
-        if os.path.isdir(usual_cache / folder):
-            kept.setdefault(name, str(usual_cache / folder))
-    scratch = resolve(scratch)
-    temporary = dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(scratch))
-    caches = {name: str(scratch / folder) for name, folder in _CACHES.items()}
-    return kept | temporary | caches | {"TMPPREFIX": str(scratch / "zsh")}
+    home, scratch = Path.home(), resolve(scratch)
+    for caches in (Path(env.get("XDG_CACHE_HOME") or home / ".cache"), home / "Library/Caches"):
+        for name, folder in _INSTALLED_IN_CACHE.items():
+            if os.path.isdir(caches / folder):
+                kept.setdefault(name, str(caches / folder))
+    if confined:
+        kept["PATH"] = ":".join([*map(str, system.PROGRAMS), kept.get("PATH", os.defpath)])
+        kept |= _npm_settings(scratch, workspace)
+    kept |= git_guard.guard_variables(kept, workspace, owner=scratch.name)
+    return kept | scratch_variables(scratch)
+
+
+def _npm_settings(scratch: Path, workspace: Path) -> dict[str, str]:
+    """A hidden .npmrc also names the registry and how to install, so npm gets a clean copy."""
+    files = [Path.home() / ".npmrc"]
+    if not is_harmless(workspace / ".npmrc"):
+        files.append(workspace / ".npmrc")
+    if not (settings := b"".join(map(without_credentials, files))):
+        return {}
+    # A new file each time: a command could have left a link under a name that it knows.
+    with NamedTemporaryFile(dir=scratch, prefix="npmrc-", delete=False) as copy:
+        copy.write(settings)
+    return {"npm_config_userconfig": copy.name}
+
+
+def _wrap(
+    argv: Sequence[str],
+    workspace: Path,
+    rights: dict[Path, Right],
+    *,
+    network: bool,
+    scratch: Path | None,
+    loopback: bool,
+) -> list[str]:
+    secrets, repositories = survey.secrets_and_repositories(workspace)
+    confinement = Confinement(
+        workspace=workspace,
+        rights=rights,
+        secrets=secrets,
+        repositories=repositories,
+        network=network,
+        scratch=scratch,
+        loopback=loopback,
+    )
+    variables = git_guard.sandbox_variables(confinement)
+    assignments = [f"{name}={value}" for name, value in variables.items()]
+    return system.wrap(["/usr/bin/env", *assignments, *argv], confinement)
 
 
 def _rights(workspace: Path, write: bool, closed: list[Path]) -> dict[Path, Right]:
     """A worktree must not open what is hidden in the folder that it was made from."""
-    secrets = [path for each in origins_of(workspace) for path in secrets_and_repositories(each)[0]]
+    secrets = survey.secrets_beside(workspace)
+    for origin in filter(Path.is_dir, origins_of(workspace)):
+        secrets += survey.secrets_and_repositories(origin)[0] + survey.secrets_beside(origin)
     hidden: dict[Path, Right] = dict.fromkeys(map(resolve, closed + secrets), "hidden")
     return hidden | workspace_rights(workspace, write=write)

@@ -1,19 +1,17 @@
 """The sandbox on macOS. Paths reach the profile only as parameters."""
 
-import os
 import re
-from contextlib import suppress
 from pathlib import Path
 
-from tiller.permissions import survey
+from tiller.permissions import scratch
 from tiller.permissions.confinement import GIT_SETTINGS, Confinement
 from tiller.permissions.tables import protected
 from tiller_resources import FOLDER
 
 PROGRAM = "/usr/bin/sandbox-exec"
+PROGRAMS = [FOLDER / "permissions/bin-seatbelt"]  # they come first on PATH
 CURE = "Start Tiller outside any other sandbox: macOS does not nest them."
 
-_DARWIN_USER_TEMP_DIR, _DARWIN_USER_CACHE_DIR = 65537, 65538  # their _CS_ names are in unistd.h
 # Reading a file's size and times stays allowed, so git sees a hidden file as unchanged.
 _CLOSED = "file-read-data file-read-xattr file-write* file-link file-clone"
 
@@ -30,13 +28,13 @@ def wrap(argv: list[str], confinement: Confinement) -> list[str]:
     elif confinement.loopback:
         rules.append('(allow network-bind network-inbound (local ip "localhost:*"))')
         rules.append('(allow network-outbound (remote ip "localhost:*"))')
-    if confinement.scratch:
-        rules.append(
-            f"(allow network-bind network-inbound network-outbound {at(confinement.scratch)})"
-        )
-    else:
+    rules += [f"(allow file-write* file-link {at(path)})" for path in _open_folders(confinement)]
+    if confinement.scratch is None:
         rules.append(_fixed("seatbelt-agent"))
-        rules += [f"(allow file-write* file-link {at(folder)})" for folder in _agent_folders()]
+    else:
+        rules.append(_fixed("seatbelt-command"))
+        for path in (confinement.scratch, *scratch.darwin_folders(confinement.scratch)):
+            rules.append(f"(allow network-bind network-inbound network-outbound {at(path)})")
     for path, right in confinement.in_order():
         if right == "hidden":
             rules.append(f"(deny {_CLOSED} {at(path)})")
@@ -47,6 +45,8 @@ def wrap(argv: list[str], confinement: Confinement) -> list[str]:
     rules += [f"(deny file-write-unlink {at(each, 'literal')})" for each in _unmovable(confinement)]
     workspace = at(confinement.workspace)
     rules += [f"(deny {_CLOSED} (require-all {workspace} {test}))" for test in _secret_tests()]
+    mixed = [path for path in confinement.secrets if path.name.casefold() in protected().mixed]
+    rules += [f"(deny {_CLOSED} {at(path)})" for path in mixed]
     for path, right in confinement.in_order():
         if right == "write" and path != confinement.scratch:
             rules += _git_rules(at(path))
@@ -62,11 +62,9 @@ def _unmovable(confinement: Confinement) -> list[Path]:
     """Rules go by path, so a folder that moved would take its contents out from under them."""
     writable = {path for path, right in confinement.rights.items() if right == "write"}
     guarded = list(confinement.rights)
-    if not confinement.scratch:
-        writable.update(_agent_folders())
+    writable.update(_open_folders(confinement))
     if confinement.rights.get(confinement.workspace) == "write":
-        secrets, repositories = survey.secrets_and_repositories(confinement.workspace)
-        guarded += [*secrets, *repositories]
+        guarded += [*confinement.secrets, *confinement.repositories]
     above = {folder for path in guarded for folder in path.parents}
     return sorted(writable | {each for each in above if not writable.isdisjoint(each.parents)})
 
@@ -74,8 +72,9 @@ def _unmovable(confinement: Confinement) -> list[Path]:
 def _secret_tests() -> list[str]:
     lists = protected()
     secret_file = f"(vnode-type REGULAR-FILE) (require-not {_named(lists.public)})"
+    secrets = [name for name in lists.secrets if name not in lists.mixed]
     return [
-        f"{_named(lists.secrets)} {secret_file}",
+        f"{_named(secrets)} {secret_file}",
         f"{_named(lists.keys)} {secret_file} (require-not {_named(lists.samples, then='/')})",
         _named(lists.folders, then="(/|$)"),
     ]
@@ -104,12 +103,16 @@ def _regex(glob: str) -> str:
     return any_case.replace(".", r"\.").replace("*", "[^/]*")
 
 
-def _agent_folders() -> list[Path]:
-    """The temporary folders, and the Keychain: a renewed login that is not saved is lost."""
-    folders = [Path("/private/tmp"), Path.home() / "Library/Keychains"]
-    # The Security framework keeps a lock in `mds`.
-    for name, within in ((_DARWIN_USER_TEMP_DIR, ""), (_DARWIN_USER_CACHE_DIR, "mds")):
-        with suppress(OSError):  # not a Mac: the profile is only being inspected
-            if folder := os.confstr(name):
-                folders.append(Path(folder, within).resolve())
+def _open_folders(confinement: Confinement) -> list[Path]:
+    """What may be written besides the paths of `rights`."""
+    shared = Path("/private/tmp")
+    if confinement.scratch:
+        own = scratch.darwin_folders(confinement.scratch)
+        return [*own, shared] if confinement.loopback else own
+    # An agent's renewed login is lost unless it is saved in the Keychain.
+    folders = [shared, Path.home() / "Library/Keychains"]
+    if temporary := scratch.darwin_folder(scratch.DARWIN_USER_TEMP_DIR):
+        folders.append(temporary)
+    if cache := scratch.darwin_folder(scratch.DARWIN_USER_CACHE_DIR):
+        folders.append(cache / "mds")  # the Security framework keeps a lock here
     return folders

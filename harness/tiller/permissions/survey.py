@@ -11,8 +11,10 @@ from msgspec import Struct
 
 from tiller.errors import TillerError
 from tiller.permissions.confinement import GIT_SETTINGS
-from tiller.permissions.paths import is_secret_file, name_patterns
+from tiller.permissions.paths import is_harmless, is_secret_file, name_patterns
 from tiller.permissions.tables import protected
+from tiller.workspace.git import Git
+from tiller.workspace.project import repository_of
 
 MAX_FOLDERS = 200_000
 _SETTLED_NS = 10**9  # a folder changed more lately could change again with the same time
@@ -57,6 +59,25 @@ def secrets_and_repositories(workspace: Path) -> tuple[list[Path], list[Path]]:
     paths = list(map(Path, notable))
     repositories = [path for path in paths if path.name == ".git"]
     return [path for path in paths if _is_secret(workspace, path)], repositories
+
+
+def secrets_beside(workspace: Path) -> list[Path]:
+    """Those in the rest of its repository, which git reaches from a subfolder."""
+    repository = repository_of(workspace)
+    if repository is None or (top := repository.top) == workspace:
+        return []
+    # Git does not enter an untracked folder here, so a repository of dotfiles costs little.
+    listing = Git(30).ask("ls-files", "-z", "--cached", "--others", "--directory", cwd=top)
+    (secret, key, _), closed = name_patterns(), set(protected().folders)
+    found: set[Path] = set()
+    for name in listing.split("\0"):
+        parts = name.casefold().split("/")
+        if not closed.isdisjoint(parts):
+            depth = next(n for n, part in enumerate(parts, 1) if part in closed)
+            found.add(top.joinpath(*name.split("/")[:depth]))
+        elif secret.fullmatch(parts[-1]) or key.fullmatch(parts[-1]):
+            found.add(top / name)
+    return sorted(p for p in found if workspace not in p.parents and _is_secret(top, p))
 
 
 def git_folders(git_dir: Path) -> Iterator[Path]:
@@ -116,4 +137,5 @@ def _list(folder: str, changed_ns: int) -> _Listing:
 def _is_secret(workspace: Path, path: Path) -> bool:
     if path.is_dir():
         return path.name != ".git"
-    return is_secret_file([part.casefold() for part in path.relative_to(workspace).parts])
+    parts = [part.casefold() for part in path.relative_to(workspace).parts]
+    return is_secret_file(parts) and not is_harmless(path)

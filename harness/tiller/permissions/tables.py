@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 class Protected(Struct, forbid_unknown_fields=True):
     secrets: list[str]
+    mixed: list[str]
     keys: list[str]
     samples: list[str]
     public: list[str]

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from tiller import redaction
 from tiller.permissions import bubblewrap, sandbox
+from tiller.permissions.obstacles import obstacle
 from tiller.permissions.survey import remove_redirections
 from tiller.processes.child import Child, spawn
 from tiller.processes.environment import user_environment
@@ -60,6 +61,7 @@ class Output:
 class Ending(Struct):
     status: int | None  # None where it was stopped at a limit
     text: str  # its output, bounded, and how it ended unless that was well
+    obstacle: str | None = None  # what the sandbox did not allow, if that seems why it failed
 
 
 async def run_command(
@@ -78,7 +80,9 @@ async def run_command(
 ) -> Ending:
     """It gets no input and no keys, and whatever it leaves running is ended."""
     repository = repository_of(workspace) if confined else None
-    environment = sandbox.shell_environment(await user_environment(), scratch)
+    environment = sandbox.shell_environment(
+        await user_environment(), scratch, workspace, confined=confined
+    )
     environment |= {**_UNATTENDED, "PWD": str(workspace), **(env or {})}
     for _ in range(STARTS):
         argv = [BASH, "-c", command]
@@ -107,7 +111,9 @@ async def run_command(
         note = f"[Timed out after {seconds:g} s and was stopped.]"
     else:
         note = f"[Exit status {status}]" if status else ""
-    return Ending(status, f"{output.text()}\n{note}".strip("\n"))
+    text = f"{output.text()}\n{note}".strip("\n")
+    is_suspect = confined and status != 0
+    return Ending(status, text, obstacle(text, workspace, network=network) if is_suspect else None)
 
 
 async def _follow(

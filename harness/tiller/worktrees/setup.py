@@ -1,6 +1,5 @@
 """Readies a worktree for its first turn."""
 
-import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +9,7 @@ from msgspec.structs import replace
 from tiller.events import Event, Notice, ToolCall
 from tiller.ids import new_id
 from tiller.model.task import Task
+from tiller.permissions.scratch import Scratch
 from tiller.store.projects import Worktree, Worktrees
 from tiller.store.tasks import TaskStore
 
@@ -43,12 +43,12 @@ async def _run(
 
     call = ToolCall(new_id("s"), "Set-up", "execute", "in_progress", command, worktree.workspace)
     emit(call)
-    with tempfile.TemporaryDirectory(prefix="tiller-", ignore_cleanup_errors=True) as scratch:
+    with Scratch() as scratch:
         # Unconfined: the user's own command, on the user's own files, before any agent has run.
         ending = await run_command(
             command,
             workspace=Path(worktree.workspace),
-            scratch=Path(scratch),
+            scratch=scratch,
             confined=False,
             write_workspace=True,
             network=True,

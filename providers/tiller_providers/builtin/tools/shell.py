@@ -19,6 +19,11 @@ SANDBOX_NOTE = (
     "It runs in a sandbox: it can write only to the workspace and $TMPDIR, cannot read secrets, "
     "and has no network unless you set `network`."
 )
+STOPPED = "[The sandbox seems to have stopped it: {obstacle}. {way}]"
+WAY_OUT = (
+    "Do not change the project to get around that. If the command is needed, set `network` "
+    "(also for a server on localhost), or else `unconfined`."
+)
 AT_A_LIMIT = "[If it needs longer, raise `timeout`. If it prints much, filter the output.]"
 _FOCUS: dict[Kind, Focus] = {"read": "inspect", "change": "implement", "run": "verify"}
 
@@ -32,6 +37,9 @@ class Shell(Tool):
     command: Annotated[str, Meta(min_length=1, max_length=100_000)]
     timeout: Annotated[float, Meta(gt=0, le=3600, description="Seconds")] = 120
     network: Annotated[bool, Meta(description="Ask for the network, as for a download")] = False
+    unconfined: Annotated[bool, Meta(description="Ask to leave the sandbox that stopped it")] = (
+        False
+    )
 
     def __post_init__(self) -> None:
         self._kind = classify(self.command)
@@ -56,11 +64,17 @@ class Shell(Tool):
         """Fixes the confinement, so that the command runs just as it was put to the user."""
         host, settings = bench.host, bench.host.settings.permissions
         self._is_confined = settings.sandbox or bench.read_only
+        if self.unconfined and bench.read_only:
+            return Answered(False, "The access level is read-only, so it stays in the sandbox.")
         if self._is_confined and (problem := await asyncio.to_thread(sandbox.problem)):
-            bench.warn_once(f"{problem} Until then, commands run unconfined.")
+            need = "" if host.access == "full" else ", and each needs a rule or your yes"
+            bench.warn_once(f"{problem} Commands run unconfined{need}.")
             self._is_confined = False
         if not self._is_confined:
             return await host.permit(call)
+        if self.unconfined:  # a person decides, whatever the rules and the access level allow
+            self._is_confined = False
+            return await host.permit(call, sandbox="off, for this command", ask=True)
         self._has_network = settings.network or self.network
         writes = "read-only" if bench.read_only else "writes to the workspace only"
         return await host.permit(
@@ -82,4 +96,7 @@ class Shell(Tool):
             show=lambda output: bench.host.emit(replace(call, output=output)),
         )
         hint = f"\n{AT_A_LIMIT}" if ending.status is None else ""
+        if ending.obstacle:
+            way = "The access level is read-only." if bench.read_only else WAY_OUT
+            hint += "\n" + STOPPED.format(obstacle=ending.obstacle, way=way)
         return Done((ending.text or "[No output]") + hint, ok=ending.status == 0)

@@ -3,12 +3,12 @@
 import asyncio
 import os
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated, Protocol, TypedDict, TypeVar, cast
 
 from msgspec import Meta
 
 from tiller.events import Notice
+from tiller.permissions.scratch import Scratch
 from tiller.provider import TurnHost
 from tiller.skills.catalog import Skill
 from tiller_providers.builtin.memory import Memory
@@ -42,14 +42,12 @@ class Workbench:
         self.commanded: set[str] = set()  # the skills that the user has asked for as /name
         self._held: dict[type, Closable] = {}
         self._warnings: set[str] = set()
-        self._scratch = TemporaryDirectory(prefix="tiller-", ignore_cleanup_errors=True)
+        self._scratch = Scratch()
 
     @property
     def scratch(self) -> Path:
         """The commands' temporary folder."""
-        folder = Path(self._scratch.name)
-        folder.mkdir(mode=0o700, exist_ok=True)  # a command may have removed it
-        return folder
+        return self._scratch.path
 
     @property
     def usable_skills(self) -> dict[str, Skill]:
@@ -81,4 +79,4 @@ class Workbench:
 
     async def close(self) -> None:
         await asyncio.gather(self.hub.close(), *(each.close() for each in self._held.values()))
-        await asyncio.to_thread(self._scratch.cleanup)
+        await asyncio.to_thread(self._scratch.close)
