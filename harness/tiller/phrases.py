@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import datetime
+from functools import lru_cache
 
 
 def sentence_case(word: str) -> str:
@@ -18,6 +19,14 @@ def clipped(text: str, limit: int) -> str:
 def words_in(text: str) -> list[str]:
     """Runs of letters and digits, in any script, with their case folded."""
     return re.findall(r"[^\W_]+", text.casefold())
+
+
+@lru_cache(maxsize=16_384)
+def stem(word: str) -> str:
+    """The English stem of a lower-case word: "migrate" and "migrations" have the same."""
+    import snowballstemmer
+
+    return str(snowballstemmer.stemmer("english").stemWord(word))
 
 
 def counted(number: int, noun: str) -> str:

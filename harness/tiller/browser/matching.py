@@ -3,13 +3,14 @@
 import re
 from functools import lru_cache
 
+from tiller.phrases import stem
+
 _FILLERS = frozenset(
     "a an and any are as at be by can do does for from has have how i in is it its of on or our "
     "the their this to what when where whether which who with you your".split()
 )
-_ENDING = re.compile(r"(?<=\w{3})(ations?|ing|ies|ed|es|e|s|y)$")
+_BRITISH_ENDING = re.compile(r"is(?=(?:e[drs]?|ing|ations?)$)")
 _WORD = re.compile(r"[^\W_]+")
-STEM = 7
 
 
 @lru_cache(4096)
@@ -45,4 +46,5 @@ def _sides(topic: str) -> list[frozenset[str]]:
 
 
 def _stem(word: str) -> str:
-    return _ENDING.sub("", word).replace("ll", "l").replace("enc", "ens").replace("z", "s")[:STEM]
+    """The same for British and American spellings: localise, licence, cancelled."""
+    return stem(_BRITISH_ENDING.sub("iz", word)).replace("enc", "ens").replace("ll", "l")

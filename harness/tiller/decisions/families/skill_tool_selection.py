@@ -9,13 +9,12 @@ from tiller.decisions.family import Family
 from tiller.decisions.state import redact_text
 from tiller.model.menu import Candidate, Excluded, Menu
 from tiller.model.receipt import Receipt
-from tiller.phrases import words_in
+from tiller.phrases import stem, words_in
 
 SHORTLIST = 12
 TASK_EXCERPT = 600
 TASK_SEARCHED = 10_000
 DESCRIPTION_EXCERPT = 160
-STEM = 5  # letters: "migrate" meets "migrations"
 
 
 class SkillToolSelectionFamily(Family):
@@ -75,10 +74,10 @@ def _by_shared_words(prompt: str, descriptions: Mapping[str, str]) -> list[str]:
     """A word counts for more where fewer descriptions have it."""
     wanted = _stems(prompt[:TASK_SEARCHED])
     shared = {name: _stems(f"{name} {text}") & wanted for name, text in descriptions.items()}
-    counts = Counter(stem for stems in shared.values() for stem in stems)
-    weights = {stem: math.log((len(shared) + 1) / count) for stem, count in counts.items()}
+    counts = Counter(word for words in shared.values() for word in words)
+    weights = {word: math.log((len(shared) + 1) / count) for word, count in counts.items()}
     return sorted(shared, key=lambda name: (-math.fsum(weights[s] for s in shared[name]), name))
 
 
 def _stems(text: str) -> set[str]:
-    return {word.removesuffix("s")[:STEM] for word in words_in(text) if len(word) > 2}
+    return {stem(word) for word in words_in(text) if len(word) > 2}
