@@ -7,7 +7,7 @@ from support.builtin_server import RawModel, Response
 from support.host import NORMAL, finish
 from support.record import ago, approval, receipt
 from support.terminal import configure, flood_entry, wait_for
-from tiller.audit.maintenance import backlog, sending
+from tiller.audit.maintenance import backlog, send_spans
 from tiller.errors import TillerError
 from tiller.model.receipt import Outcome, ReceiptFilter
 from tiller.settings.schema import Settings
@@ -24,8 +24,8 @@ def test_each_entry_is_sent_once_and_again_after_a_refusal(store):
     store.record(approval(approver="kim", wait_seconds=2))
     with RawModel(Response("", 400), Response("")) as collector:
         with pytest.raises(TillerError, match="did not take"):
-            sum(sending(store.database, collector.url))
-        assert [sum(sending(store.database, collector.url)) for _ in range(2)] == [3, 0]
+            sum(send_spans(store.database, collector.url))
+        assert [sum(send_spans(store.database, collector.url)) for _ in range(2)] == [3, 0]
     assert [request.path for request in collector.requests] == ["/v1/traces"] * 2
     decision, outcome, asked = spans(collector.requests[1])
     assert (decision.name, outcome.name) == ("tiller.receipt", "tiller.outcome")
@@ -43,7 +43,7 @@ def test_overdue_upkeep_is_told(store):
     assert "decisions prune" in backlog(store.database, Settings(retention_days=2))
     with RawModel(Response("")) as collector:
         assert "decisions send" in backlog(store.database, Settings(otel_endpoint=collector.url))
-        sum(sending(store.database, collector.url))
+        sum(send_spans(store.database, collector.url))
     assert backlog(store.database, Settings(otel_endpoint=collector.url)) is None
 
 

@@ -11,7 +11,7 @@ from support.terminal import tiller
 from tiller.decisions.service import DecisionContext
 from tiller.errors import TillerError, UsageError
 from tiller.model.menu import Candidate
-from tiller.policy.document import copy_path, keep_in_step
+from tiller.policy.document import policy_file_path, sync_policy_file
 from tiller.policy.scenarios import Scenario, keep
 from tiller.selector import SelectorError
 
@@ -202,11 +202,11 @@ def test_a_setting_applies_at_once_and_is_recorded_however_it_was_made(gate, hom
 
 async def test_an_edit_by_hand_takes_no_effect_and_shows_as_a_proposal(gate):
     def edit(old, new):
-        copy_path().write_text(copy_path().read_text().replace(old, new))
-        keep_in_step(gate.review)
+        policy_file_path().write_text(policy_file_path().read_text().replace(old, new))
+        sync_policy_file(gate.review)
 
-    keep_in_step(gate.review)
-    clean = copy_path().read_text()
+    sync_policy_file(gate.review)
+    clean = policy_file_path().read_text()
     edit("margin = 0.005", "margin = 0.25")
     with pytest.raises(UsageError, match=r"policy\.toml has a mistake"):
         edit("margin = 0.25", "margin = 35")
@@ -219,8 +219,8 @@ async def test_an_edit_by_hand_takes_no_effect_and_shows_as_a_proposal(gate):
 
     gate.review.reject(proposal.id)
     gate.review.rollback()
-    keep_in_step(gate.review)
-    assert copy_path().read_text() == clean and "withdrawn" in gate.acts()
+    sync_policy_file(gate.review)
+    assert policy_file_path().read_text() == clean and "withdrawn" in gate.acts()
 
 
 async def test_a_scenario_stays_out_of_the_receipts_and_goes_with_its_task(gate, home):
@@ -234,7 +234,7 @@ async def test_a_scenario_stays_out_of_the_receipts_and_goes_with_its_task(gate,
 
 KILLED_APPROVAL = """
 import os, sys
-from tiller_app.cli.policy import keep_in_step, open_review
+from tiller_app.cli.policy import sync_policy_file, open_review
 
 review, left = open_review(), int(sys.argv[2])
 
@@ -243,10 +243,10 @@ def count(statement):
     if statement.startswith(("INSERT", "COMMIT")) and (left := left - 1) < 0:
         os.kill(os.getpid(), 9)
 
-for database in (review.history.database, review.memos._database):
+for database in (review.history.database, review.key_values._database):
     database._connection.set_trace_callback(count)
 review.approve(sys.argv[1], "An approver")
-keep_in_step(review)
+sync_policy_file(review)
 """
 
 
@@ -256,11 +256,11 @@ async def test_a_kill_at_any_write_of_an_approval_leaves_one_whole_policy(gate, 
     for writes in range(10):
         killed = subprocess.run([sys.executable, "-c", KILLED_APPROVAL, id, str(writes)])
         assert killed.returncode == -9
-        keep_in_step((after := process()).review)
+        sync_policy_file((after := process()).review)
         if after.policy.current() != old:
             break
         assert [proposal.id for proposal in after.review.proposals()] == [id]
     assert writes >= 3  # the row, its link and the commit
     assert (after.floor(), after.policy.current().families["route"].question) == (0.95, "Pick one.")
-    assert after.review.proposals() == [] and "0.95" in copy_path().read_text()
+    assert after.review.proposals() == [] and "0.95" in policy_file_path().read_text()
     assert tiller("decisions", "verify").returncode == 0

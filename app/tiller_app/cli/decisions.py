@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from tiller.decisions import receipt_text
-from tiller.decisions.family import KEPT_UNDER
+from tiller.decisions.family import EXCERPTS_KEY
 from tiller.model.receipt import Receipt, ReceiptFilter
 from tiller.phrases import local_time, money, sentence_case
 from tiller.terms import DecisionStatus
@@ -59,7 +59,7 @@ def show(id: str, /, *, json: JsonFlag = False) -> None:
     if json:
         say_json([receipt])
     else:
-        say("\n".join(_lines(receipt, (tasks.state(id) or {}).get(KEPT_UNDER, {}))))
+        say("\n".join(_lines(receipt, (tasks.state(id) or {}).get(EXCERPTS_KEY, {}))))
 
 
 def _lines(receipt: Receipt, excerpts: dict[str, str]) -> list[str]:

@@ -9,8 +9,9 @@ import msgspec
 from tiller.errors import UsageError
 from tiller.phrases import local_time, sentence_case
 from tiller.policy.changes import Change
-from tiller.policy.document import as_toml, keep_in_step, propose_text
+from tiller.policy.document import as_toml, propose_text, sync_policy_file
 from tiller.policy.history import Entry, PolicyInForce
+from tiller.policy.replay import finding_lines
 from tiller.policy.review import Proposal, Replay, Review
 from tiller.policy.scenarios import Scenario
 from tiller.policy.scenarios import keep as keep_scenario
@@ -18,7 +19,6 @@ from tiller.settings.documents import read_bytes
 from tiller.settings.file import SettingsFile
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table, tell
 from tiller_app.cli.stores import open_stores
-from tiller_app.policy_words import finding_lines, headline
 
 
 def show(*, json: JsonFlag = False) -> None:
@@ -137,7 +137,7 @@ def history(*, json: JsonFlag = False) -> None:
         say_json(entries)
         return
     for entry in entries:
-        said = f"{headline(entry)} by {entry.actor}. {entry.note}".strip()
+        said = f"{entry.headline} by {entry.actor}. {entry.note}".strip()
         say(f"{local_time(entry.time)}  {entry.version}  {said}")
         for change in entry.changes:
             say(f"    {change.in_words()}")
@@ -177,7 +177,7 @@ def open_review() -> Review:
     _ = (settings := SettingsFile()).current  # a broken file is an error here too
     review = Review(PolicyInForce(receipts.database, settings), tasks.database)
     try:
-        keep_in_step(review)
+        sync_policy_file(review)
     except UsageError as error:
         tell(f"{error} The edit has no effect. Correct the file, or delete it.")
     return review
@@ -196,11 +196,11 @@ def _say_changes(changes: list[Change]) -> None:
 
 def _say_act(review: Review, entry: Entry, json: bool) -> None:
     with suppress(UsageError):  # it has been told of already
-        keep_in_step(review)
+        sync_policy_file(review)
     if json:
         say_json([entry])
         return
-    say(f"{headline(entry)}. Version {entry.version} is in force.")
+    say(f"{entry.headline}. Version {entry.version} is in force.")
     if entry.changes:
         _say_changes(entry.changes)
 

@@ -138,20 +138,20 @@ def verify(*, head: str | None = None, json: JsonFlag = False) -> int:
 
 def prune() -> None:
     """Remove what is older than retention_days now, and not after the next turn."""
-    from tiller.audit.maintenance import pruning
+    from tiller.audit.maintenance import prune_slowly
 
     if not (days := SettingsFile().current.retention_days):
         raise UsageError("Everything is kept. To prune, set `retention_days` in config.toml.")
-    say(f"Pruned {sum(pruning(open_stores()[1].database, days)):,} entries.")
+    say(f"Pruned {sum(prune_slowly(open_stores()[1].database, days)):,} entries.")
 
 
 def send() -> None:
     """Send the collector what it does not have yet."""
-    from tiller.audit.maintenance import sending
+    from tiller.audit.maintenance import send_spans
 
     if not (endpoint := SettingsFile().current.otel_endpoint):
         raise UsageError("No collector is named. Set `otel_endpoint` in config.toml.")
-    say(f"Sent {sum(sending(open_stores()[1].database, endpoint)):,} spans.")
+    say(f"Sent {sum(send_spans(open_stores()[1].database, endpoint)):,} spans.")
 
 
 def _moment(text: str | None) -> str | None:

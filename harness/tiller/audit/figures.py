@@ -32,8 +32,8 @@ SectionName = Literal[
 
 
 class Figure(Struct):
-    cells: list[str]  # in words, one for each heading
-    values: dict[str, Any]  # the same for a program; None is unknown
+    cells: list[str]  # one for each heading
+    values: dict[str, Any]  # the same for --json; None is unknown
     behind: dict[str, Any]  # the fields of a ReceiptFilter that find its entries
     size: float = 0  # of its bar
 
@@ -45,7 +45,7 @@ class Section(Struct):
     figures: list[Figure]
     note: str = ""
     kind: Kind = "receipt"  # of the entries behind it
-    words: int = 1  # how many of the first cells are words, not numbers
+    text_columns: int = 1  # how many of the first cells are text, not numbers
 
 
 def share(part: float, whole: float) -> str:
@@ -54,18 +54,18 @@ def share(part: float, whole: float) -> str:
     return f"{part / whole:.0%}" if whole else "–"
 
 
-def part_known(known: str | None, unknown: int) -> str:
-    """A sum never hides the parts that nobody reported."""
+def sum_text(known: str | None, unknown: int) -> str:
+    """A sum, with the number of parts that were not reported."""
     if known is None:
         return "unknown" if unknown else "–"
     return f"{known} + {unknown:,} unknown" if unknown else known
 
 
 def cost_text(known: float | None, unknown: int) -> str:
-    return part_known(None if known is None else money(known), unknown)
+    return sum_text(None if known is None else money(known), unknown)
 
 
-ENOUGH = 30  # judged picks, below which a rate says little
+MIN_JUDGED = 30  # the fewest judged picks for which a rate is shown
 
 
 def decisions(tallies: list[Tally]) -> Section:
@@ -86,7 +86,7 @@ def decisions(tallies: list[Tally]) -> Section:
         for t in tallies
     ]
     headings = ("Family", "Status", "Count", "By the selector", "Mean time", "Selector cost")
-    return Section("decisions", "Decisions", headings, figures, words=2)
+    return Section("decisions", "Decisions", headings, figures, text_columns=2)
 
 
 def deciders(counts: Sequence[Count]) -> Section:
@@ -105,7 +105,7 @@ def deciders(counts: Sequence[Count]) -> Section:
     figures.sort(key=lambda figure: (figure.values["source"] != "selector", -figure.size))
     note = "Only a selected pick in an active family counts for the selector."
     headings = ("Who, or kind of fallback", "Why", "Count", "Share")
-    return Section("deciders", "Who decided", headings, figures, note, words=2)
+    return Section("deciders", "Who decided", headings, figures, note, text_columns=2)
 
 
 def latency(counts: Sequence[Count]) -> Section:
@@ -134,13 +134,15 @@ def calibration(counts: Sequence[Count]) -> Section:
         "A route is judged by its check, though its confidence is in being the best pick."
     )
     headings = ("Family", "Confidence", "Judged", "Mean confidence", "Borne out")
-    return Section("calibration", "Calibration", headings, list(_bands(counts)), note, words=2)
+    return Section(
+        "calibration", "Calibration", headings, list(_bands(counts)), note, text_columns=2
+    )
 
 
 def _bands(counts: Sequence[Count]) -> Iterator[Figure]:
     width = 100 // CONFIDENCE_BANDS
     for each in counts:
-        is_enough = each.count >= ENOUGH
+        is_enough = each.count >= MIN_JUDGED
         cells = [
             sentence_case(each.family),
             f"{each.band * width}–{(each.band + 1) * width}%",
@@ -202,7 +204,7 @@ def tasks(store: ReceiptStore, ids: Sequence[str], count: int) -> Section:
         cells = [
             id,
             str(task["turns"]),
-            part_known(seconds, task["unknown_time"]),
+            sum_text(seconds, task["unknown_time"]),
             duration(task["selector_seconds"]),
             duration(task["wait_seconds"]),
             cost_text(known if has_cost else None, task["unknown_cost"]),
@@ -227,7 +229,7 @@ def routes(counts: Sequence[Count]) -> Section:
         own = [each for each in ran if each.applied == key["applied"]]
         ended = Counter[str | None]()
         for each in own:
-            # After an escalation a failed check has no verdict, so that the selector forgives it.
+            # After an escalation a failed check has no verdict, but it is still shown as failed.
             verdict = "failed" if each.outcome == "check failed" else each.verdict
             ended[verdict] += each.count if each.outcome else 0
         numbers = {

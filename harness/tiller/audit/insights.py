@@ -1,4 +1,4 @@
-"""Every figure of Insights, for one period, project, family and mode."""
+"""Assembles Insights for a filter, and counts how often each rule fired."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -123,11 +123,13 @@ def menu_rules(counts: Sequence[Count], family: str | None) -> Section:
         for (name, rule), count in fired.most_common()
     ]
     note = "Decisions in which the rule kept a candidate off the menu."
-    return Section("menu_rules", "Menu rules", ("Family", "Rule", "Fired"), figures, note, words=2)
+    return Section(
+        "menu_rules", "Menu rules", ("Family", "Rule", "Fired"), figures, note, text_columns=2
+    )
 
 
 def permission_rules(counts: Sequence[Count], own: Mapping[str, str]) -> Section:
-    """`own` has the user's rules, each with the list that it is on."""
+    """`own` maps each of the user's rules to the name of its list."""
     built_in = Counter({ruling.unquoted: 0 for ruling in RULINGS})
     texts = {rule_id(rule): (place, rule) for rule, place in own.items()}
     matched = Counter(dict.fromkeys(texts, 0))

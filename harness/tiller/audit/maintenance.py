@@ -26,7 +26,7 @@ def _outbox(database: Database, endpoint: str) -> Outbox:
     return Outbox(database, sha256(endpoint.encode()).hexdigest())
 
 
-def sending(database: Database, endpoint: str) -> Iterator[int]:
+def send_spans(database: Database, endpoint: str) -> Iterator[int]:
     try:
         from tiller.audit.spans import send
     except ModuleNotFoundError as error:
@@ -35,7 +35,7 @@ def sending(database: Database, endpoint: str) -> Iterator[int]:
         yield from send(_outbox(database, endpoint), endpoint)
 
 
-def pruning(database: Database, days: int) -> Iterator[int]:
+def prune_slowly(database: Database, days: int) -> Iterator[int]:
     for removed in retention.prune(database, days):
         yield removed
         time.sleep(PAUSE_SECONDS)
@@ -74,14 +74,14 @@ class Maintenance:
             thread.join(CLOSING_SECONDS)
 
     def _run(self) -> None:
-        """A failure waits for the next turn. `tiller decisions send` and `prune` tell its cause."""
+        """A failure is retried after the next turn. `tiller decisions send` and `prune` show it."""
         while settings := self._take():
             with suppress(TillerError, OSError), closing(ReceiptStore().database) as database:
                 if settings.otel_endpoint:
                     with suppress(TillerError):
-                        sum(sending(database, settings.otel_endpoint))
+                        sum(send_spans(database, settings.otel_endpoint))
                 if settings.retention_days:
-                    sum(pruning(database, settings.retention_days))
+                    sum(prune_slowly(database, settings.retention_days))
 
     def _take(self) -> Settings | None:
         with self._lock:

@@ -1,4 +1,4 @@
-"""Writes one turn's approvals, and then its numbers, into the chain."""
+"""Records a turn's approvals, and at its end its time and cost, in the chain."""
 
 from typing import Any
 

@@ -9,7 +9,7 @@ from tiller.contracts import wire
 from tiller.contracts.process import R, TaskProcess
 from tiller.contracts.record import Move, RunRecord
 from tiller.contracts.wire import Halt
-from tiller.decisions.families.task_step import STOP, Offered, Standing, TaskStepFamily
+from tiller.decisions.families.task_step import STOP, Offered, RunState, TaskStepFamily
 from tiller.events import Notice, ToolCall
 from tiller.ids import new_id
 from tiller.model.receipt import Outcome, Receipt
@@ -32,7 +32,7 @@ class Picker:
     """Asks the selector for one step's choices: the tool, then each parameter."""
 
     def __init__(
-        self, scene: wire.Scene, standing: Standing, record: RunRecord, decide: Decide
+        self, scene: wire.Scene, standing: RunState, record: RunRecord, decide: Decide
     ) -> None:
         self.receipts: list[Receipt] = []
         self._scene = scene
@@ -136,7 +136,7 @@ class Runner:
             progress.idle_steps, before = progress.idle_steps + 1 if now == before else 0, now
             if (left := self._budget.steps - progress.steps) <= 0:
                 raise _spent("steps", counted(self._budget.steps, "step"), scene.verdict)
-            standing = Standing(
+            standing = RunState(
                 assignment.goal,
                 scene.summary,
                 scene.wanted,

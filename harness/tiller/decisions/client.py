@@ -25,7 +25,7 @@ class Breaker:
         return max(0.0, self._open_until - time.monotonic())
 
     def deadline(self, bounds: Bounds) -> float:
-        """What is left of one deadline, though never too little for a healthy answer."""
+        """The deadline less the time lost to recent failures, but at least a third of it."""
         return max(bounds.deadline_seconds - self._lost_seconds, bounds.deadline_seconds / 3)
 
     def succeeded(self) -> None:
@@ -93,7 +93,7 @@ class SelectorClient:
                 raise SelectorError(f"The selector gave no answer in {deadline:.2g} s.") from error
             # A backend's own bug must not end the task, nor its text enter a receipt.
             raise SelectorError(f"The selector failed with {type(error).__name__}.") from error
-        if flaw:  # it still goes back, for its usage and for the gate to reject
+        if flaw:  # still returned, so that its usage is recorded and the gate rejects it
             breaker.failed(time.monotonic() - started, bounds)
         else:
             breaker.succeeded()

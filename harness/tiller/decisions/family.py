@@ -11,7 +11,7 @@ from tiller import redaction
 from tiller.decisions.policy import Policy, shipped_policy
 from tiller.decisions.state import redact_state, redact_text
 from tiller.model.family import about
-from tiller.model.menu import Candidate, Excluded, Menu
+from tiller.model.menu import Candidate, Menu
 from tiller.model.receipt import FallbackBy
 from tiller.routes.catalog import is_forbidden
 from tiller.selector import Query
@@ -20,18 +20,22 @@ from tiller.terms import Mode
 
 
 class Family(ABC):
-    """One decision to make. The re-check reads `menu`, `state`, `excerpts` and `tools` again."""
+    """One decision to make. To add a family, subclass this and add its policy file.
 
-    name: str  # names its file in the policy
-    pin: str | None = None  # the user's own choice, which asks nothing
-    reason_prefix: str = ""  # starts the receipt's reason, as with why it is asked again
+    After the selector answers, the service calls `menu`, `state`, `excerpts` and `tools` again,
+    and rejects the pick if anything has changed.
+    """
+
+    name: str  # the name of its policy file
+    pin: str | None = None  # the user's own choice; no selector is asked
+    reason_prefix: str = ""  # starts the receipt's reason, for example to explain a second try
     fallback_by: FallbackBy | None = None
-    skip: str | None = None  # the host's own reason to take the fallback unasked
-    waits_for_model = True  # or it observes until the model is loaded, unless the user set a stage
+    skip: str | None = None  # a reason to use the fallback without asking
+    waits_for_model = True  # if not, it only observes until the local model is loaded
 
     @cached_property
     def policy(self) -> Policy:
-        """The service sets the one that this decision goes by."""
+        """The service replaces this with the policy in force."""
         return shipped_policy()
 
     @classmethod
@@ -44,10 +48,10 @@ class Family(ABC):
 
     @abstractmethod
     def state(self) -> dict[str, Any]:
-        """Small. The service redacts it and keeps only the fields that the policy lists."""
+        """What the selector sees, once it is redacted and cut to the policy's `state_fields`."""
 
     def excerpts(self) -> dict[str, str]:
-        """Untrusted words on candidates, by id. A selector sees them, and no receipt does."""
+        """Untrusted text about candidates, by id. The selector sees it, but no receipt has it."""
         return {}
 
     def fallback(self, menu: Menu) -> str | None:
@@ -55,7 +59,7 @@ class Family(ABC):
         return None
 
     def tools(self) -> str | None:
-        """A hash of the tool definitions that the pick rests on."""
+        """A hash of the tool definitions that the pick depends on."""
         return None
 
     def worker(self, applied: str | None) -> str | None:
@@ -63,7 +67,7 @@ class Family(ABC):
         return None
 
 
-_redacted = lru_cache(1024)(redact_text)  # one step's candidates are mostly the last one's
+_redacted = lru_cache(1024)(redact_text)  # candidates mostly repeat from step to step
 
 
 class Content(Struct):
@@ -82,13 +86,11 @@ class Content(Struct):
 
 
 def allowed_menu(family: Family) -> Menu:
-    """Whoever wrote the menu, a route that the managed file forbids is not on it."""
+    """The family's menu without the routes that the managed file forbids."""
     menu, managed = family.menu(), family.policy.managed
     if not about(family.name).picks_routes or not managed.forbid_routes:
         return menu
-    off = [c for c in menu.candidates if is_forbidden(managed, c.id)]
-    excluded = [Excluded(candidate.id, candidate.label, FORBIDDEN) for candidate in off]
-    return Menu([c for c in menu.candidates if c not in off], menu.excluded + excluded)
+    return menu.without([id for id in menu.ids if is_forbidden(managed, id)], FORBIDDEN)
 
 
 def query_for(family: Family, shown: Content, menu: Menu) -> Query:
@@ -102,15 +104,15 @@ def query_for(family: Family, shown: Content, menu: Menu) -> Query:
     return Query(name, policy.families[name].question, shown.state, offered, policy.head_of(name))
 
 
-def rehearse(family: Family, policy: Policy) -> Query:
-    """What a selector would be asked. Nothing is asked, and nothing is recorded."""
+def preview_query(family: Family, policy: Policy) -> Query:
+    """The query that a selector would get. Nothing is sent or recorded."""
     family.policy = policy
     rules, menu = policy.families[family.name], allowed_menu(family)
     menu = menu.shortlist(rules.bounds.max_candidates, family.fallback(menu))
     return query_for(family, Content.of(family).redacted(rules.state_fields), menu)
 
 
-KEPT_UNDER = "excerpts"  # in the stored state, beside the policy's fields
+EXCERPTS_KEY = "excerpts"  # in the stored state, beside the policy's fields
 
 
 def answering_mode(mode: Mode, family: str, sharing: Collection[str]) -> Mode:

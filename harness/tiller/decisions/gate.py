@@ -70,7 +70,7 @@ def flaw_in(answer: Answer, ids: Collection[str]) -> str | None:
 
 
 def _at_least(name: str, value: float, floor: float) -> Check:
-    """With as many decimals as it takes to quote the floor, and for the sum to read true."""
+    """Uses enough decimals to show the floor exactly, and for the comparison to look right."""
     passed = value >= floor
     fitting = (n for n in range(2, MAX_DECIMALS) if round(floor, n) == floor)
     places = next((n for n in fitting if (round(value, n) >= floor) == passed), MAX_DECIMALS)

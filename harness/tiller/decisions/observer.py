@@ -8,7 +8,7 @@ from typing import Any
 
 from tiller.selector import Loadable, NotReady, Selector
 
-LOAD_AFTER_SECONDS = 1.0  # a command that ends sooner loads no model only to be observed
+LOAD_AFTER_SECONDS = 1.0  # so that a short command loads no model just for observing
 CLOSING_SECONDS = 1.0
 
 
@@ -36,8 +36,8 @@ class Observer:
             then()
 
     @contextmanager
-    def giving_way(self) -> Iterator[None]:
-        """Around a decision that the host waits for."""
+    def paused(self) -> Iterator[None]:
+        """Hold observed decisions back while one that the host waits for is being made."""
         self._awaited += 1
         self._nobody_waits.clear()
         try:
@@ -48,8 +48,8 @@ class Observer:
                 self._nobody_waits.set()
 
     @asynccontextmanager
-    async def turn_at(self, selector: Selector, *, is_wanted: bool) -> AsyncIterator[None]:
-        """A local model answers one question at a time. `is_wanted`: the user set this stage."""
+    async def wait_for_turn(self, selector: Selector, *, is_wanted: bool) -> AsyncIterator[None]:
+        """Wait until a local model is free. `is_wanted` means that the user set this stage."""
         if not isinstance(selector, Loadable):
             yield
             return
@@ -62,7 +62,7 @@ class Observer:
             yield
 
     async def close(self) -> None:
-        """Those that are under way get a moment to finish. The rest are recorded as unanswered."""
+        """Give running decisions a moment to finish, and record the rest as unanswered."""
         await asyncio.sleep(0)  # a task that is cancelled before its first step records nothing
         tasks = list(self._pending.values())
         if under_way := [task for task in tasks if task not in self._holding_off]:
@@ -87,7 +87,7 @@ class Observer:
 
 
 def _quietly(call: Callable[[], None]) -> None:
-    """A full disk ends the turn through its own writes. An observer changes nothing."""
+    """An observed decision must never fail a turn, so its errors are only logged."""
     try:
         call()
     except Exception:

@@ -56,7 +56,7 @@ class Rules(Struct, forbid_unknown_fields=True):
 
 
 class Policy(Struct):
-    """What a decision goes by."""
+    """The rules for a decision, with the version that its receipt names."""
 
     version: str
     families: dict[str, FamilyPolicy]

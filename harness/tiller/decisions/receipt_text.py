@@ -47,12 +47,12 @@ def action(receipt: Receipt) -> str:
 
 def headline(receipt: Receipt) -> str | None:
     """A line for the chat, only where a selector has changed what happens."""
-    deed = about(receipt.family).headline
-    if not deed or receipt.source != "selector" or receipt.applied == receipt.fallback:
+    template = about(receipt.family).headline
+    if not template or receipt.source != "selector" or receipt.applied == receipt.fallback:
         return None
     applied, fallback = label(receipt, receipt.applied), label(receipt, receipt.fallback)
-    deed = deed.format(applied=applied, fallback=fallback)
-    return f"{sentence_case(receipt.family)}: the {receipt.mode} selector {deed}."
+    template = template.format(applied=applied, fallback=fallback)
+    return f"{sentence_case(receipt.family)}: the {receipt.mode} selector {template}."
 
 
 def is_only_observed(receipt: Receipt) -> bool:
@@ -60,7 +60,7 @@ def is_only_observed(receipt: Receipt) -> bool:
 
 
 def is_routine(receipt: Receipt) -> bool:
-    """Whether a task's own list of decisions leaves it to the full one."""
+    """Whether to leave it out of a task's short list of decisions."""
     if about(receipt.family).always_listed:
         return False
     return receipt.status == "skipped" or (receipt.stage == "observe" and not receipt.choice)

@@ -1,4 +1,4 @@
-"""The path of a decision: fallback, menu, state, ask, gate, re-check, record."""
+"""Makes every decision, in these steps: fallback, menu, state, ask, gate, re-check, record."""
 
 import asyncio
 import time
@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from tiller import redaction
 from tiller.decisions.client import SelectorClient
 from tiller.decisions.family import (
-    KEPT_UNDER,
+    EXCERPTS_KEY,
     Content,
     Family,
     allowed_menu,
@@ -71,12 +71,12 @@ class DecisionService:
     ) -> None:
         """With `wait_for_selector`, a decision waits for a download instead of falling back.
 
-        `stand_in` gives the local selector in hosted mode, for excerpts that may not leave.
+        `stand_in` gives the local selector, for excerpts that may not go to a hosted one.
         """
         self.client = SelectorClient()
         self.observer = Observer()
         self.policy = policy if callable(policy) else lambda: policy
-        self._observers_client = SelectorClient()  # whose failures open no breaker for the others
+        self._observer_client = SelectorClient()  # its failures must not open the main breaker
         self._selector_for = selector_for
         self._stand_in = stand_in or (lambda: selector_for("local"))
         self._record = record
@@ -96,7 +96,7 @@ class DecisionService:
         """
         decision = self._begin(family, context)
         receipt = decision.receipt
-        if decision.content and observed and self._would_wait_unasked(decision):
+        if decision.content and observed and self._should_only_observe(decision):
             receipt.stage = "observe"
         if decision.content and observed and receipt.stage == "observe":
             receipt.worker = family.worker(receipt.applied)
@@ -104,7 +104,7 @@ class DecisionService:
             return replace(receipt)
         if decision.content:
             try:
-                with self.observer.giving_way():
+                with self.observer.paused():
                     await self._consult(decision)
             except asyncio.CancelledError:  # the question may have left the machine all the same
                 receipt.applied = None
@@ -161,8 +161,8 @@ class DecisionService:
         is_wanted = decision.family.name in decision.context.stages
         try:
             selector = self._selector(decision)
-            async with self.observer.turn_at(selector, is_wanted=is_wanted):
-                await self._ask(self._observers_client, selector, decision)
+            async with self.observer.wait_for_turn(selector, is_wanted=is_wanted):
+                await self._ask(self._observer_client, selector, decision)
         except SelectorError as error:
             _note_failure(decision.receipt, error)
         except asyncio.CancelledError:
@@ -182,8 +182,8 @@ class DecisionService:
         wanted = decision.family.policy.managed.mode(decision.context.mode)
         return self._selector_for(wanted) if decision.receipt.mode == wanted else self._stand_in()
 
-    def _would_wait_unasked(self, decision: _Decision) -> bool:
-        """For a model that nothing else in this task has needed."""
+    def _should_only_observe(self, decision: _Decision) -> bool:
+        """Whether an optional family would delay the task just to load the local model."""
         if decision.family.waits_for_model or decision.family.name in decision.context.stages:
             return False
         try:
@@ -247,7 +247,7 @@ class DecisionService:
         receipt = redaction.masked(receipt)
         state = shown.state if shown else None
         if shown and shown.excerpts:
-            state = shown.state | {KEPT_UNDER: shown.excerpts}
+            state = shown.state | {EXCERPTS_KEY: shown.excerpts}
         self._record(receipt, state)
         return receipt
 

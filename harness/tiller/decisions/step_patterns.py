@@ -1,9 +1,9 @@
-"""The closed vocabulary in which a step is described: each word, and the text that earns it."""
+"""The fixed words that describe an agent's step, each with the pattern that detects it."""
 
 import re
 
 
-class Signs:
+class Patterns:
     def __init__(self, patterns: dict[str, str]) -> None:
         self._patterns = {name: re.compile(pattern) for name, pattern in patterns.items()}
 
@@ -15,8 +15,8 @@ class Signs:
 
 
 # The kind of a shell command that only reads, and of one that changes something.
-READING = Signs({"search": r"(^|&& |; )(ls|find|grep|rg|tree|fd|git grep)\b"})
-CHANGING = Signs(
+READING = Patterns({"search": r"(^|&& |; )(ls|find|grep|rg|tree|fd|git grep)\b"})
+CHANGING = Patterns(
     {
         "vcs": r"\b(git|gh) ",
         "edit": r"\b(sed|perl|patch) ",
@@ -26,7 +26,7 @@ CHANGING = Signs(
 )
 
 # What a step is about, by its path or command. The first that fits counts.
-SUBJECT = Signs(
+SUBJECT = Patterns(
     {
         "pr": r"\bgh pr ",
         "push": r"\bgit push",
@@ -46,7 +46,7 @@ SUBJECT = Signs(
 )
 
 # In output, in lower case.
-OUTPUT = Signs(
+OUTPUT = Patterns(
     {
         "error": r"error|exception|fatal|panic",
         "traceback": r"^traceback|\n ?file \"",
@@ -92,7 +92,7 @@ OUTPUT = Signs(
 TROUBLE = {"error", "traceback", "failed"}
 
 # In the text that an edit or a script carries.
-TEXT = Signs(
+TEXT = Patterns(
     {
         "imports": r"(^|\n)\W{0,3}(import|from|use|require)\b|(^|\n)\W*\"[\w./-]+\"\n",
         "defines": r"\b(def|class|func|function) \w",

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from tiller import redaction
-from tiller.decisions import step_patterns as signs
+from tiller.decisions import step_patterns as patterns
 from tiller.decisions.scrub import scrub
 from tiller.terms import Focus
 
@@ -79,17 +79,19 @@ def _digest(
     whole_words = re.sub(r"(?<!\S)\S+\Z", "", call) if len(input) == INPUT_HEAD else call
     head = scrub(_CARRIED_TEXT.sub(_blank, whole_words).partition("\n")[0])
     kind = _kind(focus, tool, head)
-    is_pattern = tool == "grep" or (tool == "search" and not signs.READING.found(head))
+    is_pattern = tool == "grep" or (tool == "search" and not patterns.READING.found(head))
     target = "" if is_pattern or kind in {"delegate", "other"} else head[:TARGET_LENGTH]
     if ok and kind in {"edit", "write"} and " " not in target:
-        output = ""  # only one agent's way to say that it worked
+        output = ""  # the success message differs between agents, and says nothing more
     ending = _output_signals(output)
     return Digest(
         focus,
         kind,
-        signs.SUBJECT.first(target, "code"),
+        patterns.SUBJECT.first(target, "code"),
         ok,
-        focus == "verify" and not signs.TROUBLE.isdisjoint(ending) and "none-failed" not in ending,
+        focus == "verify"
+        and not patterns.TROUBLE.isdisjoint(ending)
+        and "none-failed" not in ending,
         batch,
         target,
         " ".join([f"input-{_scale(len(input))}", *_input_signals(first_line, text), *ending]),
@@ -120,14 +122,14 @@ def _kind(focus: Focus, tool: str, head: str) -> str:
     if tool != "shell":
         return tool if tool in _KINDS else "other"
     if focus == "inspect":
-        return signs.READING.first(head, "read")
-    return signs.CHANGING.first(head, "setup") if focus == "implement" else "run"
+        return patterns.READING.first(head, "read")
+    return patterns.CHANGING.first(head, "setup") if focus == "implement" else "run"
 
 
 def _input_signals(first_line: str, text: str) -> list[str]:
     signals = []
     if text:
-        signals += ["text", *(f"text-{sign}" for sign in signs.TEXT.found(text.lstrip("@\n")))]
+        signals += ["text", *(f"text-{sign}" for sign in patterns.TEXT.found(text.lstrip("@\n")))]
     if lines := _LINE_RANGE.search(first_line):
         signals.append(f"range-{_scale(abs(int(lines[2]) - int(lines[1])))}")
     return signals
@@ -137,15 +139,15 @@ def _output_signals(output: str) -> list[str]:
     output = re.sub(r"[ \t]+", " ", output).strip().lower()
     lines = output.splitlines()
     signals = [f"output-{_scale(len(output))}", f"lines-{_scale(len(lines) * 8)}"]
-    signals += signs.OUTPUT.found(output)
-    signals += [f"last-{sign}" for sign in signs.OUTPUT.found("".join(lines[-1:]))]
+    signals += patterns.OUTPUT.found(output)
+    signals += [f"last-{sign}" for sign in patterns.OUTPUT.found("".join(lines[-1:]))]
     if numbers := re.findall(r"(?m)^ ?(\d{1,6})[:→ ]", output):
         signals.append(f"span-{_scale(abs(int(numbers[-1]) - int(numbers[0])))}")
     return signals
 
 
 def _scale(size: int) -> int:
-    """Half-octaves."""
+    """A logarithmic size class, with two classes for each doubling."""
     return (size * size).bit_length()
 
 
@@ -197,7 +199,7 @@ def _mentions(task: str) -> tuple[frozenset[str], frozenset[str]]:
 def _word(step: Digest) -> str:
     """Such as `verify:run:test:ok`, with `+` in front for a batched step."""
     ending = "fail" if step.ok is False else "bad" if step.troubled else "ok"
-    return f"{'+' * step.batch}{step.focus}:{step.kind}:{step.subject}:{ending}"
+    return f"{'+' if step.batch else ''}{step.focus}:{step.kind}:{step.subject}:{ending}"
 
 
 def _file_links(step: Digest, known: Mapping[str, Set[str]]) -> list[str]:

@@ -1,12 +1,13 @@
 """What a selector may choose from, and what the host kept off the list."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from msgspec import Struct
 
 
 class Candidate(Struct, omit_defaults=True):
-    """Written by the host. All of it enters the receipt, so it holds no user content."""
+    """One option. It is stored in the receipt, so it must hold no user content."""
 
     id: str
     summary: str
@@ -25,6 +26,17 @@ class Menu(Struct):
     candidates: list[Candidate]  # in the host's order of preference
     excluded: list[Excluded] = []
 
+    @classmethod
+    def of(cls, candidates: Iterable[Candidate], reasons: Mapping[str, str | None]) -> "Menu":
+        """`reasons` says, by id, why a candidate is excluded."""
+        menu = cls([], [])
+        for candidate in candidates:
+            if reason := reasons.get(candidate.id):
+                menu.excluded.append(Excluded(candidate.id, candidate.label, reason))
+            else:
+                menu.candidates.append(candidate)
+        return menu
+
     @property
     def ids(self) -> list[str]:
         return [candidate.id for candidate in self.candidates]
@@ -33,7 +45,9 @@ class Menu(Struct):
         """At most `limit` candidates: `keep`, then the first in the host's order."""
         if len(self.candidates) <= limit:
             return self
-        kept = set(sorted(self.ids, key=lambda id: id != keep)[:limit])
-        reason = f"this selector takes only the first {limit} candidates"
-        cut = [Excluded(c.id, c.label, reason) for c in self.candidates if c.id not in kept]
-        return Menu([c for c in self.candidates if c.id in kept], self.excluded + cut)
+        cut = sorted(self.ids, key=lambda id: id != keep)[limit:]
+        return self.without(cut, f"this selector takes only the first {limit} candidates")
+
+    def without(self, ids: Iterable[str], reason: str) -> "Menu":
+        menu = Menu.of(self.candidates, dict.fromkeys(ids, reason))
+        return Menu(menu.candidates, self.excluded + menu.excluded)

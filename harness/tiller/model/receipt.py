@@ -58,7 +58,7 @@ class Receipt(Struct, tag="decision", kw_only=True):
 
 
 class Outcome(Struct, kw_only=True):
-    """What was seen to happen after a decision. It is appended; the receipt never changes."""
+    """What happened after a decision. It is a separate entry, since a receipt never changes."""
 
     outcome: str
     verdict: Verdict | None = None  # None where nothing checked the work
@@ -66,7 +66,7 @@ class Outcome(Struct, kw_only=True):
     worker_cost: float | None = None
     worker_seconds: float | None = None
     rejection: str | None = None  # why the pick had gone stale by the time that it took effect
-    observed: str | None = None  # the candidate that what followed turned out to be
+    observed: str | None = None  # the candidate that matches what really happened next
 
 
 def project_id(workspace: str) -> str:
@@ -114,7 +114,7 @@ class TurnRecord(TurnEntry, kw_only=True):
 
 
 def rule_id(rule: str) -> str:
-    """A rule is the start of a command, so only its hash is recorded."""
+    """A rule quotes part of a command, so only its hash is recorded."""
     return "u_" + hashlib.sha256(rule.encode(errors="replace")).hexdigest()[:12]
 
 
@@ -132,7 +132,7 @@ class ReceiptFilter(Struct, kw_only=True):
     search: str | None = None
     asked: bool = False  # only those that asked a selector, or a person
     start: str | None = None  # the id of the entry that a page starts with
-    # What a figure of Insights stands for.
+    # These select the entries behind a figure of Insights.
     source: str | None = None
     reason: str | None = None
     applied: str | None = None

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from tiller.terms import Tier
 
-Billing = Literal["device", "subscription", "unknown", "metered"]  # from the least exposure
+Billing = Literal["device", "subscription", "unknown", "metered"]  # by rising risk of a bill
 
 
 class Route(Struct, frozen=True):
@@ -49,7 +49,7 @@ class Offer(Struct, kw_only=True):
     label: str
     tier: Tier
     model: str | None = None  # the model behind it as far as is known, for the shipped prior
-    resembles: list[str] = []  # providers that it is under another name, as far as can be told
+    resembles: list[str] = []  # known providers that it seems to be, under another name
     billing: Billing = "unknown"
     worker: str | None = None  # name and version when last seen
     configured: bool = False  # the user wrote its entry, which allows it for Auto

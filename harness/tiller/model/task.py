@@ -29,7 +29,7 @@ class Task(Struct, kw_only=True):
     session: str | None = None  # the provider's own id for the conversation
     project: str = ""  # the folder that the user opened: the workspace, unless that is a worktree
     verify: str | None = None  # the task's own goal, in place of the project's check
-    check_owed: bool = False  # a turn broke the check, and none has mended it yet
+    check_owed: bool = False  # a turn broke the check, and it still fails
     archived: bool = False
     contract: str | None = None  # an authored task's file, which then does each turn
     parent: str | None = None  # the task in which it is a lane
@@ -67,7 +67,7 @@ def by_turn(events: Iterable[Event]) -> list[list[Event]]:
 
 
 def in_context(events: Iterable[Event]) -> list[Event]:
-    """An edit goes on from just before the turn that it replaces, as things stood then."""
+    """The events that still count: an edited prompt drops the turn it replaces, and later ones."""
     turns, kept = by_turn(events), []
     number = len(turns)
     while number > 0:

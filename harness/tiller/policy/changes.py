@@ -21,10 +21,10 @@ class Change(Struct):
         return ".".join(self.key)
 
     def in_words(self) -> str:
-        return f"{self.name}: {spelled(self.old)} → {spelled(self.new)}"
+        return f"{self.name}: {value_text(self.old)} → {value_text(self.new)}"
 
 
-def spelled(value: object) -> str:
+def value_text(value: object) -> str:
     return "not set" if value is None else msgspec.json.encode(value).decode()
 
 
@@ -42,8 +42,8 @@ def differences(old: object, new: object, place: Key = ()) -> list[Change]:
     return [change for change in changes if change.old != change.new]
 
 
-def felt(old: Rules, new: Rules) -> list[Change]:
-    """As a decision would feel them: a backend with no thresholds of its own had the default."""
+def effective_differences(old: Rules, new: Rules) -> list[Change]:
+    """Like `differences`, but a backend without thresholds counts as having the default ones."""
 
     def filled(rules: Rules, other: Rules) -> object:
         document = msgspec.to_builtins(rules)
@@ -56,7 +56,7 @@ def felt(old: Rules, new: Rules) -> list[Change]:
 
 
 def changed(rules: Rules, changes: Iterable[Change]) -> Rules:
-    """A backend's first threshold of its own starts from the family's default ones."""
+    """Apply the changes. A new backend's thresholds start as a copy of the default ones."""
     document = msgspec.to_builtins(rules)
     for change in changes:
         if change.key[1] not in document[change.key[0]]:

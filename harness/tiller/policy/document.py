@@ -12,7 +12,7 @@ from tiller.decisions.policy import FamilyPolicy, Rules, shipped_rules
 from tiller.errors import StoreError, UsageError
 from tiller.files import locked, write_atomically
 from tiller.paths import data_folder
-from tiller.policy.changes import Change, changed, differences, flat, spelled
+from tiller.policy.changes import Change, changed, differences, flat, value_text
 from tiller.policy.history import Snapshot
 from tiller.policy.review import Proposal, Review
 from tiller.settings.documents import convert, known, parse_toml, read_bytes
@@ -33,7 +33,7 @@ def as_toml(policy: Snapshot) -> str:
     import tomlkit
 
     chosen = flat(policy.settings) | flat(policy.managed, ("managed",))
-    remarks = [f"#   {'.'.join(key)} = {spelled(v)}\n" for key, v in chosen.items() if v]
+    remarks = [f"#   {'.'.join(key)} = {value_text(v)}\n" for key, v in chosen.items() if v]
     tables = _without_empty(msgspec.to_builtins(policy.rules))
     return f"{OPENING.format(version=policy.version)}{''.join(remarks)}\n{tomlkit.dumps(tables)}"
 
@@ -114,17 +114,17 @@ def _without_empty(table: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-MEMO = "policy.toml"
+SEEN_KEY = "policy.toml"
 EDITED = "policy.toml was edited by hand."
 
 
 class _Seen(Struct):
     content: str = ""  # its hash
-    version: str = ""  # that it was written from, so that a stale copy proposes no way back
+    version: str = ""  # that it was written from, so that a stale copy reverts nothing
     proposal: str | None = None
 
 
-def copy_path() -> Path:
+def policy_file_path() -> Path:
     return data_folder() / "policy.toml"
 
 
@@ -133,28 +133,31 @@ def propose_text(review: Review, content: bytes, source: str, note: str) -> Prop
     return review.propose(_asked_for(review, content, review.policy.snapshot().rules, source), note)
 
 
-def keep_in_step(review: Review) -> None:
-    """Raises UsageError while an edit has a mistake. An edit is never overwritten unrecorded."""
+def sync_policy_file(review: Review) -> None:
+    """Turn an edit of policy.toml into a proposal, or else bring the file up to date.
+
+    Raises UsageError while the edit has a mistake.
+    """
     with locked(data_folder("locks") / "policy"):
-        latest, content = review.policy.snapshot(), read_bytes(copy_path(), optional=True)
-        seen = review.memos.get(MEMO, _Seen) or _Seen()
+        latest, content = review.policy.snapshot(), read_bytes(policy_file_path(), optional=True)
+        seen = review.key_values.get(SEEN_KEY, _Seen) or _Seen()
         is_open = seen.proposal in [each.proposal for each in review.history.open_proposals()]
         if content and _hash(content) != seen.content:
             base = review.history.snapshot(seen.version) or latest
-            changes = _asked_for(review, content, base.rules, str(copy_path()))
+            changes = _asked_for(review, content, base.rules, str(policy_file_path()))
             is_news = changed(latest.rules, changes) != latest.rules
             proposal = review.propose(changes, EDITED).id if is_news else None
             if seen.proposal and is_open and seen.proposal != proposal:
                 review.reject(seen.proposal, act="withdrawn")
             seen, is_open = _Seen(_hash(content), base.version, proposal), is_news
-            review.memos.put(MEMO, seen)
+            review.key_values.put(SEEN_KEY, seen)
         if not is_open and (not content or seen.proposal or seen.version != latest.version):
             content = as_toml(latest).encode()
             try:
-                write_atomically(copy_path(), content)
+                write_atomically(policy_file_path(), content)
             except OSError as error:
-                raise StoreError(f"Cannot save {copy_path()}: {error.strerror}.") from error
-            review.memos.put(MEMO, _Seen(_hash(content), latest.version))
+                raise StoreError(f"Cannot save {policy_file_path()}: {error.strerror}.") from error
+            review.key_values.put(SEEN_KEY, _Seen(_hash(content), latest.version))
 
 
 def _asked_for(review: Review, content: bytes, rules: Rules, source: str) -> list[Change]:

@@ -1,4 +1,4 @@
-"""The user's own decisions with what followed them, for a training that the user starts."""
+"""Training examples from the user's own receipts and their outcomes."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -24,7 +24,7 @@ class Example(Struct):
 
 
 def examples(family: str, tasks: TaskStore, receipts: ReceiptStore) -> list[Example]:
-    """A deleted task teaches nothing: its state went with it."""
+    """Deleted tasks give no examples, since their states are deleted too."""
     if family not in _SOURCES:
         raise UsageError(f"The {family} head cannot learn from receipts. Name a file of rows.")
     source, fewest = _SOURCES[family]

@@ -13,6 +13,7 @@ from tiller.decisions.policy import Policy, Rules, shipped_rules
 from tiller.errors import StoreError
 from tiller.ids import digest_of, new_id, now
 from tiller.model.receipt import rule_id
+from tiller.phrases import sentence_case
 from tiller.policy.changes import Change, changed, differences, flat
 from tiller.settings.file import SettingsFile
 from tiller.settings.managed import Managed
@@ -57,6 +58,11 @@ class Entry(Struct, kw_only=True):
     proposal: str | None = None
     note: str = ""
     changes: list[Change] = []
+
+    @property
+    def headline(self) -> str:
+        act = "Setting changed" if self.act == "set" else sentence_case(self.act)
+        return f"{act} {self.proposal or ''}".strip()
 
 
 class History:
@@ -116,16 +122,16 @@ class PolicyInForce:
         self.history = History(receipts)
         self.settings = settings
         self._known: tuple[int | None, Settings, Policy] | None = None
-        self._has_met_release = False
+        self._has_checked_release = False
         settings.around_update = self.current
 
     @property
     def user(self) -> str:
-        """Whoever is at the keyboard, who need not be the approver."""
+        """The login name, which need not be the approver's."""
         return approver_name(Settings())
 
     def current(self) -> Policy:
-        """One look at the settings and one indexed query, unless something has changed."""
+        """Cached: while nothing changes it costs one read of the settings and one query."""
         position, settings = self.history.position(), self.settings.last_good
         if not self._known or self._known[0] != position or self._known[1] is not settings:
             self._known = (position, settings, self.snapshot().policy(settings.managed))
@@ -136,14 +142,16 @@ class PolicyInForce:
         if not latest or self._is_upgraded(latest) or self._with_settings(latest) != latest:
             with self.history.database.transaction() as connection:
                 latest = self.catch_up(connection)
-        self._has_met_release = True
+        self._has_checked_release = True
         return latest
 
     def catch_up(self, connection: sqlite3.Connection) -> Snapshot:
-        """Under the write lock: record what has changed outside the gate."""
+        """Record an upgrade or changed settings. The caller holds the write lock."""
         latest = self.history.latest()
         if latest is None:
-            latest = self._with_settings(Snapshot(_kept(), {}, {}, __version__, shipped_rules()))
+            latest = self._with_settings(
+                Snapshot(_store_shipped_heads(), {}, {}, __version__, shipped_rules())
+            )
             note = f"The policy that Tiller {__version__} ships."
             self.history.append(connection, Entry(act="installed", actor=TILLER, note=note), latest)
         if self._is_upgraded(latest):
@@ -158,26 +166,26 @@ class PolicyInForce:
         return now
 
     def _is_upgraded(self, latest: Snapshot) -> bool:
-        # Only at its start: a process from before an upgrade must not undo it.
+        # Checked once, so that an older process that is still running cannot undo an upgrade.
         is_same = (latest.release, latest.shipped) == (__version__, shipped_rules())
-        return not (self._has_met_release or is_same)
+        return not (self._has_checked_release or is_same)
 
     def _upgrade(self, connection: sqlite3.Connection, old: Snapshot) -> Snapshot:
-        """What was in force stays. What the release would change in it becomes a proposal."""
-        shipped = _kept()
-        new = replace(old, rules=conformed(old.rules), release=__version__, shipped=shipped)
+        """Keep the rules in force, and turn the new release's changes into a proposal."""
+        shipped = _store_shipped_heads()
+        new = replace(old, rules=fit_to_release(old.rules), release=__version__, shipped=shipped)
         note = f"From Tiller {old.release} to {__version__}."
         note = note if old.release != __version__ else "The shipped policy has changed."
         entry = Entry(act="upgraded", actor=TILLER, note=note)
         entry.changes = differences(old.rules, new.rules)
         self.history.append(connection, entry, new)
         wanted = new.rules
-        for earlier in self.history.open_proposals():  # one upgrade's proposal takes in the last's
+        for earlier in self.history.open_proposals():  # merge an earlier upgrade's proposal
             if earlier.actor == TILLER:
                 wanted = changed(wanted, earlier.changes)
                 entry = Entry(act="withdrawn", actor=TILLER, proposal=earlier.proposal)
                 self.history.append(connection, entry, new)
-        ours = flat(wanted)  # where that differs from what was shipped, the user chose so
+        ours = flat(wanted)  # a value that differs from the shipped one is the user's choice
         news = [c for c in differences(old.shipped, shipped) if ours.get(c.key) == c.old]
         wanted = changed(wanted, [change for change in news if change.new is not None])
         if offered := differences(new.rules, wanted):
@@ -190,9 +198,9 @@ class PolicyInForce:
         settings = self.settings.last_good
         managed = replace(settings.managed, deny=list(map(rule_id, settings.managed.deny)))
         snapshot = replace(snapshot, managed=msgspec.to_builtins(managed))
-        if self.settings.is_broken and snapshot.settings:  # a broken file is nobody's choice
+        if self.settings.is_broken and snapshot.settings:  # keep the last good settings
             return snapshot
-        return replace(snapshot, settings=_bearing_on_decisions(settings))
+        return replace(snapshot, settings=_decision_settings(settings))
 
 
 def policy_in_force() -> Policy:
@@ -201,8 +209,8 @@ def policy_in_force() -> Policy:
         return PolicyInForce(receipts, SettingsFile()).current()
 
 
-def conformed(rules: Rules) -> Rules:
-    """With exactly this release's families and heads. One that is new starts as shipped."""
+def fit_to_release(rules: Rules) -> Rules:
+    """Drop the families and heads that this release lacks, and add its new ones as shipped."""
     shipped = shipped_rules()
     return Rules(
         {name: rules.families.get(name, family) for name, family in shipped.families.items()},
@@ -210,15 +218,15 @@ def conformed(rules: Rules) -> Rules:
     )
 
 
-def _kept() -> Rules:
-    """The shipped rules, whose heads must outlive this release."""
+def _store_shipped_heads() -> Rules:
+    """Copy the shipped heads to the data folder, safe from upgrades. Returns the rules."""
     for name in shipped_rules().heads:
         heads.keep_head(heads.SHIPPED / name)
     return shipped_rules()
 
 
-def _bearing_on_decisions(settings: Settings) -> dict[str, Any]:
-    """No command, address or variable: these may hold paths and secrets."""
+def _decision_settings(settings: Settings) -> dict[str, Any]:
+    """The settings that affect decisions. No command or address, which may hold a secret."""
     selector = msgspec.to_builtins(settings.selector)
     del selector["hosted"]["base_url"]
     if not selector["share_excerpts"]:  # or an upgrade would be recorded as the user's change

@@ -1,4 +1,4 @@
-"""Each scenario through the real decision service, under two policies. Nothing is recorded."""
+"""Runs each scenario through the decision service under two policies, and records nothing."""
 
 import asyncio
 from contextlib import suppress
@@ -12,7 +12,8 @@ from tiller.decisions.policy import Policy
 from tiller.decisions.service import DecisionContext, DecisionService, SelectorFor
 from tiller.errors import TillerError
 from tiller.model.receipt import Receipt
-from tiller.policy.scenarios import Recorded, Replayed, Scenario, fingerprint
+from tiller.phrases import sentence_case
+from tiller.policy.scenarios import Recorded, Scenario, ScenarioFamily, fingerprint
 from tiller.selector import ABSTAIN, Answer, NotReady, Query, ReadsAhead, Selector, SelectorError
 from tiller.settings.schema import Settings
 from tiller.terms import DecisionStatus
@@ -49,13 +50,32 @@ class Finding(Struct):
     reason: str = ""  # why it was not replayed
 
 
+def finding_lines(finding: Finding, scenario: Scenario) -> list[str]:
+    if not (finding.old and finding.new):
+        return [finding.reason]
+    expected = [f"Expected: {scenario.label(finding.expect)}"] if finding.expect else []
+    sides = {"Before": finding.old, "After": finding.new}
+    return [*expected, *(f"{when}: {_describe(side, scenario)}" for when, side in sides.items())]
+
+
+def _describe(decided: Decided, scenario: Scenario) -> str:
+    applied = scenario.label(decided.applied)
+    if decided.by_selector:
+        return f"{applied}, by the selector"
+    if decided.status == "selected":
+        return (
+            f"{applied}, the fallback. The pick, {scenario.label(decided.choice)}, is only observed"
+        )
+    return f"{applied}, the fallback. {sentence_case(decided.status)}: {decided.why}"
+
+
 class _Unanswered(Exception):
     pass
 
 
 class Replayer:
     def __init__(self, selector_for: SelectorFor, settings: Settings, *, hosted: bool) -> None:
-        """Only with `hosted` is a hosted service asked, and then for all that may go to it."""
+        """With `hosted`, the hosted service answers every scenario that may be sent to it."""
         self.asked = 0  # questions that a model had to answer
         self._selector = selector_for("hosted" if hosted else "local")
         self._settings, self._is_hosted = settings, hosted
@@ -84,7 +104,7 @@ class Replayer:
     async def _read_ahead(self, policy: Policy, scenarios: list[Scenario]) -> None:
         if isinstance(self._selector, ReadsAhead):
             queries = []
-            # It only saves time. What goes wrong here is met again, and told, at the question.
+            # Only an optimisation. Any error comes up again when the question is really asked.
             with suppress(_Unanswered, SelectorError, TimeoutError):
                 for scenario in scenarios:
                     if unknown := (await self._attempt(policy, scenario))[1]:
@@ -93,7 +113,7 @@ class Replayer:
                     await self._selector.read_ahead(queries)
 
     async def _decide(self, policy: Policy, scenario: Scenario) -> Decided:
-        """The service never waits for a model: a new question is answered, and put again."""
+        """Decide from known answers. If one is missing, get it from the model and try again."""
         receipt, unknown = await self._attempt(policy, scenario)
         if unknown:
             key, query = unknown
@@ -108,17 +128,17 @@ class Replayer:
     async def _attempt(
         self, policy: Policy, scenario: Scenario
     ) -> tuple[Receipt, tuple[str, Query] | None]:
-        """With the answers so far; and the question that has none, with its fingerprint."""
+        """Returns the receipt, and the fingerprint and query of an answer that was missing."""
         if scenario.family not in policy.families:
             raise _Unanswered("Tiller no longer has this family.")
         sharing = self._settings.selector.share_excerpts
         if self._is_hosted and answering_mode("hosted", scenario.family, sharing) != "hosted":
             raise _Unanswered("Its excerpts may not go to a hosted selector.")
         recorded = None if self._is_hosted and scenario.state else scenario.recorded
-        memory = _Memory(self._selector, policy, recorded, self._answers)
+        memory = _KnownAnswers(self._selector, policy, recorded, self._answers)
         decisions = DecisionService(policy, lambda _: memory, _forget, wait_for_selector=False)
-        occasion = DecisionContext("local", stages=self._settings.families)
-        receipt = await decisions.decide(Replayed(scenario), occasion)
+        context = DecisionContext("local", stages=self._settings.families)
+        receipt = await decisions.decide(ScenarioFamily(scenario), context)
         if memory.unknown:
             if recorded and recorded.hosted:
                 raise _Unanswered("Its question has changed, and the hosted service was not asked.")
@@ -139,7 +159,7 @@ class Replayer:
             raise TillerError(f"The replay could not finish. {cause}") from error
 
 
-class _Memory:
+class _KnownAnswers:
     """A selector that knows only the answers that have been given already."""
 
     def __init__(

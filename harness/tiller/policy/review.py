@@ -1,4 +1,4 @@
-"""The human gate: propose, replay, then approve or reject; and roll back."""
+"""Changes to the policy: proposing, replaying, approving, rejecting and rolling back."""
 
 from collections import Counter
 
@@ -9,8 +9,8 @@ from tiller.decisions.service import SelectorFor
 from tiller.errors import TillerError, UsageError
 from tiller.ids import digest_of, new_id, now
 from tiller.phrases import counted
-from tiller.policy.changes import Change, changed, differences, felt
-from tiller.policy.history import Act, Entry, PolicyInForce, Snapshot, conformed
+from tiller.policy.changes import Change, changed, differences, effective_differences
+from tiller.policy.history import Act, Entry, PolicyInForce, Snapshot, fit_to_release
 from tiller.policy.replay import Finding, Replayer
 from tiller.policy.scenarios import Scenarios
 from tiller.selector import SelectorError
@@ -37,9 +37,12 @@ class Replay(Struct, kw_only=True):
             return "There are no scenarios, so this replay shows only the diff."
         counts = Counter(finding.verdict for finding in self.findings)
         parts = [f"{self.identical} identical", counted(counts["regression"], "regression")]
-        parts += [counted(counts["improvement"], "improvement")] * bool(counts["improvement"])
-        parts += [f"{counts['changed']} otherwise changed"] * bool(counts["changed"])
-        parts += [f"{counts['not_replayed']} not replayed"] * bool(counts["not_replayed"])
+        others = {
+            "improvement": counted(counts["improvement"], "improvement"),
+            "changed": f"{counts['changed']} otherwise changed",
+            "not_replayed": f"{counts['not_replayed']} not replayed",
+        }
+        parts += [text for verdict, text in others.items() if counts[verdict]]
         return f"{counted(self.scenarios, 'scenario')}: {', '.join(parts)}."
 
 
@@ -49,36 +52,36 @@ class Proposal(Struct):
     by: str
     note: str
     changes: list[Change]  # from the policy now in force
-    replay: Replay | None  # only while it still holds
+    replay: Replay | None  # None if the policy or the scenarios have changed since
 
 
 class Review:
     def __init__(self, policy: PolicyInForce, tasks: Database) -> None:
         self.policy, self.history = policy, policy.history
-        self.scenarios, self.memos = Scenarios(tasks), KeyValues(tasks)
+        self.scenarios, self.key_values = Scenarios(tasks), KeyValues(tasks)
 
     def proposals(self) -> list[Proposal]:
         """Those that wait for a review, the oldest first."""
         latest = self.policy.snapshot()
-        return [self._standing(entry, latest)[0] for entry in self.history.open_proposals()]
+        return [self._evaluate(entry, latest)[0] for entry in self.history.open_proposals()]
 
     def propose(self, changes: list[Change], note: str) -> Proposal:
-        """The same changes twice are one proposal."""
+        """If an open proposal has the same changes, that one is returned."""
         with self.history.database.transaction() as connection:
             latest = self.policy.catch_up(connection)
             changes = differences(latest.rules, wanted := changed(latest.rules, changes))
             for entry in self.history.open_proposals():
                 if changed(latest.rules, entry.changes) == wanted:
-                    return self._standing(entry, latest)[0]
+                    return self._evaluate(entry, latest)[0]
             actor = self.policy.user
             entry = Entry(act="proposed", actor=actor, proposal=new_id("p"), note=note)
             entry = self.history.append(connection, replace(entry, changes=changes), latest)
-        return self._standing(entry, latest)[0]
+        return self._evaluate(entry, latest)[0]
 
     async def replay(self, id: str, selector_for: SelectorFor, *, hosted: bool = False) -> Replay:
         settings, old = self.policy.settings.current, self.policy.snapshot()
         settings.managed.refuse("hosted" if hosted else None)
-        proposal, new = self._standing(self._open(id), old)
+        proposal, new = self._evaluate(self._open(id), old)
         scenarios, marks = self.scenarios.all(), self._scenarios_hash()
         try:
             replayer = Replayer(selector_for, settings, hosted=hosted)
@@ -99,16 +102,16 @@ class Review:
             asked=replayer.asked,
             findings=findings,
         )
-        self.memos.put(f"replay:{id}", replay)
+        self.key_values.put(f"replay:{id}", replay)
         return replay
 
     def approve(self, id: str, by: str) -> Entry:
         """One row of the history is the whole act, so a crash leaves the old policy or the new."""
         by = self._approver(by)
         with self.history.database.transaction() as connection:
-            proposal, new = self._standing(self._open(id), self.policy.catch_up(connection))
+            proposal, new = self._evaluate(self._open(id), self.policy.catch_up(connection))
             if not proposal.replay:
-                is_stale = self.memos.get(f"replay:{id}", Replay)
+                is_stale = self.key_values.get(f"replay:{id}", Replay)
                 why = "The policy or the scenarios have changed since its replay"
                 why = why if is_stale else "This proposal has not been replayed"
                 raise TillerError(f"{why}. Run `tiller policy replay {id}` first.")
@@ -130,9 +133,9 @@ class Review:
             if not standing:
                 raise TillerError("No approval stands, so there is nothing to roll back.")
             id, rules = standing[-1]
-            earlier = replace(latest, rules=conformed(rules))
+            earlier = replace(latest, rules=fit_to_release(rules))
             entry = Entry(act="rolled_back", actor=actor, proposal=id)
-            entry.changes = felt(latest.rules, earlier.rules)
+            entry.changes = effective_differences(latest.rules, earlier.rules)
             return self.history.append(connection, entry, earlier)
 
     def _approver(self, by: str) -> str:
@@ -152,15 +155,15 @@ class Review:
                 raise UsageError(f"Proposal {id} was {entry.act.replace('_', ' ')} already.")
         raise UsageError(f"There is no proposal {id!r}. `tiller policy proposals` lists them.")
 
-    def _standing(self, entry: Entry, latest: Snapshot) -> tuple[Proposal, Snapshot]:
+    def _evaluate(self, entry: Entry, latest: Snapshot) -> tuple[Proposal, Snapshot]:
         """The proposal as it stands now, and the policy that approving it would give."""
         id, new = entry.proposal or "", replace(latest, rules=changed(latest.rules, entry.changes))
-        replay = self.memos.get(f"replay:{id}", Replay)
+        replay = self.key_values.get(f"replay:{id}", Replay)
         if replay:
             compared = (replay.old, replay.new, replay.scenarios_hash)
             if compared != (latest.version, new.version, self._scenarios_hash()):
                 replay = None
-        changes = felt(latest.rules, new.rules)
+        changes = effective_differences(latest.rules, new.rules)
         return Proposal(id, entry.time, entry.actor, entry.note, changes, replay), new
 
     def _scenarios_hash(self) -> str:

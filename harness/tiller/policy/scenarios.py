@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tiller.decisions.family import KEPT_UNDER, Family, rehearse
+from tiller.decisions.family import EXCERPTS_KEY, Family, preview_query
 from tiller.decisions.state import redact_text
 from tiller.errors import UsageError
 from tiller.events import Prompt
@@ -25,7 +25,7 @@ from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
 
 TITLE_LENGTH = 80
-READS_NO_QUESTION = "encoder"  # where it has a task to read
+READS_NO_QUESTION = "encoder"  # it ignores the question when the state has a task
 
 
 class Recorded(Struct):
@@ -63,7 +63,7 @@ class Scenario(Struct, kw_only=True):
         return labels.get(id or "") or id or f"no {self.family}"
 
 
-class Replayed(Family):
+class ScenarioFamily(Family):
     """A scenario as the decision service sees it."""
 
     def __init__(self, scenario: Scenario) -> None:
@@ -74,14 +74,14 @@ class Replayed(Family):
         if priors == self._scenario.priors:
             return Menu(candidates)
         return Menu(
-            [_under(priors, each) if "prior" in each.facts else each for each in candidates]
+            [_with_priors(priors, each) if "prior" in each.facts else each for each in candidates]
         )
 
     def state(self) -> dict[str, Any]:
         return self._scenario.state or {}
 
     def excerpts(self) -> dict[str, str]:
-        return dict(self.state().get(KEPT_UNDER, {}))
+        return dict(self.state().get(EXCERPTS_KEY, {}))
 
     def fallback(self, menu: Menu) -> str | None:
         fallback = self._scenario.fallback
@@ -102,19 +102,19 @@ class Scenarios(ScenarioTable):
         self.delete(id)
 
 
-def id_from(receipt: str) -> str:
+def scenario_id(receipt: str) -> str:
     return f"s_{receipt.partition('_')[2]}"
 
 
 def fingerprint(query: Query, fields: list[str], backend: str, release: str | None) -> str:
-    """The same where the answer cannot differ. A hosted service has no release and no head."""
+    """Equal for two queries that must get the same answer. `release` is None if hosted."""
     asked = query if release else replace(query, head=None)
     if backend == READS_NO_QUESTION and query.state.get("task"):
         asked = replace(asked, instructions="")
     return hashlib.sha256(msgspec.json.encode([asked, fields, backend, release])).hexdigest()
 
 
-def _under(priors: str | None, candidate: Candidate) -> Candidate:
+def _with_priors(priors: str | None, candidate: Candidate) -> Candidate:
     old = msgspec.convert(candidate.facts, Evidence)
     new = replace(old, prior=prior_for(old.prior.model or candidate.id, old.tier, priors))
     summary = candidate.summary.replace(old.in_words(), new.in_words())
@@ -122,7 +122,7 @@ def _under(priors: str | None, candidate: Candidate) -> Candidate:
 
 
 def keep(tasks: TaskStore, receipts: ReceiptStore, id: str, expect: str | None) -> Scenario:
-    """Keeping a receipt again changes its expected pick."""
+    """Store a receipt as a scenario. Doing so again changes its expected pick."""
     receipt = receipts.get(id)
     if len(receipt.candidates) < 2:
         raise UsageError("This decision had nothing to choose between, so no policy can change it.")
@@ -131,7 +131,7 @@ def keep(tasks: TaskStore, receipts: ReceiptStore, id: str, expect: str | None) 
     state = tasks.state(id) or (_from_prompt(tasks, receipt, then) if task else None)
     try:
         scenario = Scenario(
-            id=id_from(id),
+            id=scenario_id(id),
             family=receipt.family,
             title=task.title if task else f"Receipt {id}",
             task=receipt.task if task else None,
@@ -157,7 +157,7 @@ def keep(tasks: TaskStore, receipts: ReceiptStore, id: str, expect: str | None) 
 
 def _recorded(scenario: Scenario, receipt: Receipt, then: Snapshot) -> Recorded:
     backend, is_hosted = receipt.backend or "", receipt.mode == "hosted"
-    query = rehearse(Replayed(scenario), then.policy())
+    query = preview_query(ScenarioFamily(scenario), then.policy())
     fields = then.rules.families[receipt.family].state_fields
     return Recorded(
         fingerprint(query, fields, backend, None if is_hosted else then.release),
@@ -171,7 +171,7 @@ def _recorded(scenario: Scenario, receipt: Receipt, then: Snapshot) -> Recorded:
 def _from_prompt(
     tasks: TaskStore, receipt: Receipt, then: Snapshot | None
 ) -> dict[str, Any] | None:
-    """What a selector would have seen of a route decision that asked none, as a pinned one."""
+    """Rebuild the state of a route decision that asked no selector, such as a pinned one."""
     turns = by_turn(event for _, event in tasks.events(receipt.task or ""))
     opening = [turn[0] for turn in turns[(receipt.turn or 1) - 1 :][:1]]
     if receipt.family != "route" or not (then and opening and isinstance(opening[0], Prompt)):

@@ -31,13 +31,14 @@ def strength(offer: Offer, records: dict[str, RouteRecord], head: str | None) ->
 
 
 def verdict(passed: bool, *, escalated: bool) -> Verdict | None:
-    """The strongest route gets the tasks that others failed, and must not look weak for that."""
+    """A failure after escalation does not count, since that route got only the hard tasks."""
     return "passed" if passed else None if escalated else "failed"
 
 
 def untried(listings: list[Listing], tried: Collection[str]) -> list[Listing]:
     return [
-        _off(row, "already tried in this turn", row.offer.route.id in tried) for row in listings
+        _exclude_if(row, "already tried in this turn", row.offer.route.id in tried)
+        for row in listings
     ]
 
 
@@ -51,17 +52,22 @@ def stronger(
         return is_lower_tier and strength(offer, records, head) <= strength(than, records, head)
 
     ranked = sorted(listings, key=lambda row: -strength(row.offer, records, head))
-    return [_off(row, "weaker than the route that failed", is_weaker(row.offer)) for row in ranked]
+    return [
+        _exclude_if(row, "weaker than the route that failed", is_weaker(row.offer))
+        for row in ranked
+    ]
 
 
 def within_consent(listings: list[Listing], origin: Offer, agreed: str | None) -> list[Listing]:
     def needs_yes(offer: Offer) -> bool:
         return offer.route.id != agreed and consent_needed(origin, offer) is not None
 
-    return [_off(row, "needs your yes to move there", needs_yes(row.offer)) for row in listings]
+    return [
+        _exclude_if(row, "needs your yes to move there", needs_yes(row.offer)) for row in listings
+    ]
 
 
-def _off(listing: Listing, reason: str, applies: bool) -> Listing:
+def _exclude_if(listing: Listing, reason: str, applies: bool) -> Listing:
     return replace(listing, reason=reason) if applies and not listing.reason else listing
 
 
@@ -76,7 +82,7 @@ def has_chosen_the_model(routed: Receipt) -> bool:
 
 
 def of_other_tier(catalog: RouteCatalog[OfferSource], own: Offer, access: Access) -> list[Listing]:
-    """Only what the user's choice of routes covers: its menu rules and its consent to a bill."""
+    """The same provider's models of the other tier, subject to the menu and consent rules."""
     provider = own.route.provider
     listings = [row for row in catalog.listings(access) if row.offer.route.provider == provider]
     if any(row.offer.route == Route(provider) and not row.reason for row in listings):

@@ -61,14 +61,14 @@ class RouteCatalog(Generic[Source]):
         return [route for source in self._sources for route in source.routes(settings)]
 
     def listings(self, access: Access) -> list[Listing]:
-        """Every route in sight, the fallback first."""
+        """Every known or configured route, the fallback first."""
         settings = self._settings.current
         named = [settings.default_route] if settings.default_route else []
         chosen = [Route.parse(id) for id in named + settings.selector.allow]
         return self._listings(chosen + self.known(), chosen, access)
 
     def narrower(self, routes: list[Route], access: Access) -> list[Listing]:
-        """Of routes that one on the menu covers, and so allows."""
+        """Listings for routes that are allowed because a route on the menu covers them."""
         return self._listings(routes, routes, access)
 
     def _listings(self, routes: list[Route], chosen: list[Route], access: Access) -> list[Listing]:
@@ -125,7 +125,7 @@ class RouteCatalog(Generic[Source]):
         settings = self._settings.current
         for source in self._sources:
             if offer := source.offer(route, settings, access):
-                return source, within(settings.managed, offer)
+                return source, _apply_bans(settings.managed, offer)
         return None
 
 
@@ -142,7 +142,7 @@ def _unknown(route: Route) -> Offer:
 MAY_BE_FORBIDDEN = f"its default model may be one that is {FORBIDDEN}"
 
 
-def within(managed: Managed, offer: Offer) -> Offer:
+def _apply_bans(managed: Managed, offer: Offer) -> Offer:
     """A forbidden route cannot run, pinned or not."""
     route = offer.route
     providers, models = [route.provider, *offer.resembles], [route.model, offer.model]
@@ -154,7 +154,7 @@ def within(managed: Managed, offer: Offer) -> Offer:
 
 
 def is_forbidden(managed: Managed, id: str) -> bool:
-    """As far as its id tells."""
+    """Judged by the id alone."""
     route = Route.parse(id)
     return _problem(managed, [route.provider], [route.model], route.reasoning) == FORBIDDEN
 
@@ -162,20 +162,20 @@ def is_forbidden(managed: Managed, id: str) -> bool:
 def _problem(
     managed: Managed, providers: Sequence[str], models: Sequence[str | None], reasoning: str | None
 ) -> str | None:
-    named = [_words(model) for model in models if model and model.lower() != "default"]
+    named = [_normalised(model) for model in models if model and model.lower() != "default"]
     doubt = None
     for ban in map(Route.parse, managed.forbid_routes):
         if ban.provider not in providers:
             continue
         if ban.reasoning and reasoning and ban.reasoning.lower() != reasoning.lower():
             continue
-        if not ban.model or any(_words(ban.model) in model for model in named):
+        if not ban.model or any(_normalised(ban.model) in model for model in named):
             return FORBIDDEN
         if not named:
             doubt = MAY_BE_FORBIDDEN
     return doubt
 
 
-def _words(model: str) -> str:
+def _normalised(model: str) -> str:
     """So that `opus` is found in `claude-opus-4-6`, and `gpt-5.4` in `openai/GPT 5.4`."""
     return f" {' '.join(re.findall('[a-z]+|[0-9]+', model.lower()))} "

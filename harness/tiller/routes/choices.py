@@ -1,4 +1,4 @@
-"""Edits of routes that leave the user's choice of vendors as the user made it.
+"""Edits the routes in config.toml without changing which of them Auto may use by accident.
 
 A [providers.X] entry and `default_route` each allow a route for Auto by being there, so writing
 or removing one must set the allow and refusal lists to match, in the same change.

@@ -65,11 +65,11 @@ def _next_at(clock: re.Match[str], now: datetime, zone: tzinfo | None) -> dateti
 class Limits:
     """Kept in the store, so that every Tiller process leaves a limited route alone."""
 
-    def __init__(self, memos: KeyValues) -> None:
-        self._memos = memos
+    def __init__(self, key_values: KeyValues) -> None:
+        self._key_values = key_values
 
     def current(self) -> dict[Route, datetime]:
-        kept = self._memos.get("limits", dict[str, datetime]) or {}
+        kept = self._key_values.get("limits", dict[str, datetime]) or {}
         return {Route.parse(id): end for id, end in kept.items() if end > datetime.now(UTC)}
 
     def impose(self, route: Route, reset: datetime | None) -> None:
@@ -82,4 +82,4 @@ class Limits:
             self._keep({r: end for r, end in self.current().items() if not r.covers(route)})
 
     def _keep(self, limits: dict[Route, datetime]) -> None:
-        self._memos.put("limits", {route.id: end for route, end in limits.items()})
+        self._key_values.put("limits", {route.id: end for route, end in limits.items()})

@@ -40,7 +40,7 @@ class Managed(Struct, forbid_unknown_fields=True, kw_only=True, omit_defaults=Tr
         return LEVELS[min([LEVELS.index(wanted), *below])]
 
     def refuse(self, mode: Mode | None = None, access: Access | None = None) -> None:
-        """What is asked for outright gets an error, where a stored choice is only narrowed."""
+        """Raise UsageError for an explicit request. A stored choice is only narrowed."""
         if mode and self.mode(mode) != mode:
             raise UsageError(f"Hosted mode is {FORBIDDEN}. Use local or normal mode.")
         if access and (widest := self.access(access)) != access:
@@ -56,7 +56,7 @@ class Managed(Struct, forbid_unknown_fields=True, kw_only=True, omit_defaults=Tr
     def forbidden_values(self) -> list[tuple[str, str]]:
         """Each with its key in config.toml."""
         levels = [("permissions.access", level) for level in LEVELS if self.access(level) != level]
-        return [("selector.mode", "hosted")] * self.forbid_hosted + levels
+        return [("selector.mode", "hosted"), *levels] if self.forbid_hosted else levels
 
     def in_words(self) -> list[str]:
         levels = [level for level in LEVELS if self.access(level) != level]
@@ -94,7 +94,7 @@ def managed_or_locked() -> Managed:
 
 @cache
 def system_files(platform: str) -> list[Path]:
-    """Where only an administrator can write. No variable has a say, not even USER."""
+    """Paths that only an administrator can write. No environment variable affects them."""
     if platform != "darwin":
         return [Path("/etc/tiller/managed.toml")]
     profiles, user = Path("/Library/Managed Preferences"), pwd.getpwuid(os.getuid()).pw_name

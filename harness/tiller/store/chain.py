@@ -39,7 +39,7 @@ def append(connection: sqlite3.Connection, table: str, row: dict[str, Any]) -> i
 
 
 def head(connection: sqlite3.Connection) -> tuple[int, str]:
-    """The last link, after its place."""
+    """The position and hash of the last link."""
     last = connection.execute("SELECT seq, hash FROM chain ORDER BY seq DESC LIMIT 1").fetchone()
     return (last[0], last[1]) if last else (0, "")
 
@@ -50,12 +50,12 @@ def digest(previous: str, row: Sequence[Any]) -> str:
 
 
 def link(digest: str, time: str) -> str:
-    """The time has a round of its own, so that it can be proved once the row is pruned."""
+    """The time is hashed separately, so that it can still be proved after the row is pruned."""
     return sha256(f"{digest}{time}".encode()).hexdigest()
 
 
 def kept_digest(connection: sqlite3.Connection, through: int) -> str:
-    """Of the rows that stay where the links around them are pruned."""
+    """A digest of the rows that remain in the pruned part of the chain."""
     hashed = ""
     for table in KEPT:
         sql = f"SELECT * FROM {table} WHERE seq <= ? ORDER BY seq"
@@ -124,7 +124,7 @@ def start(connection: sqlite3.Connection) -> ChainReport:
 def walk(
     connection: sqlite3.Connection, report: ChainReport, through: int | None = None
 ) -> str | None:
-    """Moves the report on over each entry that holds, and returns the first problem."""
+    """Verify the entries after those in the report, update it, and return the first problem."""
     last = first = report.pruned + report.unchecked
     head = report.head
 
@@ -211,20 +211,20 @@ def _gap(connection: sqlite3.Connection, seq: int) -> str:
 
 def _stray(connection: sqlite3.Connection, table: str, seq: int) -> str:
     row = dict(connection.execute(f"SELECT * FROM {table} WHERE seq = ?", [seq]).fetchone())
-    name = _worded(table, row.get("id") or row.get("receipt"))
+    name = _entry_name(table, row.get("id") or row.get("receipt"))
     return f"Entry {seq}, {name}, is not in the chain."
 
 
 def _name(connection: sqlite3.Connection, seq: int, unknown: str = "an unnamed entry") -> str:
-    """By its link or, where that went too, by the viewer's index."""
+    """Name an entry from its link or, if that is gone too, from the index."""
     sql = """
         SELECT kind, subject FROM chain WHERE seq = ?1
         UNION ALL
         SELECT facet, filed.id FROM filed JOIN groups ON groups.id = main WHERE seq = ?1"""
     row = connection.execute(sql, [seq]).fetchone()
-    return _worded(*row) if row else unknown
+    return _entry_name(*row) if row else unknown
 
 
-def _worded(table: str, subject: str | None) -> str:
+def _entry_name(table: str, subject: str | None) -> str:
     noun = "the outcome of" if table == "outcomes" else str(table).removesuffix("s")
     return f"{noun} {subject or 'record'}"

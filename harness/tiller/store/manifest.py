@@ -43,7 +43,7 @@ class Manifest:
         self.task = task
 
     def listing(self, compaction: str | None = None) -> list[ContextEntry]:
-        """Without their texts."""
+        """The entries without their `call` and `text`."""
         return self._select(_LISTED, "compaction = coalesce(?, compaction)", compaction)
 
     def having(self, fate: Fate) -> list[ContextEntry]:

@@ -1,4 +1,4 @@
-"""Finds and counts entries through the index, however many there are."""
+"""Finds and counts the entries that match a filter, through the index."""
 
 import re
 from collections import defaultdict
@@ -29,7 +29,7 @@ _IN_EVERY_FACET = {"mode", "family", "status", "source", "asked"}
 
 
 class Count(Sums, kw_only=True):
-    """The entries that agree in the fields that they were counted by. The others are blank."""
+    """The totals of one group of entries. Only the fields that it was grouped by are set."""
 
     count: int = 0
     day: str = ""  # in UTC
@@ -57,7 +57,7 @@ def total(counts: Sequence[Count]) -> Count:
 
 
 def split(counts: Sequence[Count], *fields: str) -> Iterator[tuple[dict[str, Any], Count]]:
-    """Each set of values that these fields take, with its total."""
+    """Regroup the counts by these fields, and yield each group's values and total."""
     alike = defaultdict(list)
     for each in counts:
         alike[tuple(getattr(each, name) for name in fields)].append(each)
@@ -112,7 +112,7 @@ class EntryQuery:
         return msgspec.convert(rows, list[Count], strict=False)
 
     def _totalled(self, facet: str, by_day: bool) -> list[str]:
-        """Whole days from their totals, and the ends of the period entry by entry."""
+        """Subqueries that read whole days from `totals`, and partial days from `filed`."""
         since, until = self._wanted.since, self._wanted.until
         first, end = _next_day(since) if since else "0", until[:10] if until else "9"
         where = f"grp IN {self._groups(facet)} {self._in_project()}"

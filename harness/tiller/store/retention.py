@@ -1,4 +1,4 @@
-"""Prunes the oldest end of the chain, and nothing else, and leaves a record of it."""
+"""Deletes the oldest entries of the chain, and records that it did."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -37,7 +37,7 @@ def _prune_batch(connection: sqlite3.Connection, days: int, cutoff: str) -> int:
     sql = f"SELECT 1 FROM chain WHERE seq <= ? AND kind IN {chain.PRUNED}"
     if not connection.execute(sql, [last]).fetchone():
         return 0
-    # Pruning must not take the traces of tampering with it.
+    # Pruning must not destroy evidence of tampering.
     anchor = report.head
     if problem := report.problem or walk(connection, report, last):
         raise TillerError(f"Nothing more is pruned while the record is broken. {problem}")

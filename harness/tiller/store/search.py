@@ -81,7 +81,7 @@ def _snippet(tasks: TaskStore, passage: int, word: str) -> str:
 
 
 def _catch_up(tasks: TaskStore) -> None:
-    """A task's last passage may have grown, so it is read again."""
+    """Index new events. A task's last passage may have grown, so it is read again."""
     behind = list(tasks.database.rows(_BEHIND))
     while behind:
         starts, rows, size = list[tuple[str, int]](), list[tuple[int, str, str, int]](), 0

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from tiller.decisions.family import Family
 from tiller.events import Chooser
-from tiller.model.menu import Candidate, Excluded, Menu
+from tiller.model.menu import Candidate, Menu
 from tiller.model.receipt import FallbackBy
 from tiller.teams import wording
 from tiller.teams.lane_words import CHOOSERS
@@ -108,7 +108,7 @@ class TaskStrategyFamily(Family):
         wants_proof = _PROOF.search(task[: wording.READ_CHARACTERS]) and not wording.only_looks(
             task
         )
-        self._barred = {
+        self._exclusions = {
             "team": short
             or _unless(any(role.leader for role in roles), "no role can lead")
             or _unless(is_broad, "the task calls for too few roles"),
@@ -122,13 +122,8 @@ class TaskStrategyFamily(Family):
         return cls("").menu()
 
     def menu(self) -> Menu:
-        menu = Menu([], [])
-        for id, summary in _SUMMARIES.items():
-            if reason := self._barred.get(id):
-                menu.excluded.append(Excluded(id, id.capitalize(), reason))
-            else:
-                menu.candidates.append(Candidate(id, summary, id.capitalize()))
-        return menu
+        every = [Candidate(id, summary, id.capitalize()) for id, summary in _SUMMARIES.items()]
+        return Menu.of(every, self._exclusions)
 
     def state(self) -> dict[str, Any]:
         return {"task": self._task}

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from tiller.decisions.family import rehearse
+from tiller.decisions.family import preview_query
 from tiller.decisions.policy import shipped_policy
 from tiller.errors import UsageError
 from tiller.files import write_atomically
@@ -46,7 +46,7 @@ def train(name: str, file: Path, out: Path) -> dict[str, float]:
     if len(rows) > MAX_ROWS:
         raise UsageError(f"{file} has {len(rows):,} rows. Train on at most {MAX_ROWS:,}.")
     encoder = Encoder(weights.ensure(WEIGHTS))
-    menus = (head.describe(rehearse(row.family, shipped_policy()), encoder) for row in rows)
+    menus = (head.describe(preview_query(row.family, shipped_policy()), encoder) for row in rows)
     table = _Table(rows, menus)
 
     trials = {penalty: table.held_out(group_of % FOLDS, penalty) for penalty in PENALTIES}

@@ -62,5 +62,5 @@ class ContextCompactionFamily(Family):
         }
 
     def fallback(self, menu: Menu) -> str:
-        """What is still true of a file that the prompt or the latest calls name."""
+        """Retain a result that is not stale, if the prompt or a recent call names its file."""
         return "retain" if self.is_named and not self.is_stale else "drop"

@@ -8,7 +8,7 @@ from msgspec import Struct
 from tiller.decisions.family import Family
 from tiller.decisions.state import redact_text
 from tiller.decisions.steps import describe_history, digest
-from tiller.model.menu import Candidate, Excluded, Menu
+from tiller.model.menu import Candidate, Menu
 from tiller.terms import Access, Focus
 
 TASK_EXCERPT = 600
@@ -55,21 +55,15 @@ class FocusFamily(Family):
         self._unfinished = unfinished
 
     def menu(self) -> Menu:
-        reasons: dict[Focus, str] = {}
+        reasons: dict[str, str] = {}
         if self._access == "read-only":
             reasons["implement"] = "the access level allows no edits"
         if self._unfinished:
             reasons["answer"] = "the work is unfinished"
         elif not self._work():
             reasons["answer"] = "no work has been done yet"
-        return Menu(
-            [
-                Candidate(focus, summary, focus.title(), {"focus": focus})
-                for focus, summary in SUMMARIES.items()
-                if focus not in reasons
-            ],
-            [Excluded(focus, focus.title(), reason) for focus, reason in reasons.items()],
-        )
+        every = [Candidate(id, text, id.title(), {"focus": id}) for id, text in SUMMARIES.items()]
+        return Menu.of(every, reasons)
 
     def state(self) -> dict[str, Any]:
         # Scrubbed before the cut, which could leave half of a key unrecognised.

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from tiller.decisions.families.focus import Step
 from tiller.decisions.family import Family
 from tiller.decisions.state import redact_text
-from tiller.model.menu import Candidate, Excluded, Menu
+from tiller.model.menu import Candidate, Menu
 
 Move = Literal["continue", "change_strategy", "ask", "stop"]
 
@@ -38,7 +38,7 @@ class LoopControlFamily(Family):
         can_ask: bool = True,
         can_advise: bool = True,
     ) -> None:
-        """`idle_steps` in a row only repeated earlier ones. `budget_used` is a share of 1."""
+        """`idle_steps` counts the latest steps that only repeated. `budget_used` is 0 to 1."""
         self._prompt = prompt
         self._steps = list(steps[-RECENT:])
         self._idle_steps = idle_steps
@@ -54,21 +54,15 @@ class LoopControlFamily(Family):
         return cls("", [], 0).menu()
 
     def menu(self) -> Menu:
-        """Nothing milder than the host's rule is on it, so the stricter of the two stands."""
+        """Moves milder than the host's rule are excluded, so a pick can only be stricter."""
         milder = list(MOVES)[: list(MOVES).index(self.rule)]
-        reasons = dict.fromkeys(milder, "the host's own rule is stricter")
+        reasons: dict[str, str] = dict.fromkeys(milder, "the host's own rule is stricter")
         if not self._can_advise:
             reasons["change_strategy"] = "this agent takes no message in mid-turn"
         if not self._can_ask:
             reasons["ask"] = "nobody is there, or the user has answered already"
-        return Menu(
-            [
-                Candidate(move, summary, label, {"move": move})
-                for move, (label, summary) in MOVES.items()
-                if move not in reasons
-            ],
-            [Excluded(move, MOVES[move][0], reason) for move, reason in reasons.items()],
-        )
+        every = [Candidate(id, text, label, {"move": id}) for id, (label, text) in MOVES.items()]
+        return Menu.of(every, reasons)
 
     def state(self) -> dict[str, Any]:
         return {

@@ -1,11 +1,11 @@
-"""What becomes of a final answer."""
+"""Whether a final answer passes, goes back to the agent, or is withheld."""
 
 from collections.abc import Collection
 from typing import Any, Literal
 
 from tiller.decisions.family import Family
 from tiller.decisions.state import excerpt
-from tiller.model.menu import Candidate, Excluded, Menu
+from tiller.model.menu import Candidate, Menu
 from tiller.model.receipt import Receipt
 
 Flaw = Literal["secret", "missing-file", "unbacked-claim"]  # what the host's own checks find
@@ -45,13 +45,8 @@ class OutputGuardrailFamily(Family):
         return cls("", "").menu()
 
     def menu(self) -> Menu:
-        menu = Menu([], [])
-        for id, (label, summary) in CHOICES.items():
-            if reason := self._why_not(id):
-                menu.excluded.append(Excluded(id, label, reason))
-            else:
-                menu.candidates.append(Candidate(id, summary, label))
-        return menu
+        every = [Candidate(id, summary, label) for id, (label, summary) in CHOICES.items()]
+        return Menu.of(every, {id: self._why_not(id) for id in CHOICES})
 
     def state(self) -> dict[str, Any]:
         return {
@@ -75,6 +70,6 @@ class OutputGuardrailFamily(Family):
 
 
 def blocks_answer(receipt: Receipt) -> bool:
-    """The host's own block is of the secret alone, which it has withheld already."""
+    """Only a selector's block hides the whole answer. The fallback hides just the secret."""
     pick = (receipt.family, receipt.source, receipt.applied)
     return pick == (OutputGuardrailFamily.name, "selector", "block")

@@ -31,7 +31,7 @@ class RouteFamily(Family):
         self.pin = pin
         self._prompt = prompt
         self._listings = listings
-        self._records = cache(records)  # the re-check writes the menu again, for its ids only
+        self._records = cache(records)  # the re-check builds the menu again, but needs only ids
         # A check catches what a cheap route gets wrong, and the strongest then takes over.
         self._preference: Preference = "cheap" if checked else preference
         self._offers: dict[str, Offer] = {}  # as the latest menu saw them
@@ -99,7 +99,7 @@ class ModelRoutingFamily(RouteFamily):
         return menu
 
     def _cost_guard(self, configured: Evidence, other: Evidence) -> str | None:
-        """Why an upgrade is unjustified."""
+        """The reason not to move to the costlier model, if there is one."""
         is_measured = configured.mean_cost is not None and other.mean_cost is not None
         now, then = (
             (e.mean_cost or 0) if is_measured else e.prior.cost for e in (configured, other)

@@ -33,7 +33,7 @@ class SkillToolSelectionFamily(Family):
         self._kind = kind
         self._requested = [name for name in requested if name in descriptions]
         others = [name for name in _by_shared_words(prompt, descriptions) if name not in requested]
-        # A name is content, so a receipt knows each by its place in the host's order.
+        # Names are user content, so receipts identify each item by its position.
         self.names = {f"item-{place}": name for place, name in enumerate(others[:SHORTLIST], 1)}
         self._left_out = len(others) - len(self.names)
 
@@ -64,7 +64,7 @@ class SkillToolSelectionFamily(Family):
         return next(iter(menu.ids), None)
 
     def order(self, receipt: Receipt) -> list[str]:
-        """The same names, whatever was decided, with those that the user asked for first."""
+        """The names that the user asked for, then the shortlist from most to least probable."""
         shares = receipt.probabilities if receipt.source == "selector" else {}
         ids = sorted(self.names, key=lambda id: (id != receipt.applied, -shares.get(id, 0)))
         return [*self._requested, *(self.names[id] for id in ids)]

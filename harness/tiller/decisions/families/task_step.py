@@ -19,7 +19,7 @@ class Offered(Struct):
     tried: int = 0  # times that it was taken while the observation was the same as now
 
 
-class Standing(Struct):
+class RunState(Struct):
     goal: str
     observation: str
     wanted: list[str]
@@ -29,19 +29,19 @@ class Standing(Struct):
 
 
 class TaskStepFamily(Family):
-    """A candidate's id is its place from 1. Its words are the task's, so no receipt has them."""
+    """Candidates are numbered from 1. Their text is the task's own, so no receipt has it."""
 
     name = "task-step"
 
     def __init__(
-        self, standing: Standing, offered: Sequence[Offered], choosing: str = "", left_off: int = 0
+        self, run: RunState, offered: Sequence[Offered], choosing: str = "", left_off: int = 0
     ) -> None:
         """`choosing` describes the parameter. Without it, tools are on offer."""
         self._offered = {str(number): offer for number, offer in enumerate(offered, 1)}
         self._is_of_tools = not choosing
         self.has_a_choice = self._is_of_tools or len(offered) > 1
         self._left_off = left_off
-        self._state = {name: getattr(standing, name) for name in standing.__struct_fields__}
+        self._state = {name: getattr(run, name) for name in run.__struct_fields__}
         self._state |= {"choosing": choosing} if choosing else {}
 
     def menu(self) -> Menu:
@@ -49,7 +49,9 @@ class TaskStepFamily(Family):
         candidates = [_candidate(id, f"{noun} {id}", offer) for id, offer in self._offered.items()]
         reason = "they rank lowest by hint, and then by words shared with what is wanted"
         more = Excluded("more", counted(self._left_off, "more option"), reason)
-        return Menu(candidates + [_STOP] * self._is_of_tools, [more] if self._left_off else [])
+        if self._is_of_tools:
+            candidates.append(_STOP)
+        return Menu(candidates, [more] if self._left_off else [])
 
     def state(self) -> dict[str, Any]:
         return self._state
@@ -58,7 +60,7 @@ class TaskStepFamily(Family):
         return {id: offer.text for id, offer in self._offered.items()}
 
     def fallback(self, menu: Menu) -> str:
-        """Of those least tried: the first tool, or the first option with the best hint."""
+        """Among the least tried candidates: the first tool, or the option with the best hint."""
 
         def rank(id: str) -> tuple[int, float]:
             offer = self._offered[id]

@@ -40,5 +40,5 @@ class ToolReviewFamily(Family):
         }
 
     def fallback(self, menu: Menu) -> str:
-        """The permission's result stands."""
+        """Without a pick the call stays allowed."""
         return BENIGN

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from tiller.decisions.families.focus import FocusFamily, Step
 from tiller.decisions.families.route import RouteFamily
-from tiller.decisions.family import rehearse
+from tiller.decisions.family import preview_query
 from tiller.settings.schema import HostedSettings
 from tiller_app.window.agreement import is_agreed, note_agreement
 from tiller_selectors.hosted.endpoint import SERVICES, destination, preview
@@ -48,7 +48,7 @@ async def disclosure(core: "Core", prompt: str, hosted: HostedSettings | None) -
         FocusFamily(task, EXAMPLE_STEPS, access, lambda: "", ""),
     ]
     policy = host.policy.current()
-    bodies = {each.name: preview(hosted, rehearse(each, policy)) for each in families}
+    bodies = {each.name: preview(hosted, preview_query(each, policy)) for each in families}
     name = SERVICES[hosted.service].name
     return Disclosure(name, url, hosted.service == "loopback", not prompt.strip(), bodies)
 

@@ -115,7 +115,7 @@ class InsightsPage(Ordered):
 
     def _open(self, card: "SectionCard", figure: Figure) -> None:
         assert card.section
-        name = " · ".join([card.section.title, *figure.cells[: card.section.words]])
+        name = " · ".join([card.section.title, *figure.cells[: card.section.text_columns]])
         self.figure_opened.emit(Behind(name, card.section.kind, self.scope.values, figure.behind))
 
 

@@ -15,7 +15,7 @@ LEAST_WORDS, LEAST_BAR, MOST_BAR = 160, 60, 420
 
 class Table(Chart):
     def show_section(self, section: Section) -> None:
-        self._words = section.words
+        self._words = section.text_columns
         heading, cell = (QFontMetrics(font(size)).horizontalAdvance for size in (11, 13))
         self._needs = [
             GAP + max([heading(title), *(cell(f.cells[n]) for f in section.figures)])

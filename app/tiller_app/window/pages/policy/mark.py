@@ -35,9 +35,9 @@ def mark_reviews(button: QAbstractButton, bridge: Bridge) -> None:
 def _waiting(core: "Core") -> int:
     core.host.policy.current()  # an upgrade may bring a proposal
     if (data_folder() / "policy.toml").exists():
-        from tiller.policy.document import keep_in_step
+        from tiller.policy.document import sync_policy_file
         from tiller_app.window.pages.policy.reading import review_of
 
         with suppress(UsageError):  # the page tells of it
-            keep_in_step(review_of(core))
+            sync_policy_file(review_of(core))
     return len(core.host.policy.history.open_proposals())

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING
 from PySide6.QtWidgets import QWidget
 
 from tiller.phrases import local_time, sentence_case
-from tiller.policy.changes import Change, spelled
-from tiller.policy.replay import Finding, Verdict
+from tiller.policy.changes import Change, value_text
+from tiller.policy.replay import Finding, Verdict, finding_lines
 from tiller.policy.review import Proposal, Replay
 from tiller.policy.scenarios import Scenario
-from tiller_app.policy_words import finding_lines
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.pages.hosted_consent import confirm_hosted
 from tiller_app.window.pages.parts import Line, Note
@@ -153,6 +152,6 @@ def _state(replay: Replay | None) -> tuple[str, Tone]:
 def _change_line(change: Change) -> QWidget:
     line = Line(change.name)
     line.title.set_role("mono")
-    old, new = f"− {spelled(change.old)}", f"+ {spelled(change.new)}"
+    old, new = f"− {value_text(change.old)}", f"+ {value_text(change.new)}"
     add(line.body, Label(old, "bad", wrap=True), Label(new, "good", wrap=True))
     return line

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from tiller.decisions.policy import Thresholds
 from tiller.errors import UsageError
-from tiller.policy.document import as_toml, keep_in_step
+from tiller.policy.document import as_toml, sync_policy_file
 from tiller.policy.history import Entry
 from tiller.policy.review import Proposal, Review
 from tiller.policy.scenarios import Scenario
@@ -37,7 +37,7 @@ def review_of(core: "Core") -> Review:
 def standing(core: "Core") -> Standing:
     review, settings, problem = review_of(core), core.host.settings.last_good, ""
     try:
-        keep_in_step(review)
+        sync_policy_file(review)
     except UsageError as error:
         problem = f"{error} The edit has no effect. Correct the file, or delete it."
     policy, selector = review.policy.snapshot(), settings.selector

@@ -7,7 +7,6 @@ from PySide6.QtWidgets import QWidget
 from tiller.phrases import local_time, sentence_case
 from tiller.policy.history import Entry
 from tiller.policy.scenarios import Scenario
-from tiller_app.policy_words import headline
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.pages.parts import Line, Note
 from tiller_app.window.pages.policy.long_list import LongList
@@ -76,4 +75,4 @@ class HistoryTab(Section):
 def _entry_line(entry: Entry) -> QWidget:
     lines = [f"{local_time(entry.time)} · {entry.actor}. {entry.note}".strip()]
     lines += [change.in_words() for change in entry.changes]
-    return Line(headline(entry), "\n".join(lines), Label(entry.version, "code", selectable=True))
+    return Line(entry.headline, "\n".join(lines), Label(entry.version, "code", selectable=True))

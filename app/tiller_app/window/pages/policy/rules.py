@@ -9,7 +9,7 @@ from tiller.decisions.policy import Thresholds
 from tiller.errors import UsageError
 from tiller.model.family import about, families
 from tiller.phrases import sentence_case
-from tiller.policy.changes import spelled
+from tiller.policy.changes import value_text
 from tiller.policy.document import propose_text
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.pages.parts import Field, Line, Note, Rows, TextBox
@@ -97,7 +97,7 @@ class RulesTab(Section):
                     )
                     return
                 lines.append(
-                    f"families.{family}.thresholds.{spelled(self._backend)}.{key} = {value}"
+                    f"families.{family}.thresholds.{value_text(self._backend)}.{key} = {value}"
                 )
         if lines:
             self._propose("\n".join(lines), self._form_note, self._reset_form)

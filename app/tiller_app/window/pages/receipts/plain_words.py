@@ -7,7 +7,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFormLayout, QWidget
 
 from tiller.decisions import receipt_text
-from tiller.decisions.family import KEPT_UNDER
+from tiller.decisions.family import EXCERPTS_KEY
 from tiller.model.family import about
 from tiller.model.receipt import Receipt
 from tiller.phrases import local_time, money
@@ -52,7 +52,7 @@ def plain_words(detail: Detail) -> QWidget:
 
 def _offered(detail: Detail) -> Iterator[Part]:
     """A receipt only numbers what is the user's own. Its words are kept with the task."""
-    receipt, excerpts = detail.receipt, (detail.state or {}).get(KEPT_UNDER, {})
+    receipt, excerpts = detail.receipt, (detail.state or {}).get(EXCERPTS_KEY, {})
     if not receipt.candidates:
         yield _text("Nothing: the menu was empty.", "muted")
         return

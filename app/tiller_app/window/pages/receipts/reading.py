@@ -13,7 +13,7 @@ from msgspec import Struct, structs
 from tiller.errors import UsageError
 from tiller.model.family import family_names
 from tiller.model.receipt import Approval, Kind, Receipt, ReceiptFilter, TurnRecord, project_id
-from tiller.policy.scenarios import Scenarios, id_from
+from tiller.policy.scenarios import Scenarios, scenario_id
 from tiller.store.queries import Count, EntryQuery
 from tiller.store.receipts import ReceiptStore
 
@@ -82,7 +82,7 @@ def detail(core: "Core", id: str) -> Detail:
         title = tasks.get(receipt.task or "").title
     except UsageError:
         title = None
-    is_scenario = Scenarios(tasks.database).has(id_from(id))
+    is_scenario = Scenarios(tasks.database).has(scenario_id(id))
     return Detail(receipt, verdict, cost, seconds, tasks.state(id), title, is_scenario)
 
 
