@@ -10,7 +10,7 @@ from support.terminal import configure, flood_entry, json_lines, tiller
 from tiller.errors import UsageError
 from tiller.events import Prompt, Started, ToolCall
 from tiller.model.route import Offer, Route
-from tiller.routes.catalog import within
+from tiller.routes.catalog import _apply_bans
 from tiller.routes.choices import RouteChoices
 from tiller.selector import NotReady
 from tiller.settings.file import SettingsFile
@@ -99,7 +99,7 @@ async def test_a_renamed_entry_is_still_the_forbidden_agent(home, manage, host, 
 )
 def test_a_forbidden_model_is_known_under_other_names(ban, route, model, is_forbidden):
     offer = Offer(route=Route.parse(route), label="", tier="cheap", model=model)
-    assert bool(within(Managed(forbid_routes=[ban]), offer).problem) == is_forbidden
+    assert bool(_apply_bans(Managed(forbid_routes=[ban]), offer).problem) == is_forbidden
 
 
 async def test_a_deny_rule_beats_every_allowance_and_any_doubt(home, manage, host, workspace):

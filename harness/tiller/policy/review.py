@@ -35,7 +35,7 @@ class Replay(Struct, kw_only=True):
     def in_words(self) -> str:
         if not self.scenarios:
             return "There are no scenarios, so this replay shows only the diff."
-        counts = Counter(finding.verdict for finding in self.findings)
+        counts = Counter[str](finding.verdict for finding in self.findings)
         parts = [f"{self.identical} identical", counted(counts["regression"], "regression")]
         others = {
             "improvement": counted(counts["improvement"], "improvement"),

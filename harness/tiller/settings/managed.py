@@ -55,7 +55,9 @@ class Managed(Struct, forbid_unknown_fields=True, kw_only=True, omit_defaults=Tr
 
     def forbidden_values(self) -> list[tuple[str, str]]:
         """Each with its key in config.toml."""
-        levels = [("permissions.access", level) for level in LEVELS if self.access(level) != level]
+        levels: list[tuple[str, str]] = [
+            ("permissions.access", level) for level in LEVELS if self.access(level) != level
+        ]
         return [("selector.mode", "hosted"), *levels] if self.forbid_hosted else levels
 
     def in_words(self) -> list[str]:
