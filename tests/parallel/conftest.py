@@ -5,7 +5,7 @@ import pytest
 from support.folders import repository
 from support.host import NORMAL
 from support.terminal import configure, flood_entry
-from tiller.worktrees.bringing import bring_back
+from tiller.worktrees.apply import Options, apply_worktree
 
 LINES = "".join(f"line {n}\n" for n in range(12))
 
@@ -33,4 +33,7 @@ def branch_off(host, agent):
 
 @pytest.fixture
 def apply(host):
-    return lambda id: bring_back(host.tasks, host.receipts, id)
+    async def run(id, **options):
+        return (await apply_worktree(host.tasks, host.receipts, id, Options(**options))).plan
+
+    return run

@@ -48,9 +48,17 @@ def test_a_worktree_from_the_tick_to_the_clean_up(ui, project):
     assert not (project / "made.txt").exists()
 
     ui.click("Apply")
-    ui.see("Applied 1 file", dialog(ui))
-    ui.click("Close", dialog(ui))
+    ui.see("1 file will change", dialog(ui))
+    assert not (project / "made.txt").exists()
+    ui.click("Apply", dialog(ui))
+    ui.see("Applied 1 file", ui.chat)
     assert (project / "made.txt").read_text() == "1\n"
+    ui.window.run("apply")
+    ui.click("Undo the last apply", dialog(ui))
+    ui.see("deleted", dialog(ui))
+    ui.click("Undo", dialog(ui))
+    ui.see("Took back the apply", ui.chat)
+    assert not (project / "made.txt").exists()
 
     plant(copy, {"<b>late.txt": ""})
     ui.window.run("delete")

@@ -8,6 +8,7 @@ import itertools
 import json
 import os
 import select
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -67,6 +68,8 @@ def perform(step, prompt):
         case {"run": command}:
             call = {"toolCallId": f"c{next(ids)}", "title": command, "kind": "execute"}
             say(f"{command}: {is_allowed(call | {'rawInput': {'command': command}})}")
+        case {"shell": command}:
+            subprocess.run(command, shell=True, cwd=folder, capture_output=True, check=False)
         case {"calls": count}:
             for _ in range(count):
                 call = {"toolCallId": f"c{next(ids)}", "title": "Read a.txt", "kind": "read"}

@@ -22,7 +22,7 @@ from tiller.review.undoing import carry_out
 from tiller.store.projects import Worktrees
 from tiller.store.search import search
 from tiller.turns.desk.inbox import Reply
-from tiller.worktrees.bringing import bring_back
+from tiller.worktrees.apply import Options, apply_worktree
 
 TWO = "/multitask 2 alpha; beta"
 LOOK = "/multitask 2 Review these: alpha; beta"
@@ -83,8 +83,8 @@ async def test_a_conflict_a_crash_and_a_hang_are_named_and_no_work_is_lost(host,
     with pytest.raises(TillerError, match="holds work"):
         await host.delete_task(result.task)
     _, clashed, crashed, _ = lanes(host.seen)
-    await bring_back(host.tasks, host.receipts, crashed.id)
-    await bring_back(host.tasks, host.receipts, clashed.id, marks=True)
+    await apply_worktree(host.tasks, host.receipts, crashed.id, Options())
+    await apply_worktree(host.tasks, host.receipts, clashed.id, Options(marks=True))
     assert (project / "half.txt").read_text() == "half"
     assert {"A", "B"} < set((project / "a.txt").read_text().splitlines())
 
@@ -109,7 +109,7 @@ async def test_stop_ends_every_lane_and_the_next_turn_hears_of_finished_work(hos
     assert host.tasks.all(only_active=True) == [] and not (project / "b.txt").exists()
     await host.send(id, "Go on")
     assert "Found it" in answer(host.seen)
-    await bring_back(host.tasks, host.receipts, lanes(host.seen)[0].id)
+    await apply_worktree(host.tasks, host.receipts, lanes(host.seen)[0].id, Options())
     assert (project / "b.txt").read_text() == "B"
 
 

@@ -1,12 +1,13 @@
 """`tiller tasks`."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 from cyclopts import Parameter
 
-from tiller.errors import UsageError
+from tiller.errors import TillerError, UsageError
 from tiller.paths import tasks_left_elsewhere
 from tiller.phrases import local_time
 from tiller.store.projects import Worktrees
@@ -15,6 +16,9 @@ from tiller.turns.desk.journal import join_chunks
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table, tell
 from tiller_app.cli.stores import open_stores
 from tiller_app.cli.transcript import Transcript
+
+if TYPE_CHECKING:
+    from tiller.workspace.plans import Plan
 
 Words = Annotated[str, Parameter(allow_leading_hyphen=True)]
 
@@ -103,15 +107,50 @@ def unarchive(id: str, /) -> None:
     tell(f"Task {id} is back on the list.")
 
 
-async def apply(id: str, /, *, marks: bool = False, json: JsonFlag = False) -> int:
+async def apply(
+    id: str,
+    /,
+    *,
+    marks: bool = False,
+    overwrite: bool = False,
+    undo: bool = False,
+    dry_run: bool = False,
+    yes: bool = False,
+    json: JsonFlag = False,
+) -> int:
     """Merge the work in a task's worktree into your folder. A conflict changes nothing.
 
     Args:
         marks: Write lines that conflict side by side, as git does, for you to resolve.
+        overwrite: Also apply the changes that drop your uncommitted work.
+        undo: Take back the latest apply. Your later edits stay.
+        dry_run: Only show what would change.
+        yes: Do not ask first in a terminal.
     """
-    from tiller.worktrees.bringing import bring_back, can_be_marked, summary
+    from tiller.worktrees.apply import MARKED, Options, apply_worktree, patch_of, preview
+    from tiller_app.cli.asking import agrees, has_terminal
 
-    plan = await bring_back(*open_stores(), id, marks=marks)
+    tasks, receipts = open_stores()
+    options, agreed = Options(marks=marks, overwrite=overwrite, undo=undo), None
+    if dry_run or (has_terminal() and not yes):
+        plan = (await preview(tasks, id, options)).plan
+        if dry_run or (plan.writes and not plan.conflicts):
+            for patch in filter(None, map(patch_of, plan.writes)):
+                (tell if json else say)(f"{patch}\n")
+            _list_steps(plan, json=json)
+            if dry_run:
+                return int(bool(plan.conflicts))
+            if not agrees("Take these back?" if undo else f"Apply these to {plan.folder}?"):
+                raise TillerError("Nothing was changed.")
+            agreed = plan
+    done = await apply_worktree(tasks, receipts, id, options, agreed)
+    if not agreed:
+        _list_steps(done.plan, json=json)
+    tell(" ".join([done.summary, *_next_steps(id, done.plan, undo=undo)]))
+    return int(any(s.action in ("conflict", "skip") or s.why == MARKED for s in done.plan.steps))
+
+
+def _list_steps(plan: "Plan", *, json: bool) -> None:
     steps = plan.conflicts or plan.steps
     if json:
         say_json({"path": s.path, "action": s.action, "why": s.why or None} for s in steps)
@@ -120,8 +159,20 @@ async def apply(id: str, /, *, marks: bool = False, json: JsonFlag = False) -> i
         for step in plan.conflicts:
             if step.lines:
                 say(f"\n{step.path}:\n{step.lines}")
-    tell(summary(plan) + " Or apply with --marks, and resolve them here." * can_be_marked(plan))
-    return int(any(step.why for step in plan.steps))
+
+
+def _next_steps(id: str, plan: "Plan", *, undo: bool) -> Iterator[str]:
+    from tiller.worktrees.apply import can_be_marked
+    from tiller.worktrees.merge import CLASHES
+
+    if plan.conflicts:
+        yield "Make the two sides agree there, and try again."
+    elif plan.writes and not undo:
+        yield f"`tiller tasks apply {id} --undo` takes it back."
+    if can_be_marked(plan):
+        yield "Or add --marks, and resolve them here."
+    if any(step.why == CLASHES for step in plan.conflicts):
+        yield "--overwrite takes the worktree's side, in place of your uncommitted work."
 
 
 def setup(command: str | None = None, /, *, cwd: Path | None = None) -> None:

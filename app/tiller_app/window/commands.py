@@ -36,7 +36,7 @@ MENUS: dict[str, dict[str, Command]] = {
         "undo": Command("Undo or Bring Back the Turn…", "Ctrl+Alt+Z"),
         "commit": Command("Commit the Changes…", ""),
         "fork": Command("Fork Task", ""),
-        "apply": Command("Apply the Worktree", ""),
+        "apply": Command("Apply the Worktree…", ""),
         "terminal": Command("Open a Terminal Here", "Ctrl+Shift+T"),
         "rename": Command("Rename Task…", "F2"),
         "export": Command("Export as Markdown…", "Ctrl+Shift+E"),

@@ -18,12 +18,10 @@ from tiller.store.tasks import TaskStore
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.commands import COMMANDS
 from tiller_app.window.widgets.buttons import add_action
-from tiller_app.window.widgets.dialogs import Answer, ask_for_text, choose, confirm, inform
+from tiller_app.window.widgets.dialogs import ask_for_text, choose, confirm, inform
 
 if TYPE_CHECKING:
     from tiller.store.projects import Unapplied
-    from tiller.workspace.plans import Plan
-    from tiller_app.window.core import Core
 
 
 def can(action: str, task: Task | None) -> bool:
@@ -69,27 +67,10 @@ class TaskActions:
         except TillerError as error:
             self._bridge.error.emit(str(error))
 
-    def _apply(self, task: Task, *, marks: bool = False) -> None:
-        async def apply(core: "Core") -> "Plan":
-            from tiller.worktrees.bringing import bring_back
+    def _apply(self, task: Task) -> None:
+        from tiller_app.window.review.apply_dialog import ApplyDialog
 
-            return await bring_back(core.host.tasks, core.host.receipts, task.id, marks=marks)
-
-        def tell(plan: "Plan") -> None:
-            from tiller.worktrees.bringing import can_be_marked, summary
-            from tiller.worktrees.losses import listing
-
-            files = [f"{s.path}: {s.why or s.action}" for s in plan.conflicts or plan.steps]
-            title = "Applied" if plan.writes and not plan.conflicts else "Nothing was applied"
-            way_on: Answer = (
-                "Apply with conflict marks",
-                partial(self._apply, task, marks=True),
-                "",
-            )
-            words = f"{summary(plan)}\n\n{listing(files)}".strip()
-            choose(self._window, title, words, *[way_on] * can_be_marked(plan))
-
-        self._bridge.call(apply, tell, owner=self._window)
+        ApplyDialog(self._bridge, self._window, task.id).open()
 
     def _rename(self, task: Task) -> None:
         def rename(title: str) -> None:
@@ -142,7 +123,7 @@ class TaskActions:
         )
 
     def _refused(self, task: Task, error: TillerError) -> None:
-        from tiller.worktrees.losses import WouldLoseWork
+        from tiller.worktrees.cleanup import WouldLoseWork
 
         if not isinstance(error, WouldLoseWork):
             self._bridge.error.emit(str(error))

@@ -16,11 +16,26 @@ class Worktree(Struct, kw_only=True):
     source: str  # the top of the user's repository
     branch: str
     commit: str  # that the branch began at; empty for a lane's copy of a plain folder
+    start: str = ""  # its first checkpoint, which 0.2.0 did not note
     base: str = ""  # the checkpoint up to which the user's folder has had its work
     made: list[tuple[int, int]] = []  # when files came from the copy or the set-up, and no agent
-    applied: tuple[str, str] | None = None  # the checkpoints of the last rewrite of that folder
+    applied: tuple[str, str] | None = None  # the checkpoints of a lane's merge into that folder
     remarks: list[str] = []  # for its first turn to pass on
     is_set_up: bool = False
+
+
+class Apply(Struct):
+    """What it takes to undo one apply, also after the worktree has gone."""
+
+    folder: str
+    branch: str  # of the worktree, which may since have been made anew
+    base: str  # the worktree's, until then
+    checkpoints: tuple[str, str] = ("", "")  # of the written files: before and after
+
+
+class _Applies(Struct):
+    in_force: list[Apply] = []
+    last_rewrite: tuple[str, str] | None = None
 
 
 class Worktrees:
@@ -39,9 +54,32 @@ class Worktrees:
     def forget(self, worktree: Worktree) -> None:
         self._database.execute("DELETE FROM worktrees WHERE workspace = ?", [worktree.workspace])
 
+    def applies(self, task: str) -> list[Apply]:
+        """Those that have not been taken back, the oldest first."""
+        return (self._memos.get(f"applies:{task}", _Applies) or _Applies()).in_force
+
+    def record_apply(
+        self,
+        task: str,
+        applies: list[Apply],
+        rewrite: tuple[str, str] | None,
+        worktree: Worktree | None,
+    ) -> None:
+        with self._database.transaction():
+            self._memos.put(f"applies:{task}", _Applies(applies, rewrite))
+            if worktree:
+                self.put(worktree)
+
+    def forget_applies(self, task: str) -> None:
+        self._database.execute("DELETE FROM memos WHERE key = ?", [f"applies:{task}"])
+
     def has_applied(self, checkpoints: tuple[str, str]) -> bool:
-        sql = "SELECT 1 FROM worktrees WHERE json_extract(body, '$.applied[1]') = ?"
-        return self._database.row(sql, [checkpoints[1]]) is not None
+        sql = (
+            "SELECT 1 FROM worktrees WHERE json_extract(body, '$.applied[1]') = ? UNION "
+            "SELECT 1 FROM memos WHERE key GLOB 'applies:*' "
+            "AND json_extract(value, '$.last_rewrite[1]') = ?"
+        )
+        return self._database.row(sql, [checkpoints[1]] * 2) is not None
 
     def setup_command(self, project: str) -> str:
         """As the user typed it. Nothing in a repository can set one."""

@@ -9,11 +9,12 @@ from tiller.conversation.attachments import delete_copies
 from tiller.model.task import Task
 from tiller.paths import data_folder
 from tiller.review.trail import trail_file
-from tiller.store.projects import Unapplied
+from tiller.store.projects import Unapplied, Worktrees
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
 from tiller.tasks.ownership import lock_file, owning
 from tiller.workspace.checkpoints import Checkpoints
+from tiller.workspace.project import repository_of
 
 
 async def delete_task(
@@ -32,12 +33,18 @@ async def delete_task(
         tasks.delete(id)
         for each in (*lanes, task):
             delete_copies(each.id)
+            Worktrees(tasks.database).forget_applies(each.id)
             lock_file(each.id).unlink()
     for each in (*lanes, task):
         trail_file(each.id).unlink(missing_ok=True)
         if each.contract:
             shutil.rmtree(data_folder("runs", each.id))
         await Checkpoints(Path(each.workspace), each.id).release()
+        if each.has_worktree:  # an apply or a lane's merge keeps checkpoints in the target folder
+            project = Path(each.project)
+            top = repository.top if (repository := repository_of(project)) else project
+            for owner in {each.id, id}:
+                await Checkpoints(top, owner).release()
     return " ".join(filter(None, remarks))
 
 

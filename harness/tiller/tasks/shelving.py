@@ -37,8 +37,7 @@ async def archive(tasks: TaskStore, receipts: ReceiptStore, id: str) -> str:
         tasks.update(task, archived=True, updated=task.updated)
         if not task.has_worktree:
             return ""
-        from tiller.worktrees.cleanup import clean_up
-        from tiller.worktrees.losses import WouldLoseWork
+        from tiller.worktrees.cleanup import WouldLoseWork, clean_up
 
         try:
             return await clean_up(tasks, task)

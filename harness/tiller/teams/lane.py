@@ -77,12 +77,13 @@ class RunningLane:
             self._show(status="failed", error=why)
         else:
             files = [step.path for step in plan.writes]
-            self._show(status="merged" if files else "done", files=files, has_worktree=False)
+            status = "merged" if files else "done"
+            self._show(status=status, files=files, has_worktree=False, error=self._folder.warning)
 
     async def tidy(self) -> None:
         """Once it is merged. Its card and its leader are told of files that no merge brings."""
         if self.shown.status in FINISHED and (why := await self._folder.tidy()):
-            self._show(error=why)
+            self._show(error=" ".join(filter(None, [self.shown.error, why])))
 
     async def _end(self, result: Result) -> None:
         status = "hung" if self._has_hung and result.status == "failed" else result.status

@@ -1,4 +1,4 @@
-"""The worktree of a member that writes, and the way of its work into the parent's folder."""
+"""A lane's worktree, and the merge of its changes into the parent task's folder."""
 
 import asyncio
 from pathlib import Path
@@ -10,15 +10,15 @@ from tiller.events import Notice, Result, ToolCall
 from tiller.ids import new_id
 from tiller.model.task import Task
 from tiller.permissions.verdicts import Ruling
+from tiller.phrases import first_few
 from tiller.store.projects import Worktree, Worktrees
 from tiller.teams.member import Parent
 from tiller.workspace.applying import apply
 from tiller.workspace.checkpoints import Checkpoints
 from tiller.workspace.plans import Plan
 from tiller.worktrees import making
-from tiller.worktrees.bringing import plan_return
-from tiller.worktrees.cleanup import clean_up
-from tiller.worktrees.losses import WouldLoseWork
+from tiller.worktrees.cleanup import WouldLoseWork, clean_up
+from tiller.worktrees.merge import plan_merge
 
 
 async def allows_set_up(parent: Parent) -> bool:
@@ -44,6 +44,7 @@ class LaneFolder:
         self._tasks = parent.services.tasks
         self._worktrees = Worktrees(self._tasks.database)
         self._worktree: Worktree | None = None
+        self.warning: str | None = None  # about its merge, for its card and its leader
 
     async def make(self, *, may_set_up: bool) -> None:
         """From the parent's files as they are, whether or not that has a worktree itself."""
@@ -66,12 +67,17 @@ class LaneFolder:
         worktree, turn = self._worktree, self._parent.turn
         assert worktree
         worktree = self._worktrees.at(worktree.workspace) or worktree  # its set-up changed it
-        plan, latest = await plan_return(worktree)
-        if plan.conflicts:
+        merge = await plan_merge(worktree)
+        if (plan := merge.plan).conflicts:
             return plan
+        if merge.dropped:
+            self.warning = (
+                f"It dropped uncommitted work in {first_few(merge.dropped, 10)}. "
+                "That was not merged, so the work stays."
+            )
 
         def record(rewrite: tuple[str, str]) -> None:
-            self._worktrees.put(replace(worktree, base=latest, applied=rewrite))
+            self._worktrees.put(replace(worktree, base=merge.latest, applied=rewrite))
 
         if plan.writes:
             paths = [str(plan.folder / step.path) for step in plan.writes]

@@ -1,1 +1,1 @@
-"""A task's own copy of its project: making it, bringing its work back, and removing it."""
+"""A task's own copy of its project: making it, applying its changes, and removing it."""

@@ -81,7 +81,8 @@ async def _filled(
             await with_git(Path(worktree.source), fill)
             note_origin(Path(worktree.root), project)
             base = await Checkpoints(Path(worktree.root), OWNER).take()
-            worktree.base, worktree.made = base.id, [(0, base.time_ns)]
+            worktree.start = worktree.base = base.id
+            worktree.made = [(0, base.time_ns)]
             worktrees.put(worktree)
             move_in(worktree.workspace)
         except BaseException:

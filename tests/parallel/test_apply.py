@@ -11,8 +11,7 @@ from support.folders import git, plant
 from tiller.conversation.forking import fork
 from tiller.errors import TillerError, UsageError
 from tiller.workspace.snapshot import MAX_FILE_BYTES
-from tiller.worktrees.bringing import bring_back
-from tiller.worktrees.losses import WouldLoseWork
+from tiller.worktrees.cleanup import WouldLoseWork
 
 
 def edit(folder, old, new):
@@ -59,16 +58,16 @@ async def test_a_conflict_changes_nothing_and_can_be_cured(project, branch_off, 
     assert [step.path for step in (await apply(id)).writes] == ["b.txt"]
 
 
-async def test_conflict_marks_only_on_request(project, branch_off, host):
+async def test_conflict_marks_only_on_request(project, branch_off, apply):
     rule = "=" * 20
     edit(project, "line 9", rule)
     id, copy = await branch_off(project)
     for folder, words in ((copy, "agent"), (project, "user")):
         edit(folder, "line 3", words)
         plant(folder, {"both.bin": f"\0{words}"})
-    assert len((await bring_back(host.tasks, host.receipts, id, marks=True)).conflicts) == 2
+    assert len((await apply(id, marks=True)).conflicts) == 2
     (project / "both.bin").unlink()
-    assert len((await bring_back(host.tasks, host.receipts, id, marks=True)).writes) == 2
+    assert len((await apply(id, marks=True)).writes) == 2
     lines = (project / "a.txt").read_text().splitlines()
     assert [line[:7] for line in lines[3:8]] == ["<" * 7, "user", "=" * 7, "agent", ">" * 7]
     assert rule in lines and len(lines) == 16
