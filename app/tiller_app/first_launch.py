@@ -10,7 +10,7 @@ from tiller.processes.machine import git_problem
 
 FALLBACKS = {
     metal.NAME: "Metal does not work here, so local models run on the CPU.",
-    "keychain": "The keychain does not work here, so keys come from environment variables.",
+    "keychain": "Keys cannot be saved on this machine.",
 }
 
 

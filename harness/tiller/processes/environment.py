@@ -111,7 +111,8 @@ def _ask(shell: str) -> ShellAnswer:
         # Where .zshrc hangs or runs `exec tmux`, .zprofile alone still has Homebrew's PATH.
         if not (answers := _variables(shell, ways, SHELL_SECONDS)):
             problem = f"ended early or took over {SHELL_SECONDS:g} seconds to start"
-            answers = _variables(shell, ["-l"], SHELL_SECONDS / 4)
+            if threading.main_thread().is_alive():  # else Tiller has ended the shell as it exits
+                answers = _variables(shell, ["-l"], SHELL_SECONDS / 4)
     except OSError as error:
         answers, problem = [], f"could not be started ({error.strerror})"
     variables = {name: value for answer in reversed(answers) for name, value in answer.items()}

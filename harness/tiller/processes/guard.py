@@ -52,7 +52,7 @@ def _report() -> None:
         atexit.register(_shell.communicate)
     assert _shell.stdin
     line = msgspec.json.encode(list(_watched.values())) if _watched else b""
-    with suppress(BrokenPipeError):
+    with suppress(BrokenPipeError, ValueError):  # the pipe is closed as Tiller exits
         _shell.stdin.write(line + b"\n")
 
 
