@@ -5,11 +5,14 @@ import re
 import runpy
 import subprocess
 import sys
+import tomllib
 from importlib.metadata import distribution
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from PySide6.QtGui import QImage
 
 from tiller.settings.managed import DOMAIN
@@ -82,6 +85,19 @@ def test_every_pin_has_a_wheel_for_apple_silicon_with_its_hash():
     assert len(needed) > 80 and needed - for_a_mac == set()
     assert all(re.fullmatch("[0-9a-f]{64}", digest) for digest in sbom.pinned_wheels().values())
     assert "://" not in sbom.INPUTS.read_text()
+
+
+@pytest.mark.parametrize("file", ["requirements.txt", "requirements-dev.txt", "bundle/inputs.txt"])
+def test_the_pins_cover_the_dependencies(file):
+    project = tomllib.loads((RECIPE.parents[1] / "pyproject.toml").read_text())["project"]
+    needs = project["dependencies"]
+    if file != "requirements.txt":
+        extras = project["optional-dependencies"]
+        needs += [need for extra in extras.keys() - {"llama-cpp"} for need in extras[extra]]
+    pins = dict(re.findall(r"^([\w.-]+)==(\S+)", (RECIPE.parent / file).read_text(), re.M))
+    for need in map(Requirement, needs):
+        version = pins.get(canonicalize_name(need.name))
+        assert version and version in need.specifier, f"Run packaging/pin for {need}."
 
 
 def test_the_bill_names_each_package_and_loose_library(tmp_path):
