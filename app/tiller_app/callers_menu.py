@@ -18,6 +18,7 @@ from tiller.model.menu import Candidate, Excluded, Menu
 from tiller.routes.evidence import PRIORS_FILE, Evidence, prior_for
 from tiller.terms import Focus, Tier
 
+#: Decisions: Candidates given to `tiller decide`.
 MAX_CANDIDATES = 1000
 SHAPE = '{"state": {…}, "candidates": [{"id": "…", "summary": "…"}]}'
 DESKTOP_ACTION = "desktop-action"

@@ -25,6 +25,7 @@ VARIABLES = {
     "openai": "OPENAI_API_KEY",
 }
 KEYCHAIN_SERVICE = "Tiller"
+#: Files: An API key, in characters.
 MAX_LENGTH = 4096
 # On a Mac, each reading of a key that is there can put up a dialog. Finding none never does.
 ANSWER_SECONDS, MISSING_SECONDS = 3600, 30

@@ -7,6 +7,7 @@ import msgspec
 
 from tiller.pasted import cure_at
 
+#: Files: Levels of nesting in any TOML or JSON.
 MAX_NESTING = 200
 
 

@@ -15,8 +15,11 @@ from tiller.decisions.families.focus import FocusFamily, Step
 from tiller.errors import UsageError
 from tiller.terms import Focus
 
-MAX_BYTES = 256_000_000  # unpacked
+#: Training: A file of rows when unpacked, in bytes.
+MAX_BYTES = 256_000_000
+#: Training: Lines in a file of rows.
 MAX_LINES = 200_000
+#: Training: One line of a file of rows, in bytes.
 MAX_LINE_BYTES = 32_000_000
 _GZIP_MAGIC = b"\x1f\x8b"
 T = TypeVar("T")

@@ -13,6 +13,7 @@ from tiller.events import Attachment
 from tiller.settings.schema import McpSettings
 from tiller_providers.acp.fields import Json, at, tables_at, text_at
 
+#: MCP: Servers that an editor passes to Tiller.
 MAX_SERVERS = 100
 
 

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
+#: Agents: Output that an editor leaves unread, in bytes. Every turn stops.
 MAX_UNREAD_BYTES = 256 << 20
 _LAST_WORDS_SECONDS = 5.0
 

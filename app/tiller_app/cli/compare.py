@@ -30,6 +30,7 @@ from tiller_app.compare.suite import Suite, locate, read_suite
 from tiller_app.wiring import unattended_host
 from tiller_selectors.registry import Selectors
 
+#: Suites: Repeats of each task.
 MAX_REPEATS = 100
 
 

@@ -15,6 +15,7 @@ from tiller_app.cli.output import JsonFlag, say_json, tell
 from tiller_app.cli.selector import DownloadBar
 from tiller_app.decide import decide_once, shared_families
 
+#: Decisions: A question to `tiller decide`, in bytes.
 MAX_INPUT_BYTES = 4_000_000
 
 

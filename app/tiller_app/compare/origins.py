@@ -16,6 +16,7 @@ from tiller.workspace.snapshot import MAX_FILE_BYTES
 from tiller.worktrees.repository import UserGit, with_git
 from tiller_app.compare.starts import MAX_PATCH_BYTES
 
+#: Suites: Files in a task's `patch`.
 MAX_NAMES = 2000
 _SUBMODULE = b"160000"
 

@@ -14,8 +14,11 @@ from tiller.workspace.git import GitError
 from tiller.worktrees.making import AUTHOR
 from tiller.worktrees.repository import UserGit, with_git
 
+#: Suites: A task's `patch`, in bytes.
 MAX_PATCH_BYTES = 20 << 20
+#: Suites: Files in a task's `folder`.
 MAX_FOLDER_FILES = 10_000
+#: Suites: A task's `folder`, in bytes.
 MAX_FOLDER_BYTES = 200 << 20
 _LEFT_OUT = (".git", "__pycache__", ".DS_Store")
 

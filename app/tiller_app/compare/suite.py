@@ -15,6 +15,7 @@ from tiller.settings.schema import Table
 from tiller_app.compare.starts import AtCommit, FromFolder, Start
 from tiller_resources import FOLDER
 
+#: Suites: Tasks in a suite.
 MAX_TASKS = 1000
 SHIPPED = FOLDER / "suites"
 _NAME = re.compile(r"\w[\w.-]{0,63}")

@@ -12,7 +12,8 @@ from tiller.nesting import decode_json
 from tiller.paths import data_folder
 
 SHIPPED = Path(__file__).with_name("shipped")
-MAX_FILE = 1_000_000  # bytes
+#: Authored: A task's file, in bytes.
+MAX_FILE = 1_000_000
 
 Shape = Literal["text", "a number", "true or false", "lines", "pairs", "JSON"]
 

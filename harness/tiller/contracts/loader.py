@@ -15,6 +15,7 @@ import msgspec
 from tiller.contracts import wire
 from tiller.contracts.api import Budget, Stop, Task, Tool
 
+#: Authored: Tools of one task.
 MAX_TOOLS = 50
 MODULE = "tiller_task"
 

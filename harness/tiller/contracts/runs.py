@@ -16,7 +16,8 @@ from tiller.tasks.host import Host
 from tiller.tasks.ownership import owning
 from tiller.terms import GO_ON, Access, Mode
 
-MAX_INPUTS = 1_000_000  # characters
+#: Authored: A run's `--inputs`, in characters.
+MAX_INPUTS = 1_000_000
 
 
 class BadInputs(UsageError):

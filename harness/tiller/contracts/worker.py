@@ -19,8 +19,10 @@ from tiller.phrases import clipped
 from tiller.processes.channel import Channel
 from tiller.redaction import mask, whole_characters
 
+#: Authored: Candidates for one parameter.
 MAX_CANDIDATES = 10_000
-MAX_STATE = 16_000_000  # bytes
+#: Authored: A run's state, in bytes.
+MAX_STATE = 16_000_000
 MAX_SUMMARY = 2000  # characters of a summary
 MAX_LABEL = 300
 MAX_WANTED = 32

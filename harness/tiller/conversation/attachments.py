@@ -15,9 +15,12 @@ from tiller.paths import data_folder
 from tiller.terms import Media
 
 MB = 1_000_000
+#: Prompts: Attachments of one prompt that Tiller has to copy.
 MAX_COPIES = 10
+#: Prompts: Attachments of one prompt together, in bytes.
 MAX_TOTAL = 20 * MB
 # An image grows by a third on its way, and Anthropic's API takes 5 MB.
+#: Prompts: An attachment, in bytes.
 MAX_BYTES: dict[Media, int] = {"image": 3_750_000, "pdf": 10 * MB, "text": 1 * MB}
 NEW_TASK = "new"  # holds the copies of a task that is not made yet
 

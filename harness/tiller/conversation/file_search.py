@@ -10,6 +10,7 @@ from frizbee import Haystacks, Matcher
 from tiller.permissions.paths import protection
 from tiller.workspace.listing import file_names
 
+#: Prompts: Files that `@` searches. The rest are not offered.
 MAX_FILES = 500_000
 MAX_QUERY = 200
 SHOWN = 30

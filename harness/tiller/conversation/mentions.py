@@ -6,7 +6,8 @@ from pathlib import Path
 from tiller.conversation.attachments import link
 from tiller.events import Attachment
 
-MAX_MENTIONS = 100  # further ones stay plain text
+#: Prompts: `@` mentions in one prompt. The rest stay plain text.
+MAX_MENTIONS = 100
 
 _MENTION = re.compile(r'(?<![^\s(\[])@(?:"([^"\n]{1,1024})"|(\S{1,1024}))')
 _PUNCTUATION = ".,;:!?)]}'\"`"

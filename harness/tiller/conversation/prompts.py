@@ -10,7 +10,8 @@ from tiller.errors import UsageError
 from tiller.events import Attachment
 from tiller.model.task import Task
 
-MAX_PROMPT = 1_000_000  # characters
+#: Prompts: A prompt, in characters.
+MAX_PROMPT = 1_000_000
 SHORTEN = "Save the long part in a file and name that file."
 
 

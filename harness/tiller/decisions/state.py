@@ -7,8 +7,11 @@ from typing import Any
 
 from tiller.decisions.scrub import scrub
 
+#: Decisions: A string that a selector sees, in characters. State is cut; a summary is refused.
 MAX_TEXT = 2000
+#: Decisions: Items in a list or an object that a selector sees. It is cut.
 MAX_ITEMS = 64
+#: Decisions: Levels of the state that a selector sees. It is cut.
 MAX_DEPTH = 6
 CODE_LEFT_OUT = "[code left out]"
 

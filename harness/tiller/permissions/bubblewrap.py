@@ -17,6 +17,7 @@ PROGRAM = "bwrap"
 PROGRAMS: list[Path] = []
 CURE = "Install bubblewrap, and let this user create user namespaces."
 
+#: Commands: Secrets and repositories in a workspace, on Linux. No sandboxed command runs.
 MAX_MOUNTS = 2_000  # bubblewrap takes 9,000 arguments
 _TEMPORARY = Path("/tmp")
 _RUNTIME = Path("/run")  # where the sockets of docker, D-Bus and key agents are

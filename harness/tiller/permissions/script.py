@@ -9,7 +9,9 @@ from msgspec import Struct
 from tiller.permissions.tables import Wrapper, programs
 from tiller.permissions.words import UNKNOWN, Word
 
+#: Commands: Wrappers, such as `env`, around one command. No rule can allow it.
 MAX_WRAPPING = 8
+#: Commands: Commands in a command line. No rule can allow it.
 MAX_PARTS = 500
 
 _SYSTEM_FOLDER = re.compile(r"^(?:/usr)?/bin/(?=[^/]+\Z)")

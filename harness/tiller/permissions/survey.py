@@ -16,6 +16,7 @@ from tiller.permissions.tables import protected
 from tiller.workspace.git import Git
 from tiller.workspace.project import repository_of
 
+#: Commands: Workspace folders that the sandbox searches for secrets. No sandboxed command runs.
 MAX_FOLDERS = 200_000
 _SETTLED_NS = 10**9  # a folder changed more lately could change again with the same time
 

@@ -15,10 +15,15 @@ from tree_sitter import Language, Node, Parser
 
 from tiller.permissions.words import UNKNOWN, UnreadableError, Word, read_word
 
+#: Commands: A command line, in bytes. No rule can allow it.
 MAX_BYTES = 200_000
+#: Commands: Parsing a command line, in seconds. No rule can allow it.
 MAX_SECONDS = 0.25  # of CPU time: the parser's error recovery is quadratic
+#: Commands: Pipe signs in a command line. No rule can allow it.
 MAX_PIPES = 2_000  # a pipeline that never ends takes memory by the square of its length
+#: Commands: Syntax nodes in a command line. No rule can allow it.
 MAX_NODES = 5_000
+#: Commands: Levels of nesting in a command line. No rule can allow it.
 MAX_DEPTH = 100
 
 _PIECE_BYTES = 256

@@ -16,7 +16,8 @@ from tiller.processes.environment import user_environment
 from tiller.workspace.project import repository_of
 
 BASH = "/bin/bash"  # the permission rules parse bash, whatever the user's own shell is
-MAX_OUTPUT = 100_000_000  # bytes
+#: Commands: A command's output, in bytes. The command is stopped.
+MAX_OUTPUT = 100_000_000
 GRACE_SECONDS = 1.0
 STARTS = 5  # another program may remove a socket just as the sandbox is to hide it
 # Each update is stored, so they come less often as a command goes on.

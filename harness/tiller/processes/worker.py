@@ -15,7 +15,8 @@ import msgspec
 from tiller.processes.channel import LENGTH_BYTES, framed
 from tiller.processes.child import Child, spawn
 
-MAX_MESSAGE = 64_000_000  # bytes
+#: Authored: One message from a task's process, in bytes.
+MAX_MESSAGE = 64_000_000
 KEPT_OUTPUT = 2000  # bytes
 EXIT_SECONDS = 5
 Reply = TypeVar("Reply")

@@ -14,7 +14,9 @@ from tiller.errors import UsageError
 from tiller.nesting import MAX_NESTING, is_too_deep
 from tiller.pasted import cure_at
 
+#: Files: A file of settings, a policy, scenarios or a suite, in bytes.
 MAX_BYTES = 1_000_000
+#: Files: Dotted parts of a TOML key.
 MAX_KEY_PARTS = 32  # tomllib takes time and memory by the square of their number
 T = TypeVar("T")
 

@@ -1,4 +1,4 @@
-"""Every key of config.toml. docs/settings.md describes them."""
+"""Every key of config.toml. The `#:` comments become the manual's reference of settings."""
 
 import getpass
 import os
@@ -19,38 +19,60 @@ class Table(Struct, forbid_unknown_fields=True, kw_only=True):
 
 
 class ProviderSettings(Table, kw_only=True):
+    #: The program and its arguments. A known agent needs none.
     command: Annotated[list[str], Meta(min_length=1)] | None = None
+    #: Added to its environment. A value that is exactly `"$NAME"` is read from yours.
     env: dict[str, str] = {}
+    #: Its label in the window.
     name: str | None = None
+    #: How strong Auto takes it to be. By default this follows its model.
     tier: Tier | None = None
+    #: If false, it cannot run, even when pinned.
     enabled: bool = True
 
 
 class AgentSettings(Table, kw_only=True):
     """For all outside agents."""
 
+    #: Run outside agents in the sandbox at every access level.
     confine: bool = False
+    #: Pass on the API keys in your environment that an agent knows.
     inherit_keys: bool = True
+    #: A turn fails when its agent sends nothing for this long.
     silence_seconds: Positive = 600
 
 
 class ModelSettings(Table, kw_only=True):
+    #: The protocol, or the runtime on this machine.
     api: Literal["openai", "anthropic", "openrouter", "mlx", "llama-cpp"] = "openai"
+    #: The service's name for the model. On this machine, a repository or a path.
     model: Words
+    #: A compatible server. By default, the vendor's own address.
     base_url: str | None = None
+    #: The environment variable that holds its key.
     api_key_env: str | None = None
+    #: How strong Auto takes it to be, if it has no benchmark figures.
     tier: Tier = "strong"
+    #: Its context, in tokens. By default, its known size.
     context: Count | None = None
+    #: If false, it cannot run, even when pinned.
     enabled: bool = True
 
 
 class McpSettings(Table, kw_only=True):
+    #: The server's program and its arguments.
     command: Annotated[list[str], Meta(min_length=1)] | None = None
+    #: Its variables. `"$NAME"` is read from your environment.
     env: dict[str, str] = {}
+    #: Start it in the task's folder instead of your home folder.
     in_project: bool = False
+    #: The server's HTTP address, in place of a command.
     url: Annotated[str, Meta(pattern=r"^https?://\S+\Z")] | None = None
+    #: Sent to that address. `"Bearer $NAME"` is read from your environment.
     headers: dict[str, str] = {}
+    #: The longest that one call may take.
     timeout_seconds: Positive = 120
+    #: If false, it is not started.
     enabled: bool = True
 
     def __post_init__(self) -> None:
@@ -61,52 +83,79 @@ class McpSettings(Table, kw_only=True):
 
 
 class HostedSettings(Table, kw_only=True):
+    #: Who answers in hosted mode.
     service: Literal["typesafe", "openrouter", "loopback"] = "typesafe"
+    #: For `loopback` only: the address of a System One server on this machine.
     base_url: str | None = None
+    #: By default, the version that Tiller has pinned for the service.
     model: str | None = None
 
 
 class SelectorSettings(Table, kw_only=True):
+    #: Where the selector runs. `normal` means no selector.
     mode: Mode = "local"
+    #: The local model: `encoder`, `laya`, `mlx-lm`, `llama-cpp` or your own.
     backend: Name = "encoder"
+    #: How much of the result Auto may trade for a lower cost.
     preference: Preference = "best"
+    #: Routes that Auto may use.
     allow: list[Words] = []
+    #: Routes that Auto never uses. You can still pin them. `claude` covers `claude/haiku`.
     refuse: list[Words] = []
+    #: Families that may send excerpts of your content to a hosted selector.
     share_excerpts: list[Words] = []
     hosted: HostedSettings = field(default_factory=HostedSettings)
 
 
 class PermissionSettings(Table, kw_only=True):
+    #: The access level of a new task.
     access: Access = "ask"
+    #: Rules for commands and MCP tools that run without asking.
     allow: list[Words] = []
+    #: Rules for commands and MCP tools that are refused at every access level.
     deny: list[Words] = []
+    #: Run the built-in agent's commands in the sandbox.
     sandbox: bool = True
+    #: Let sandboxed commands use the network.
     network: bool = False
 
 
 class BudgetSettings(Table, kw_only=True):
     """For one turn."""
 
+    #: Tool calls in a turn.
     steps: Count = 500
+    #: A turn's working time. Waiting for you does not count.
     minutes: Positive = 120
+    #: A turn's cost, as far as it is reported, including the selector's calls.
     dollars: Positive = 25
+    #: The time for one run of the check.
     check_minutes: Positive = 15
-    silent_minutes: Positive = 15  # after which a lane counts as hung
+    #: How long a lane may show no sign of life before it is ended as hung.
+    silent_minutes: Positive = 15
 
 
 class Config(Table, kw_only=True):
+    #: The route that runs when no pick is applied. By default, the first usable one.
     default_route: str | None = None
+    #: The window's colours.
     theme: Literal["system", "light", "dark"] = "system"
+    #: What Open a Terminal Here starts: an app such as `"iTerm"` on a Mac, a command on Linux.
     terminal: str | None = None
+    #: How many turns run at once. The rest wait in a queue.
     max_parallel: Annotated[int, Meta(gt=0, le=64)] = 8
+    #: The name recorded with each answer to a request. By default, your login name.
     approver: Annotated[str, Meta(pattern=r"\S", max_length=200)] | None = None
+    #: Delete receipts older than this. By default, everything is kept.
     retention_days: Annotated[int, Meta(gt=0, le=36_500)] | None = None
+    #: An OpenTelemetry collector to send the record to. By default, nothing is sent.
     otel_endpoint: Annotated[str, Meta(pattern=r"^https?://[^\s/]+\S*\Z")] | None = None
     providers: dict[Name, ProviderSettings] = {}
     agents: AgentSettings = field(default_factory=AgentSettings)
     models: dict[Name, ModelSettings] = {}
     mcp: dict[Name, McpSettings] = {}
     selector: SelectorSettings = field(default_factory=SelectorSettings)
+    #: The stage of the decision family `X`, in place of the one that it ships with.
     families: dict[str, Stage] = {}
     permissions: PermissionSettings = field(default_factory=PermissionSettings)
     budget: BudgetSettings = field(default_factory=BudgetSettings)

@@ -16,7 +16,9 @@ from tiller.skills.skill_file import BrokenSkill, read_skill
 Scope = Literal["user", "project"]
 
 PROJECT_FOLDERS = (".agents/skills", ".claude/skills")
-MAX_FOLDERS = 2000  # looked into, in each place
+#: Skills: Folders searched for skills in each place. The rest are not searched.
+MAX_FOLDERS = 2000
+#: Skills: Levels of folders searched for skills. Deeper ones are not searched.
 MAX_DEPTH = 3
 
 

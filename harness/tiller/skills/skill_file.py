@@ -12,8 +12,11 @@ from tiller.errors import TillerError
 from tiller.phrases import clipped
 from tiller.workspace.text_files import read_text
 
+#: Skills: A `SKILL.md`, in bytes. It is named and left out.
 MAX_BYTES = 1_000_000
-MAX_FRONTMATTER = 20_000  # characters
+#: Skills: A skill's front matter, in characters. The skill is named and left out.
+MAX_FRONTMATTER = 20_000
+#: Skills: Opening brackets in a skill's front matter. The skill is named and left out.
 MAX_BRACKETS = 100  # the parser takes time by the square of their depth
 MAX_DESCRIPTION = 1024
 

@@ -14,6 +14,7 @@ from tiller.events import Prompt, Steer, Text
 from tiller.model.task import Task
 from tiller.store.tasks import TaskStore
 
+#: Prompts: Words in a search of tasks.
 MAX_WORDS = 30
 SHORTEST_INDEXED = 3  # trigrams find a word inside an identifier, or in text without spaces
 BEFORE, AFTER = 16, 100  # characters of a snippet around its word

@@ -16,6 +16,7 @@ from tiller.paths import data_folder
 from tiller.settings.documents import convert, parse_toml, read_bytes
 from tiller_resources import FOLDER
 
+#: Files: A role, in bytes. It is named and left out.
 MAX_BYTES = 100_000
 MATCHED_CHARACTERS = 4000  # of a prompt
 

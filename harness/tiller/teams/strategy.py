@@ -10,6 +10,7 @@ from tiller.errors import UsageError
 
 Kind = Literal["single", "team", "multitask", "verification"]
 
+#: Prompts: Lanes that one prompt can start.
 MAX_LANES = 12
 SIMPLE_WORDS = 25  # a shorter prompt is never weighed for more than one agent
 MULTITASK = SlashCommand("multitask", "Split the prompt into N parallel lanes", "N PROMPT")

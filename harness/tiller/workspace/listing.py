@@ -8,6 +8,7 @@ from pathlib import Path
 from tiller.workspace.git import Git, GitError, split
 
 LISTING_SECONDS = 20
+#: Prompts: Listing files for `@` outside a repository, in seconds. The rest are not offered.
 WALKING_SECONDS = 5  # a folder that is no repository may be a whole disk
 _BULK = {"node_modules", "__pycache__", "venv"}  # skipped where no .gitignore is read
 _AGENTS_OWN = {".claude"}  # hidden, but it can grant an agent tools

@@ -12,6 +12,7 @@ from tiller.unfinished import noted
 from tiller.workspace.git import shown
 from tiller.workspace.line_keeping import as_read, keep_untouched
 
+#: Workspaces: A file that is read or edited as text, in bytes.
 MAX_BYTES = 16 << 20
 # For each byte order mark: the codec, and the handler that makes it lossless.
 _CODECS = {

@@ -12,6 +12,7 @@ from tiller.workspace.project import repository_at
 from tiller.worktrees.repository import UserGit
 
 INCLUDE = ".worktreeinclude"
+#: Workspaces: An untracked file for a worktree, in bytes. Only `.worktreeinclude` copies it.
 MAX_UNTRACKED_BYTES = 100 << 20
 
 

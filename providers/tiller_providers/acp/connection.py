@@ -24,6 +24,7 @@ PERMISSION = "session/request_permission"
 ELICITATION = "elicitation/create"
 NO_ANSWER: Json = {"outcome": {"outcome": "cancelled"}}
 
+#: Agents: Requests that one agent or editor has open.
 MAX_OPEN_REQUESTS = 256
 READ_BYTES = 1 << 18
 _GATHER_SECONDS = 0.002

@@ -6,7 +6,9 @@ from tiller.provider import TurnHost
 from tiller_providers.acp.connection import INVALID_PARAMS, RpcError
 from tiller_providers.acp.fields import Json, at, table_at, tables_at, text_at
 
+#: Agents: Fields in an agent's form.
 MAX_FIELDS = 50
+#: Agents: Options in a field of an agent's form.
 MAX_OPTIONS = 100
 
 _YES_OR_NO = [Option("true", "Yes"), Option("false", "No")]

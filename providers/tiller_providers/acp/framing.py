@@ -11,7 +11,9 @@ from tiller.nesting import MAX_NESTING, is_too_deep
 from tiller.redaction import whole_characters
 from tiller_providers.acp.fields import Json
 
+#: Agents: An ACP message, in bytes. An agent's turn fails; an editor gets an error.
 MAX_MESSAGE_BYTES = 64 << 20
+#: Agents: Opening brackets in an ACP message. An agent's turn fails; an editor gets an error.
 MAX_BRACKETS = 2_000_000  # a list or an object takes 30 times its text in memory
 
 

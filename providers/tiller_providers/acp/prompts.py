@@ -11,6 +11,7 @@ from tiller.events import Attachment
 from tiller.terms import Media
 from tiller_providers.acp.fields import Json, at, tables_at, text_at
 
+#: Agents: An agent's slash commands. The rest are not listed.
 MAX_COMMANDS = 1000
 
 _CAPABILITIES: dict[Media, str] = {"image": "image", "pdf": "embeddedContext"}

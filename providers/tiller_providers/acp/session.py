@@ -31,6 +31,7 @@ from tiller_providers.acp.prompts import commands_in
 from tiller_providers.acp.turn import Turn
 
 PROTOCOL_VERSION = 1
+#: Agents: Silence in a step of an agent's handshake, in seconds. The start fails.
 HANDSHAKE_SECONDS = 90
 _REQUESTS = (PERMISSION, ELICITATION, "fs/read_text_file", "fs/write_text_file")
 

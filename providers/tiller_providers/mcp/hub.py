@@ -21,7 +21,9 @@ if TYPE_CHECKING:
     from tiller_providers.mcp.server import Server
 
 MAX_NAME = 50  # model APIs take 64 characters, and agents add a prefix
+#: MCP: A tool's description, in characters. It is cut.
 MAX_DESCRIPTION = 4_000
+#: MCP: A tool's schema, in bytes. The tool is left out.
 MAX_SCHEMA_BYTES = 100_000
 
 

@@ -23,8 +23,10 @@ from tiller.settings.schema import McpSettings
 from tiller_providers.acp.launch import which
 from tiller_providers.mcp.variables import resolve
 
+#: MCP: A message, in bytes. The turn goes on without the server.
 MAX_MESSAGE_BYTES = 16 << 20
-MAX_UNASKED = 10_000  # lines in a row
+#: MCP: Lines in a row that answer no request. The turn goes on without the server.
+MAX_UNASKED = 10_000
 _TOO_LONG = f"sent a message over {MAX_MESSAGE_BYTES >> 20} MB"
 _END_SECONDS = 2.0
 _STDERR_BYTES = 1 << 14

@@ -14,7 +14,9 @@ from tiller.settings.schema import McpSettings
 from tiller_providers.acp.fields import Json
 from tiller_providers.mcp.links import ServerError, http_link, stdio_link
 
+#: MCP: A server's start, in seconds. The turn goes on without the server.
 START_SECONDS = 30.0
+#: MCP: Tools of one server.
 MAX_TOOLS = 500
 _FAREWELL_SECONDS = 3.0
 _CAUSE_SECONDS = 0.3

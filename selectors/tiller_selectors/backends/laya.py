@@ -20,6 +20,7 @@ WEIGHTS = Weights(
         File("model.safetensors", 842_600_000, None),
     ),
 )
+#: Decisions: Candidates that the Laya backend sees. The receipt lists the rest as excluded.
 MAX_CANDIDATES = 10  # its calibration for longer menus is known to be wrong
 INSTRUCTION_TOKENS = 96
 SUMMARY_TOKENS = 44  # Laya cuts an option at 48, its id included

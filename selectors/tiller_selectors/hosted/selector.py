@@ -24,6 +24,7 @@ _MAX_COUNT = 10**9
 if TYPE_CHECKING:
     from httpx2 import AsyncClient, Response
 
+#: Decisions: A reply from a hosted selector, in bytes. The fallback runs.
 MAX_REPLY_BYTES = 256_000
 PING_SECONDS = 25  # servers commonly drop a connection after 30 to 60 idle seconds
 WARM_SECONDS = 300  # after the last use

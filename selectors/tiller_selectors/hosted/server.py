@@ -21,10 +21,12 @@ from tiller.selector import Answer, Malformed, Query, Selector, SelectorError
 from tiller_selectors.hosted.endpoint import PATH
 
 FAMILY = "choice"  # it has no head, so a backend answers it as an open menu
+#: Decisions: Questions in a request to `tiller selector serve`.
 MAX_QUESTIONS = 256
 
 Text = str | dict[str, Any] | list[Any]
 
+#: Decisions: A request to `tiller selector serve`, in bytes.
 MAX_BODY_BYTES = 1_000_000
 DEADLINE_SECONDS = 60
 IDLE_SECONDS = 60

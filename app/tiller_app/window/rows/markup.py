@@ -10,6 +10,7 @@ from markdown_it.renderer import RendererHTML
 from markdown_it.rules_block import StateBlock, table
 from markdown_it.token import Token
 
+#: Agents: Columns of a Markdown table in the chat. It is shown as text.
 MAX_COLUMNS = 60  # every row is filled up to their number, however short it is
 
 _SAFE_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)

@@ -13,7 +13,9 @@ from tiller.errors import UsageError
 from tiller.workspace.git import Git, GitError, shown, split
 
 SECONDS = 50
+#: Authored: One file that a test's diagnosis reads, in bytes. It is left out.
 MAX_FILE_BYTES = 2 << 20  # a larger one is generated
+#: Authored: All the Python that a test's diagnosis reads, in bytes.
 MAX_BYTES = 128 << 20
 RECENT_COMMITS = 100
 

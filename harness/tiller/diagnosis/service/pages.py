@@ -31,6 +31,7 @@ from tiller.model.authored import Stop
 from tiller.nesting import decode_json
 
 MAX_DEPTH = 12
+#: Authored: Links on a page of an API.
 MAX_LINKS = 50_000
 
 _BACKWARDS = {"self", "prev", "previous", "first", "last", "curies", "included", "html"}

@@ -14,7 +14,9 @@ from tiller.loopback import is_loopback
 from tiller.model.authored import Stop
 from tiller.processes.network import client_options, diagnose
 
+#: Authored: A page of an API, in bytes.
 MAX_BYTES = 4 << 20
+#: Authored: Redirects to a page of an API.
 MAX_REDIRECTS = 5
 SECONDS = 20
 TOKEN_PREFIX = "TILLER_TOKEN_"  # so that whoever writes the inputs cannot send off any other key

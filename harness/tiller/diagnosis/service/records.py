@@ -46,6 +46,7 @@ _ACTIONS = set(
 )
 
 MAX_TEXT = 200
+#: Authored: An address in a record of an API, in characters. It is not followed.
 MAX_ADDRESS = 4000  # characters; a longer one is data
 NEXT, ITEM = "next", "item"
 

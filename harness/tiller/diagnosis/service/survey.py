@@ -16,6 +16,7 @@ from tiller.diagnosis.service.records import (
 )
 from tiller.model.authored import Stop
 
+#: Authored: Records that are read from an API.
 MAX_RECORDS = 20_000
 
 

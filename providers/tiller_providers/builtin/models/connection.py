@@ -17,6 +17,7 @@ from tiller_providers.builtin.models.vendors import Transport, build_model
 
 ASSUMED_CONTEXT = 128_000  # tokens, until the server says that they do not fit
 SMALLEST_CONTEXT = 4000
+#: Built-in: A tool's result, in characters. It is cut, and sooner for a small context.
 MAX_TEXT = 40_000
 
 

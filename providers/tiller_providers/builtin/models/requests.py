@@ -20,7 +20,8 @@ from tiller_providers.builtin import history
 from tiller_providers.builtin.models import failures
 from tiller_providers.builtin.models.connection import Connection
 
-MAX_REPLY = 2_000_000  # characters
+#: Built-in: A model's reply, in characters. The turn ends.
+MAX_REPLY = 2_000_000
 
 CHARACTERS_A_TOKEN = 4
 

@@ -5,7 +5,9 @@ from itertools import pairwise
 
 from tiller_providers.builtin.tools.tool import ToolError
 
+#: Built-in: A glob, in characters.
 MAX_LENGTH = 500
+#: Built-in: Stars in a glob, and likewise groups in braces.
 MAX_WILDCARDS = 6  # stars, and groups in braces: each multiplies the time that a miss can take
 
 _TOKEN = re.compile(r"\*\*/|\*+|\[[!^]?[^\]]+\]|\\.|.", re.DOTALL)

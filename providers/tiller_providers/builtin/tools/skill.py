@@ -23,8 +23,10 @@ from tiller_providers.builtin.tools.tool import Done, Tool, ToolError
 from tiller_providers.builtin.tools.workbench import PathText, Workbench
 
 MAX_LISTED = 50
+#: Skills: Files of a skill that is copied for commands. The rest are not copied.
 MAX_FILES = 1000
-MAX_COPIED = 50_000_000  # bytes
+#: Skills: A skill that is copied for commands, in bytes. The rest is not copied.
+MAX_COPIED = 50_000_000
 
 
 class UseSkill(Tool):
