@@ -64,7 +64,7 @@ def test_without_a_sandbox_it_says_so_once_and_asks(home, workspace, tmp_path):
     with ScriptedModel([Run("pwd"), Run("echo hi")]) as model:
         configure(home, model.url)
         argv = [TILLER, "run", "go", "--json"]
-        environment = os.environ | {"PATH": str(tmp_path), "SHELL": "/bin/false"}
+        environment = os.environ | {"PATH": str(tmp_path), "SHELL": "/usr/bin/false"}
         run = subprocess.run(argv, cwd=workspace, env=environment, capture_output=True)
     lines = [json.loads(line) for line in run.stdout.splitlines()]
     assert sum("No sandbox" in line["text"] for line in lines if line["type"] == "notice") == 1

@@ -106,7 +106,9 @@ def test_doctor_names_settings_that_do_nothing(home):
     stages = '[families]\ntool-review = "active"'
     configure(home, flood_entry(), '[selector]\nrefuse = ["codx", "codex"]', stages)
     assert json_lines("run", "go")[-1]["status"] == "done"
-    findings = json_lines("doctor", env=os.environ | {"PATH": "/nowhere", "SHELL": "/bin/false"})
+    findings = json_lines(
+        "doctor", env=os.environ | {"PATH": "/nowhere", "SHELL": "/usr/bin/false"}
+    )
     assert [f["id"] for f in findings if f["state"] == "no_effect"] == ["codx"]
     configure(home, stages.replace("review", "reveiw"))
     done = tiller("routes")

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 import sysconfig
@@ -9,7 +10,7 @@ import tomllib
 
 import pytest
 
-from support.mounts import need_mounts
+from support.mounts import can_mount
 from support.real_agents import INSTALL, ISOLATE, ROOT
 from support.terminal import configure
 
@@ -18,10 +19,23 @@ ON_APFS = ROOT / "tests/kit/on_apfs.sh"
 # The fallback is the cheap agent, so only the selector can have chosen the strong one.
 SETTINGS = 'default_route = "qwen"\n[selector]\nallow = ["claude", "qwen"]'
 
-pytestmark = pytest.mark.skipif(
-    not (UV and INSTALL.is_dir() and os.path.exists("/dev/fuse")),
-    reason="needs uv, the real agents and FUSE",
-)
+
+@pytest.fixture
+def prerequisites():
+    """In CI a missing one is a failure, so that this test cannot be skipped unnoticed."""
+    python = (ROOT / ".python-version").read_text().strip()
+    found = {
+        f"Python {python}": sys.version.startswith(f"{python}."),
+        "SQLite 3.50": sqlite3.sqlite_version_info >= (3, 50),
+        "uv": UV,
+        "zsh": shutil.which("zsh"),
+        "the real agents": INSTALL.is_dir(),
+        "FUSE": os.path.exists("/dev/fuse"),
+        "Linux's namespaces": can_mount(),
+    }
+    if missing := [name for name, is_there in found.items() if not is_there]:
+        give_up = pytest.fail if os.environ.get("TILLER_CI") else pytest.skip
+        give_up(f"needs {', '.join(missing)}")
 
 
 def install_from_git(folder):
@@ -46,9 +60,8 @@ def install_from_git(folder):
 
 
 def test_the_selector_routes_to_claude_code_and_undo_restores_its_edit(
-    weights, mac, home, tmp_path
+    prerequisites, weights, mac, home, tmp_path
 ):
-    need_mounts()
     python = install_from_git(tmp_path)
     data = mac.home / ".local/share/Tiller"
     data.mkdir(parents=True)

@@ -110,7 +110,7 @@ def test_a_damaged_database_of_an_earlier_release_is_not_migrated(home):
 
 def test_the_doctor_finds_damage_that_nothing_has_met(stores, home):
     overwrite_table(home / "tasks.db", "scenarios")
-    only_git = {"PATH": "/usr/bin:/bin", "SHELL": "/bin/false", "TILLER_HOME": str(home)}
+    only_git = {"PATH": "/usr/bin:/bin", "SHELL": "/usr/bin/false", "TILLER_HOME": str(home)}
     only_git |= {"HOME": str(home), "PYTHON_KEYRING_BACKEND": "keyring.backends.fail.Keyring"}
     found = json_lines("doctor", env=only_git | {"TILLER_LOCAL_SERVERS": ""})
     assert "tasks.db is damaged" in next(f["cure"] for f in found if f["id"] == "tasks")

@@ -39,6 +39,7 @@ def set_up_agents(model_url):
 
 def work(ui):
     before = (PROJECT / "totals.py").read_text()
+    ui.window.resize(1400, 900)  # wide enough for the side pane, whatever the screen
     ui.see("Local selector ready")
     ui.send(broken_project.PROMPT)
     ui.click("Allow once", seconds=90)

@@ -53,7 +53,7 @@ def bare_machine(home, workspace, monkeypatch):
     (programs := workspace.parent / "bin").mkdir()
     monkeypatch.setenv("PATH", os.pathsep.join([str(programs), "/usr/bin", "/bin"]))
     monkeypatch.setenv("HOME", str(workspace.parent))
-    monkeypatch.setenv("SHELL", "/bin/false")  # or a login shell would add the real PATH
+    monkeypatch.setenv("SHELL", "/usr/bin/false")  # or a login shell would add the real PATH
     monkeypatch.setenv("TILLER_LOCAL_SERVERS", "")
     for name in [name for name in os.environ if name.endswith(("_API_KEY", "_TOKEN"))]:
         monkeypatch.delenv(name)
