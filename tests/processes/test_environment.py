@@ -45,7 +45,7 @@ async def test_a_key_from_the_rc_file_is_masked_and_kept_out_of_the_sandbox(shel
     taken = await user_environment()
     assert taken["SOME_API_KEY"] == "from-the-rc-file"
     assert redaction.mask("from-the-rc-file") == redaction.MASK
-    in_sandbox = shell_environment(taken, tmp_path)
+    in_sandbox = shell_environment(taken, tmp_path, tmp_path, confined=True)
     assert in_sandbox["JAVA_HOME"] == "/jdk" and "SOME_API_KEY" not in in_sandbox
 
 
