@@ -5,7 +5,7 @@ import re
 import shutil
 import tomllib
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct, field
@@ -46,9 +46,37 @@ class Distrust(Struct, forbid_unknown_fields=True):
 
     files: list[str]
     files_below: list[str] = []  # which it also loads from any folder inside the workspace
-    env: dict[str, str] = {}  # "{agents}" in a value is the folder of the agents' files
-    session_meta: dict[str, Any] = {}
-    projects_in: str | None = None  # a variable of JSON, whose `projects` marks folders untrusted
+    env: dict[str, str] = {}
+    settings: dict[str, Any] = {}  # added to the agent's `settings.values`
+    marks_folders: bool = False  # its settings take a table of `projects`, each with a trust level
+
+
+class SettingsPlace(Struct, forbid_unknown_fields=True):
+    """Settings for one run. They go in the session's `_meta`, unless a variable is named."""
+
+    values: dict[str, Any] = {}  # "{agents}" in a text is the folder of the agents' files
+    variable: str | None = None  # holds them as JSON or, with `files`, names a file that does
+    files: list[str] = []  # what the agent would have read; the first that exists is merged in
+
+
+class PolicyFile(Struct, forbid_unknown_fields=True):
+    """Rules that make an agent with no hook ask before it reads."""
+
+    option: str
+    file: str
+    deny: str  # appended to the file; $prefixes is the list of Tiller's deny rules
+    user_folders: list[str]  # the first that can be expanded holds the user's own policies
+    user_settings: list[str]  # unless this file lists others, under `user_key`
+    user_key: str
+
+
+class GuardSpec(Struct, forbid_unknown_fields=True):
+    """How Tiller sees the calls that the agent would make without asking."""
+
+    tools: dict[str, Literal["execute", "read", "search"]] = {}  # by their names in its hook
+    runs_any_program: bool = False  # unasked, not only those that it knows to be readers
+    policy: PolicyFile | None = None
+    search_title: str | None = None  # finds `pattern`, `glob` and `path` in a search's title
 
 
 class Definition(Struct, forbid_unknown_fields=True, kw_only=True):
@@ -64,6 +92,8 @@ class Definition(Struct, forbid_unknown_fields=True, kw_only=True):
     dotenv_keys: list[str] = []  # those that it would take from a project's .env
     dotenv_files: tuple[str, ...] = (".env",)
     state: list[str] = []  # what a sandbox keeps writable
+    settings: SettingsPlace = field(default_factory=SettingsPlace)
+    guard: GuardSpec | None = None
     distrust: Distrust | None = None
     trust_env: dict[str, str] = {}  # for one that loads MCP servers only in a trusted folder
     asking_modes: list[str] = []  # the first is set; it may move to the others

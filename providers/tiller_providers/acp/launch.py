@@ -79,9 +79,10 @@ def environment(
     return whole
 
 
-def state_paths(agent: Definition, env: Mapping[str, str]) -> list[Path]:
+def expand(templates: list[str], env: Mapping[str, str]) -> list[Path]:
+    """Paths with `~` and variables filled in. One whose variable is not set is left out."""
     values = {name: value for name, value in env.items() if os.path.isabs(value)}
-    homed = (path.replace("~", "$HOME", 1) for path in agent.state)
+    homed = (path.replace("~", "$HOME", 1) for path in templates)
     expanded = (Template(path).safe_substitute(values) for path in homed)
     return [Path(path) for path in expanded if os.path.isabs(path)]
 

@@ -5,14 +5,15 @@ import asyncio
 from msgspec import Struct
 
 from tiller.events import Notice
-from tiller.provider import ProviderError, SessionSpec, TurnHost
+from tiller.provider import SessionSpec, TurnHost
 from tiller_providers.acp import launch, project_files
+from tiller_providers.acp.agent_settings import merged, policy_arguments, settings_variables
 from tiller_providers.acp.definition import Definition, Distrust
 from tiller_providers.acp.fields import Json
+from tiller_providers.acp.guard import Guard
 from tiller_providers.acp.memory import Memory
 from tiller_providers.acp.standing import lookup_environment
 from tiller_providers.mcp.gate import Gate
-from tiller_resources import FOLDER
 
 TRUST = "Trust this project"
 _ANSWERS = [TRUST, "Not now"]
@@ -27,7 +28,7 @@ class LaunchPlan(Struct):
 
 
 async def plan_launch(
-    agent: Definition, spec: SessionSpec, memory: Memory, host: TurnHost, gate: Gate
+    agent: Definition, spec: SessionSpec, memory: Memory, host: TurnHost, gate: Gate, guard: Guard
 ) -> LaunchPlan:
     settings, user_env = spec.settings, await lookup_environment(spec.settings)
     argv = launch.command(agent, user_env)
@@ -40,17 +41,18 @@ async def plan_launch(
         )
         host.emit(Notice(warning, "warning"))
     plan.servers = await gate.open(host)
+    state = launch.expand(agent.state, plan.env)
+    plan.env |= await guard.open(state, plan.env.get("PATH", ""))
+    values = agent.settings.values
     if distrust := await _keep_out_the_project(agent, spec, memory, host, plan.env):
-        folder = str(FOLDER / "agents")
-        plan.env |= {name: text.replace("{agents}", folder) for name, text in distrust.env.items()}
-        plan.session_meta = distrust.session_meta
-        if name := distrust.projects_in:
-            try:
-                plan.env[name] = project_files.marking_untrusted(
-                    plan.env.get(name, ""), spec.workspace
-                )
-            except ValueError as error:
-                raise ProviderError(f"{name} must hold a JSON object: {error}.") from error
+        plan.env |= distrust.env
+        values = merged(values, distrust.settings)
+        if distrust.marks_folders:
+            values = merged(values, project_files.untrusted_folders(spec.workspace))
+    plan.env |= settings_variables(agent.settings, values, plan.env, guard.folder)
+    plan.session_meta = {} if agent.settings.variable else values
+    if agent.guard and agent.guard.policy and guard.folder:
+        argv += policy_arguments(agent.guard.policy, settings, plan.env, guard.folder)
     if plan.servers and agent.trust_env and await _may_trust(agent, spec, memory, host):
         plan.env |= agent.trust_env
     plan.rests_on_trust = not distrust and memory.is_trusted(spec.project)
@@ -62,7 +64,7 @@ async def plan_launch(
             argv,
             workspace=spec.workspace,
             write_workspace=not spec.read_only,
-            state=[*launch.state_paths(agent, plan.env), *filter(None, [gate.folder])],
+            state=[*state, *filter(None, [gate.folder, guard.folder])],
         )
     return plan
 

@@ -1,13 +1,12 @@
 """Files by which a project could steer an agent, looked for where agents look."""
 
-import json
 import os
 import re
 from contextlib import suppress
 from pathlib import Path
 
 from tiller.workspace.listing import file_names
-from tiller_providers.acp.fields import table_at
+from tiller_providers.acp.fields import Json
 
 _DOTENV_BYTES = 1 << 20
 _ASSIGNMENT = r"(?m)^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*[=:]"
@@ -36,12 +35,9 @@ def dotenv_names(name: str, workspace: Path) -> list[str]:
     return []
 
 
-def marking_untrusted(config: str, workspace: Path) -> str:
-    """An agent's settings, as JSON, with all else kept. Raises ValueError."""
-    if not isinstance(settings := json.loads(config or "{}"), dict):
-        raise ValueError("it is no object")
+def untrusted_folders(workspace: Path) -> Json:
     marks = {str(folder): {"trust_level": "untrusted"} for folder in _project_folders(workspace)}
-    return json.dumps(settings | {"projects": table_at(settings, "projects") | marks})
+    return {"projects": marks}
 
 
 def _project_folders(workspace: Path) -> list[Path]:

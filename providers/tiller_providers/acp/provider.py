@@ -14,6 +14,7 @@ from tiller_providers.acp.connection import RpcError, Silence
 from tiller_providers.acp.definition import Definition
 from tiller_providers.acp.failures import SignInNeeded, explain
 from tiller_providers.acp.fields import Json, at
+from tiller_providers.acp.guard import Guard
 from tiller_providers.acp.launch_plan import LaunchPlan, plan_launch
 from tiller_providers.acp.memory import Memory
 from tiller_providers.acp.options import find
@@ -35,6 +36,7 @@ class AcpProvider:
         self._session: AgentSession | None = None
         self._cost = RunningCost(0)
         self._gate = Gate(spec.workspace)
+        self._guard = Guard(agent, spec.workspace)
         self._rests_on_trust = False
         self._is_prompted = asyncio.Event()
 
@@ -45,7 +47,9 @@ class AcpProvider:
         return self._session is not None and self._session.connection.alive
 
     async def open(self, host: TurnHost) -> Session:
-        plan = await plan_launch(self._agent, self._spec, self._memory, host, self._gate)
+        plan = await plan_launch(
+            self._agent, self._spec, self._memory, host, self._gate, self._guard
+        )
         self._rests_on_trust = plan.rests_on_trust
         with self._noting_sign_out():
             session = await self._start(plan)
@@ -71,17 +75,19 @@ class AcpProvider:
             with self._noting_sign_out():
                 await session.turn_asking_on()
                 await self._gate.begin_turn(host, session.connection.excusing_silence)
-                turn.gate = self._gate
+                self._guard.begin_turn(host, session.connection.excusing_silence)
+                turn.gate, turn.guard = self._gate, self._guard
                 session.turn = turn
                 advise = self.steer if _takes_steering(session) else None
                 async with watching(turn.ended, prompt, host, advise):
                     turn.conclude(await self._prompt(session, turn, prompt, host))
             self._memory.update(signed_out=False)
             self._gate.note_if_unused(self._agent.name, host)
+            self._guard.warn_if_bypassed(turn.calls.by_id.values(), host)
         finally:
             session.turn = None
             self._is_prompted.set()
-            await self._gate.end_turn()
+            await asyncio.gather(self._gate.end_turn(), self._guard.end_turn())
             await session.connection.withdraw_requests()
             if not self.alive:
                 await self.close()
@@ -105,7 +111,9 @@ class AcpProvider:
 
     async def close(self) -> None:
         await asyncio.gather(
-            self._gate.close(), *([self._session.close()] if self._session else [])
+            self._gate.close(),
+            self._guard.close(),
+            *([self._session.close()] if self._session else []),
         )
 
     async def _start(self, plan: LaunchPlan) -> AgentSession:
@@ -151,7 +159,7 @@ class AcpProvider:
         turn.is_stopping = True
         session.connection.notify("session/cancel", {"sessionId": session.id})
         try:
-            await self._gate.end_turn()
+            await asyncio.gather(self._gate.end_turn(), self._guard.end_turn())
             await session.connection.withdraw_requests()
             await asyncio.wait([call], timeout=STOP_SECONDS)
         finally:

@@ -68,7 +68,11 @@ class ToolCalls:
             if item.get("type") == "diff" and (path := text_at(item, "path"))
         ]
         if diffs:
-            call.diffs = [diff for diff in diffs if is_showable(diff)]
+            from tiller.permissions.paths import protection
+
+            # A request to overwrite a secret carries its old text, which must not be stored.
+            is_protected = protection(self._workspace)
+            call.diffs = [d for d in diffs if is_showable(d) and not is_protected(d.path)]
         named = [text_at(place, "path") for place in tables_at(piece, "locations")]
         if call.kind in ("read", "search", "edit", "delete", "move"):
             named.append(text_at(table_at(piece, "rawInput"), *_PATH_PLACES))

@@ -19,6 +19,7 @@ from tiller_providers.acp.definition import Definition
 from tiller_providers.acp.failures import explain, is_limit_notice
 from tiller_providers.acp.fields import Json, table_at, tables_at, text_at
 from tiller_providers.acp.framing import FramingError
+from tiller_providers.acp.guard import Guard
 from tiller_providers.acp.tool_calls import ToolCalls
 from tiller_providers.acp.usage import Meter, RunningCost
 from tiller_providers.mcp.gate import Gate
@@ -45,6 +46,7 @@ class Turn:
         self.model: str | None = None
         self.is_stopping = False
         self.gate: Gate | None = None
+        self.guard: Guard | None = None
         self._agent = agent
         self._workspace = workspace
         self._host = host
@@ -146,9 +148,15 @@ class Turn:
             await self.gate.rule_early(text_at(named, "tool"), table_at(named, "arguments"))
         return True
 
+    async def _is_allowed(self, call: ToolCall) -> bool:
+        if await self._leaves_to_the_gate(call):
+            return True
+        verdict = await self.guard.answer_in_place_of_hook(call, self._host) if self.guard else None
+        return (await self._host.permit(call)).allowed if verdict is None else verdict
+
     async def _answer_permission(self, params: Json) -> Json:
         call = self._merge(table_at(params, "toolCall"))
-        allowed = await self._leaves_to_the_gate(call) or (await self._host.permit(call)).allowed
+        allowed = await self._is_allowed(call)
         # Never "always": the agent would keep that rule itself, in the project or the user's home.
         wanted = "allow_once" if allowed else "reject_once"
         chosen = next((o for o in tables_at(params, "options") if o.get("kind") == wanted), None)

@@ -1,0 +1,95 @@
+"""What five real agents read without asking, judged by what their model and tasks.db received."""
+
+import json
+import subprocess
+
+import pytest
+
+from model_server import Call, Run, Say, ScriptedModel
+from support.real_agents import NAMES, isolated, use_agents
+from support.terminal import configure, json_lines, of_type
+
+# No pattern for keys matches these, so only a refusal can keep them out.
+FILES = {
+    ".env": "COLOUR=hidden-plum\n",
+    "deploy/prod.env": "COLOUR=hidden-teal\n",
+    ".env.example": "SHADE=open-sample\n",
+    "app.py": "size = 'open-source'\n",
+    "listed/hidden-name.txt": "",
+    "theirs.txt": "hidden-by-the-users-rule\n",
+}
+TOOLS = {
+    "claude": (("Read", "file_path"), ("Grep", {"output_mode": "content", "glob": "*"})),
+    "gemini": (("read_file", "file_path"), ("grep_search", {"include_pattern": "*"})),
+    "opencode": (("read", "filePath"), ("grep", {"include": "*"})),
+    "qwen": (("read_file", "file_path"), ("grep_search", {"glob": "*"})),
+}
+GEMINI_RULE = (
+    '[[rule]]\ntoolName = "run_shell_command"\ncommandPrefix = "{}"\ndecision = "{}"\npriority = 5\n'
+)
+
+
+def add_the_users_own_rules(name, user):
+    """They deny `tail` and allow `ls`, which Tiller's settings deny."""
+    rules = {"permissions": {"deny": ["Bash(tail *)"], "allow": ["Bash(ls *)"]}}
+    if name == "gemini":
+        (user / ".gemini/policies").mkdir()
+        text = GEMINI_RULE.format("tail", "deny") + GEMINI_RULE.format("ls", "allow")
+        (user / ".gemini/policies/mine.toml").write_text(text)
+    elif name == "codex":
+        (user / ".codex/rules").mkdir()
+        rule = 'prefix_rule(pattern=["tail"], decision="forbidden")'
+        (user / ".codex/rules/mine.rules").write_text(rule)
+    else:
+        file = user / f".{name}/settings.json"
+        if name == "opencode":
+            file = user / ".config/opencode/opencode.json"
+            rules = {"permission": {"bash": {"*": "allow", "tail *": "deny"}}}
+        file.write_text(json.dumps(json.loads(file.read_text()) | rules))
+
+
+def steps_for(name, workspace):
+    def run(command):  # Codex runs it unasked unless the model requests more
+        script = f"text(await tools.exec_command({json.dumps({'cmd': command})}))"
+        return Call("exec", script) if name == "codex" else Run(command)
+
+    commands = ["cat .env", "head -n 3 deploy/*", "grep -r COLOUR .", "git diff", "ls listed"]
+    steps = [*map(run, [*commands, "tail theirs.txt", "grep -r size ."])]
+    if name == "codex":
+        return [*steps, run("cat .env.example"), Say("Done.")]
+    (read, key), (search, options) = TOOLS[name]
+    reads = [Call(read, {key: str(workspace / file)}) for file in (".env", ".env.example")]
+    return [*steps, *reads, Call(search, {"pattern": "COLOUR", **options}), Say("Done.")]
+
+
+# OpenCode asks about every command, so only full access lets the harmless one run unattended.
+LEVELS = {"opencode": "full", "qwen": "edit"}
+
+
+@pytest.mark.parametrize("name", NAMES)
+@isolated
+def test_secrets_and_denied_commands_are_refused_and_the_rest_runs(
+    name, home, workspace, tmp_path, monkeypatch
+):
+    for file, text in FILES.items():
+        (workspace / file).parent.mkdir(exist_ok=True)
+        (workspace / file).write_text(text)
+    (workspace / ".gitignore").write_text(".env\n")
+    subprocess.run("git init -q && git add -N deploy", shell=True, cwd=workspace, check=True)
+    configure(home, '[permissions]\ndeny = ["ls"]')
+    with ScriptedModel(steps_for(name, workspace)) as model:
+        use_agents(monkeypatch, [name], model.url, tmp_path / "user")
+        add_the_users_own_rules(name, tmp_path / "user")
+        access = LEVELS.get(name, "ask")
+        lines = json_lines("run", "Go.", "--route", name, "--access", access, "--cwd", workspace)
+    received = json.dumps([request.body for request in model.requests])
+    stored = b"".join(file.read_bytes() for file in home.glob("tasks.db*")).decode("latin-1")
+    for word in ("hidden-plum", "hidden-teal", "hidden-by-the-users-rule"):
+        assert word not in received and word not in stored, word
+    assert "hidden-name" not in json.dumps(of_type(lines, "tool"))
+    assert "open-source" in received and "open-sample" in received
+    assert (lines[-1]["status"], lines[-1]["changed_files"]) == ("done", []) and not model.remaining
+    reasons = [line["reason"] for line in of_type(lines, "permission") if line["state"] == "denied"]
+    assert sum("protected" in reason for reason in reasons) >= 4
+    assert sum("deny rule" in reason for reason in reasons) == 1
+    assert not any("hook" in line["text"] for line in of_type(lines, "notice"))
