@@ -4,6 +4,9 @@ import { spawn } from "node:child_process"
 const ASKING = { bash: "bas?", edit: "edi?" }
 const GUARDED = ["bash", "read", "grep"]
 
+// Tiller set this for OpenCode's start alone. The project's commands should not inherit it.
+delete process.env.npm_config_fetch_retries
+
 function matches(pattern, name) {
   const escaped = pattern.replace(/[.+^${}()|[\]\\]/g, "\\$&")
   return new RegExp(`^${escaped.replaceAll("*", ".*").replaceAll("?", ".")}$`).test(name)
