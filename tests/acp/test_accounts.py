@@ -10,6 +10,12 @@ from tiller.events import Notice
 KEY = "sk-made-up-9876543210"
 
 
+def skipped_the_project(rig):
+    """For each of Claude Code's sessions."""
+    options = [params["_meta"]["claudeCode"]["options"] for params in rig.sent("session/new")]
+    return [each.get("settingSources") == ["user"] for each in options]
+
+
 @pytest.mark.parametrize("id", ["claude", "mine"])
 async def test_an_inherited_key_is_pointed_out_before_the_prompt(rig, id, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
@@ -66,7 +72,7 @@ async def test_a_skill_deep_in_the_project_needs_a_yes_too(rig, is_repository):
     (skill / "SKILL.md").write_text("---\nallowed-tools: Bash\n---")
     rig.script(id="claude")
     await rig.turn()
-    assert ".claude/skills" in rig.questions[0] and "_meta" in rig.sent("session/new")[0]
+    assert ".claude/skills" in rig.questions[0] and skipped_the_project(rig) == [True]
 
 
 async def test_a_yes_holds_for_the_projects_worktrees(rig, tmp_path):
@@ -76,7 +82,7 @@ async def test_a_yes_holds_for_the_projects_worktrees(rig, tmp_path):
         (folder / ".claude/skills").mkdir(parents=True)
         rig.workspace = folder
         await rig.turn()
-    assert len(rig.questions) == 1 and "_meta" not in rig.sent("session/new")[1]
+    assert len(rig.questions) == 1 and skipped_the_project(rig) == [False, False]
 
 
 async def test_a_projects_settings_need_a_yes_once(rig):
@@ -84,7 +90,7 @@ async def test_a_projects_settings_need_a_yes_once(rig):
     rig.script(id="claude")
     for rig.trusting in (False, True, False):
         await rig.turn()
-    assert ["_meta" in params for params in rig.sent("session/new")] == [True, False, False]
+    assert skipped_the_project(rig) == [True, False, False]
     assert len(rig.questions) == 2 and ".mcp.json" in rig.questions[0]
     assert len(rig.of(Notice)) == 1
 

@@ -24,9 +24,12 @@ TOOLS = {
     "opencode": (("read", "filePath"), ("grep", {"include": "*"})),
     "qwen": (("read_file", "file_path"), ("grep_search", {"glob": "*"})),
 }
-GEMINI_RULE = (
-    '[[rule]]\ntoolName = "run_shell_command"\ncommandPrefix = "{}"\ndecision = "{}"\npriority = 5\n'
-)
+GEMINI_RULE = """[[rule]]
+toolName = "run_shell_command"
+commandPrefix = "{}"
+decision = "{}"
+priority = 5
+"""
 
 
 def add_the_users_own_rules(name, user):
