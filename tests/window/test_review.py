@@ -78,6 +78,24 @@ def test_a_hunk_is_reverted_comments_go_back_and_the_rest_is_committed(home, pro
         assert git(project, "show", "--name-only", "--format=%s").split() == b"Edit a.py b".split()
 
 
+def test_a_commit_takes_the_files_of_every_turn(home, project, monkeypatch):
+    for name, value in GIT_IDENTITY.items():
+        monkeypatch.setenv(name, value)
+    scripted(home, *map(editing, ["echo t > test_a.py; mv b c", "echo A > a.py", "echo n > notes"]))
+    plant(project, {"mine": "not the task's"})
+    with opened(project) as ui:
+        for prompt in ("Test", "Fix", "Note"):
+            ui.run(prompt)
+        pane = ui.page.conversation.pane.changes
+        ui.see("notes", pane)
+        ui.click("Undo turn", pane)
+        ui.click("Undo", dialog_of(ui))
+        ui.see("Undid turn 3", ui.chat)
+        ui.click("Commit", pane)
+        ui.click("Commit", dialog_of(ui))
+        wait_for(lambda: git(project, "status", "--porcelain") == b"?? mine\n")
+
+
 def test_unsent_comments_outlast_a_restart_and_their_file(home, project):
     log = scripted(home, editing("echo B > b"), []) / "received.jsonl"
     with opened(project) as ui:

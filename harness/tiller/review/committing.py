@@ -11,6 +11,7 @@ from tiller.errors import TillerError, UsageError
 from tiller.processes.environment import user_environment
 from tiller.review import uncommitted
 from tiller.review.comparison import FileDiff
+from tiller.review.history import History
 from tiller.workspace.git import split
 from tiller.workspace.project import repository_of
 from tiller.workspace.shadow import Shadow, in_shadow
@@ -24,6 +25,12 @@ _UNDER_WAY = {
     "rebase-merge": "rebase",
     "rebase-apply": "rebase",
 }
+
+
+def task_paths(history: History) -> set[str]:
+    """The files of all its turns, but for those that are undone."""
+    turns = (turn for turn in history.changing_turns if not history.undos_of(turn))
+    return {path for turn in turns for path in history.results[turn - 1].changed_files}
 
 
 async def committable(workspace: Path, paths: Collection[str]) -> list[FileDiff]:

@@ -235,9 +235,9 @@ class Host:
         for each in (task, *lanes):
             self.tasks.update(each, mode=mode)
 
-    async def overrule(self, id: str, route: str) -> Result:
+    async def overrule(self, id: str, route: str, access: Access | None = None) -> Result:
         """Stop the task's route, and put its last prompt to this one instead."""
-        self.routes.runnable(route, self.tasks.get(id).access)
+        self.routes.runnable(route, access or self.tasks.get(id).access)
         await self.stop(id)
         with owning(self.tasks, self.receipts, id):
             for receipt in self.receipts.placements(id)[:1]:
@@ -246,7 +246,7 @@ class Host:
         last = prompts[-1]
         files, is_for_team = last.attachments, last.collaborative
         return await self.send(
-            id, last.text, route=route, attachments=files, collaborative=is_for_team
+            id, last.text, route=route, access=access, attachments=files, collaborative=is_for_team
         )
 
     async def archive(self, id: str) -> str:

@@ -144,6 +144,11 @@ class Composer(QWidget):
         self._task, self._activity = task, activity
         self._show()
 
+    def addressed(self, draft: Draft) -> Draft:
+        """With the access and the route that are shown. Each prompt to a task passes here."""
+        draft.route, draft.access = draft.route or self.draft.route, self._level
+        return draft
+
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._wrap_controls()
         QTimer.singleShot(0, self, self.completer.keep_place)
@@ -204,14 +209,14 @@ class Composer(QWidget):
         details = "\n".join(f"{label}: {caveat}" for label, caveat in caveats.items())
         level = sentence_case(self._level)
         summary = f"Tiller cannot enforce all of “{level}” on {', '.join(caveats)}."
-        lines = [details if len(caveats) == 1 else summary] * bool(
-            caveats and self._activity == "idle"
-        )
+        lines = []
+        if caveats and self._activity == "idle":
+            lines.append(details if len(caveats) == 1 else summary)
         if self._task and self._task.route and self.draft.route not in (None, self._task.route):
             lines.insert(0, MOVING.format(name=self.route.name_of(self.draft.route or "")))
-        if not self._task and self._bridge.settings:
-            limits = self._bridge.settings.managed.in_words()
-            lines += [f"Managed by your organisation. {' '.join(limits)}"] * bool(limits)
+        settings = self._bridge.settings
+        if not self._task and settings and (limits := settings.managed.in_words()):
+            lines.append(f"Managed by your organisation. {' '.join(limits)}")
         self.caveat.setText("\n".join(lines))
         self.caveat.setToolTip(tooltip(details))
         self.caveat.setVisible(bool(lines))

@@ -7,6 +7,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QScrollArea, QWidget
 
 from tiller.model.task import Message
+from tiller.phrases import sentence_case
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.widgets.buttons import Button
 from tiller_app.window.widgets.frames import Card
@@ -79,14 +80,18 @@ class QueueList(Card):
             self._bridge.call(lambda core: core.follow_ups.send_now(task, id))
 
         count = len(message.attachments)
-        notes = [f"{count} attached"] * bool(count) + [f"to {message.route}"] * bool(message.route)
+        notes = [
+            f"{count} attached" if count else "",
+            f"to {message.route}" if message.route else "",
+            sentence_case(message.access) if message.access else "",
+        ]
         now = Button("Steer" if self._is_running else "Send now", send_now, "link")
-        now.setToolTip(tooltip(STEER * self._is_running))
+        now.setToolTip(tooltip(STEER if self._is_running else ""))
         line = QWidget()
         line.setFixedHeight(ROW_HEIGHT)
         row(
             ElidedLabel(message.text),
-            ElidedLabel(" · ".join(notes), "small"),
+            ElidedLabel(" · ".join(filter(None, notes)), "small"),
             STRETCH,
             now,
             Button("Edit", partial(take, edit), "link"),

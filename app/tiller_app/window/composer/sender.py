@@ -71,12 +71,15 @@ class Sender(QObject):
             lambda core: core.follow_ups.add(task, message), queued, partial(self._refused, draft)
         )
 
-    def overrule(self, task: str, route: str) -> None:
+    def overrule(self, task: str, draft: Draft) -> None:
+        """Put the last prompt to the draft's route, at its access."""
+        route, access = draft.route, draft.access
+        assert route
+
         async def overrule(mode: Mode, core: "Core") -> None:
             core.host.set_mode(task, mode)
-            await core.host.overrule(task, route)
+            await core.host.overrule(task, route, access)
 
-        draft = Draft()
         self._once_cleared(draft, lambda mode: self._begin(task, draft, partial(overrule, mode)))
 
     def switch_mode(self, mode: Mode, task: str | None, prompt: str) -> None:

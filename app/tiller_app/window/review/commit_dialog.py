@@ -1,4 +1,4 @@
-"""Commits the files that the pane shows."""
+"""Commits a task's files, from all of its turns."""
 
 from functools import partial
 from pathlib import Path
@@ -45,11 +45,9 @@ class CommitDialog(ListingDialog):
         self._files = files
         left_out = len(self._paths.difference(*(file.paths for file in files)))
         detail = "These files go in whole, as they are now. Whatever else is staged stays staged."
-        self.detail.setText(
-            (detail if files else "There is nothing to commit.")
-            + f" Left out, as committed already or not in this repository: {left_out:,}."
-            * bool(left_out and files)
-        )
+        if left_out:
+            detail += f" Left out, as committed already or not in this repository: {left_out:,}."
+        self.detail.setText(detail if files else "There is nothing to commit.")
         self.list.show_items([File(file, False, gap=0) for file in files])
         self.go.setEnabled(bool(files))
 

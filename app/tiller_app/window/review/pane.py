@@ -176,7 +176,8 @@ class ChangesPane(QWidget):
         self._send.setText(f"Send {counted(count, 'comment')}")
         self._send.setVisible(bool(count))
         self._send.setEnabled(is_idle)
-        self._commit.setEnabled(has_files and is_idle and not self._is_undone)
+        has_work = bool(self._loaded and self._loaded.history.next_to_undo)
+        self._commit.setEnabled(is_idle and (has_work or (has_files and not self._is_undone)))
 
     def _time_it(self) -> None:
         task = self.source.task
@@ -193,7 +194,7 @@ class ChangesPane(QWidget):
         menu.addSeparator()
         if history := self._loaded and self._loaded.history:
             for turn in reversed(history.changing_turns[-LISTED_TURNS:]):
-                undone = ", undone" * bool(history.undos_of(turn))
+                undone = ", undone" if history.undos_of(turn) else ""
                 offer(f"Turn {turn}: {files_changed(history.results[turn - 1])}{undone}", turn)
 
     def _written_comments(self) -> list[Comment]:
@@ -242,10 +243,13 @@ class ChangesPane(QWidget):
         )
 
     def commit(self) -> None:
+        from tiller.review.committing import task_paths
         from tiller_app.window.review.commit_dialog import CommitDialog
 
-        assert self.source.task
-        paths = {path for file in self.list.files.values() for path in file.diff.paths}
+        assert self.source.task and self._loaded
+        paths = task_paths(self._loaded.history)
+        if self.source.scope == "uncommitted":
+            paths |= {path for file in self.list.files.values() for path in file.diff.paths}
         dialog = CommitDialog(self._bridge, self, self.source.task, paths)
         dialog.accepted.connect(partial(self._hint.setText, "Committed."))
         dialog.open()

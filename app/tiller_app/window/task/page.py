@@ -130,12 +130,13 @@ class TaskPage(FoldingSplit):
             self._drafting.keep_stray()
 
     def submit(self, at_once: bool = False) -> None:
-        if self.task and self.activity != "idle" and not self.composer.draft.replaces:
-            self._sender.queue(self.task.id, self.composer.draft, at_once=at_once)
+        draft = self.composer.draft
+        if self.task and self.activity != "idle" and not draft.replaces:
+            self._sender.queue(self.task.id, self.composer.addressed(draft), at_once=at_once)
         elif self.task:
-            self._send(self.composer.draft)
+            self._send(draft)
         elif self.workspace:
-            self._sender.start(self.workspace, self.composer.draft, self.start.worktree)
+            self._sender.start(self.workspace, draft, self.start.worktree)
         else:
             self.start.folder_requested.emit()
 
@@ -217,7 +218,7 @@ class TaskPage(FoldingSplit):
     def _overrule(self, route: str) -> None:
         assert self.task
         self.composer.draft.route = None  # the task's own pin counts from here on
-        self._sender.overrule(self.task.id, route)
+        self._sender.overrule(self.task.id, self.composer.addressed(Draft(route=route)))
 
     def _hand_over(self, route: str) -> None:
         if last := self.conversation.chat.transcript.last_prompt:
@@ -236,4 +237,4 @@ class TaskPage(FoldingSplit):
         assert self.task
         self.uncover_chat()
         self.conversation.chat.follow()
-        self._sender.send(self.task.id, draft)
+        self._sender.send(self.task.id, self.composer.addressed(draft))
