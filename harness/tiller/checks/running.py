@@ -14,6 +14,7 @@ from tiller.permissions.fleet import managed_denial
 from tiller.permissions.scratch import Scratch
 from tiller.processes.command import Ending, run_command
 from tiller.provider import TurnHost
+from tiller.workspace.worktree_paths import WorktreePaths
 
 OUTPUT_LIMIT = 16_000
 _NOT_RUNNABLE = (126, 127)  # the shell's own: not executable, not found
@@ -55,9 +56,10 @@ async def _execute(run: CheckRun, workspace: Path, host: TurnHost, unconfined: b
         if is_read_only or not (await host.permit(call)).allowed:
             raise TillerError(problem)
         is_confined = False
+    paths = WorktreePaths.of(workspace)
     with Scratch() as scratch:
         return await run_command(
-            run.command,
+            await asyncio.to_thread(paths.command, run.command) if paths else run.command,
             workspace=workspace,
             scratch=scratch,
             confined=is_confined,

@@ -14,6 +14,7 @@ from tiller.permissions.survey import remove_redirections
 from tiller.processes.child import Child, spawn
 from tiller.processes.environment import user_environment
 from tiller.workspace.project import repository_of
+from tiller.workspace.worktree_paths import environment_for
 
 BASH = "/bin/bash"  # the permission rules parse bash, whatever the user's own shell is
 #: Commands: A command's output, in bytes. The command is stopped.
@@ -81,9 +82,8 @@ async def run_command(
 ) -> Ending:
     """It gets no input and no keys, and whatever it leaves running is ended."""
     repository = repository_of(workspace) if confined else None
-    environment = sandbox.shell_environment(
-        await user_environment(), scratch, workspace, confined=confined
-    )
+    inherited = await asyncio.to_thread(environment_for, workspace, await user_environment())
+    environment = sandbox.shell_environment(inherited, scratch, workspace, confined=confined)
     environment |= {**_UNATTENDED, "PWD": str(workspace), **(env or {})}
     for _ in range(STARTS):
         argv = [BASH, "-c", command]

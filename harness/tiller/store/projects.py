@@ -21,6 +21,7 @@ class Worktree(Struct, kw_only=True):
     made: list[tuple[int, int]] = []  # when files came from the copy or the set-up, and no agent
     applied: tuple[str, str] | None = None  # the checkpoints of a lane's merge into that folder
     remarks: list[str] = []  # for its first turn to pass on
+    may_run_setup: bool = True
     is_set_up: bool = False
 
 

@@ -58,9 +58,7 @@ class LaneFolder:
         except UsageError:  # no repository holds the folder
             self._worktree = await making.make_copy(self._worktrees, origin, move_in)
         if not may_set_up:
-            self._worktrees.put(replace(self._worktree, is_set_up=True))
-            for remark in self._worktree.remarks:
-                self._parent.warn(self._task.title, remark)
+            self._worktrees.put(replace(self._worktree, may_run_setup=False))
 
     async def merge(self, title: str) -> Plan:
         """As a call of the parent's turn, so that its undo takes it back. All or nothing."""

@@ -15,6 +15,7 @@ from tiller.workspace.checkpoints import Checkpoints
 from tiller.workspace.origins import NOTE
 from tiller.workspace.project import repository_at
 from tiller.workspace.shadow import opened
+from tiller.workspace.worktree_paths import SUPPORT
 from tiller.worktrees.repository import UserGit, changing_the_list, with_git
 
 OWNER = "worktree"  # of its checkpoints, which outlive any one task that works in it
@@ -80,6 +81,7 @@ def _delete_folder(root: Path) -> None:
             os.chmod(folder, stat.S_IRWXU)
     with suppress(FileNotFoundError):
         shutil.rmtree(root)
+    shutil.rmtree(root.parent / SUPPORT, ignore_errors=True)
     with suppress(OSError):
         (root.parent / NOTE).unlink(missing_ok=True)
         root.parent.rmdir()

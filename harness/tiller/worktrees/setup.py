@@ -1,5 +1,6 @@
 """Readies a worktree for its first turn."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -10,8 +11,10 @@ from tiller.events import Event, Notice, ToolCall
 from tiller.ids import new_id
 from tiller.model.task import Task
 from tiller.permissions.scratch import Scratch
+from tiller.processes.environment import user_environment
 from tiller.store.projects import Worktree, Worktrees
 from tiller.store.tasks import TaskStore
+from tiller.worktrees.dependencies import connect
 
 MAX_SECONDS = 20 * 60
 OUTPUT_LIMIT = 8_000
@@ -28,8 +31,11 @@ async def set_up(tasks: TaskStore, task: Task, emit: Callable[[Event], None]) ->
         emit(Notice(remark, "warning"))
     started = time.time_ns()
     try:
-        if command := worktrees.setup_command(task.project):
+        if worktree.may_run_setup and (command := worktrees.setup_command(task.project)):
             await _run(command, worktree, task.project, emit)
+        env = await user_environment()
+        for warning in await asyncio.to_thread(connect, Path(worktree.workspace), env):
+            emit(Notice(warning, "warning"))
         worktree.is_set_up, worktree.remarks = True, []
     finally:
         worktree.made.append((started, time.time_ns()))

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from tiller.events import Notice
 from tiller.provider import SessionSpec, TurnHost
+from tiller.workspace.worktree_paths import environment_for
 from tiller_providers.acp import launch, project_files
 from tiller_providers.acp.agent_settings import merged, policy_arguments, settings_variables
 from tiller_providers.acp.definition import Definition, Distrust
@@ -32,6 +33,7 @@ async def plan_launch(
 ) -> LaunchPlan:
     settings, user_env = spec.settings, await lookup_environment(spec.settings)
     argv = launch.command(agent, user_env)
+    user_env = await asyncio.to_thread(environment_for, spec.workspace, user_env)
     plan = LaunchPlan(argv, launch.environment(agent, settings, user_env))
     if keys := launch.inherited_keys(agent, settings, user_env):
         warning = (
