@@ -27,10 +27,16 @@ found = Analysis(
     excludes=[*contents.top_level_names(distributions()), "tkinter", "test"],
     noarchive=True,
 )
+# Qt's plugins link the system's OpenSSL and zlib, which may be too old for Python's own modules.
+pythons_own = {file.name: str(file) for file in Path(sys.base_prefix, "lib").glob("lib*.so*")}
+binaries = [
+    (name, pythons_own.get(name, source) if kind == "BINARY" else source, kind)
+    for name, source, kind in found.binaries
+]
 
 loose = {
     name: Path(source)
-    for name, source, kind in found.binaries
+    for name, source, kind in binaries
     if kind != "SYMLINK" and not Path(source).is_relative_to(sys.prefix)
 }
 (work / "sbom.cdx.json").write_text(json.dumps(sbom.bill(packages, loose), indent=1), "utf-8")
@@ -57,7 +63,7 @@ programs = [
     )
     for name in ("python", "tiller")
 ]
-folder = COLLECT(*programs, found.binaries, found.datas, extra, name="Tiller")
+folder = COLLECT(*programs, binaries, found.datas, extra, name="Tiller")
 
 if sys.platform == "darwin":
     icon = work / "Tiller.icns"

@@ -97,6 +97,13 @@ def test_every_module_imports_from_the_install_and_mlx_computes():
     assert len(done.stdout.splitlines()) > 300 and str(ROOT) not in done.stdout
 
 
+def test_it_has_the_pinned_python_and_a_current_sqlite():
+    report = {line["id"]: line["detail"] for line in lines("doctor", "--report")}
+    python, sqlite = report["python"].split(", SQLite ")
+    assert python.startswith((ROOT / ".python-version").read_text().strip())
+    assert tuple(map(int, sqlite.split("."))) >= (3, 50)
+
+
 @with_real_agents
 def test_the_local_selector_picks_a_real_agent_which_fixes_the_test(user, home, workspace):
     configure(home, TWO_AGENTS)
