@@ -13,10 +13,10 @@ from mcp.server.stdio import stdio_server
 
 from tiller import redaction
 from tiller.contracts import catalog
+from tiller.contracts.messages import Halt
 from tiller.contracts.process import outline_of
 from tiller.contracts.record import digest_of
 from tiller.contracts.runs import create_run
-from tiller.contracts.wire import Halt
 from tiller.errors import TillerError
 from tiller.events import Evidence, Result, Text
 from tiller.phrases import clipped

@@ -14,7 +14,7 @@ from tiller_app.evaluation import focus, route
 from tiller_selectors import weights
 from tiller_selectors.backend import Model, all_backends
 from tiller_selectors.backends import llama_cpp
-from tiller_selectors.prompting import LabelScorer
+from tiller_selectors.prompts import LabelScorer
 from tiller_selectors.route_value import WORTH
 from tiller_selectors.rows import FocusRow, read_rows
 

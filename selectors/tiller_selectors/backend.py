@@ -22,13 +22,13 @@ class Model(Protocol):
     """Lives in the worker process, and answers one query at a time."""
 
     def probabilities(self, query: Query) -> dict[str, float]:
-        """By candidate id. A share under `none` abstains."""
+        """The probability of each candidate id. The id `none` stands for abstaining."""
 
 
 class Backend(Struct, kw_only=True):
     id: str
     name: str
-    # From the folder of its weights; slow imports belong in here. None for an unknown id.
+    # Loads the model from its folder, and does the slow imports. None for an unknown id.
     load: Callable[[Path], Model] | None
     weights: Weights | None = None
     max_candidates: int = 255

@@ -40,7 +40,7 @@ class Labelled(Struct, forbid_unknown_fields=True, dict=True):
         self.offered = menu.shortlist(limit, self.fallback).ids
         ids = [*menu.ids, *(entry.id for entry in menu.excluded), ABSTAIN]
         self._names: dict[str, str] = {}
-        if isinstance(self.family, SkillToolSelectionFamily):  # its ids are only places
+        if isinstance(self.family, SkillToolSelectionFamily):  # its ids are positions in the menu
             ids, self._names = [*arguments["descriptions"], ABSTAIN], self.family.names
         self.right = [_spelled(id, ids) for id in self.right]
         self.worth = {_spelled(id, ids): worth for id, worth in self.worth.items()}
@@ -50,7 +50,7 @@ class Labelled(Struct, forbid_unknown_fields=True, dict=True):
         raise NotImplementedError
 
     def name_of(self, id: str | None) -> str:
-        """As the row's labels spell it. Doing nothing is `none`."""
+        """A candidate's name in the row's labels. Doing nothing is `none`."""
         return ABSTAIN if id is None else self._names.get(id, id)
 
     def is_right(self, id: str | None) -> bool:
@@ -83,7 +83,7 @@ def _spelled(label: str, ids: list[str]) -> str:
 def _model_routing(
     prompt: str, cheap: str, strong: str, configured: Tier, preference: Preference = "best"
 ) -> Family:
-    """Its class takes the live catalog. A row names two models, and its ids are their tiers."""
+    """Build the family from a row's two models, in place of the live catalog."""
     models: dict[Tier, str] = {"cheap": cheap, "strong": strong}
     listings = [
         Listing(Offer(route=Route(tier), label=model, tier=tier, model=model), True, None, None)

@@ -11,7 +11,7 @@ from typing import cast
 from tokenizers import Tokenizer
 
 from tiller.selector import Query
-from tiller_selectors.prompting import as_text
+from tiller_selectors.prompts import as_text
 from tiller_selectors.runtime import DTYPE, mx
 from tiller_selectors.scoring import by_id, softmax
 
@@ -48,7 +48,7 @@ class Encoder:
         self._ahead: dict[str, mx.array] = {}
 
     def read_ahead(self, texts: list[str]) -> None:
-        """For texts that will be asked for one by one. Only the latest such list is kept."""
+        """Embed texts that will be asked for one by one. Only the latest list is kept."""
         texts = list(dict.fromkeys(texts))
         self._ahead = dict(zip(texts, self.embed(texts), strict=True)) if texts else {}
 
@@ -65,7 +65,7 @@ class Encoder:
         return mx.concatenate(vectors)[mx.argsort(mx.array(order))]
 
     def _forward(self, texts: list[list[int]]) -> mx.array:
-        """The texts lie end to end, so that they share each pass over the weights unpadded."""
+        """The texts are concatenated, so that they share one pass without padding."""
         shapes = [(len(list(run)), length) for length, run in itertools.groupby(texts, len)]
         places = mx.array([place for text in texts for place in range(len(text))])
         x = (

@@ -33,7 +33,7 @@ class Belief(Struct, frozen=True):
 
 
 def route_shares(menu: list[Evidence], demanding: float, preference: Preference) -> list[float]:
-    """Each route's chance of being the best value. Strength pays only in a demanding turn."""
+    """Each route's chance of being the best value. Quality counts only in a demanding turn."""
     worth = WORTH[preference] * demanding
     values, variances = [], []
     for solved, log_cost in zip(_solved(menu), _log_costs(menu), strict=True):
@@ -89,7 +89,7 @@ def _update(priors: list[Belief], seen: list[Belief | None], shared_spread: floa
 
 
 def _trust(prior: Belief, gap: float, noise: float) -> float:
-    """The share of the gap between a record and its prior that is taken for real."""
+    """How far to move from the prior towards the record, from 0 to 1."""
     cases = [(chance, prior.variance * times) for chance, times in MISFIT]
     if not prior.measured:
         cases = [(1, prior.variance)]

@@ -29,7 +29,7 @@ class Weights(Snapshot, frozen=True):
 
     @property
     def damaged(self) -> bool:
-        """Only meaningful if they are present."""
+        """Whether a file fails its hash check. Only meaningful once the files are present."""
         with suppress(OSError):
             return not all(is_intact(self.folder, file) for file in self.files if file.digest)
         return True

@@ -65,7 +65,7 @@ def _load(backend: Backend, send: Callable[[Reply], None]) -> Model:
 
 
 def _answer(model: Model, query: Query | list[Query]) -> Reply:
-    """A list only announces the questions that follow."""
+    """Answer a query. A list announces the queries that follow, for reading ahead."""
     try:
         if isinstance(query, list):
             if isinstance(model, EncoderModel):

@@ -11,8 +11,8 @@ from tiller.browser import forms, installation
 from tiller.browser.family import BrowserActionFamily
 from tiller.browser.origins import origin_of
 from tiller.browser.page import VERBS, Action, Control, Page, Passage
+from tiller.browser.research.claims import Claim, claims_on
 from tiller.browser.research.dossier import DATA, PAGE, Dossier, Mismatch, audit
-from tiller.browser.research.reading import Claim, claims_on
 from tiller.contracts.api import Evidence
 from tiller.safeguards.planted import planted_in
 

@@ -6,8 +6,8 @@ from support.authored import COUNTS, task_file
 from support.host import NORMAL
 from support.terminal import configure, json_lines
 from tiller.contracts.catalog import fields_of
+from tiller.contracts.messages import Halt
 from tiller.contracts.process import outline_of
-from tiller.contracts.wire import Halt
 
 TASK = '''"""Greets."""
 from __future__ import annotations

@@ -105,7 +105,8 @@ def test_the_bill_names_each_package_and_loose_library(tmp_path):
     packages = {name: distribution(name) for name in ("tiller-harness", "msgspec")}
     python, msgspec, loose = sbom.bill(packages, {"libz": library})["components"]
     assert python["name"] == "CPython" and "BSD" in str(msgspec["licenses"])
-    assert msgspec["hashes"][0]["content"] in sbom.pinned_wheels().values()
+    if sys.version.startswith((RECIPE.parents[1] / ".python-version").read_text().strip()):
+        assert msgspec["hashes"][0]["content"] in sbom.pinned_wheels().values()  # for that alone
     assert loose["hashes"][0]["content"].startswith("ba7816bf")
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tiller.contracts import catalog
-from tiller.contracts.wire import Finding, Halt
+from tiller.contracts.messages import Finding, Halt
 from tiller.errors import UsageError
 from tiller.events import Result
 from tiller.model.family import about

@@ -29,9 +29,6 @@ _SWITCHES = [
 ]
 _VARIABLES = ("PATH", "HOME", "TMPDIR", "LANG", "LC_ALL", "TZ")  # so that it inherits no key
 
-if TYPE_CHECKING:
-    from tiller.browser.tab import Tab
-
 
 class Chrome:
     """The browser process is started when the first tab is opened."""

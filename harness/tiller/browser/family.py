@@ -17,7 +17,7 @@ class BrowserActionFamily(Family):
     name = "browser-action"
 
     def __init__(self, page: str, actions: Sequence[Action]) -> None:
-        """`page` is its title."""
+        """`page` is the title of the page."""
         self._page = page
         self._actions = actions
 
@@ -39,7 +39,7 @@ class BrowserActionFamily(Family):
         }
 
     def fallback(self, menu: Menu) -> str:
-        """With no firm pick, every action is approved by itself."""
+        """Without a confident pick, the user approves each action separately."""
         return "0"
 
 

@@ -25,7 +25,7 @@ def program() -> str | None:
 
 
 def is_ready() -> bool:
-    """Cheap, and the same for as long as Tiller runs."""
+    """Whether the browser can be used. The answer is cached until Tiller exits."""
     return _was_ready(os.environ.get("TILLER_BROWSER"))
 
 

@@ -26,7 +26,7 @@ def similarity(one: str, other: str) -> float:
 
 
 def mentions(text: str, topic: str) -> bool:
-    """Whether it has all words of the topic, or of one of its sides, as in `price or cost`."""
+    """Whether the text has every word of the topic. `price or cost` needs either side."""
     found = stems(text)
     return any(side <= found for side in _sides(topic))
 

@@ -19,8 +19,8 @@ _CONNECT_TO_NAME = b"\x05\x01\x00\x03"  # Chrome sends even a numeric address as
 _CONNECTED, _NOT_ALLOWED, _UNREACHABLE = (bytes([5, code, 0, 1]) + bytes(6) for code in (0, 2, 4))
 
 
-class NoAddress(UsageError, ValueError):
-    """A ValueError too, as a task's wrong inputs are."""
+class BadAddress(UsageError, ValueError):
+    """Also a ValueError, so that a task's input validation reports it."""
 
 
 class Origin(NamedTuple):
@@ -35,7 +35,7 @@ class Origin(NamedTuple):
 
 
 def origin_of(url: str) -> Origin | None:
-    """None for all but a plain web address. A browser ends the host at a backslash."""
+    """None unless it is a plain web address. As in a browser, a backslash ends the host."""
     try:
         parts = urlsplit(url.strip().replace("\\", "/"))
         if parts.scheme not in _PORTS or not parts.hostname or "@" in parts.netloc:
@@ -50,7 +50,7 @@ def allowed_origins(urls: Iterable[str]) -> set[Origin]:
     origins = set()
     for url in urls:
         if not (origin := origin_of(url)):
-            raise NoAddress(
+            raise BadAddress(
                 f"{url[:200]!r} is no plain web address. Start it with https:// or http://, "
                 "and leave out any user name."
             )
@@ -75,10 +75,10 @@ class OriginProxy:
     async def close(self) -> None:
         if self._server:
             self._server.close()
-        await self.shut()
+        await self.block_all()
 
-    async def shut(self) -> None:
-        """Allow nothing, and cut what is connected."""
+    async def block_all(self) -> None:
+        """Refuse every origin, and close the open connections."""
         self.allowed.clear()
         for relay in self._relays:
             relay.cancel()

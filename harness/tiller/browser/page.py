@@ -70,7 +70,7 @@ class Action(Struct):
 
     @property
     def flaw(self) -> str | None:
-        """Why it cannot be carried out at all."""
+        """Why the action is impossible, if it is."""
         if self.verb not in (verbs := VERBS.get(self.kind, ())):
             return f"takes only {' or '.join(verbs)}"
         if self.verb in ("fill", "select") and self.value is None:
@@ -106,16 +106,16 @@ class BrowserError(TillerError):
 
 
 class Passage(Struct, frozen=True):
-    heading: str  # the nearest one above it, or its column's in a table
+    heading: str  # the nearest heading above, or the column's header in a table
     text: str
     row: str = ""  # in a table, the row's first cell, with which the text starts
-    outer: tuple[str, ...] = ()  # the headings that its own falls under, nearest first
+    outer: tuple[str, ...] = ()  # the enclosing headings, nearest first
     is_code: bool = False
 
 
 class Control(Struct, frozen=True):
     ref: int  # names one element, and is never used for another in the same tab
-    kind: str  # a key of `actions.VERBS`
+    kind: str  # a key of VERBS
     label: str
     value: str  # "true" or "false" for a box. A secret's is a mask
     name: str = ""  # the field's name in its form
@@ -140,12 +140,12 @@ class Page(Struct, dict=True):
     heading: str
     passages: list[Passage]
     controls: list[Control]
-    statuses: list[str]  # what it announces, as after a form is sent
-    is_cut: bool  # it had more than a snapshot holds
+    statuses: list[str]  # status messages, such as the reply to a form
+    is_cut: bool  # the page was too large for one snapshot
 
     @cached_property
     def planted(self) -> str | None:
-        """Text that gives orders to an agent."""
+        """Page text that looks like a prompt injection."""
         texts = [self.title, self.heading, *(control.full_label for control in self.controls)]
         texts += [text for passage in self.passages for text in (passage.heading, passage.text)]
         return next(filter(None, map(planted_in, dict.fromkeys(texts))), None)
@@ -154,7 +154,7 @@ class Page(Struct, dict=True):
         return next((control for control in self.controls if control.ref == ref), None)
 
     def action(self, verb: Verb, ref: int, value: str | None, proposed_on: "Page") -> Action:
-        """What an action that was proposed on an earlier snapshot amounts to on this one."""
+        """Match an action that was proposed on an earlier snapshot against this one."""
         then, now = proposed_on.control(ref), self.control(ref)
         if now is None:
             return Action(verb, "", then.label if then else "", value, changed=then is not None)

@@ -25,7 +25,7 @@ _WAITED_FOR = ("document", "script", "xhr", "fetch")
 
 START_SECONDS = 60
 ACTION_SECONDS = 5
-SETTLE_SECONDS = 5  # a page that is never still is read as it is by then
+SETTLE_SECONDS = 5  # after this, a page that keeps changing is read as it is
 STILL_SECONDS = 0.5
 STILL_AFTER_TYPING = 0.1
 _SNAPSHOT = (FOLDER / "browser/snapshot.js").read_text("utf-8")
@@ -46,7 +46,7 @@ class RequestMonitor:
         self.refused: BrowserError | None = None
         self.left_out: set[str] = set()  # the origins of scripts, styles and frames not loaded
         self.loading: set[playwright.Request] = set()
-        self.has_socket = False  # through which it can send with no request
+        self.has_socket = False  # a WebSocket can send data without a request
         self._proxy = proxy
         page.context.on("request", self._requested)
         page.context.on("requestfinished", lambda request: self.loading.discard(request))
@@ -118,14 +118,14 @@ class Tab:
 
     async def start_over(self, allowed: Iterable[Origin]) -> None:
         """Close the page, and only then allow the new origins. Cookies are kept."""
-        await self.proxy.shut()
+        await self.proxy.block_all()
         await self._renew()
         self.proxy.allowed.update(allowed)
 
     async def open(self, url: str) -> Page:
         if not self.proxy.allows(url):
             raise refusal("address", url)
-        if self._has_failed or self._hangs:  # Chrome's late error page would cut this one short
+        if self._has_failed or self._hangs:  # a late error page would interrupt this load
             await self._renew()
         self.watch.forget()
         async with self._watched("page_failed", f"{url} did not open"):
@@ -140,7 +140,7 @@ class Tab:
         return page
 
     async def show(self, html: str) -> Page:
-        """A page with no address, which can therefore reach no file."""
+        """Show this HTML. The page has no address, so it cannot load local files."""
         async with self._watched("page_failed", "The page did not open"):
             await self._page.set_content(html)
             await self._settle(STILL_SECONDS)
@@ -183,7 +183,7 @@ class Tab:
         return await self.snapshot()
 
     async def holds(self, control: Control | None, value: str) -> bool:
-        """A secret is read from the page, since no snapshot carries it."""
+        """Whether the control has this value. Snapshots mask secrets, so the page is asked."""
         if control is None or control.kind != "secret":
             return control is not None and control.value == value
         async with self._in_time("page_failed", "The page could not be read"):

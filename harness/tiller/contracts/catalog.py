@@ -45,7 +45,7 @@ def name_of(contract: str | Path) -> str:
 
 
 def find(given: str) -> Path:
-    """A bare name never means a file of the current folder, which may be a stranger's."""
+    """A bare name never means a file in the current folder, which may be untrusted."""
     files = _files()
     is_name = "/" not in given and not given.lower().endswith(".py")
     if is_name and (file := files.get(name_of(given.strip()))):
@@ -63,7 +63,7 @@ def find(given: str) -> Path:
 
 
 def contract_of(file: Path) -> str:
-    """How a run names its file. A shipped one goes by name, since Tiller itself may move."""
+    """What a run stores for its file. A shipped task has no path, since Tiller may move."""
     return file.name if file.parent == SHIPPED else str(file)
 
 
@@ -96,7 +96,7 @@ class InputField(Struct):
     description: str
     default: Any
     options: list[str]
-    takes_truths: bool = False  # as the values of its pairs
+    takes_booleans: bool = False  # as the values of its pairs
 
     def read(self, typed: str) -> Any:
         """Raises UsageError."""
@@ -117,7 +117,7 @@ class InputField(Struct):
         name, is_pair, value = (part.strip() for part in line.partition("="))
         if not (name and is_pair):
             raise UsageError(f"Write each line of `{self.name}` as name = value.")
-        return name, _BOOLEANS.get(value.lower(), value) if self.takes_truths else value
+        return name, _BOOLEANS.get(value.lower(), value) if self.takes_booleans else value
 
 
 def fields_of(schema: dict[str, Any]) -> list[InputField]:

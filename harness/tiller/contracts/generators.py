@@ -2,8 +2,8 @@
 
 from typing import Protocol, runtime_checkable
 
+from tiller.contracts.messages import Halt
 from tiller.contracts.record import RunRecord
-from tiller.contracts.wire import Halt
 from tiller.decisions.state import redact_text
 from tiller.errors import TillerError
 from tiller.events import Notice
@@ -35,7 +35,7 @@ class Generators:
         self._has_warned = False
 
     async def lines(self, generator: str, prompt: str) -> list[str]:
-        """A prompt is answered once in a run, so candidates hold from step to step."""
+        """Each prompt is answered once in a run, so its candidates stay the same."""
         if (key := f"{generator}\n{prompt}") in self._record.generated:
             return self._record.generated[key]
         if len(self._record.generated) >= MAX_PROMPTS:

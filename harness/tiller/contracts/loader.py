@@ -12,7 +12,7 @@ from typing import Any, get_args, get_origin
 
 import msgspec
 
-from tiller.contracts import wire
+from tiller.contracts import messages
 from tiller.contracts.api import Budget, Stop, Task, Tool
 
 #: Authored: Tools of one task.
@@ -27,7 +27,7 @@ class Contract:
     inputs: type
     state: type
     tools: dict[str, tuple[Tool, Any]]  # each with its method, in the author's order
-    outline: wire.Outline
+    outline: messages.Outline
 
     def read_inputs(self, text: str) -> Any:
         given = msgspec.json.decode(text)
@@ -63,11 +63,11 @@ def load(file: Path) -> Contract:
     inputs, state = _types(task)
     tools = _tools(task)
     outlines = [
-        wire.ToolOutline(name, tool.description, tool.effect, list(tool.parameters))
+        messages.ToolOutline(name, tool.description, tool.effect, list(tool.parameters))
         for name, (tool, _) in tools.items()
     ]
     description = inspect.cleandoc(vars(task).get("__doc__") or module.__doc__ or task.__name__)
-    outline = wire.Outline(
+    outline = messages.Outline(
         description, outlines, _schema(inputs), _budget(task), str(task.example_goal)
     )
     return Contract(file, task, inputs, state, tools, outline)
@@ -117,7 +117,7 @@ def _is_plain(kind: Any) -> bool:
 
 
 def _is_pydantic(kind: Any) -> bool:
-    """Told without importing pydantic, so that only a task that uses it pays for that."""
+    """Checked without importing pydantic, which is slow to load."""
     return hasattr(kind, "__pydantic_validator__")
 
 

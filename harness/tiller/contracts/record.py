@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from tiller.contracts.api import Evidence
-from tiller.contracts.wire import Finding
+from tiller.contracts.messages import Finding
 from tiller.paths import data_folder
 from tiller.redaction import masked
 from tiller.store.database import Database
@@ -33,9 +33,9 @@ class Move(Struct):
     picked: list[str]
     title: str
     observation: str  # a fingerprint
-    admitted: int  # distinct results and pieces of evidence so far, which only ever grow
+    admitted: int  # the count of distinct results and pieces of evidence so far
     summary: str = ""
-    is_barred: bool = False  # it took effect with no result seen, so the state may not show it
+    is_barred: bool = False  # it took effect with no result stored, so it must not repeat
 
 
 class Progress(Struct):

@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
 
-from tiller.contracts import wire
+from tiller.contracts import messages
+from tiller.contracts.messages import Halt
 from tiller.contracts.process import R, TaskProcess
 from tiller.contracts.record import Move, RunRecord
-from tiller.contracts.wire import Halt
 from tiller.decisions.families.task_step import STOP, Offered, RunState, TaskStepFamily
 from tiller.events import Notice, ToolCall
 from tiller.ids import new_id
@@ -16,13 +16,13 @@ from tiller.model.receipt import Outcome, Receipt
 from tiller.phrases import counted, first_few, words_in
 from tiller.turns.context import TurnContext
 
-ListOptions = Callable[[str, list[str]], Awaitable[list[wire.Option]]]
+ListOptions = Callable[[str, list[str]], Awaitable[list[messages.Option]]]
 Decide = Callable[[TaskStepFamily], Awaitable[Receipt]]
 
 SHORTLIST = 100
 
 UNSURE_STATUSES = ("abstained", "below_threshold", "rejected", "unavailable")
-FINDINGS: dict[str, wire.Finding] = {
+FINDINGS: dict[str, messages.Finding] = {
     "It took effect: go on without it": "happened",
     "It did not: it may run again": "did-not-happen",
 }
@@ -32,24 +32,26 @@ class Picker:
     """Asks the selector for one step's choices: the tool, then each parameter."""
 
     def __init__(
-        self, scene: wire.Scene, standing: RunState, record: RunRecord, decide: Decide
+        self, assessment: messages.Assessment, standing: RunState, record: RunRecord, decide: Decide
     ) -> None:
         self.receipts: list[Receipt] = []
-        self._scene = scene
+        self._assessment = assessment
         self._standing = standing
         self._record = record
         self._decide = decide
 
     async def pick(
-        self, tools: list[wire.ToolOutline], list_options: ListOptions
+        self, tools: list[messages.ToolOutline], list_options: ListOptions
     ) -> tuple[Move, bool]:
         """The move, and whether it has an effect."""
-        scene = self._scene
-        tool = await self._pick_tool([tool for tool in tools if tool.name in scene.tools])
+        assessment = self._assessment
+        tool = await self._pick_tool([tool for tool in tools if tool.name in assessment.tools])
         picked: list[str] = []
         labels: list[str] = []
         for parameter in tool.parameters:
-            options = await list_options(tool.name, picked) if picked else scene.tools[tool.name]
+            options = (
+                await list_options(tool.name, picked) if picked else assessment.tools[tool.name]
+            )
             if not options:
                 detail = f"`{tool.name}.{parameter}` has no candidate after {', '.join(labels)}."
                 raise Halt("blocked", "empty_domain", detail)
@@ -60,29 +62,33 @@ class Picker:
         title = " → ".join(labels) or tool.name
         if title.split()[:1] != [tool.name]:  # unless the labels already begin with it
             title = f"{tool.name}: {title}"
-        move = Move(tool.name, picked, title, scene.fingerprint, self._record.admitted)
+        move = Move(tool.name, picked, title, assessment.fingerprint, self._record.admitted)
         return move, tool.effect
 
-    async def _pick_tool(self, tools: list[wire.ToolOutline]) -> wire.ToolOutline:
-        scene = self._scene
+    async def _pick_tool(self, tools: list[messages.ToolOutline]) -> messages.ToolOutline:
+        assessment = self._assessment
         if not tools:
-            empty = f" No candidate for: {first_few(scene.empty, 5)}." if scene.empty else ""
-            raise Halt("unresolved", "empty_domain", f"No tool can run.{empty} {scene.verdict}")
+            empty = (
+                f" No candidate for: {first_few(assessment.empty, 5)}." if assessment.empty else ""
+            )
+            raise Halt(
+                "unresolved", "empty_domain", f"No tool can run.{empty} {assessment.verdict}"
+            )
         offered = []
         for tool in tools:
-            options = scene.tools[tool.name]
+            options = assessment.tools[tool.name]
             hints = [option.hint for option in options if option.hint is not None]
             tries = [self._tried(tool.name, option.key) for option in options]
             tried = min(tries, default=self._tried(tool.name))
             offered.append(Offered(tool.description, max(hints, default=None), tried))
         if (id := await self._ask(TaskStepFamily(self._standing, offered))) == STOP:
-            detail = f"The selector saw no way on. {scene.verdict}"
+            detail = f"The selector saw no way on. {assessment.verdict}"
             raise Halt("unresolved", "selector_stopped", detail)
         return tools[int(id) - 1]
 
     async def _pick_option(
-        self, options: list[wire.Option], choosing: str, tool: str, picked: list[str]
-    ) -> wire.Option:
+        self, options: list[messages.Option], choosing: str, tool: str, picked: list[str]
+    ) -> messages.Option:
         offered = [Offered(o.text, o.hint, self._tried(tool, *picked, o.key)) for o in options]
         places = self._shortlist(offered)
         left_off = len(options) - len(places)
@@ -103,7 +109,7 @@ class Picker:
         return sorted(sorted(places, key=rank)[:SHORTLIST])
 
     def _tried(self, *action: str) -> int:
-        return self._record.tried[self._scene.fingerprint, *action]
+        return self._record.tried[self._assessment.fingerprint, *action]
 
     async def _ask(self, family: TaskStepFamily) -> str:
         self.receipts.append(receipt := await self._decide(family))
@@ -117,39 +123,39 @@ class Runner:
         self._budget = process.outline.budget
         self._record = record
         self._turn = turn
-        self._waited = 0.0  # for the selector to download and load, which is no part of the budget
+        self._waited = 0.0  # seconds spent loading the selector, which the budget leaves out
         self._has_warned = self._has_checkpoint = False
 
-    async def run(self, folder: str) -> wire.Scene:
-        """Run until `verify` passes, and return that scene. Raises Halt for any other end."""
+    async def run(self, folder: str) -> messages.Assessment:
+        """Run until `verify` passes, and return that assessment. Raises Halt for any other end."""
         record, assignment = self._record, self._record.assignment
-        begin = wire.Begin(
+        begin = messages.Begin(
             assignment.goal, assignment.inputs, folder, record.state, record.evidence
         )
-        await self._call(begin, wire.Ok, "`open`")
+        await self._call(begin, messages.Ok, "`open`")
         before = None
-        while not (scene := await self._observe()).passed:
+        while not (assessment := await self._observe()).passed:
             if record.progress.intent:
                 await settle_intent(record, self._turn)
                 continue
-            progress, now = record.progress, (scene.fingerprint, len(record.evidence))
+            progress, now = record.progress, (assessment.fingerprint, len(record.evidence))
             progress.idle_steps, before = progress.idle_steps + 1 if now == before else 0, now
             if (left := self._budget.steps - progress.steps) <= 0:
-                raise _spent("steps", counted(self._budget.steps, "step"), scene.verdict)
+                raise _spent("steps", counted(self._budget.steps, "step"), assessment.verdict)
             standing = RunState(
                 assignment.goal,
-                scene.summary,
-                scene.wanted,
+                assessment.summary,
+                assessment.wanted,
                 record.results,
                 progress.idle_steps,
                 left,
             )
-            await self._step(Picker(scene, standing, record, self._decide))
-        return scene
+            await self._step(Picker(assessment, standing, record, self._decide))
+        return assessment
 
-    async def _observe(self) -> wire.Scene:
+    async def _observe(self) -> messages.Assessment:
         return await self._call(
-            wire.Observe(), wire.Scene, "`verify`, `observe` or a list of options"
+            messages.Observe(), messages.Assessment, "`verify`, `observe` or a list of options"
         )
 
     async def _step(self, picker: Picker) -> None:
@@ -171,22 +177,26 @@ class Runner:
             self._has_checkpoint = True
             self._turn.changes.begin()
             await self._turn.changes.ready()
-        await self._call(wire.Recheck(move.tool, move.picked), wire.Ok, "`observe`")
+        await self._call(messages.Recheck(move.tool, move.picked), messages.Ok, "`observe`")
         self._record.intend(move)
 
     async def _execute(self, move: Move, call: ToolCall) -> None:
         self._turn.emit(replace(call, status="in_progress"))
         try:
-            acted = await self._call(wire.Act(move.tool, move.picked), wire.Acted, f"`{move.tool}`")
+            acted = await self._call(
+                messages.Act(move.tool, move.picked), messages.Acted, f"`{move.tool}`"
+            )
         except Halt as halt:
             self._turn.emit(replace(call, status="failed", output=str(halt)))
             raise
         self._record.complete(replace(move, summary=acted.summary), acted.state)
         self._turn.emit(replace(call, status="completed", output=acted.summary))
 
-    async def _list_options(self, tool: str, picked: list[str]) -> list[wire.Option]:
+    async def _list_options(self, tool: str, picked: list[str]) -> list[messages.Option]:
         what = f"Listing the options of `{tool}`"
-        return (await self._call(wire.ListOptions(tool, picked), wire.Options, what)).options
+        return (
+            await self._call(messages.ListOptions(tool, picked), messages.Options, what)
+        ).options
 
     async def _decide(self, family: TaskStepFamily) -> Receipt:
         progress, limit = self._record.progress, self._budget.selector_calls
@@ -203,7 +213,7 @@ class Runner:
             self._turn.emit(Notice(text, "warning"))
         return receipt
 
-    async def _call(self, request: wire.Request, kind: type[R], what: str) -> R:
+    async def _call(self, request: messages.Request, kind: type[R], what: str) -> R:
         budget = self._budget
         left = budget.seconds + self._waited - self._turn.working_seconds
         try:
@@ -222,7 +232,11 @@ def _spent(reason: str, amount: str, verdict: str = "") -> Halt:
 
 
 async def permit(
-    call: ToolCall, move: Move, receipts: list[Receipt], outline: wire.Outline, turn: TurnContext
+    call: ToolCall,
+    move: Move,
+    receipts: list[Receipt],
+    outline: messages.Outline,
+    turn: TurnContext,
 ) -> ToolCall:
     """Get approval for a tool with an effect. Returns the call with its values. Raises Halt."""
     if unsure := [r for r in receipts if r.status in UNSURE_STATUSES and r.stage == "active"]:

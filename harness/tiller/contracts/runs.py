@@ -5,8 +5,8 @@ from pathlib import Path
 import msgspec
 
 from tiller.contracts import catalog
+from tiller.contracts.messages import Finding
 from tiller.contracts.record import Assignment, RunRecord, digest_of
-from tiller.contracts.wire import Finding
 from tiller.errors import UsageError
 from tiller.events import Result
 from tiller.model.task import Task
@@ -53,7 +53,7 @@ async def resume(
     access: Access | None = None,
     mode: Mode | None = None,
 ) -> Result:
-    """Naming the hosted selector here is the user's yes to its excerpts."""
+    """Resume a run. `mode="hosted"` also consents to sending excerpts to that selector."""
     with owning(host.tasks, host.receipts, id) as task:
         if not task.contract:
             raise UsageError(f"{id} is no authored task. Go on with `tiller run --task {id}`.")

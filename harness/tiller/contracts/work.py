@@ -4,12 +4,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tiller.contracts import catalog, wire
+from tiller.contracts import catalog, messages
 from tiller.contracts.generators import Generators
+from tiller.contracts.messages import Halt
 from tiller.contracts.process import started
 from tiller.contracts.record import RunRecord, artifacts_folder, digest_of
 from tiller.contracts.runner import Runner, uncertainty
-from tiller.contracts.wire import Halt
 from tiller.events import Evidence, Notice, Result, Started, Text, Usage
 from tiller.phrases import clipped
 from tiller.store.database import Database
@@ -20,7 +20,7 @@ MAX_ARTIFACTS = 100  # that a result lists
 UNCONFINED = (
     "Its code runs as you, outside the sandbox. Access governs the tools marked as effects."
 )
-_NAME_THE_DOUBT = ("effect_unknown", "task_changed")
+_ALREADY_WARNED = ("effect_unknown", "task_changed")  # their errors name the uncertain effect
 
 
 class AuthoredWork:
@@ -47,31 +47,31 @@ class AuthoredWork:
             self._turn.emit(Notice(f"Inputs: {clipped(inputs, SHOWN_INPUTS)}"))
         try:
             self._check_file()
-            scene = await self._run()
+            assessment = await self._run()
         except Halt as halt:
             self._halt = halt
             raise
-        self._cites = scene.cites
-        self._turn.emit(Text(scene.verdict))
+        self._cites = assessment.cites
+        self._turn.emit(Text(assessment.verdict))
 
     async def finish(self, result: Result) -> None:
-        """A run has more ways to end than an agent's turn, and a name for each."""
+        """Add the run's own status, reason, steps and artifacts to the result."""
         halt, progress = self._halt, self._record.progress
         if halt and result.status != "cancelled":
             result.status, result.reason, result.error = halt.status, halt.reason, str(halt)
         elif result.status == "budget_exceeded":
             result.reason = "dollars"
-        # Any other end would invite a new run, which could repeat the effect.
-        if progress.intent and result.status != "done" and result.reason not in _NAME_THE_DOUBT:
+        # Any other status would suggest a new run, which could repeat the effect.
+        if progress.intent and result.status != "done" and result.reason not in _ALREADY_WARNED:
             result.status, result.reason = "execution_uncertain", result.reason or result.status
             result.error = f"{result.error or ''}\n{uncertainty(progress.intent)}".strip()
         result.steps, result.cites = len(self._record.moves), self._cites
         result.artifacts = [*map(str, sorted(self._folder.glob("[!.]*"))[:MAX_ARTIFACTS])]
-        if result.status == "budget_exceeded":  # to resume is then to grant the budget again
+        if result.status == "budget_exceeded":  # resuming grants the budget again
             self._record.progress.steps = self._record.progress.selector_calls = 0
         self._record.save_progress()
 
-    async def _run(self) -> wire.Scene:
+    async def _run(self) -> messages.Assessment:
         turn = self._turn
         if self._record.assignment.shares_excerpts:
             turn.share_excerpts("task-step")
@@ -97,16 +97,18 @@ class AuthoredWork:
                 detail += f" Check first: {uncertainty(move)}"
             raise Halt("stale", "task_changed", detail)
 
-    async def _serve(self, message: wire.Kept | wire.Generate) -> wire.Generated | None:
-        if isinstance(message, wire.Generate):
-            return wire.Generated(await self._generators.lines(message.generator, message.prompt))
+    async def _serve(self, message: messages.Kept | messages.Generate) -> messages.Generated | None:
+        if isinstance(message, messages.Generate):
+            return messages.Generated(
+                await self._generators.lines(message.generator, message.prompt)
+            )
         self._record.keep(item := message.evidence)
         self._turn.emit(Evidence(item.id, item.source, item.text))
         return None
 
 
 def amend_interrupted(result: Result, database: Database, task: str) -> None:
-    """For a run whose process died."""
+    """Complete the result of a run that was under way when Tiller died."""
     record = RunRecord(database, task)
     result.reason, result.steps = "interrupted", len(record.moves)
     result.error = "Tiller ended in mid-run. Resume it to go on from the last stored step."

@@ -11,7 +11,7 @@ from typing import Any, TypeVar, get_args
 
 import msgspec
 
-from tiller.contracts import wire
+from tiller.contracts import messages
 from tiller.contracts.api import Choice, Evidence, Link, Observation, Stop, StopStatus, Verdict
 from tiller.contracts.loader import Contract, arguments_of, describe_error, load
 from tiller.errors import TillerError
@@ -33,9 +33,9 @@ _arguments_of = cache(arguments_of)
 
 
 class TaskInstance:
-    """Calls one task's code, and holds what it returns to the protocol."""
+    """Calls one task's code, and checks what it returns against the protocol."""
 
-    def __init__(self, contract: Contract, begin: wire.Begin, link: Link) -> None:
+    def __init__(self, contract: Contract, begin: messages.Begin, link: Link) -> None:
         self._contract = contract
         self._link = link
         self._fingerprint = ""
@@ -50,38 +50,41 @@ class TaskInstance:
             detail = f"The stored state does not fit its type: {error}"
             raise Stop("stale", "state_changed", detail) from error
 
-    async def open(self) -> wire.Ok:
+    async def open(self) -> messages.Ok:
         await self._call("open", self._task.open)
-        return wire.Ok()
+        return messages.Ok()
 
-    async def close(self) -> wire.Ok:
+    async def close(self) -> messages.Ok:
         await self._call("close", self._task.close)
-        return wire.Ok()
+        return messages.Ok()
 
-    async def observe(self) -> wire.Scene:
+    async def observe(self) -> messages.Assessment:
         verdict = _checked(await self._call("verify", self._task.verify), Verdict, "verify")
         if unknown := set(verdict.cites) - {item.id for item in self._link.evidence}:
             raise _broken_contract(
                 f"`verify` cites {min(unknown)}, which is no evidence of this run."
             )
         answer = clipped(verdict.summary, MAX_VERDICT)
-        scene = wire.Scene(verdict.passed, answer, list(dict.fromkeys(verdict.cites)))
+        assessment = messages.Assessment(verdict.passed, answer, list(dict.fromkeys(verdict.cites)))
         if verdict.passed:
-            return scene
+            return assessment
         seen, self._fingerprint = await self._observe()
-        scene.summary, scene.fingerprint = clipped(seen.summary, MAX_SUMMARY), self._fingerprint
-        scene.wanted = [clipped(phrase, MAX_LABEL) for phrase in seen.wanted[:MAX_WANTED]]
+        assessment.summary, assessment.fingerprint = (
+            clipped(seen.summary, MAX_SUMMARY),
+            self._fingerprint,
+        )
+        assessment.wanted = [clipped(phrase, MAX_LABEL) for phrase in seen.wanted[:MAX_WANTED]]
         self._values.clear()
         for name, (tool, _) in self._contract.tools.items():
             if await self._is_allowed(name):
                 options = await self.options(name, []) if tool.parameters else []
                 if options or not tool.parameters:
-                    scene.tools[name] = options
+                    assessment.tools[name] = options
                 else:
-                    scene.empty.append(f"{name}.{next(iter(tool.parameters))}")
-        return scene
+                    assessment.empty.append(f"{name}.{next(iter(tool.parameters))}")
+        return assessment
 
-    async def options(self, name: str, picked: list[str]) -> list[wire.Option]:
+    async def options(self, name: str, picked: list[str]) -> list[messages.Option]:
         parameters = self._contract.tools[name][0].parameters
         parameter, source = list(parameters.items())[len(picked)]
         earlier, where = self._arguments(name, picked), f"{name}.{parameter}"
@@ -107,16 +110,16 @@ class TaskInstance:
         self._values[name, *picked] = values
         return options
 
-    async def recheck(self, name: str, picked: list[str]) -> wire.Ok:
+    async def recheck(self, name: str, picked: list[str]) -> messages.Ok:
         is_same = (await self._observe())[1] == self._fingerprint and await self._is_allowed(name)
         for length, key in enumerate(picked):
             is_same = is_same and key in {o.key for o in await self.options(name, picked[:length])}
         if not is_same:
             detail = f"Things changed after `{name}` was picked, so it did not run."
             raise Stop("stale", "observation_changed", detail)
-        return wire.Ok()
+        return messages.Ok()
 
-    async def act(self, name: str, picked: list[str]) -> wire.Acted:
+    async def act(self, name: str, picked: list[str]) -> messages.Acted:
         method, arguments = self._contract.tools[name][1], self._arguments(name, picked)
         summary = await self._call(name, lambda: method(self._task, **arguments), "tool_raised")
         if not isinstance(summary, str | None):
@@ -133,7 +136,7 @@ class TaskInstance:
             raise _broken_contract(
                 f"`{name}` left a state that does not fit its type: {error}"
             ) from error
-        return wire.Acted(clipped(summary or "", MAX_SUMMARY), state)
+        return messages.Acted(clipped(summary or "", MAX_SUMMARY), state)
 
     def _arguments(self, name: str, picked: list[str]) -> dict[str, Any]:
         names = list(self._contract.tools[name][0].parameters)
@@ -172,7 +175,7 @@ def _checked(value: Any, kind: type[T], method: str) -> T:
         raise _broken_contract(f"The {kind.__name__} of `{method}` is wrong: {error}") from error
 
 
-def _option(choice: Any, where: str) -> wire.Option:
+def _option(choice: Any, where: str) -> messages.Option:
     if not isinstance(choice, Choice) or not isinstance(choice.text, str):
         raise _broken_contract(f"Each candidate of `{where}` must be a Choice(value, text).")
     hint = choice.hint
@@ -181,7 +184,7 @@ def _option(choice: Any, where: str) -> wire.Option:
     key = mask(_as_json(choice.value, f"A candidate of `{where}`").decode())
     text = choice.text or (choice.value if isinstance(choice.value, str) else key)
     label = clipped(" ".join(text.split()), MAX_LABEL)
-    return wire.Option(key, label, None if hint is None else float(hint))
+    return messages.Option(key, label, None if hint is None else float(hint))
 
 
 def _as_json(value: Any, what: str) -> bytes:
@@ -205,9 +208,9 @@ class Server:
         self.evidence: list[Evidence] = []
         self._kept: dict[tuple[str, str], Evidence] = {}
         self._evidence_bytes = 0
-        self._overrun: Stop | None = None  # it holds even if the task catches it
+        self._overrun: Stop | None = None  # kept, in case the task catches the exception
         self._file = Path()
-        self._channel = Channel[wire.Request](wire.Request)
+        self._channel = Channel[messages.Request](messages.Request)
 
     def serve(self) -> None:
         with asyncio.Runner() as runner:
@@ -224,12 +227,12 @@ class Server:
                 self._overrun = Stop("budget_exceeded", "evidence_limit", detail)
                 raise self._overrun
             self._note(item)
-            self._channel.send(wire.Kept(item))
+            self._channel.send(messages.Kept(item))
         return self._kept[source, text]
 
     def generate(self, generator: str, prompt: str) -> list[str]:
-        self._channel.send(wire.Generate(str(generator), str(prompt)))
-        if not isinstance(reply := self._channel.receive(), wire.Generated):
+        self._channel.send(messages.Generate(str(generator), str(prompt)))
+        if not isinstance(reply := self._channel.receive(), messages.Generated):
             raise SystemExit
         return reply.lines
 
@@ -238,9 +241,11 @@ class Server:
         self._kept[item.source, item.text] = item
         self._evidence_bytes += _size(item)
 
-    def _reply(self, runner: asyncio.Runner, request: wire.Request) -> wire.Reply:
+    def _reply(self, runner: asyncio.Runner, request: messages.Request) -> messages.Reply:
         try:
-            if isinstance(request, wire.Load):  # outside the loop, which a file may start itself
+            if isinstance(
+                request, messages.Load
+            ):  # outside the loop, which a file may start itself
                 self._file = Path(request.file)
                 self.contract = load(self._file)
                 if request.inputs:
@@ -253,25 +258,25 @@ class Server:
         except Stop as stop:
             if stop.status not in get_args(StopStatus):
                 detail = f"A Stop's status is one of: {', '.join(get_args(StopStatus))}."
-                return wire.Stopped("failed", "broken_contract", detail)
-            return wire.Stopped(stop.status, str(stop.reason)[:100], str(stop.detail)[:4000])
+                return messages.Stopped("failed", "broken_contract", detail)
+            return messages.Stopped(stop.status, str(stop.reason)[:100], str(stop.detail)[:4000])
         except Exception as error:
-            return wire.Stopped("failed", "task_raised", describe_error(error, self._file))
+            return messages.Stopped("failed", "task_raised", describe_error(error, self._file))
 
-    async def _answer(self, request: wire.Request) -> wire.Reply:
+    async def _answer(self, request: messages.Request) -> messages.Reply:
         match request:
-            case wire.Begin():
+            case messages.Begin():
                 for item in request.evidence:
                     self._note(item)
                 self.instance = TaskInstance(self.contract, request, self)
                 return await self.instance.open()
-            case wire.Observe():
+            case messages.Observe():
                 return await self.instance.observe()
-            case wire.ListOptions(tool, picked):
-                return wire.Options(await self.instance.options(tool, picked))
-            case wire.Recheck(tool, picked):
+            case messages.ListOptions(tool, picked):
+                return messages.Options(await self.instance.options(tool, picked))
+            case messages.Recheck(tool, picked):
                 return await self.instance.recheck(tool, picked)
-            case wire.Act(tool, picked):
+            case messages.Act(tool, picked):
                 return await self.instance.act(tool, picked)
         return await self.instance.close()
 

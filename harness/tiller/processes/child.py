@@ -16,7 +16,7 @@ _CENSUS_SECONDS = 0.25
 
 
 class _Protocol(SubprocessStreamProtocol):
-    """Tells the exit from the closing of the pipes, which asyncio's own `wait` does not."""
+    """Reports the exit and the closing of the pipes separately, unlike asyncio's `wait`."""
 
     def __init__(self) -> None:
         super().__init__(_BUFFER_BYTES, asyncio.get_running_loop())
@@ -42,7 +42,7 @@ class Child:
         self._transport = transport
         self._protocol = protocol
         self._lineage = lineage
-        self._older = older  # pids from before it started, which need no look
+        self._older = older  # pids that existed before it, and so are not its descendants
         self.pid = transport.get_pid()
         lineage.adopt(self.pid)
         guard.watch(lineage)
@@ -80,7 +80,7 @@ class Child:
         try:
             if grace and not self._is_extinct:
                 lineage.refresh(self._older)
-                if self._protocol.stdin:  # a server takes this as its cue to save and leave
+                if self._protocol.stdin:  # a server takes this as the signal to save and exit
                     self._protocol.stdin.close()
                     await _within(grace / 4, self._protocol.exited)
                 lineage.send(signal.SIGTERM)
@@ -93,7 +93,7 @@ class Child:
         await self._finish()
 
     async def end_alone(self) -> None:
-        """End only the process itself, for one that opens the user's browser."""
+        """End the process but not its descendants, such as a browser that it opened."""
         self._following.cancel()
         self._lineage = Lineage(self._lineage.mark)
         if self.returncode is None:
@@ -106,7 +106,7 @@ class Child:
 
     async def _finish(self) -> None:
         await _within(_LAST_OUTPUT_SECONDS, self._protocol.closed)
-        # The end of its input counts as closed too, and closing early would reap it twice.
+        # The pipes can close before the exit, and closing the transport then reaps it twice.
         await _within(_LAST_OUTPUT_SECONDS, self._protocol.exited)
         self._transport.close()
         await _within(_REAPING_SECONDS, self._protocol.exited)
@@ -115,7 +115,7 @@ class Child:
         guard.forget(self._lineage)
 
     async def _follow(self) -> None:
-        # macOS hides the environment of its own programs, so there we must see them in the tree.
+        # macOS hides the environment of system programs, so descendants are found by polling.
         seen = self._older
         while not await _within(_CENSUS_SECONDS, self._protocol.exited):
             before, listed = self._lineage.members, all_pids()

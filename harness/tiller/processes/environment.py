@@ -80,7 +80,7 @@ async def user_environment(needing: Iterable[str] = ()) -> dict[str, str]:
 
 
 def _merged(variables: dict[str, str]) -> dict[str, str]:
-    """The shell's values win, except over settings that were given to Tiller itself."""
+    """The shell's values win, except over the TILLER_ variables that this process has."""
     given = {k: v for k, v in os.environ.items() if k.startswith("TILLER_") and v}
     path = _joined(variables.get("PATH", ""), os.environ.get("PATH", os.defpath))
     merged = {**os.environ, **variables, **given, "PATH": path}
@@ -90,7 +90,7 @@ def _merged(variables: dict[str, str]) -> dict[str, str]:
 
 
 def _joined(*search_paths: str) -> str:
-    """Without relative folders, through which a repository could supply a program."""
+    """Join them, leaving out relative folders: a repository could put a program there."""
     folders = os.pathsep.join(search_paths).split(os.pathsep)
     return os.pathsep.join(dict.fromkeys(filter(os.path.isabs, folders)))
 
@@ -143,7 +143,7 @@ def _variables(shell: str, ways: list[str], seconds: float) -> list[dict[str, st
 
 @contextmanager
 def _started(shell: str, flags: list[str]) -> Iterator[tuple[subprocess.Popen[bytes], int]]:
-    """The shell, and the named pipe that it answers on: apart from all noise, and off the disk."""
+    """Start the shell. It answers on a named pipe, so its keys never touch the disk."""
     with ExitStack() as stack:
         fifo = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), "environment")
         os.mkfifo(fifo, 0o600)
@@ -175,7 +175,7 @@ def _started(shell: str, flags: list[str]) -> Iterator[tuple[subprocess.Popen[by
 
 
 def _read(process: subprocess.Popen[bytes], pipe: int, deadline: float) -> bytes:
-    """The whole listing, or nothing."""
+    """The shell's list of variables. Empty if it is incomplete at the deadline."""
     listing, end = b"", f"{_LAST_VARIABLE}\0".encode()
     while not listing.endswith(end):
         is_over = process.poll() is not None or time.monotonic() > deadline

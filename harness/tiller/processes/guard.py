@@ -25,7 +25,7 @@ _shell: subprocess.Popen[bytes] | None = None
 
 
 def watch(lineage: Lineage) -> None:
-    """Start watching it, or pass on what is newly known of it."""
+    """Start watching a lineage, or report its latest members."""
     with _lock:
         _watched[lineage.mark] = lineage
         _report()

@@ -28,7 +28,7 @@ class Lineage(Struct):
     """A process belongs if it inherited the mark, was seen before, or has a parent that belongs."""
 
     mark: int = field(default_factory=_new_mark)
-    session: int | None = None  # the child's, for as long as nobody else can have that number
+    session: int | None = None  # the child's session id, until that number could be reused
     members: dict[int, int] = {}  # when last seen: pid and identity
 
     @property

@@ -58,7 +58,7 @@ async def run_in_new_terminal(argv: list[str], env: Mapping[str, str], seconds: 
 
 
 def terminal_script(argv: list[str], env: Mapping[str, str]) -> str:
-    """It deletes itself as it ends, also when its window is closed: that is the signal."""
+    """The script deletes itself when it ends or its window closes, which Tiller waits for."""
     command = shlex.join(["env", *(f"{name}={value}" for name, value in env.items()), *argv])
     return f"#!/bin/sh\ntrap 'rm -f \"$0\"' EXIT\ntrap exit HUP INT TERM\ncd\n{command}\n"
 

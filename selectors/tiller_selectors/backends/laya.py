@@ -5,7 +5,7 @@ from typing import Any
 
 from tiller.selector import Query
 from tiller_selectors.backend import Backend
-from tiller_selectors.prompting import fitted
+from tiller_selectors.prompts import fitted
 from tiller_selectors.weights import File, Weights
 
 # laya-mlx names this revision as reviewed but publishes no hashes, so the hub's own are used.

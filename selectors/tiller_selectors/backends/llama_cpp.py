@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tiller.processes import metal
 from tiller_selectors.backend import Backend
-from tiller_selectors.prompting import LETTERS, WINDOW, LabelScorer
+from tiller_selectors.prompts import LETTERS, WINDOW, LabelScorer
 from tiller_selectors.weights import File, Weights
 
 GGUF = File(

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from tiller_selectors.backend import Backend
-from tiller_selectors.prompting import LETTERS, LabelScorer
+from tiller_selectors.prompts import LETTERS, LabelScorer
 from tiller_selectors.weights import File, Weights
 
 WEIGHTS = Weights(

@@ -15,7 +15,7 @@ from tiller_selectors.heads.linear import (
 )
 from tiller_selectors.minilm import Encoder
 
-ROUTINE_FLOOR = 0.85  # one more action saves a request, and a wrong one costs five
+ROUTINE_FLOOR = 0.85  # a wrongly batched action costs five times what a right one saves
 
 _FILE_KINDS = {
     "document": "pdf doc docx odt rtf ppt pptx epub csv tsv xls xlsx ods",
@@ -42,7 +42,7 @@ class BrowserActionHead(LinearHead):
         return [sums[length] for length in lengths]
 
     def probabilities(self, query: Query) -> dict[str, float]:
-        """Prefixes nest, so the longest that is surely routine takes the longer ones' shares."""
+        """The longest prefix that is surely routine also gets the shares of longer prefixes."""
         shares = super().probabilities(query)
         carried = 0.0
         for id in reversed(shares):
@@ -175,7 +175,7 @@ class ToolReviewHead(LinearHead):
     def describe(query: Query, encoder: Encoder) -> list[Features]:
         commands = _BETWEEN_COMMANDS.split(query.state["call"])
         features: Features = {}
-        for command in commands:  # each by itself, so that a long line dilutes none
+        for command in commands:  # separately, so that a long line cannot hide one
             for name, value in words("call", command).items():
                 features[name] = max(value, features.get(name, 0))
         return for_each_label(query, features)

@@ -16,7 +16,7 @@ from tiller_selectors.route_value import route_shares
 from tiller_selectors.runtime import mx
 from tiller_selectors.scoring import by_id
 
-# An embedding says what a prompt is about, and little of whether it asks or orders.
+# An embedding captures a prompt's topic, but hardly whether it is a question or a request.
 _CHANGE = (
     "add|build|change|convert|create|debug|delete|edit|fix|implement|improve|make|migrate|move"
     "|optimi[sz]e|patch|port|refactor|remove|rename|replace|resolve|rewrite|update|upgrade|write"
@@ -76,5 +76,5 @@ class Head:
 
 @lru_cache(KEPT_PROMPTS)
 def _cached_features(encoder: Encoder, prompt: str) -> mx.array:
-    """A task is asked about again after a usage limit, and under both heads in a replay."""
+    """Cached, since a task is routed again after a usage limit, and twice in a replay."""
     return features(encoder, [prompt])[0]

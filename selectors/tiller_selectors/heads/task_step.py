@@ -14,13 +14,13 @@ from tiller_selectors.scoring import by_id, softmax
 if TYPE_CHECKING:
     from tiller_selectors.minilm import OpenMenu
 
-# All in units of a cosine.
+# Weights, on the scale of a cosine similarity.
 SHARED_WORDS = 0.5
-GOAL = 0.25  # beside what is wanted
+GOAL = 0.25  # the weight of the goal, where that of the wanted phrases is 1
 LAST_RESULT = 0.15
 HINT = 0.8
 TRIED = -1.0
-TOOL_ORDER = 0.35  # an author lists first the tool that finishes most
+TOOL_ORDER = 0.35  # authors tend to list the finishing tool first
 OPTION_ORDER = 0.02
 PATIENCE = 10  # idle steps
 SCALE = 20
@@ -58,7 +58,7 @@ class TaskStep:
         texts = [_HOST_PREFIX.sub("", candidate.summary, 1) for candidate in offered]
         fits = self._fits(texts, state) if len(texts) > 1 else [0.0] * len(texts)
         hints = [fact.hint for fact in facts if fact.hint is not None] or [0.0]
-        # A tool with no hint has nothing to be unsure of; an option with none is an average one.
+        # A tool without a hint gets the best one, and an option without a hint the average.
         unhinted = sum(hints) / len(hints) if state.choosing else max(hints)
         order = OPTION_ORDER if state.choosing else TOOL_ORDER
         scores = {

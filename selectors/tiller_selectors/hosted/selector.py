@@ -147,7 +147,7 @@ class HostedSelector:
             ended.set()
 
     async def close(self) -> None:
-        """Another task may have changed the mode, so a call under way still gets its answer."""
+        """Waits for calls under way, since another task may be the one that changed the mode."""
         if warming := self._warming:
             warming.cancel()
             await asyncio.wait([warming])
@@ -168,7 +168,7 @@ class HostedSelector:
         try:
             async with client.stream("POST", self._url, content=body, headers=headers) as response:
                 if response.status_code == 400 and b"max_tokens_exceeded" in await _read(response):
-                    # The service is well, so this must not count towards its breaker.
+                    # The service has not failed, so the circuit breaker must not count this.
                     raise NotReady(f"The question has more tokens than {self._name} takes.")
                 check_status(self._name, response.status_code, response.headers)
                 return read_answer(await _read(response), response.headers, query.family)
@@ -180,7 +180,7 @@ class HostedSelector:
             raise Transient(f"{self._name} broke off the connection.") from error
 
     async def _credentials(self) -> dict[str, str]:
-        """Every call starts here, so this is where the managed file stops one."""
+        """Every call starts here, so the managed settings are enforced here."""
         if managed_or_locked().forbid_hosted:
             raise NotReady(f"Hosted mode is {FORBIDDEN}.")
         if (service := self._settings.service) == "loopback":

@@ -188,7 +188,7 @@ class _Handler(BaseHTTPRequestHandler):
         return False
 
     def do_HEAD(self) -> None:
-        self.send_response(204)  # what keeps a client's connection warm
+        self.send_response(204)  # clients send this to keep their connection open
         self.end_headers()
 
     def do_GET(self) -> None:
@@ -247,7 +247,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def log_message(self, format: str, *args: Any) -> None:
-        """Requests are the caller's own business."""
+        """Log nothing, since requests may be private."""
 
 
 def _names_this_machine(host: str) -> bool:

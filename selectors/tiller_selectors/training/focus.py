@@ -20,8 +20,8 @@ from tiller_selectors.heads.focus import FILE, FOCI, Sparse, State, Vocabulary, 
 from tiller_selectors.rows import FocusRow, read_rows
 from tiller_selectors.runtime import mx
 from tiller_selectors.scoring import calibration_error
-from tiller_selectors.training import adapting
-from tiller_selectors.training.adapting import log_loss
+from tiller_selectors.training import holdout
+from tiller_selectors.training.holdout import log_loss
 
 NETWORKS = 4
 FOLDS = 4
@@ -39,7 +39,7 @@ Numbers = NDArray[np.int64]
 
 
 def train(file: Path, out: Path) -> dict[str, float]:
-    """The figures are of single networks, each on conversations that it did not learn from."""
+    """Train the head. Its figures come from cross-validating single networks."""
     vocabulary, rows, labels, groups = _load_examples(file)
     held_out = _cross_validate(rows, labels, groups % FOLDS)
     temperature = min(np.arange(0.5, 3, 0.01), key=lambda t: log_loss(held_out / t, labels))
@@ -63,7 +63,7 @@ def train(file: Path, out: Path) -> dict[str, float]:
 
 
 def adapt(examples: list[Example], heads: dict[str, str], out: Path) -> dict[str, float]:
-    """Goes on from the head in force, with its vocabulary."""
+    """Continue training from the current head, with its vocabulary."""
     vocabulary, start = load(head_file(FILE, heads[FILE]))
     states = [msgspec.convert(example.state, State) for example in examples]
     rows = [vocabulary.place(network.hashed(state)) for state in states]
@@ -81,11 +81,11 @@ def adapt(examples: list[Example], heads: dict[str, str], out: Path) -> dict[str
         ]
         return {name: mx.concatenate([member[name] for member in members]) for name in start}
 
-    is_held = adapting.held_out(examples)
+    is_held = holdout.held_out(examples)
     held = [row for row, is_out in zip(rows, is_held, strict=True) if is_out]
     before, after = _scores(start, held), _scores(tuned(np.flatnonzero(~is_held)), held)
     _save(out / FILE, tuned(np.arange(len(rows))), vocabulary)
-    return {"decisions": len(rows)} | adapting.before_and_after(before, after, labels[is_held])
+    return {"decisions": len(rows)} | holdout.before_and_after(before, after, labels[is_held])
 
 
 def _load_examples(file: Path) -> tuple[Vocabulary, list[Sparse], Numbers, Numbers]:

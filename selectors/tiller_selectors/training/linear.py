@@ -34,7 +34,7 @@ Mask = NDArray[np.bool_]
 
 
 def train(name: str, file: Path, out: Path) -> dict[str, float]:
-    """The figures, and the gate's best floor, are from groups that each fold had not seen."""
+    """Train the head. Its figures and the gate's best floor come from cross-validation."""
     if not (head := HEADS.get(name)):
         raise UsageError(f"The {name} family has no head of its own: it goes by route's evidence.")
     rows = [row for row in read_labelled(name, file) if _is_informative(row)]
@@ -99,7 +99,7 @@ class _Table:
         return float(-(np.log((_softmax(scores) * self._right).sum(axis=1)) * self._stakes).mean())
 
     def fit(self, chosen: Mask, penalty: float) -> Floats:
-        """Adam on all the chosen rows at once. A row counts for as much as is at stake in it."""
+        """Full-batch Adam on the chosen rows, each weighted by the cost of a wrong pick."""
         fitted, mean, square = np.zeros((3, len(self.keys)))
         for step in range(1, STEPS + 1):
             scores = self.scores(fitted)

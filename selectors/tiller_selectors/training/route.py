@@ -26,7 +26,7 @@ from tiller_selectors.heads.route import FILE, features
 from tiller_selectors.minilm import Encoder
 from tiller_selectors.rows import Attempt, RouteRow, model_of, read_rows
 from tiller_selectors.scoring import calibration_error
-from tiller_selectors.training.adapting import before_and_after, held_out
+from tiller_selectors.training.holdout import before_and_after, held_out
 
 UNSHIPPABLE = "mini/"  # the SWE-bench leaderboard's outcomes, licensed for non-commercial use only
 FEWEST_TASKS = 20
@@ -58,7 +58,7 @@ def train(file: Path, out: Path) -> dict[str, float]:
 
 
 def adapt(examples: list[Example], heads: dict[str, str], out: Path) -> dict[str, float]:
-    """Only the kind of turn: the user's record of each route is the head's input already."""
+    """Adapt only the turn classifier, since each route's record is already an input."""
     start = msgspec.json.decode(head_file(FILE, heads[FILE]).read_bytes(), type=list[float])
     weights, figures = adapt_turn_kind(examples, start)
     _save(out / FILE, weights)

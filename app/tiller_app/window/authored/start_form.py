@@ -12,9 +12,9 @@ from PySide6.QtWidgets import QFileDialog, QMenu, QWidget
 
 from tiller.contracts import catalog
 from tiller.contracts.catalog import InputField, fields_of
+from tiller.contracts.messages import Outline
 from tiller.contracts.process import outline_of
 from tiller.contracts.runs import create_run
-from tiller.contracts.wire import Outline
 from tiller.errors import UsageError
 from tiller.model.task import Task
 from tiller.phrases import sentence_case

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from tiller.browser.page import BrowserError, Page
-from tiller.browser.research.reading import Claim, claims_on
+from tiller.browser.research.claims import Claim, claims_on
 from tiller.markdown import escaped
 from tiller.model.authored import Evidence
 

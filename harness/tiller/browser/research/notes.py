@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tiller.browser.page import Page
-from tiller.browser.research.reading import Claim, claims_on, headed_by, subject_of
+from tiller.browser.research.claims import Claim, claims_on, headed_by, subject_of
 
 QUOTES_A_PAGE = 8  # for one requirement of one subject
 MAX_REFERRERS = 20
@@ -23,9 +23,9 @@ class Lead(Struct):
 
     label: str
     found_on: list[str] = []  # the pages whose own text links to it
-    about: str | None = None  # the subject that it names, else that of the page that it is on
+    about: str | None = None  # the subject in its label, or else the subject of its page
     in_menu: bool = False
-    is_urged: bool = False  # a page that gave no answer points to it, or it may show more now
+    is_urged: bool = False  # a page with no answer points here, or a new cookie may unlock it
 
     def label_for(self, subject: str | None) -> str:
         """The label, with its subject's name unless that is the current subject."""
@@ -37,10 +37,10 @@ class Notes(Struct):
     unread: str | None = None  # the address of the page that is open, until it is read
     opened: dict[str, Lead] = {}
     unlisted: dict[str, Lead] = {}  # links on pages that were read, until `discover` lists them
-    leads: dict[str, Lead] = {}  # the latest page's first
+    leads: dict[str, Lead] = {}  # links of the latest page come first
     listings: list[str] = []  # the pages that led to a subject
     subjects: list[str] = []
-    met: list[str] = []  # the subjects of which a page was read
+    met: list[str] = []  # subjects with at least one page read
     answered: dict[str, bool] = {}  # by a link's label: whether such a page had a source
     seen: list[Claim] = []
     captured: list[Claim] = []
@@ -93,7 +93,7 @@ class Notes(Struct):
         return len(self.seen) - before
 
     def note_cookies(self, cookies: list[Any], lead: Lead) -> None:
-        """After a new one, the pages that sent us here may show more."""
+        """After a new cookie, revisit the pages that linked here, which may show more."""
         if {cookie["name"] for cookie in cookies} - {cookie["name"] for cookie in self.cookies}:
             for url in filter(self.opened.__contains__, lead.found_on):
                 self.leads[url] = replace(self.opened[url], is_urged=True)
@@ -101,6 +101,6 @@ class Notes(Struct):
 
 
 def address(url: str) -> str:
-    """Without the place in the page, unless that is a single-page site's route."""
+    """The URL without its fragment, unless that is a single-page site's route."""
     plain, fragment = urldefrag(url)
     return url if fragment.startswith(("/", "!")) else plain

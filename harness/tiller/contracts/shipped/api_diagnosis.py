@@ -87,7 +87,7 @@ class ApiDiagnosis(Task[Inputs, State]):
         return Observation(f"{job.label} is {job.state or 'found'}.", inquiry.questions, read)
 
     def places_to_look(self) -> list[str]:
-        """The rest of any list of things that have a state, or else such a list."""
+        """What to look for: the next page of a list of jobs, or else any such list."""
         survey = self.state.survey
         stateful = {record.page for record in survey.records.values() if record.state}
         rest = [(o, link) for o, link in survey.unread() if link.relation == NEXT]
@@ -146,7 +146,7 @@ class ApiDiagnosis(Task[Inputs, State]):
         return f"Read {title}." if reply.status < 300 else f"HTTP {reply.status} for {title}."
 
     def stop_if_settled(self) -> None:
-        """Where no further page could prove a cause."""
+        """Stop the run if no further page could prove a cause."""
         if not (job := self.job()):
             if not self.links():
                 detail = f"No page that may be read names a job {self.inputs.job}. Check `job`."

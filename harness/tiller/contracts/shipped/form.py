@@ -55,7 +55,7 @@ class State:
     reply: str | None = None  # once a button is pressed
 
 
-class Parcel(Struct):
+class Submission(Struct):
     """What the user is asked to approve."""
 
     button: Control
@@ -77,7 +77,7 @@ class Form(Task[Inputs, State]):
         await self.chrome.close()
 
     async def load(self) -> None:
-        """In a new tab, with whatever was entered before."""
+        """Open the form in a new tab, and enter again the values that were already entered."""
         inputs = self.inputs
         with named_stops(self, self.source):
             self.tab = await self.chrome.tab(allowed_origins(inputs.addresses()))
@@ -134,7 +134,7 @@ class Form(Task[Inputs, State]):
         return f"“{value}” is entered."
 
     def buttons(self, *, sending: bool) -> list[Choice]:
-        """Those of the form that was filled in, once every value is in it."""
+        """The buttons of the form that was filled in. Empty until every value is entered."""
         owners = {control.form for control in self.state.placed.values()}
         found = [c for c in self.page.controls if c.kind in ("button", "submit") and c.label]
         if named := self.inputs.button.strip().casefold():
@@ -156,20 +156,21 @@ class Form(Task[Inputs, State]):
     def quiet_buttons(self) -> list[Choice]:
         return self.buttons(sending=False)
 
-    async def parcels(self) -> list[Choice]:
-        """A stop from here comes before the effect, so it leaves no doubt that nothing was sent."""
+    async def submissions(self) -> list[Choice]:
+        """The form is checked here, before the effect, so a stop means that nothing was sent."""
         for choice in (buttons := self.buttons(sending=True)):
             await self.unchanged(choice.value)
         entered = [
             self.action(name, control).description for name, control in self.state.placed.items()
         ]
         return [
-            Choice(Parcel(c.value, c.value.target or self.source, entered), c.text) for c in buttons
+            Choice(Submission(c.value, c.value.target or self.source, entered), c.text)
+            for c in buttons
         ]
 
     @tool("Press a button, with the network cut off", button=quiet_buttons)
     async def press(self, button: Control) -> str:
-        await self.tab.proxy.shut()
+        await self.tab.proxy.block_all()
         self.tab.watch.left_out.clear()
         try:
             await self.click(button)
@@ -183,13 +184,13 @@ class Form(Task[Inputs, State]):
             return "It needs the network, so nothing was sent."
         return "It is pressed."
 
-    @tool("Send the form", effect=True, form=parcels)
-    async def submit(self, form: Parcel) -> str:
+    @tool("Send the form", effect=True, form=submissions)
+    async def submit(self, form: Submission) -> str:
         await self.click(form.button)
         return "It is sent."
 
     async def unchanged(self, button: Control) -> Page:
-        """The page, while it shows every value, and the button, as they were."""
+        """A fresh snapshot. Stops the run if a value or the button has changed."""
         with named_stops(self, self.source):
             before = await self.tab.snapshot()
             for name, control in self.state.placed.items():

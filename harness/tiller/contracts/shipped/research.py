@@ -12,10 +12,9 @@ from tiller.browser.chrome import PAGE_SECONDS, Chrome
 from tiller.browser.matching import stems
 from tiller.browser.origins import allowed_origins
 from tiller.browser.page import BrowserError, Page
-from tiller.browser.research import reading
+from tiller.browser.research.claims import Claim, introduced, subject_of
 from tiller.browser.research.dossier import DATA, PAGE, Dossier, Mismatch, audit
 from tiller.browser.research.notes import Lead, Notes, address
-from tiller.browser.research.reading import Claim
 from tiller.contracts.api import Budget, Choice, Observation, Stop, Task, Verdict, tool
 from tiller.contracts.shipped._browser import PageSeconds, Sources, named_stops, stop_at_planted
 
@@ -53,7 +52,7 @@ class Research(Task[Inputs, Notes]):
         inputs, notes = self.inputs, self.state
         self.chrome = Chrome(inputs.page_seconds)
         self.page: Page | None = None
-        self.overviews: list[Page] = []  # about no one subject, and perhaps about a later one
+        self.overviews: list[Page] = []  # general pages, which may cover a later subject
         if not notes.opened:
             notes.leads, notes.subjects = {inputs.url: Lead("The entry page")}, [*inputs.subjects]
         with named_stops(self, inputs.url):
@@ -72,7 +71,7 @@ class Research(Task[Inputs, Notes]):
     def is_searching(self) -> bool:
         return len(self.complete()) < self.inputs.count
 
-    def at_hand(self) -> str | None:
+    def current_subject(self) -> str | None:
         """The unfinished subject that the latest quote or link is about."""
         notes = self.state
         linked = dict.fromkeys(lead.about for lead in (notes.unlisted | notes.leads).values())
@@ -81,7 +80,7 @@ class Research(Task[Inputs, Notes]):
         return next(filter(self.lacks, latest), None)
 
     def observe(self) -> Observation:
-        notes, inputs, subject = self.state, self.inputs, self.at_hand()
+        notes, inputs, subject = self.state, self.inputs, self.current_subject()
         named = [name for name in inputs.subjects if self.lacks(name)]
         summary = f"{len(self.complete())} of {inputs.count} have a source for every requirement."
         return Observation(
@@ -115,7 +114,7 @@ class Research(Task[Inputs, Notes]):
         return f"Compared {', '.join(self.state.compared)}."
 
     def quotes(self) -> list[Choice]:
-        """A page tends to say the main thing first."""
+        """Earlier quotes get higher hints, since a page tends to say the main thing first."""
         choices, earlier = [], Counter[tuple[str, str]]()
         for claim in self.state.seen:
             if claim.requirement in self.lacks(claim.subject):
@@ -137,8 +136,8 @@ class Research(Task[Inputs, Notes]):
             page = self.page or await self.tab.open(url)  # after a resume
         stop_at_planted(self, page)
         requirements, pages = self.inputs.requirements, [page]
-        if not self.inputs.subjects and not reading.subject_of(page, notes.subjects):
-            if names := reading.introduced(page, notes.opened[url].label, requirements):
+        if not self.inputs.subjects and not subject_of(page, notes.subjects):
+            if names := introduced(page, notes.opened[url].label, requirements):
                 notes.subjects = list(dict.fromkeys([*notes.subjects, *names]))[:SUBJECTS]
                 notes.listings += notes.opened[url].found_on
                 pages += self.overviews
@@ -164,7 +163,7 @@ class Research(Task[Inputs, Notes]):
 
     def links(self) -> list[Choice]:
         """The most promising first. Those of a finished subject wait until no other is left."""
-        notes, subject, complete = self.state, self.at_hand(), self.complete()
+        notes, subject, complete = self.state, self.current_subject(), self.complete()
         leads = {url: lead for url, lead in notes.leads.items() if lead.about not in complete}
         latest = next((lead.found_on for lead in leads.values() if not lead.in_menu), [])
         listings = notes.listings or latest

@@ -11,7 +11,7 @@ from msgspec import Struct
 from tiller.model.authored import Stop
 from tiller.phrases import first_few
 
-MAX_LINE = 500  # the rest of a longer one is data
+MAX_LINE = 500  # characters; a longer line is cut
 
 _NOISE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|^\d{4}-\d\d-\d\dT[\d:.]+Z ", re.MULTILINE)
 _HEADING = re.compile(r"_+ (?!_ )(?:ERROR at \w+ of )?(.+) _+|(?:FAIL|ERROR): (\w+ \(.+\).*)")

@@ -15,7 +15,7 @@ from tiller.diagnosis.repository.failures import Failure, Frame
 from tiller.diagnosis.repository.revision import is_test
 from tiller.diagnosis.repository.source import Source, Symbol, around, dotted_names, names_in, words
 
-FOLLOWED = 12  # of the test's names, into their definitions
+FOLLOWED = 12  # how many of the test's names are followed to their definitions
 
 _IMPORT = re.compile(r"\s*(?:from|import) ([\w.]+)(?: import (.*))?")
 _LACKING = re.compile(r"(?:import name '\w+' from|module) '([\w.]+)'")
@@ -50,7 +50,7 @@ class Clues:
         self.source, self.failure = source, failure
         self.title = re.sub(r"\([\w.]*?\.(?=[A-Z])", "(", failure.test.split("[")[0])
         self.title_words = {*words(self.title)} - {"test"}
-        lacking = set(_LACKING.findall(failure.error))  # modules that miss a name
+        lacking = set(_LACKING.findall(failure.error))  # modules that lack a name
         self.lacking = {p for p in source.paths if lacking and lacking & {*dotted_names(p)}}
 
     @cached_property
@@ -104,7 +104,7 @@ class Clues:
 
     @cached_property
     def callees(self) -> dict[str, Symbol]:
-        """Each further name that those definitions use, and the first that uses it."""
+        """The names used by the definitions that the test names, each with its first user."""
         found: dict[str, Symbol] = {}
         for name in list(self.names)[:FOLLOWED]:
             for caller in self.source.definitions(name):

@@ -44,7 +44,7 @@ def suspects_in(clues: Clues, path: str) -> dict[Symbol, float]:
             2 * clues.names.get(symbol.own_name, 0)
             + (0.3 if symbol.own_name in clues.callees else 0)
             + share(symbol.name, title)
-            # A long definition holds more of any words, and tells less.
+            # A long definition matches more words by chance, so it is discounted.
             + 2 * len(used & title) / (len(title) or 1) / (1 + len(used) / 200)
         )
     for depth, frame in enumerate(clues.frames):
@@ -107,7 +107,7 @@ def _imports(clues: Clues, symbol: Symbol) -> Iterator[Claim]:
 
 
 def _logged(clues: Clues, frame: Frame, text: str) -> Claim:
-    """The quote is the log's, so it holds only if the revision has that very line."""
+    """A citation that quotes the log. It is valid only if the revision has the same line."""
     cited = Citation(frame.path, frame.line, frame.code[:MAX_QUOTE])
     if cited.holds(clues.source.lines):
         return Claim(text, [_cite(clues, frame.path, frame.line)], True)

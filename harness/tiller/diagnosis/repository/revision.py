@@ -1,4 +1,4 @@
-"""A repository's Python files at one commit or as they lie on disk.
+"""A repository's Python files, at one commit or in the work tree.
 
 Only git's plumbing is used: it runs no hook, filter, pager or diff driver, and writes nothing.
 """
@@ -14,7 +14,7 @@ from tiller.workspace.git import Git, GitError, shown, split
 
 SECONDS = 50
 #: Authored: One file that a test's diagnosis reads, in bytes. It is left out.
-MAX_FILE_BYTES = 2 << 20  # a larger one is generated
+MAX_FILE_BYTES = 2 << 20  # a larger file is taken to be generated code
 #: Authored: All the Python that a test's diagnosis reads, in bytes.
 MAX_BYTES = 128 << 20
 RECENT_COMMITS = 100
@@ -30,7 +30,7 @@ def is_test(path: str) -> bool:
 
 class Revision:
     def __init__(self, folder: Path, name: str | None) -> None:
-        """With no name, the work tree: that is where most tests are run."""
+        """Without a name it reads the work tree, where most tests are run."""
         self._folder = folder
         self._changes: dict[str, Counter[str]] = {}
         try:
@@ -42,7 +42,7 @@ class Revision:
         except (GitError, ValueError) as error:
             cure = "Name a commit, a branch or a tag." if name else "Commit once."
             raise UsageError(f"{folder} has no revision {name or 'HEAD'}. {cure}") from error
-        # Not git's answer: the repository's own settings could place its work tree anywhere.
+        # Git is not asked, since a repository's settings can place its work tree anywhere.
         above = [folder.resolve(), *folder.resolve().parents]
         bare = self._ask("--is-bare-repository") == "true"
         self._top = None if bare else next((f for f in above if (f / ".git").exists()), None)
@@ -117,7 +117,7 @@ class Revision:
         return self._history("rev-list", *newest, "--", *only)
 
     def _history(self, *arguments: str, feed: bytes = b"") -> bytes:
-        """A partial clone may lack the past, and nothing is fetched."""
+        """The history may be incomplete in a partial clone, since nothing is fetched."""
         try:
             return self._git(*arguments, feed=feed)
         except GitError:

@@ -44,9 +44,9 @@ class Inquiry:
     def __init__(self, survey: Survey, job: Record, allows: Callable[[str], bool]) -> None:
         self._survey, self._allows = survey, allows
         self.blockers: list[Blocker] = []
-        self.questions: list[str] = []  # that pages not yet read could answer
-        self.gaps: list[str] = []  # what keeps a cause from being proven, read or not
-        self.pages = dict.fromkeys(filter(None, [survey.described_at, job.page]))  # it rests on
+        self.questions: list[str] = []  # unread pages could answer these
+        self.gaps: list[str] = []  # reasons why a cause cannot be proven
+        self.pages = dict.fromkeys(filter(None, [survey.described_at, job.page]))  # the sources
         self._seen = {job.key}
         chains = [[job]]
         for chain in chains:
@@ -105,7 +105,7 @@ class Inquiry:
         return events[moved:]
 
     def _members(self, link: Link, question: str) -> tuple[list[Record], bool]:
-        """The one record that a link leads to, or those of a list, and whether that is all."""
+        """The records that a link leads to, and whether all of them have been read."""
         records = self._survey.records
         if (one := records.get(link.target)) and (one.state or one.move or "#" in one.key):
             self.pages[one.page] = None
@@ -156,7 +156,7 @@ def _path(chain: list[Record]) -> str:
 
 
 def holds(saved: Blocker, pages: list[str], reader: Reader) -> bool:
-    """Reads the pages again, and trusts nothing that was read before."""
+    """Check the diagnosis against a fresh reading of its pages."""
     survey = Survey()
     for url in pages:
         survey.add(url, reader.get(url))

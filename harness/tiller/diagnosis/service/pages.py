@@ -47,7 +47,7 @@ _CURSOR = re.compile(r"(next )?(cursor|page token|continuation token)|next( toke
 
 
 def records_in(reply: Reply, key: str) -> list[Record]:
-    """The first is the page's own, under `key`. A page that is no JSON has none."""
+    """The page's own record, under `key`, then those in it. Empty unless the page is JSON."""
     try:
         body = decode_json(reply.body) if reply.status < 300 else None
     except ValueError:
@@ -74,7 +74,7 @@ class _Page:
         included = body.get("included")
         included = included if isinstance(included, list) else []
         self._included = {_identity(item): item for item in included if isinstance(item, dict)}
-        self._keys: dict[str, str] = {}  # of the included that have been read
+        self._keys: dict[str, str] = {}  # of the JSON:API `included` records already read
         self._links = 0
         self.records: list[Record] = []
 
@@ -206,13 +206,13 @@ def _timestamp(value: str | float) -> float:
 
 
 def _child(parent: str, name: str, model: str) -> str:
-    """It ends with a slash if `model` does. No name can climb out of its parent."""
+    """The address of `name` below `parent`, with a trailing slash if `model` has one."""
     step = quote(name, safe="") if name.strip(".") else "_"
     return f"{parent}/{step}/" if model.endswith("/") else f"{parent}/{step}"
 
 
 def _unwrapped(body: dict[str, Any]) -> dict[str, Any]:
-    """`{"data": {…}}` and `{"job": {…}}` are the thing inside."""
+    """Remove an envelope such as `{"data": {…}}` or `{"job": {…}}`."""
     name = next(iter(body)) if len(body) == 1 else "data"
     inner = body.get(name)
     if isinstance(inner, dict) and (name == "data" or "id" in inner):

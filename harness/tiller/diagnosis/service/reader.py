@@ -32,7 +32,7 @@ class Reply(Struct):
 
 
 def origin(url: str) -> tuple[str, str, int | None] | None:
-    """None for what is no plain web address. It is read as the client will, not as a browser."""
+    """None unless it is a plain web address. It is parsed as the HTTP client parses it."""
     try:
         parsed = httpx2.URL(url)
         plain = parsed.scheme in ("http", "https") and parsed.host and not parsed.userinfo

@@ -47,7 +47,7 @@ _ACTIONS = set(
 
 MAX_TEXT = 200
 #: Authored: An address in a record of an API, in characters. It is not followed.
-MAX_ADDRESS = 4000  # characters; a longer one is data
+MAX_ADDRESS = 4000  # characters; a longer string is not treated as a link
 NEXT, ITEM = "next", "item"
 
 # Names that only wrap what they hold.
@@ -76,7 +76,7 @@ def is_job_like(text: str) -> bool:
 
 
 def names_peers(relation: str) -> bool:
-    """Whether a bare id under it is that of a thing of the same kind."""
+    """Whether an id in this field refers to another record of the same kind."""
     return bool(_PEERS.fullmatch(relation))
 
 
@@ -123,7 +123,7 @@ class Move(Struct, array_like=True):
 
 
 class Record(Struct, omit_defaults=True):
-    key: str  # its URL, or its page's with its place there
+    key: str  # its URL, or its page's URL with a fragment
     page: str
     name: str = ""
     id: str = ""
@@ -133,8 +133,8 @@ class Record(Struct, omit_defaults=True):
     time: float = 0
     move: Move | None = None
     links: list[Link] = []
-    guessed: bool = False  # listed with an id and no address: the key is where such things lie
-    cut_short: bool = False  # a page that has more after it, and does not say where
+    guessed: bool = False  # listed with an id only, so its address is a guess
+    cut_short: bool = False  # more pages follow, but there is no link to them
     meanings: dict[str, str] = {}  # a schema's description of each field
     templates: list[str] = []  # an OpenAPI document's addresses that take one id
 

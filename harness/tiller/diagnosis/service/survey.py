@@ -43,7 +43,7 @@ class Survey(Struct):
         return url in self.records and self.records[url].page == url
 
     def is_whole(self, key: str) -> bool:
-        """An entry in a list may be a summary, unless it has no address of its own."""
+        """Whether the full record is known. An entry in a list may be only a summary."""
         if key not in self.records:
             return False
         nothing_more = self.records[key].guessed and self.statuses.get(key) in (404, 405)
@@ -68,7 +68,7 @@ class Survey(Struct):
             url = next((link.target for link in links if link.relation == NEXT), None)
 
     def check_for_loop(self, url: str) -> None:
-        """A cursor loops where it leads back, or where a new one brings the same entries again."""
+        """Stop if paging returns to an earlier page, or repeats the same entries."""
         list(self.pages(url))
         for earlier in (self.records[page] for page in self.statuses if self.was_read(page)):
             leads_here = any(link.relation == NEXT and link.target == url for link in earlier.links)
@@ -91,7 +91,7 @@ class Survey(Struct):
                     yield owner, link
 
     def jobs(self, name: str) -> list[Record]:
-        """Without a name, the entry itself. A bare number is an id that other things have too."""
+        """The records with this name or id. Without a name, the entry page's own record."""
         if not name:
             return [self.records[url] for url in list(self.statuses)[:1] if url in self.records]
         named = [
@@ -106,7 +106,7 @@ class Survey(Struct):
         return [record for record in named if "#" not in record.key] or named
 
     def _look_up_names(self) -> None:
-        """A link that gave only a name leads to the one thing of that name in the same list."""
+        """Resolve a link that has only a name to the record of that name in the same list."""
         named: dict[tuple[str, str], set[str]] = {}
         for key, record in self.records.items():
             for name in filter(None, [record.name, record.id]):

@@ -1,4 +1,4 @@
-"""What a page is about, and which of its sentences speak of a requirement."""
+"""Finds a page's subject, and the sentences that make a claim about a requirement."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -15,7 +15,7 @@ NAME_WORDS = 4
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[A-Z“\"])")
 _AFTER_NAME = re.compile(r"\s[-–—|·›]\s|[:,(]")
 _FIGURE_OR_NAME = re.compile(r"\d|(?<=.)[A-Z]")
-# It mentions the topic, and only asks, points elsewhere or promises.
+# Sentences that only ask a question, point elsewhere or promise an answer.
 _SAYS_NOTHING = re.compile(
     r"\?$|^(please|see|read|visit|learn|click|contact|ask|check|find out|sign (in|up)|log in)\b"
     r"|\b(coming soon|to be (announced|confirmed)|tb[adc]|under construction|ha(s|ve) moved"
@@ -36,7 +36,7 @@ def introduced(page: Page, link: str, requirements: Sequence[str]) -> list[str]:
     """The new subjects that a page introduces."""
     if len(listed := _side_by_side(page, requirements)) > 1:
         return listed
-    # Else the proper name that the link, the page's heading and its prose all use.
+    # Otherwise use the proper name that the link, the page's heading and its prose all use.
     name = _AFTER_NAME.split(page.heading or page.title)[0].strip()
     words, prose = name.split(), " ".join(passage.text for passage in page.passages)
     if not _is_name(name, requirements) or not names(link, name) or name not in prose:
@@ -48,7 +48,7 @@ def introduced(page: Page, link: str, requirements: Sequence[str]) -> list[str]:
 
 
 def subject_of(page: Page, subjects: Collection[str]) -> str | None:
-    """The one that its heading names, else its title, else its path."""
+    """The subject named in the page's heading, or else in its title or its path."""
     path = re.sub(r"[-_]", " ", unquote(urlsplit(page.url).path))
     named = _first_named((page.heading, page.title, path), subjects)
     return named[0] if len(named) == 1 else None
@@ -89,7 +89,7 @@ def claims_on(page: Page, subjects: Collection[str], requirement: str) -> list[C
 
 
 def _side_by_side(page: Page, requirements: Sequence[str]) -> list[str]:
-    """What a table sets against a requirement, and the sections that have a heading for one."""
+    """Subjects that a table compares, or whose sections have a heading for a requirement."""
     found: list[str] = []
     for passage, requirement in product(page.passages, requirements):
         if mentions(passage.heading, requirement):
@@ -105,7 +105,7 @@ def _is_name(text: str, requirements: Sequence[str]) -> bool:
 
 
 def _is_specific(sentence: str, passage: Passage, page: Page, subject: str) -> bool:
-    """It is a bare answer such as `Free`, or has a figure or a name outside its links."""
+    """Whether it is a short answer such as `Free`, or has a figure or name outside links."""
     if len(passage.text.split()) <= NAME_WORDS:
         return True
     for words in (subject, *(control.label for control in page.controls)):
@@ -131,6 +131,6 @@ def headed_by(heading: str, subjects: Collection[str]) -> list[str]:
 
 
 def _named(text: str, subjects: Collection[str]) -> list[str]:
-    """Of `Vue` and `Vue Router`, a text with the longer names only that."""
+    """The subjects in the text. A mention of `Vue Router` does not count for `Vue`."""
     found = [subject for subject in subjects if names(text, subject)]
     return [one for one in found if not any(one != other and names(other, one) for other in found)]

@@ -86,7 +86,7 @@ class Options(Struct, tag=True):
     options: list[Option]
 
 
-class Scene(Struct, tag=True):
+class Assessment(Struct, tag=True):
     """The verdict, the observation, and the tools that can run now."""
 
     passed: bool
@@ -126,5 +126,5 @@ class Generate(Struct, tag=True):
 
 
 Request = Load | Begin | Observe | ListOptions | Recheck | Act | Close | Generated
-Reply = Outline | Options | Scene | Acted | Ok | Stopped | Kept | Generate
-Finding = Literal["happened", "did-not-happen"]  # what the user found of an effect
+Reply = Outline | Options | Assessment | Acted | Ok | Stopped | Kept | Generate
+Finding = Literal["happened", "did-not-happen"]  # the user's answer about an effect

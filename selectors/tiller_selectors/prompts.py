@@ -62,7 +62,7 @@ class LanguageModel(Protocol):
     def next_logits(
         self, start: list[int], endings: list[list[int]], tokens: list[int]
     ) -> list[list[float]]:
-        """After `start` and each ending in turn, the logits of `tokens`."""
+        """The logits of `tokens` after `start` followed by each of the endings."""
 
 
 class LabelScorer:
@@ -73,7 +73,7 @@ class LabelScorer:
         self._letters = [model.encode(f" {letter}")[0] for letter in LETTERS]
 
     def probabilities(self, query: Query) -> dict[str, float]:
-        """Small models favour a letter whatever it stands for, so each option gets each once."""
+        """Small models favour some letters, so the options rotate through all of them."""
         count = len(query.candidates)
         rotations = self.rotations(query)
         shares = [
@@ -84,7 +84,7 @@ class LabelScorer:
         return by_id(query, shares)
 
     def rotations(self, query: Query) -> list[list[float]]:
-        """For the menu started at each candidate in turn, the share of each letter."""
+        """The probability of each letter, for each rotation of the menu."""
         encode = self._model.encode
         instructions = fitted(query.instructions, encode, INSTRUCTION_TOKENS)
         state = fitted(query.state, encode, STATE_TOKENS)

@@ -9,7 +9,7 @@ ONE_IN = 4
 
 
 def held_out(examples: list[Example]) -> NDArray[np.bool_]:
-    """Whole tasks, since the decisions of one task resemble each other."""
+    """Which examples to hold out. It takes whole tasks, whose decisions are alike."""
     _, task_of = np.unique([example.task for example in examples], return_inverse=True)
     held: NDArray[np.bool_] = task_of % ONE_IN == 0
     return held
@@ -23,7 +23,7 @@ def log_loss(scores: NDArray[np.floating], labels: NDArray[np.int64]) -> float:
 def before_and_after(
     before: NDArray[np.floating], after: NDArray[np.floating], labels: NDArray[np.int64]
 ) -> dict[str, float]:
-    """From each held-out decision's scores, under the head in force and an adapted one."""
+    """Accuracy and log loss on held-out decisions, for the current and the adapted head."""
     figures: dict[str, float] = {"held_out": len(labels)}
     for when, scores in {"before": before, "after": after}.items():
         figures[f"accuracy_{when}"] = float((scores.argmax(axis=1) == labels).mean())
