@@ -67,7 +67,7 @@ async def test_included_files_come_along_stay_ignored_and_are_all_from_inside(
     assert (copy / ".env").read_text() == "K" and (copy / ".env").stat().st_mode & 0o777 == 0o600
     assert sorted(os.listdir(copy / "local")) == [".gitignore", "key"]
     assert os.listdir(copy / "out") == ["kept"]
-    assert sorted(os.listdir(copy.parent)) == [".tiller-origin", "project"]
+    assert sorted(os.listdir(copy.parent)) == [".tiller-origin", ".tiller-support", "project"]
     assert git(copy, "status", "--porcelain") == b"?? .worktreeinclude\n"
     assert "not copied: out/file, out/folder" in notices(host)
 
