@@ -2,6 +2,8 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 
@@ -57,3 +59,21 @@ def test_the_machine_is_kept_awake_until_the_work_ends(tmp_path, monkeypatch):
         assert is_running(pid) and arguments == ["-i", "-w", str(os.getpid())]
         raise ZeroDivisionError
     assert not is_running(pid)
+
+
+@pytest.mark.parametrize("works", [True, False])
+def test_app_nap_is_held_off_on_a_mac_and_a_failure_to_do_so_stops_nothing(works, monkeypatch):
+    seen = []
+
+    @contextmanager
+    def nope_scope(reason):
+        assert works, "Couldn't find Class NSProcessInfo"
+        seen.append("begin")
+        yield
+        seen.append("end")
+
+    monkeypatch.setitem(sys.modules, "appnope", SimpleNamespace(nope_scope=nope_scope))
+    monkeypatch.setattr(machine, "sys", SimpleNamespace(platform="darwin"))
+    with machine.staying_awake():
+        seen.append("work")
+    assert seen == (["begin", "work", "end"] if works else ["work"])

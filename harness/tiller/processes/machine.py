@@ -83,9 +83,10 @@ def staying_awake() -> Iterator[None]:
     """Hold off a Mac's idle sleep and App Nap. The display may still sleep."""
     with ExitStack() as held:
         if sys.platform == "darwin":
-            import appnope
+            with suppress(Exception):  # a failed call into Foundation must not fail the turn
+                import appnope
 
-            held.enter_context(appnope.nope_scope(reason="A task is running"))
+                held.enter_context(appnope.nope_scope(reason="A task is running"))
         if caffeinate := shutil.which("caffeinate"):
             with suppress(OSError):
                 null = subprocess.DEVNULL
