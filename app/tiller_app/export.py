@@ -29,6 +29,7 @@ from tiller.markdown import escaped, literal
 from tiller.model.receipt import Receipt
 from tiller.model.task import by_turn
 from tiller.phrases import sentence_case
+from tiller.safeguards.secrets import without_secrets
 from tiller.store.tasks import TaskStore
 from tiller.teams.lane_words import outcome
 from tiller.turns.desk.journal import join_chunks
@@ -45,7 +46,8 @@ def markdown(tasks: TaskStore, id: str) -> str:
     facts = [literal(task.project), task.created[:10], f"task {literal(task.id)}"]
     # Left out first, since such an event can fall in the middle of a word.
     events = join_chunks([e for e in _publishable(tasks, id) if type(e) is Text or any(_blocks(e))])
-    blocks = [f"# {escaped(task.title)}", " · ".join(facts)]
+    events = list(map(without_secrets, events))  # earlier releases stored them
+    blocks = [f"# {escaped(redaction.mask_title(task.title))}", " · ".join(facts)]
     blocks += [block for event in events for block in _blocks(event) if block]
     return redaction.mask("\n\n".join(blocks) + "\n")
 

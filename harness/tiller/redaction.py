@@ -1,15 +1,19 @@
-"""Keeps the values of keys that Tiller has seen out of all that it stores or prints."""
+"""Keeps secrets out of what Tiller stores or prints.
+
+`mask` and `masked` take out the keys that Tiller has seen in the environment or the keychain, and
+are safe on any text. `mask_secrets` also takes out what merely looks like a secret.
+"""
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
 
-from tiller.settings.schema import Settings
+from tiller.secret_patterns import Span, find_secrets, is_cut_key, merged, unfinished
 
 MASK = "[redacted]"
 T = TypeVar("T")
@@ -37,26 +41,49 @@ def remember_environment(environment: Mapping[str, str]) -> None:
             remember(value.strip())
 
 
-def remember_settings(settings: Settings) -> None:
-    for provider in settings.providers.values():
-        remember_environment(provider.env)
-    for model in settings.models.values():
-        remember(os.environ.get(model.api_key_env or "", "").strip())
-
-
 def mask(text: str) -> str:
-    for secret in _secrets:
-        text = text.replace(secret, MASK)
-    return text
+    return _replaced(text, _secrets)
 
 
-def masked(value: T) -> T:
+def mask_secrets(text: str, source: str = "", *, typed: bool = False) -> str:
+    """The arguments are those of `find_secrets`."""
+    return replace_spans(text, secret_spans(text, source, typed=typed), lambda _: MASK)
+
+
+def mask_title(title: str) -> str:
+    """A title may have been cut in the middle of a key."""
+    whole = title.removesuffix("…")
+    start = len(whole) - unfinished(whole)
+    if whole != title and is_cut_key(whole[start:]):
+        title = whole[:start] + MASK
+    return mask_secrets(title, typed=True)
+
+
+def secret_spans(text: str, source: str = "", *, typed: bool = False) -> list[Span]:
+    return merged(known_spans(text) + find_secrets(text, source, typed=typed))
+
+
+def known_spans(text: str) -> list[Span]:
+    present = (secret for secret in _secrets if secret in text)
+    return [found.span() for secret in present for found in re.finditer(re.escape(secret), text)]
+
+
+def replace_spans(text: str, spans: list[Span], replacement: Callable[[str], str]) -> str:
+    pieces, position = [], 0
+    for start, end in spans:
+        pieces += [text[position:start], replacement(text[start:end])]
+        position = end
+    return "".join([*pieces, text[position:]])
+
+
+def masked(value: T, also: Collection[str] = ()) -> T:
     """The same struct, fit to store: its strings hold whole characters and no known key."""
+    secrets = sorted([*_secrets, *also], key=len, reverse=True) if also else _secrets
     with suppress(UnicodeEncodeError):
         plain = msgspec.json.encode(value)
-        if not any(msgspec.json.encode(secret)[1:-1] in plain for secret in _secrets):
+        if not any(msgspec.json.encode(secret)[1:-1] in plain for secret in secrets):
             return value
-    cleaned: T = _cleaned(value)
+    cleaned: T = _cleaned(value, secrets)
     return cleaned
 
 
@@ -77,17 +104,24 @@ def unfinished_secret(text: str) -> int:
     return longest
 
 
-def _cleaned(value: Any) -> Any:
+def _replaced(text: str, secrets: list[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, MASK)
+    return text
+
+
+def _cleaned(value: Any, secrets: list[str]) -> Any:
+    clean = partial(_cleaned, secrets=secrets)
     if isinstance(value, str):
-        return mask(whole_characters(value))
+        return _replaced(whole_characters(value), secrets)
     if isinstance(value, list | tuple):
-        return type(value)(map(_cleaned, value))
+        return type(value)(map(clean, value))
     if isinstance(value, dict):
-        return {_cleaned(key): _cleaned(item) for key, item in value.items()}
+        return {clean(key): clean(item) for key, item in value.items()}
     if isinstance(value, msgspec.Raw):
-        return msgspec.Raw(msgspec.json.encode(_cleaned(msgspec.json.decode(value))))
+        return msgspec.Raw(msgspec.json.encode(clean(msgspec.json.decode(value))))
     if isinstance(value, msgspec.Struct):
-        fields = {name: _cleaned(getattr(value, name)) for name in _free_fields(type(value))}
+        fields = {name: clean(getattr(value, name)) for name in _free_fields(type(value))}
         return msgspec.structs.replace(value, **fields)
     return value
 

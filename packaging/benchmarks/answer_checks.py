@@ -19,7 +19,7 @@ LONG_ANSWER = ("I updated `src/a.py`, and the sk-learn tests pass now. " * 600)[
 
 def run() -> Iterator[Row]:
     started = time.perf_counter()
-    secrets.withhold(LONG_ANSWER)
+    secrets.SecretFilter().release(LONG_ANSWER)
     named_files.claimed_files(LONG_ANSWER)
     passing_claims.against(LONG_ANSWER, "", [], list)
     took = (time.perf_counter() - started) * 1000
@@ -43,7 +43,7 @@ def run() -> Iterator[Row]:
             answers += 1
             claims += passing_claims.claims_a_pass(answer)
             alarms += bool(passing_claims.against(answer, row["task"], calls, before.copy))
-            withheld += secrets.withhold(answer) != answer
+            withheld += secrets.SecretFilter().release(answer) != answer
         earlier[row["group"]] += calls
     yield Row("real claims of passing tests that get a warning", "", f"{alarms} of {claims}", None)
     yield Row("real answers with something withheld", "", f"{withheld} of {answers:,}", None)

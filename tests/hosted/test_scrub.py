@@ -1,10 +1,7 @@
 import random
 import string
-import subprocess
-import sys
 
 import pytest
-from detect_secrets.plugins.keyword import DENYLIST
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -63,9 +60,13 @@ def test_a_secret_goes_and_its_surroundings_stay(shape, secret, around):
     assert scrubbed.endswith("after")
 
 
-@pytest.mark.parametrize("keyword", DENYLIST)
-def test_every_keyword_of_the_scanner_is_covered(keyword):
-    assert "hunter" not in scrub(f"{keyword.replace('?', '')} = 'hunter'")
+NAMES = """api_key apikey auth_key service_key account_key db_key database_key priv_key private_key
+client_key db_pass database_pass key_pass password passwd pwd secret contraseña contrasena"""
+
+
+@pytest.mark.parametrize("name", NAMES.split())
+def test_any_value_of_a_secret_name_goes(name):
+    assert "hunter" not in scrub(f"{name} = 'hunter'")
 
 
 @pytest.mark.parametrize(
@@ -132,16 +133,3 @@ def test_a_state_holds_only_listed_fields_and_no_key(value, planted):
     state = redact_state({"a": [value, {key: (key,)}], "b": 1}, ["a", "c"])
     assert list(state) == ["a"]
     assert planted[1] not in repr(state)
-
-
-def test_the_scanner_is_imported_once_and_a_damaged_copy_is_replaced(home):
-    code = f"""import sys
-from tiller.decisions.scrub import scrub
-print(scrub("ghp_{"a" * 36}"), "detect_secrets" in sys.modules)"""
-
-    def run():
-        return subprocess.check_output([sys.executable, "-c", code], text=True).split()
-
-    assert [run(), run()] == [["[redacted]", "True"], ["[redacted]", "False"]]
-    (home / "cache/secret-rules.json").write_text("[")
-    assert run() == ["[redacted]", "True"]

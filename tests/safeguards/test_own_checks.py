@@ -1,45 +1,7 @@
-import base64
-import random
-
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from tiller.events import CheckRun, ToolCall
-from tiller.safeguards import named_files, passing_claims, secrets
-from tiller.safeguards.secrets import WITHHELD
-
-_BODY = base64.encodebytes(random.Random(1).randbytes(200)).decode()
-_ARMOUR = "-----{} RSA PRIVATE KEY-----"
-KEYS = [
-    "AKIA" + "Q7ZK2LMX5VB4NR6T",
-    "sk-ant-" + "api03-q7Zk2LmX9vB4nR8tW1yH6cJ3sD5f_G0aPeUiO",
-    "sk-or-v1-" + "9f8a7c6e5d4b3a2f1e0d9c8b7a6f5e4d",
-    "xoxb-" + "2093847561-8374659201-qZkLmXvBnRtWyHcJsDfGaPeU",
-    f"{_ARMOUR.format('BEGIN')}\n{_BODY}{_ARMOUR.format('END')}",
-]
-HARMLESS = [
-    "AKIAIOSFODNN7EXAMPLE",
-    "sk-your-api-key-goes-right-here",
-    "ghp_" + "x" * 36,
-    "task-3f2a9c1d7e5b4a6f8c0d2e4f6a8b0c1d",
-    "npm_config_registry_and_cache_folder",
-    "hf_hub_download_with_retries_v2",
-    "commit 41f23e9c1d7e5b4a6f8c0d2e4f6a8b0c1d2e3f4a",
-    f"It starts with {_ARMOUR.format('BEGIN')}, as usual",
-    "---",
-]
-
-
-@given(st.lists(st.sampled_from(KEYS + HARMLESS), max_size=4), st.integers(1, 40))
-def test_keys_are_withheld_and_nothing_else_is_however_the_stream_is_cut(parts, size):
-    text, shown, held = " and ".join(parts), "", ""
-    for start in range(0, len(text), size):
-        held += text[start : start + size]
-        ready = len(held) - secrets.unfinished(held)
-        shown, held = shown + secrets.withhold(held[:ready], shown[-1:]), held[ready:]
-    expected = " and ".join(WITHHELD if part in KEYS else part for part in parts)
-    assert shown + secrets.withhold(held, shown[-1:]) == expected
+from tiller.safeguards import named_files, passing_claims
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,7 @@
-"""Takes keys, tokens, e-mail addresses and home paths out of text, in linear time."""
+"""Takes secrets, e-mail addresses and home paths out of what a selector sees, in linear time.
+
+Nobody reads or edits this text, so it masks more than `redaction` does: whatever might be a secret.
+"""
 
 import math
 import os
@@ -7,13 +10,13 @@ from collections import Counter
 from functools import lru_cache
 
 from tiller import redaction
-from tiller.decisions.scanner_rules import scanner_rules
 from tiller.redaction import MASK
+from tiller.secret_patterns import KEY_FORMAT, find_secrets
 
-MAX_WORD = 500  # some of the scanner's rules are quadratic, and a longer word is data anyway
-ENTROPY_LIMIT = 4.5  # bits a character: the scanner's own limit for Base64
+MAX_WORD = 500  # a longer word is data
+ENTROPY_LIMIT = 4.5  # bits a character
 
-_PRIVATE_KEY = re.compile(
+_KEY_BLOCK = re.compile(
     r"(?:-{0,5} ?BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY|PuTTY-User-Key-File-).*?"
     r"(?:END [A-Z0-9 ]{0,20}PRIVATE KEY[A-Z ]{0,6}-{0,5}|\Z)",
     re.DOTALL,
@@ -40,10 +43,9 @@ _EMAIL = re.compile(r"(?<![\w.+%'-])[\w.+%'-]+@[\w-]+(?:\.[\w-]+)*\.[^\W\d_]{2,}
 _URL_PASSWORD = re.compile(r"(?<=://)[^/\s]*:[^/\s]*@")
 _TOKEN = re.compile(r"[A-Za-z0-9_+/=-]{20,}")
 _REST_OF_TOKEN = r"(?:\.?[\w+/=-])*"
-# The scanner knows few of the model vendors' keys: their prefixes, or a long mix with digits.
-_OTHER_KEY = re.compile(
-    r"(?<![A-Za-z0-9])(?:sk-|[sr]k_(?:test|live)_|github_pat_|AIza|xox.-|xai-|gsk_)[\w-]{16}"
-    r"|hf_[A-Za-z]{30}|(?=[A-Za-z0-9]{20})[A-Za-z]*(?:\d+[A-Za-z]+){2}"
+# Unlike elsewhere a sample counts too, as does any long mix of letters and digits.
+_KEY = re.compile(
+    rf"(?<![A-Za-z0-9])(?:{KEY_FORMAT})|(?=[A-Za-z0-9]{{20}})[A-Za-z]*(?:\d+[A-Za-z]+){{2}}"
 )
 
 
@@ -54,7 +56,8 @@ def scrub(text: str) -> str:
 @lru_cache(maxsize=2048)
 def _scrub(text: str, home: str) -> str:
     if "PRIVATE KEY" in text or "PuTTY" in text:
-        text = _PRIVATE_KEY.sub(MASK, text)
+        text = _KEY_BLOCK.sub(MASK, text)
+    text = redaction.replace_spans(text, find_secrets(text), lambda _: MASK)
     lower = text.lower()
     if any(hint in lower for hint in _HINTS):
         text = _NAMED_VALUE.sub(rf"\1{MASK}", text)
@@ -77,8 +80,7 @@ def _scrub_word(word: str) -> str:
     if not _MORE_THAN_A_NAME.search(word):
         return word
     word = _EMAIL.sub("[e-mail]", _URL_PASSWORD.sub(f"{MASK}@", word))
-    for rule in [*scanner_rules(), _OTHER_KEY]:
-        word = _mask_matches(rule, word)
+    word = _mask_matches(_KEY, word)
     return _TOKEN.sub(lambda token: MASK if _entropy(token[0]) > ENTROPY_LIMIT else token[0], word)
 
 

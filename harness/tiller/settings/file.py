@@ -1,5 +1,6 @@
 """config.toml on disk: read when it changes, and edited without losing the user's comments."""
 
+import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -70,7 +71,7 @@ class SettingsFile:
         if (content := self._read()) != self._content:
             self._settings = self._written = self._parse(content)
             self._content = content
-            redaction.remember_settings(self._settings)
+            _remember_keys(self._settings)
 
     def _under(self, managed: Managed) -> Settings:
         """The same object for as long as nothing changes."""
@@ -94,6 +95,13 @@ class SettingsFile:
         except ValueError as error:
             lead = lead or f"{self.path} has a mistake"
             raise UsageError(f"{lead}: {error}.") from error
+
+
+def _remember_keys(settings: Settings) -> None:
+    for provider in settings.providers.values():
+        redaction.remember_environment(provider.env)
+    for model in settings.models.values():
+        redaction.remember(os.environ.get(model.api_key_env or "", "").strip())
 
 
 def _refuse_managed(changes: Mapping[tuple[str, ...], Any], managed: Managed) -> None:

@@ -14,12 +14,13 @@ _LANE_COUNT = re.compile(r"\A/multitask\s+\d+\s+", re.IGNORECASE)
 
 
 def title_of(text: str) -> str:
+    text = redaction.mask_secrets(text, typed=True)
     line = _LANE_COUNT.sub("", text.strip()).partition("\n")[0]
     if line.rstrip().endswith(":"):  # "Fix these:" says nothing without its list
         from tiller.teams.wording import parts_named
 
         line += " " + "; ".join(parts_named(text))
-    line = " ".join(redaction.mask(line).split())
+    line = " ".join(line.split())
     line = line.encode(errors="replace").decode()
     return clipped(line, TITLE_LENGTH)
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from tiller.events import Diff, ToolCall, ToolKind, ToolStatus
 from tiller.ids import new_id
-from tiller.redaction import mask
+from tiller.redaction import mask_secrets
 from tiller_providers.acp.definition import Dialect
 from tiller_providers.acp.fields import Json, at, table_at, tables_at, text_at
 
@@ -116,5 +116,5 @@ def is_showable(diff: Diff) -> bool:
 def clip(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
-    text = mask(text)  # first, or the cut could leave half a key that nothing recognises
+    text = mask_secrets(text)  # first, or the cut could leave half a key that nothing recognises
     return f"{text[: limit // 2]}\n[… left out …]\n{text[-limit // 2 :]}"

@@ -1,11 +1,8 @@
 """Text cut to a size, with the cut marked."""
 
-from tiller import redaction
-
 
 def clip(text: str, limit: int) -> str:
-    """Keeps both ends. Keys are masked first, since a cut could leave half of one unrecognised."""
-    text = redaction.mask(text)
+    """Keeps both ends. Mask secrets first, since a cut could leave half of one unrecognised."""
     if len(text) <= limit:
         return text
     head, tail = text[: limit // 3], text[-(limit - limit // 3) :]

@@ -14,6 +14,7 @@ from pydantic_ai.messages import (
 from tiller.conversation.attachments import as_text, content_of, media_of
 from tiller.events import Attachment
 from tiller.provider import ProviderError
+from tiller_providers.builtin.masks import masked
 
 Content = str | Sequence[UserContent]
 
@@ -23,7 +24,8 @@ LEFT_OUT = "(An attached image or PDF file is left out here.)"
 
 def of(text: str, attachments: Sequence[Attachment]) -> Content:
     media = [each for each in attachments if media_of(each) in ("image", "pdf")]
-    text = "\n\n".join([text, *(as_text(each) for each in attachments if each not in media)])
+    texts = [masked(as_text(each), each.name) for each in attachments if each not in media]
+    text = "\n\n".join([text, *texts])
     binaries = [BinaryContent(content_of(each), media_type=each.media_type) for each in media]
     return [*binaries, text] if binaries else text
 

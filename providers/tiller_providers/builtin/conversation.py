@@ -9,6 +9,7 @@ from tiller.terms import Media
 from tiller_providers.builtin.history import History
 from tiller_providers.builtin.instructions import system_prompt
 from tiller_providers.builtin.loop import Loop
+from tiller_providers.builtin.masks import masked
 from tiller_providers.builtin.models.connection import Connection, connect
 from tiller_providers.builtin.tools.workbench import Workbench
 from tiller_providers.loop_watch import LoopWatch
@@ -66,6 +67,8 @@ class Conversation:
         )
         self._bench.begin_turn(host, self._connection.text_limit)
         await self._bench.hub.begin_turn(host)
+        self._history.from_user(host.request)
+        prompt = masked(prompt, keep=self._history.pasted)  # it may hold a diff or a check's output
         can_ask = self._spec.attended
         watch = LoopWatch(prompt, host, is_builtin=True, can_ask=can_ask, can_advise=True)
         loop = Loop(

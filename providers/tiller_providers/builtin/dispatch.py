@@ -13,7 +13,9 @@ from tiller.ids import new_id
 from tiller_providers.builtin.clipping import clip
 from tiller_providers.builtin.focus import StepFocus
 from tiller_providers.builtin.history import History
+from tiller_providers.builtin.masks import masked, refuse_masks
 from tiller_providers.builtin.memory import Memory
+from tiller_providers.builtin.tools.talk import Ask
 from tiller_providers.builtin.tools.tool import Done, Tool, ToolError
 from tiller_providers.builtin.tools.toolbox import TOOLS, parse
 from tiller_providers.builtin.tools.workbench import Workbench
@@ -61,6 +63,8 @@ class Dispatch:
             if not step.admits(tool):
                 raise ToolError(step.refusal)
             call, is_described = await tool.describe(call, bench), True
+            for text in (call.command or "", *tool.outgoing()):
+                refuse_masks(text, bench.memory.has_seen_masks)
             done = await self._permit_and_run(tool, call)
         except StoreError:
             raise
@@ -68,11 +72,15 @@ class Dispatch:
             done = Done(str(error), ok=False)
         except (OSError, ValueError) as error:  # from the system, as for a path that is too long
             done = Done(f"{call.title} failed: {getattr(error, 'strerror', error)}.", ok=False)
-        text = _valid(clip(done.text, bench.text_limit + SHOWN_INPUT))
+        if isinstance(tool, Ask):  # the user's own words
+            text = self._history.from_user(done.text)
+        else:
+            text = masked(done.text, call.command or " ".join(call.paths))
+        text = _valid(clip(text, bench.text_limit + SHOWN_INPUT))
         text = text if text.strip() else "[No output]"  # Anthropic refuses blank text
         self._history.add_result(part, text, done.learned or Memory())
         if not is_described:
-            call = replace(call, input=_valid(clip(str(part.args or ""), SHOWN_INPUT)))
+            call = replace(call, input=_valid(clip(masked(str(part.args or "")), SHOWN_INPUT)))
         shown = clip(text, SHOWN_READ) if _is_parallel(part) else text
         bench.host.emit(replace(call, status="completed" if done.ok else "failed", output=shown))
         if tool is None:

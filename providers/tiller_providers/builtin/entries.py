@@ -10,11 +10,11 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
-from tiller import redaction
 from tiller.phrases import clipped
 from tiller.store.manifest import ContextEntry
 from tiller_providers.builtin.clipping import clip
 from tiller_providers.builtin.content import words
+from tiller_providers.builtin.masks import masked
 
 SUBJECT_LENGTH = 200
 _SUBJECTS = ("command", "pattern", "path", "url", "skill", "question")
@@ -56,7 +56,8 @@ def block(entry: ContextEntry) -> str:
 
 
 def _entry(kind: str, subject: str, call: str, text: str) -> ContextEntry:
-    subject = clipped(" ".join(redaction.mask(subject).split()), SUBJECT_LENGTH)
+    subject = clipped(" ".join(masked(subject).split()), SUBJECT_LENGTH)
+    call, text = masked(call), masked(text)
     size = len(call) + len(text)
     return ContextEntry(kind=kind[:80], subject=subject, size=size, call=call, text=text)
 

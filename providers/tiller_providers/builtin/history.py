@@ -9,6 +9,7 @@ from pydantic_ai.messages import (
     ModelMessage,
     ModelMessagesTypeAdapter,
     ModelRequest,
+    ModelRequestPart,
     ModelResponse,
     ThinkingPart,
     ToolCallPart,
@@ -18,9 +19,10 @@ from pydantic_ai.messages import (
 
 from tiller import redaction
 from tiller.ids import new_id
+from tiller.secret_patterns import find_secrets
 from tiller.store.manifest import Manifest
 from tiller.store.tasks import ProviderLog
-from tiller_providers.builtin import content
+from tiller_providers.builtin import content, masks
 from tiller_providers.builtin.memory import Memory
 
 INTERRUPTED = "The turn was stopped before this call ended. It may have run in part, or not at all."
@@ -46,6 +48,7 @@ class History:
         self._unanswered: dict[str, ToolCallPart] = {}
         self._tokens_counted = 0  # by the server, up to its last response
         self._characters_since = 0
+        self.pasted: set[str] = set()  # secrets from the user: the model gets them, the log not
         self.messages: list[ModelMessage] = []
         self.memory = Memory()
         self.manifest = Manifest(log.database, log.task)
@@ -68,6 +71,12 @@ class History:
         except (ValueError, IndexError):
             self.start_afresh()
 
+    def from_user(self, text: str) -> str:
+        """Takes note of the secrets in what the user typed, and returns it as it is."""
+        self.pasted.update(text[start:end] for start, end in find_secrets(text, typed=True))
+        self.pasted.update(text[start:end] for start, end in redaction.known_spans(text))
+        return text
+
     def add_prompt(self, prompt: content.Content) -> None:
         for call in list(self._unanswered.values()):
             self.add_result(call, INTERRUPTED, Memory())
@@ -88,7 +97,7 @@ class History:
     def add_note(self, text: str) -> None:
         """At the end of the unsent request. As a message of its own it would look like a new
         prompt, which some servers refuse after a tool result and others drop reasoning for."""
-        self._log.write([_stored(_Note(text))])
+        self._log.write([self._stored(_Note(text))])
         self._extend_last_part(text)
 
     def has_noted(self, text: str) -> bool:
@@ -123,7 +132,7 @@ class History:
         return self._rewrite_if_other(plain)
 
     def rewrite(self, messages: list[ModelMessage]) -> None:
-        self._log.write([*map(_stored, messages), _stored(self.memory)], replace=True)
+        self._log.write([*map(self._stored, messages), self._stored(self.memory)], replace=True)
         self.messages, self._unanswered = [], {}
         for message in messages:
             self._take(message)
@@ -135,8 +144,14 @@ class History:
         return is_other
 
     def _add(self, message: ModelMessage, *learned: Memory) -> None:
-        self._log.write([_stored(message), *map(_stored, learned)])
+        self._log.write([self._stored(message), *map(self._stored, learned)])
         self._take(message)
+
+    def _stored(self, entry: ModelMessage | _Note | Memory) -> bytes:
+        if not isinstance(entry, Struct):
+            message = _Message(Raw(ModelMessagesTypeAdapter.dump_json([entry])))
+            return msgspec.json.encode(redaction.masked(message, self.pasted))
+        return msgspec.json.encode(redaction.masked(entry, self.pasted))
 
     def _take(self, message: ModelMessage) -> None:
         self._characters_since += length(message)
@@ -147,6 +162,7 @@ class History:
                 self._tokens_counted, self._characters_since = message.usage.total_tokens, 0
         else:
             for part in message.parts:
+                self.memory.has_seen_masks |= _shows_a_mask(part)
                 if isinstance(part, ToolReturnPart):
                     self._unanswered.pop(part.tool_call_id, None)
             if self.messages and isinstance(last := self.messages[-1], ModelRequest):
@@ -172,8 +188,11 @@ def length(message: ModelMessage) -> int:
     )
 
 
-def _stored(entry: ModelMessage | _Note | Memory) -> bytes:
-    if isinstance(entry, Struct):
-        return msgspec.json.encode(redaction.masked(entry))
-    body = ModelMessagesTypeAdapter.dump_json([entry])
-    return msgspec.json.encode(redaction.masked(_Message(Raw(body))))
+def _shows_a_mask(part: ModelRequestPart) -> bool:
+    """In what `read` and `grep` return, a mask with no tag is the file's own text."""
+    if isinstance(part, UserPromptPart):
+        text = content.words(part.content)
+    else:
+        text = str(getattr(part, "content", ""))
+    is_file = isinstance(part, ToolReturnPart) and part.tool_name in ("read", "grep")
+    return bool(masks.TAGGED.search(text) or (not is_file and masks.UNTAGGED.search(text)))

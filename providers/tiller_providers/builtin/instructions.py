@@ -5,10 +5,10 @@ from datetime import date
 from pathlib import Path
 from string import Template
 
-from tiller import redaction
 from tiller.errors import TillerError
 from tiller.permissions.paths import is_open
 from tiller.workspace.text_files import read_text
+from tiller_providers.builtin.masks import masked
 from tiller_resources import FOLDER
 
 NAMES = ("agents.md", "claude.md")
@@ -42,7 +42,7 @@ def project_instructions(workspace: Path, folder: Path, limit: int) -> list[str]
     for file in files:
         if is_open(workspace, file):
             try:
-                text = redaction.mask(read_text(file).strip())
+                text = masked(read_text(file).strip())
             except TillerError:
                 continue
             if text:

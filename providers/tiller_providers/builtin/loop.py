@@ -71,7 +71,8 @@ class Loop:
     def _take(self, steers: list[Steer]) -> None:
         while steers:
             steer = steers.pop(0)
-            self._history.add_prompt(content.of(steer.text, steer.attachments))
+            text = self._history.from_user(steer.text)
+            self._history.add_prompt(content.of(text, steer.attachments))
             self._prompt += f"\n\n{steer.text}"
 
     async def _step(self) -> bool:

@@ -11,10 +11,12 @@ class Memory(Struct, tag="memory", omit_defaults=True):
     instructed: set[str] = set()  # the folders whose AGENTS.md is among the messages
     notes: set[str] = set()  # Tiller's own, among the messages
     opens_with_summary: bool = False
+    has_seen_masks: bool = False  # of secrets
 
     def update(self, changes: "Memory") -> None:
         self.notes |= changes.notes
         self.opens_with_summary |= changes.opens_with_summary
+        self.has_seen_masks |= changes.has_seen_masks
         self.instructed |= changes.instructed
         self.seen |= changes.seen
         if changes.plan is not None:

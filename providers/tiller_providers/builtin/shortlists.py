@@ -17,6 +17,7 @@ from tiller.phrases import clipped, first_few
 from tiller.skills.catalog import find_skills
 from tiller_providers.builtin.history import History
 from tiller_providers.builtin.instructions import template
+from tiller_providers.builtin.masks import masked
 from tiller_providers.builtin.tools.skill import instructions_of
 from tiller_providers.builtin.tools.workbench import Workbench
 
@@ -50,7 +51,7 @@ class Shortlists:
             return self._prompt
         instructions = await asyncio.to_thread(instructions_of, skill, bench)
         bench.host.emit(Notice(f"The skill {skill.name} is loaded."))
-        return f"{self._prompt}\n\n{instructions}"
+        return f"{self._prompt}\n\n{masked(instructions)}"
 
     async def order(self) -> None:
         bench = self._bench
@@ -105,4 +106,4 @@ class Shortlists:
         if others := [name for name in skills if name not in self._skills]:
             limit = min(MAX_NAMED, self._bench.text_limit // 100)
             lines.append(f"Others: {first_few(others, limit)}")
-        return template("skills", listing="\n".join(lines))
+        return template("skills", listing=masked("\n".join(lines)))

@@ -4,6 +4,7 @@ from pydantic_ai.messages import ModelRequest, UserPromptPart
 from pydantic_ai.models import ModelRequestParameters
 
 from tiller.provider import TurnHost
+from tiller_providers.builtin.masks import masked
 from tiller_providers.builtin.models.connection import connect
 from tiller_providers.builtin.models.requests import Requests
 
@@ -13,7 +14,7 @@ FORM = "Reply with a few candidates alone: one on each line, with no numbers, qu
 async def write(name: str, prompt: str, host: TurnHost) -> str:
     connection = await connect(name, host.settings.models[name], host)
     try:
-        request = ModelRequest([UserPromptPart(f"{prompt}\n\n{FORM}")])
+        request = ModelRequest([UserPromptPart(f"{masked(prompt)}\n\n{FORM}")])
         requests = Requests(connection, host)
         return (await requests.send([request], ModelRequestParameters(), shown=False)).text or ""
     finally:

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QWidget
 from tiller.errors import TillerError
 from tiller.events import Event, Prompt
 from tiller.model.task import Task
-from tiller.redaction import mask
+from tiller.redaction import mask, mask_secrets
 from tiller.terms import Mode
 from tiller_app.window.bridge import Bridge, Work
 from tiller_app.window.composer.draft import Draft
@@ -155,7 +155,7 @@ class Sender(QObject):
     def _heard(self, task: str, position: int, events: list[Event]) -> None:
         if task in self._sending and isinstance(events[0], Prompt):
             draft, _ = self._sending[task]
-            if draft.text and mask(draft.text) != events[0].text:
+            if draft.text and mask_secrets(mask(draft.text), typed=True) != events[0].text:
                 return  # a queued message came first
             del self._sending[task]
             draft.clear()

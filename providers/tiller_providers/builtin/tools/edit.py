@@ -15,6 +15,7 @@ from tiller.permissions.paths import is_open, resolve
 from tiller.terms import Focus
 from tiller.workspace.coverage import is_covered
 from tiller.workspace.text_files import read_text, write_text
+from tiller_providers.builtin.masks import MaskedFile, MaskError, refuse_masks
 from tiller_providers.builtin.memory import Memory
 from tiller_providers.builtin.tools.misses import explain_many, explain_none
 from tiller_providers.builtin.tools.read import require, stamp
@@ -63,7 +64,7 @@ class _Change(Tool):
         """The old and the new text, as far as the arguments tell."""
         raise NotImplementedError
 
-    def _apply(self, old: str | None, path: Path, bench: Workbench) -> str:
+    def _apply(self, file: MaskedFile, path: Path, bench: Workbench) -> str:
         raise NotImplementedError
 
     def _old_and_new(self, path: Path, bench: Workbench) -> tuple[str | None, str]:
@@ -72,14 +73,15 @@ class _Change(Tool):
         is_stale = old is not None and seen not in (None, stamp(old))
         if is_stale or self._described not in (None, (resolve(path), old)):
             raise ToolError(f"{bench.shown(path)} has changed since it was read. Read it again.")
-        new = self._apply(old, path, bench)
-        if (
-            old
-            and new.count(redaction.MASK) > old.count(redaction.MASK)
-            and redaction.mask(old) != old
-        ):
-            raise ToolError(f"{redaction.MASK} stands for a key in this file. Edit around it.")
-        return old, new
+        file = MaskedFile(old or "", str(path))
+        try:
+            new = self._apply(file, path, bench)
+        except ToolError as error:
+            raise ToolError(file.shown(str(error))) from None
+        refuse_masks(new, bench.memory.has_seen_masks, file.text)
+        if file.has_secrets and new.count(redaction.MASK) > file.text.count(redaction.MASK):
+            raise MaskError(redaction.MASK)
+        return old, file.restore(new)
 
     def _write(self, path: Path, bench: Workbench) -> Done:
         old, new = self._old_and_new(path, bench)
@@ -100,15 +102,15 @@ class Write(_Change):
     def _texts(self) -> tuple[str | None, str]:
         return None, self.content
 
-    def _apply(self, old: str | None, path: Path, bench: Workbench) -> str:
+    def _apply(self, file: MaskedFile, path: Path, bench: Workbench) -> str:
         if "\0" in self.content:
             raise ToolError("Text cannot hold a NUL. Make a binary file with a command.")
-        is_unread = old and str(resolve(path)) not in bench.memory.seen
+        is_unread = file.text and str(resolve(path)) not in bench.memory.seen
         if is_unread and not is_covered(bench.workspace, [path]):
             raise ToolError(
                 f"{bench.shown(path)} has not been read, and no undo covers it. Read it first."
             )
-        return self.content
+        return file.encode(self.content)
 
 
 class Edit(_Change):
@@ -123,10 +125,11 @@ class Edit(_Change):
     def _texts(self) -> tuple[str, str]:
         return self.old.replace("\r\n", "\n"), self.new.replace("\r\n", "\n")
 
-    def _apply(self, old: str | None, path: Path, bench: Workbench) -> str:
+    def _apply(self, file: MaskedFile, path: Path, bench: Workbench) -> str:
         require(path, bench)
-        text, (before, after) = old or "", self._texts()
-        if before == after:
+        old, new = self._texts()
+        text, before, after = file.text, file.locate(old), file.encode(new)
+        if old == new:
             raise ToolError("`old` and `new` are the same, so nothing would change.")
         if before not in text:
             raise ToolError(explain_none(text, before, after))

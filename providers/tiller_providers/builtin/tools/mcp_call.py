@@ -29,6 +29,9 @@ class McpCall(Tool):
     def subject(self) -> str:
         return self.tool.name
 
+    def outgoing(self) -> list[str]:
+        return [] if self.tool.only_reads else [msgspec.json.encode(self.arguments).decode()]
+
     async def describe(self, call: ToolCall, bench: Workbench) -> ToolCall:
         described = self.tool.describe(call.id, self.arguments)
         return replace(described, focus=call.focus, receipt=call.receipt)

@@ -16,6 +16,7 @@ from tiller.permissions.paths import is_open, is_protected, resolve
 from tiller.workspace.text_files import read_text
 from tiller_providers.builtin.clipping import clip
 from tiller_providers.builtin.instructions import project_instructions
+from tiller_providers.builtin.masks import masked
 from tiller_providers.builtin.memory import Memory
 from tiller_providers.builtin.tools.tool import Done, Tool, ToolError
 from tiller_providers.builtin.tools.workbench import PathText, Workbench
@@ -50,7 +51,7 @@ class Read(Tool):
         guidance = _unseen_instructions(path, bench)
         learned = Memory(seen={str(resolve(path)): stamp(text)}, instructed=set(guidance))
         room = bench.text_limit - sum(map(len, guidance.values()))
-        shown = self._lines(text, room) if text else "The file is empty."
+        shown = self._lines(masked(text, str(path)), room) if text else "The file is empty."
         return Done("\n\n".join([shown, *guidance.values()]), learned=learned)
 
     def _lines(self, text: str, room: int) -> str:

@@ -1,19 +1,28 @@
 """Finding files by name and by content."""
 
+import asyncio
+import re
+from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta
 from msgspec.structs import replace
 
+from tiller.errors import TillerError
 from tiller.events import ToolCall
+from tiller.phrases import clipped
+from tiller.workspace.text_files import read_text
+from tiller_providers.builtin.masks import masked
 from tiller_providers.builtin.tools.read import require
-from tiller_providers.builtin.tools.ripgrep import search
+from tiller_providers.builtin.tools.ripgrep import Hit, search
 from tiller_providers.builtin.tools.tool import Done, Tool
 from tiller_providers.builtin.tools.workbench import PathText, Workbench
 
 MAX_HITS = 200
 LINE_LENGTH = 300
+MASKED_WHOLE = 200_000  # bytes
 
 GlobText = Annotated[str, Meta(max_length=300, description="Such as *.py or src/**/*.{ts,tsx}")]
 
@@ -37,7 +46,7 @@ class _Search(Tool):
     ) -> Done:
         require(root := Path(call.paths[0]), bench)
         hits = await search(bench, root, glob, flags, MAX_HITS + 1)
-        lines = [f"{path}:{line}" if line else path for path, line in hits[:MAX_HITS]]
+        lines = await asyncio.to_thread(_masked_lines, bench.workspace, hits[:MAX_HITS])
         if len(hits) > MAX_HITS:
             lines.append(f"[Stopped at {MAX_HITS}. Narrow the pattern or the path.]")
         return Done("\n".join(lines) or f"{nothing} Ignored and protected files are not searched.")
@@ -73,3 +82,26 @@ class Grep(_Search):
         flags = ["--files-with-matches"] if self.files_only else lines
         flags += ["--crlf", f"--regexp={self.pattern}", *["--ignore-case"] * self.ignore_case]
         return await self._find(call, bench, self.glob, flags, "No matches.")
+
+
+def _masked_lines(workspace: Path, hits: list[Hit]) -> list[str]:
+    """A hit may be cut short, or lie inside a private key, so it is masked as part of its file."""
+    shown = []
+    for path, group in groupby(hits, lambda hit: hit[0]):
+        lines = [line for _, line in group]
+        hidden = _lines_with_secrets(workspace / path) if lines[0] else {}
+        for line in lines:
+            if (start := re.match(r"(\d+)[:-]", line)) and int(start[1]) in hidden:
+                line = start[0] + clipped(hidden[int(start[1])], LINE_LENGTH)
+            shown.append(f"{path}:{masked(line, path)}" if line else path)
+    return shown
+
+
+def _lines_with_secrets(file: Path) -> dict[int, str]:
+    """Masked, by number."""
+    with suppress(OSError, TillerError):
+        if file.stat().st_size <= MASKED_WHOLE:
+            text = read_text(file)
+            pairs = zip(text.split("\n"), masked(text, str(file)).split("\n"), strict=True)
+            return {number: safe for number, (line, safe) in enumerate(pairs, 1) if safe != line}
+    return {}

@@ -46,6 +46,10 @@ class Tool(Struct, forbid_unknown_fields=True, dict=True):
         """Its path, pattern or command."""
         return ""
 
+    def outgoing(self) -> list[str]:
+        """Besides a command, the texts that it hands to another program."""
+        return []
+
     async def describe(self, call: ToolCall, bench: Workbench) -> ToolCall:
         """The call as the user and the permission rules see it. It changes nothing."""
         raise NotImplementedError
