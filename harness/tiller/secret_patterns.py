@@ -6,8 +6,9 @@ stay readable. Every pattern is bounded or possessive, which keeps the search li
 """
 
 import re
+import string
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 
 Span = tuple[int, int]
 
@@ -65,6 +66,7 @@ _URL_TOKEN = r"://([\w-]{20,400}+)(?::x-oauth-basic|:)?@"
 _PASSWORD = "password|passwd|passphrase|pass|pwd|pw|secret"
 _KEY = "token|key_base|key-data|key|credentials?|authorization|auth|bearer|cookie|pat|sig|signature"
 _NAME = rf"(?:{_PASSWORD}|{_KEY})(?:[_-]?(?:\d|prod|production|live|staging|dev|value|b64))?\b"
+_NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
 _SECRET_KEY = (
     r"(?:api|access|secret|private|signing|encryption|master|licen[sc]e|auth|client|app|account"
     r"|application|subscription|service|admin|shared|hmac|jwt|deploy)[_. -]?key"
@@ -76,9 +78,11 @@ _SEPARATOR = r"""(?x:
   | ["'],[ ]?(?=["']) | > | [ ]is:?[ ] | [ ]
 )"""
 _SCHEME = r"(?:(?:[Bb]earer|Basic|[Tt]oken|Bot) )?"
+_BARE = r"""[^\s"'`,;<\\]"""
+_JUDGED = 120  # characters of a value with no quotes; the rest follows their verdict
 _VALUE = (
     rf"""(?:[bru]?(?P<quote>\\?["'`]){_SCHEME}(?P<quoted>[^\n]{{1,200}}?|[^\s"'`]{{1,{LONGEST}}}+)"""
-    rf"""(?:(?P=quote)|$)|{_SCHEME}(?P<bare>[^\s"'`,;<\\]{{1,{LONGEST}}}+))"""
+    rf"""(?:(?P=quote)|$)|{_SCHEME}(?P<bare>{_BARE}{{1,{_JUDGED}}}+))"""
 )
 
 _REFERENCE = (
@@ -177,15 +181,16 @@ def is_cut_key(text: str) -> bool:
     if text.startswith(_ARMOUR):
         return bool(re.search(rf"PRIVATE KEY[A-Z ]*-----\s*{_BASE64}{{8}}", text))
     body = next((text[len(start) :] for start in _STARTS if text.startswith(start)), "")
-    return len(body) > 3 and bool(re.search(r"\d[A-Za-z]|[a-z][A-Z\d]|[A-Z]\d", body))
+    is_jumbled = re.search(r"\d[A-Za-z]|[a-z][A-Z\d]|[A-Z]\d", body)
+    return len(body) > 3 and bool(is_jumbled) and not _is_sample(body)
 
 
 def _by_format(text: str) -> Iterator[Span]:
     for key in _compiled(rf"\b(?:{KEY_FORMAT})").finditer(text):
         before = text[max(0, key.start() - 24) : key.start()]
         is_within_data = _compiled(rf"(?:{_BASE64}{{23}}[+/]|\w-)\Z").search(before)
-        is_random = _compiled(_RANDOM + r"|^A[A-Z0-9]{19}$").search(key[0])
-        if is_random and not is_within_data and not _is_sample(key[0]):
+        body = key[0].removeprefix(next(filter(key[0].startswith, _STARTS), ""))
+        if not is_within_data and not _reads_as_words(body) and not _is_sample(body):
             yield key.span()
 
 
@@ -203,20 +208,26 @@ def _by_place(text: str) -> Iterator[Span]:
 
 
 def _by_name(text: str) -> Iterator[Span]:
+    pattern, end = _compiled(rf"(?m)(?P<separator>{_SEPARATOR}){_VALUE}"), 0
     for word in _names(text):
-        found = _compiled(rf"(?m)(?P<separator>{_SEPARATOR}){_VALUE}").match(text, word.end())
-        if not found:
+        if word.end() < end or not (found := pattern.match(text, word.end())):
             continue
         group = "quoted" if found["quoted"] else "bare"
         start, value = found.start(group), found[group]
+        if len(value) < 6:
+            continue
         before = text[max(0, word.start() - 40) : word.start()]
-        name = _compiled(r"[^\w.-]").split(before)[-1] + text[word.start() : word.end()]
+        name = before[len(before.rstrip(_NAME_CHARACTERS)) :] + text[word.start() : word.end()]
         if group == "bare":
             if before[: len(before) + len(word[0]) - len(name)].endswith(("?", "&")):
                 value = value.partition("&")[0]  # in a URL's query
             value = _compiled(r"\)[\[\].]").split(value)[0].rstrip(".:)]}*")
-        if len(value) >= 6 and _is_named_secret(name, value, found):
-            yield start, start + len(value)
+        if len(value) >= 6 and _is_named_secret(name, value, found) and not _is_placeholder(value):
+            end = start + len(value)
+            if group == "bare" and end == found.end():
+                rest = _compiled(f"{_BARE}+").match(text, end)
+                end = rest.end() if rest else end
+            yield start, end
 
 
 def _names(text: str) -> Iterator[re.Match[str]]:
@@ -227,7 +238,7 @@ def _names(text: str) -> Iterator[re.Match[str]]:
 
 def _is_named_secret(name: str, value: str, found: re.Match[str]) -> bool:
     kind, separator = _kind_of(name), found["separator"]
-    if not kind or _compiled(_LOCATION).match(value) or _is_placeholder(value):
+    if not kind or _compiled(_LOCATION).match(value):
         return False
     is_prose = separator.strip() in ("", "is", "is:") or separator.rstrip().endswith(",")
     if is_prose and name.lower() == "pass":
@@ -295,6 +306,7 @@ def _settings_in(text: str, source: str) -> Iterator[tuple[int, int, bool]]:
     return ((*span, is_secret_file) for span, is_secret_file in found.items())
 
 
+@lru_cache(maxsize=1024)
 def _kind_of(name: str) -> str | None:
     """What a name says of its value: a `password`, a `token`, or a `key` that may be either."""
     lower = _compiled(r"(?<=[a-z])(?=[A-Z])").sub("_", name).lower()
@@ -323,7 +335,16 @@ def _is_sample(value: str) -> bool:
     if not _compiled(_SAMPLE).search(value):
         return False
     is_marked = _compiled(r"(?i)example|placeholder|abcdef|(.)\1{7}").search(value)
-    return bool(is_marked) or not _compiled(_RANDOM).search(value)
+    return bool(is_marked) or not (_compiled(_RANDOM).search(value) or _is_jumbled(value))
+
+
+def _reads_as_words(value: str) -> bool:
+    """As the name `hf_hub_download_with_retries_v2` does, and a random key next to never."""
+    word = (
+        r"[A-Z]?[a-z]{2,16}+(?![a-z])|(?<![^._-])(?:[A-Z]{1,14}|[a-z])(?![A-Za-z])|\d{1,8}+|[._-]"
+    )
+    is_wordy = _compiled(f"(?:{word})++").fullmatch(value) and not _is_jumbled(value)
+    return bool(is_wordy) and len(_compiled(r"\d+[A-Za-z]").findall(value)) < 2
 
 
 def _is_secret_like(value: str) -> bool:
@@ -355,7 +376,8 @@ def _is_jumbled(value: str) -> bool:
     lower_runs = _compiled("[a-z]+").findall(value)
     letters = sum(map(len, lower_runs))
     is_mixed = len(lower_runs) >= 4 and len(_compiled("[A-Z]+").findall(value)) >= 4
-    return is_mixed and letters < 2.6 * len(lower_runs)
+    singles = sum(len(run) == 1 for run in lower_runs)
+    return is_mixed and (letters < 2.6 * len(lower_runs) or singles * 3 > len(lower_runs))
 
 
 @cache
