@@ -19,14 +19,19 @@ PREFIXES = tuple(
     xoxo- xoxp- xoxr- xoxs- xapp- xai- gsk_ hf_ r8_ pplx- tvly- npm_ pypi- rubygems_ dckr_pat_
     AIza GOCSPX- ya29. dop_v1_ doo_v1_ shpat_ shpss_ shpca_ sq0csp- sq0atp- sbp_ sb_secret_
     lin_api_ ntn_ figd_ PMAK- NRAK- glsa_ sntrys_ sntryu_ hvs. dp.pt. dp.st. pscale_pw_
-    pscale_tkn_ tskey- xkeysib- ATATT3 AKCp AGE-SECRET-KEY-1""".split()
+    pscale_tkn_ tskey- xkeysib- ATATT3 AKCp AGE-SECRET-KEY-1 ops_eyJ p8e- LTAI ABSK
+    bedrock-api-key- CLOJARS_ dor_v1_ duffel_live_ dt0c01. EZAK EAAA EAAC EAAM FLWSECK fo1_ fm1a_
+    fm1r_ fm2_ fio-u- glffct- glc_ eyJrIjoi HRKU- api_org_ NRII- sha256~ pscale_oauth_ pul- rdme_
+    shippo_live_ shppa_ sgp_ hvb. lsv2_ pcsk_ nvapi-""".split()
 )
 _STARTS = (*PREFIXES, "AKIA", "ASIA", "SG.", "eyJ")
 KEY_FORMAT = (
-    rf"(?:{'|'.join(map(re.escape, PREFIXES))})[\w-]{{20,}}+"
+    rf"(?:{'|'.join(map(re.escape, PREFIXES))})[\w-]{{20,}}+(?:[.+][\w+/=-]{{6,}}+)*+"
     r"|A[KS]IA[A-Z0-9]{16}\b"  # AWS
     r"|SG\.[\w-]{22}\.[\w-]{43}"  # SendGrid
     r"|eyJ[\w-]{8,400}+\.eyJ[\w-]{8,}+\.[\w-]*+"  # a JSON Web Token
+    r"|dapi[0-9a-f]{32}\b|pat\w{14}\.[0-9a-f]{64}|\w{14}\.atlasv1\.[\w=-]{60,}+"  # Databricks…
+    r"|\w{3}\dQ~[\w~.-]{31,34}"  # Microsoft Entra
     r"|SK[0-9a-f]{32}\b|key-[0-9a-f]{32}\b|[0-9a-f]{32}-us\d\d?\b"  # Twilio, Mailgun, Mailchimp
     r"|\d{8,10}:AA[\w-]{33}|[MNO][\w-]{23,25}\.[\w-]{6}\.[\w-]{27,38}\b"  # Telegram, Discord
 )
@@ -65,7 +70,8 @@ _URL_TOKEN = r"://([\w-]{20,400}+)(?::x-oauth-basic|:)?@"
 
 _PASSWORD = "password|passwd|passphrase|pass|pwd|pw|secret"
 _KEY = "token|key_base|key-data|key|credentials?|authorization|auth|bearer|cookie|pat|sig|signature"
-_NAME = rf"(?:{_PASSWORD}|{_KEY})(?:[_-]?(?:\d|prod|production|live|staging|dev|value|b64))?\b"
+_NAME = rf"(?:{_PASSWORD}|{_KEY})(?:[_-]?(?:v?\d|prod|production|live|staging|dev|value|b64))?\b"
+_LONG_NAME = r"(?:secret|token|api_?key|password)(?:_[a-z\d]{1,12}+){1,3}\b"  # TOKEN_FOR_CI
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
 _SECRET_KEY = (
     r"(?:api|access|secret|private|signing|encryption|master|licen[sc]e|auth|client|app|account"
@@ -92,7 +98,7 @@ _REFERENCE = (
 _LOCATION = r"[a-z][\w+]*://|[~.]{0,2}/[\w.-]+(?:/[\w.-]*)*\Z|arn:|[\^~>=<v]*\d+\.[\dx*]|sha\d+[-:]"
 _SAMPLE = (
     r"(?i)example|your|fake|dummy|sample|placeholder|change.?(?:me|this)|replace|mock|invalid"
-    r"|wrong|(?<![a-z])test|xxx|\*\*\*|abcde|(?<!\d)0?12345678|(.)\1{5}"
+    r"|wrong|(?<![a-z])test|(?-i:xxx|XXX)|\*\*\*|abcde|(?<!\d)0?12345678|(.)\1{5}"
 )
 _FILLER = (
     r"(?i)pass(?:word|wd|phrase)?|p[a@]ssw[o0]rd|pwd|s[e3]cr[e3]t|token|key|api|access|auth|my|new"
@@ -181,8 +187,7 @@ def is_cut_key(text: str) -> bool:
     if text.startswith(_ARMOUR):
         return bool(re.search(rf"PRIVATE KEY[A-Z ]*-----\s*{_BASE64}{{8}}", text))
     body = next((text[len(start) :] for start in _STARTS if text.startswith(start)), "")
-    is_jumbled = re.search(r"\d[A-Za-z]|[a-z][A-Z\d]|[A-Z]\d", body)
-    return len(body) > 3 and bool(is_jumbled) and not _is_sample(body)
+    return len(body) > 3 and not _reads_as_words(body) and not _is_sample(body)
 
 
 def _by_format(text: str) -> Iterator[Span]:
@@ -192,6 +197,12 @@ def _by_format(text: str) -> Iterator[Span]:
         body = key[0].removeprefix(next(filter(key[0].startswith, _STARTS), ""))
         if not is_within_data and not _reads_as_words(body) and not _is_sample(body):
             yield key.span()
+    # Most vendors, listed or not, write a short name and then letters of both cases.
+    for body in _compiled(r"_(?<=[a-z]{2}_)([A-Za-z0-9]{32,128}+)(?![\w+/-])").finditer(text):
+        is_random = _is_jumbled(body[1]) and not _is_sample(body[1])
+        name = _compiled(r"(?<![\w+/.-])[a-z_]{2,12}\Z")
+        if is_random and (prefix := name.search(text, max(0, body.start() - 12), body.start())):
+            yield prefix.start(), body.end()
 
 
 def _by_place(text: str) -> Iterator[Span]:
@@ -233,7 +244,7 @@ def _by_name(text: str) -> Iterator[Span]:
 def _names(text: str) -> Iterator[re.Match[str]]:
     """Words that may name a secret. Lower-casing first is much faster than ignoring case."""
     lower = text.lower() if text.isascii() else text.encode("ascii", "replace").decode().lower()
-    return _compiled(_NAME).finditer(lower)
+    return _compiled(f"{_NAME}|{_LONG_NAME}").finditer(lower)
 
 
 def _is_named_secret(name: str, value: str, found: re.Match[str]) -> bool:
@@ -311,7 +322,7 @@ def _kind_of(name: str) -> str | None:
     """What a name says of its value: a `password`, a `token`, or a `key` that may be either."""
     lower = _compiled(r"(?<=[a-z])(?=[A-Z])").sub("_", name).lower()
     if not (word := _compiled(_NAME + r"\Z").search(lower)):
-        return None
+        return "key" if _compiled(_LONG_NAME + r"\Z").search(lower) else None
     is_within_a_word = lower[: word.start()][-1:].isalpha()
     if is_within_a_word and not word[0].startswith(("passw", "secret", "token", "key")):
         return None  # bypass, compat
@@ -334,7 +345,7 @@ def _is_sample(value: str) -> bool:
     """A real key can spell `test` or `xxx` by chance, or be a vendor's test key."""
     if not _compiled(_SAMPLE).search(value):
         return False
-    is_marked = _compiled(r"(?i)example|placeholder|abcdef|(.)\1{7}").search(value)
+    is_marked = _compiled(r"(?i)example|placeholder|abcdef|([^A])\1{7}").search(value)
     return bool(is_marked) or not (_compiled(_RANDOM).search(value) or _is_jumbled(value))
 
 
