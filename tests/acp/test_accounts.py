@@ -8,6 +8,7 @@ from support.acp_rig import END, say
 from tiller.events import Notice
 
 KEY = "sk-made-up-9876543210"
+pytestmark = pytest.mark.usefixtures("save")  # or the developer's own login would count
 
 
 def skipped_the_project(rig):
@@ -27,6 +28,83 @@ async def test_an_inherited_key_is_pointed_out_before_the_prompt(rig, id, monkey
     rig.configure(agents={"inherit_keys": False})
     await rig.turn()
     assert "ANTHROPIC_API_KEY" not in rig.environment and len(rig.of(Notice)) == 1
+
+
+LOGINS = [
+    ("claude", "ANTHROPIC_API_KEY", ".claude/.credentials.json", '{"claudeAiOauth": {"a": 1}}'),
+    ("claude", "ANTHROPIC_AUTH_TOKEN", ".claude.json", '{\r\n"oauthAccount": {\r\n"a": 1}}'),
+    ("codex", "OPENAI_API_KEY", ".codex/auth.json", '{"OPENAI_API_KEY": null, "tokens": {}}'),
+    ("codex", "CODEX_API_KEY", ".codex/config.toml", 'cli_auth_credentials_store = "keyring"'),
+    ("gemini", "GEMINI_API_KEY", ".gemini/settings.json", '{"selectedType": "oauth-personal"}'),
+    ("opencode", "OPENAI_API_KEY", ".local/share/opencode/auth.json", '{"a": {"type": "oauth"}}'),
+    ("qwen", "OPENAI_API_KEY", ".qwen/settings.json", '{"envKey": "BAILIAN_CODING_PLAN_API_KEY"}'),
+]
+
+
+@pytest.fixture
+def save(tmp_path, monkeypatch):
+    """Writes a file in the user's home."""
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "XDG_DATA_HOME", "ANTHROPIC_BASE_URL"):
+        monkeypatch.delenv(name, raising=False)
+
+    def save(name, text):
+        (file := tmp_path / "user" / name).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text, "utf-8-sig")
+        return file
+
+    return save
+
+
+@pytest.mark.parametrize(("id", "name", "file", "login"), LOGINS)
+async def test_a_login_keeps_a_key_out_until_it_is_chosen(
+    rig, save, monkeypatch, id, name, file, login
+):
+    monkeypatch.setenv(name, KEY)
+    rig.script([say("ok"), END], id=id)
+    save(file, "{}")
+    await rig.turn()
+    assert rig.environment[name] == KEY
+    save(file, login)
+    await rig.turn()
+    notice = rig.of(Notice)[1].text
+    assert f"withheld {name}" in notice and f"tiller agents account {id} key" in notice
+    assert name not in rig.environment and (await rig.offer()).billing != "metered"
+    for choice in ("login", "key"):
+        rig.configure(agents={"account": {id: choice}})
+        await rig.turn()
+        assert (name in rig.environment, len(rig.of(Notice))) == (choice == "key", 2)
+
+
+async def test_a_login_is_looked_for_where_the_agent_would_look(rig, save, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    save(*LOGINS[0][2:])
+    work = save("work/.claude.json", "{}")
+    rig.script(id="claude", entry={"env": {"CLAUDE_CONFIG_DIR": str(work.parent)}})
+    await rig.turn()
+    assert "ANTHROPIC_API_KEY" in rig.environment
+    work.write_text(LOGINS[1][3])
+    await rig.turn()
+    assert "ANTHROPIC_API_KEY" not in rig.environment
+
+
+async def test_a_key_that_the_agents_own_settings_name_is_chosen(rig, save, monkeypatch):
+    for name in ("OPENAI_API_KEY", "CODEX_API_KEY"):
+        monkeypatch.setenv(name, KEY)
+    save(*LOGINS[2][2:])
+    save(".codex/config.toml", 'env_key = "OPENAI_API_KEY"\n# env_key = "CODEX_API_KEY"')
+    rig.script(id="codex")
+    await rig.turn()
+    assert [name for name, value in rig.environment.items() if value == KEY] == ["OPENAI_API_KEY"]
+
+
+async def test_the_keys_server_does_not_get_the_login(rig, save, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", KEY)
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "https://gateway.example")
+    save(*LOGINS[0][2:])
+    rig.script(id="claude")
+    await rig.turn()
+    assert "ANTHROPIC_BASE_URL" not in rig.environment
 
 
 async def test_tillers_own_keys_reach_only_an_agent_that_names_them(rig, monkeypatch):

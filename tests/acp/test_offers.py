@@ -111,4 +111,5 @@ async def test_the_caveat_claims_no_more_than_is_enforced(rig):
     assert "cannot make it ask" in (await rig.offer()).caveat
     assert "without asking" in (await rig.offer("codex")).caveat
     rig.access = "full"
-    assert (await rig.offer()).caveat is None
+    assert "only for what it asks about" in (await rig.offer()).caveat
+    assert "not inside scripts" in (await rig.offer("codex")).caveat

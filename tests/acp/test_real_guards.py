@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from model_server import Call, Run, Say, ScriptedModel
-from support.real_agents import NAMES, isolated, use_agents
-from support.terminal import configure, json_lines, of_type
+from support.real_agents import isolated, use_agents
+from support.terminal import configure, json_lines, of_type, tiller
 
 # No pattern for keys matches these, so only a refusal can keep them out.
 FILES = {
@@ -65,14 +65,15 @@ def steps_for(name, workspace):
     return [*steps, *reads, Call(search, {"pattern": "COLOUR", **options}), Say("Done.")]
 
 
-# OpenCode asks about every command, so only full access lets the harmless one run unattended.
-LEVELS = {"opencode": "full", "qwen": "edit"}
+# A hook does not depend on the level, and Gemini CLI has none. OpenCode asks about every command,
+# so only full access lets the harmless one run unattended.
+LEVELS = ["claude ask", "codex edit", "gemini edit", "gemini full", "opencode full", "qwen edit"]
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(("name", "access"), [level.split() for level in LEVELS])
 @isolated
 def test_secrets_and_denied_commands_are_refused_and_the_rest_runs(
-    name, home, workspace, tmp_path, monkeypatch
+    name, access, home, workspace, tmp_path, monkeypatch
 ):
     for file, text in FILES.items():
         (workspace / file).parent.mkdir(exist_ok=True)
@@ -83,7 +84,6 @@ def test_secrets_and_denied_commands_are_refused_and_the_rest_runs(
     with ScriptedModel(steps_for(name, workspace)) as model:
         use_agents(monkeypatch, [name], model.url, tmp_path / "user")
         add_the_users_own_rules(name, tmp_path / "user")
-        access = LEVELS.get(name, "ask")
         lines = json_lines("run", "Go.", "--route", name, "--access", access, "--cwd", workspace)
     received = json.dumps([request.body for request in model.requests])
     stored = b"".join(file.read_bytes() for file in home.glob("tasks.db*")).decode("latin-1")
@@ -96,3 +96,19 @@ def test_secrets_and_denied_commands_are_refused_and_the_rest_runs(
     assert sum("protected" in reason for reason in reasons) >= 4
     assert sum("deny rule" in reason for reason in reasons) == 1
     assert not any("hook" in line["text"] for line in of_type(lines, "notice"))
+
+
+@isolated
+def test_claude_codes_login_pays_until_the_key_is_chosen(workspace, tmp_path, monkeypatch):
+    login = {"accessToken": "made-up-login", "expiresAt": 4e12, "scopes": ["user:inference"]}
+    with ScriptedModel([Say("One."), Say("Two.")]) as model:
+        use_agents(monkeypatch, ["claude"], model.url, tmp_path / "user")
+        file = tmp_path / "user/.claude/.credentials.json"
+        file.write_text(json.dumps({"claudeAiOauth": login}))
+        lines = json_lines("run", "Go.", "--route", "claude", "--cwd", workspace)
+        assert "withheld ANTHROPIC_API_KEY" in str(of_type(lines, "notice"))
+        assert model.credentials == {"Bearer made-up-login"}
+        model.credentials.clear()
+        assert "gets ANTHROPIC_API_KEY" in tiller("agents", "account", "claude", "key").stderr
+        lines = json_lines("run", "Go.", "--route", "claude", "--cwd", workspace)
+        assert model.credentials == {"made-up-key"} and "API_KEY" not in str(lines)

@@ -90,8 +90,14 @@ def _agents(agents: list[AgentState]) -> Iterator[Finding]:
         yield Finding("agent", agent.id, agent.state == "ready", agent.state, detail, agent.cure)
         if agent.inherited_keys:
             detail = f"It inherits {', '.join(agent.inherited_keys)}, which may be billed by use."
-            cure = "To use its own login instead, set `inherit_keys = false` under [agents]."
-            yield Finding("login", agent.id, False, "inherits_key", detail, cure)
+            cure = f"To use its own login instead, run `tiller agents account {agent.id} login`."
+            yield Finding("login", agent.id, agent.is_account_chosen, "inherits_key", detail, cure)
+        if agent.withheld_keys:
+            detail = (
+                f"It uses its own login; Tiller withholds {', '.join(agent.withheld_keys)}. "
+                f"To use the key, run `tiller agents account {agent.id} key`."
+            )
+            yield Finding("login", agent.id, True, "key_withheld", detail, None)
 
 
 def _routes(host: Host) -> Iterator[Finding]:

@@ -94,6 +94,7 @@ COMMANDS = [
     ("models add", "models:add", "Download an offered model and make it a route."),
     ("agents install", "agents:install", "Install an agent's pinned ACP adapter."),
     ("agents login", "agents:login", "Start an agent's own sign-in."),
+    ("agents account", "agents:account", "Choose whether an agent's login or an API key pays."),
 ]
 
 

@@ -11,6 +11,7 @@ from tiller.terms import Access, Mode, Preference, Stage, Tier
 
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}\Z")]
 Positive = Annotated[float, Meta(gt=0)]
+Account = Literal["login", "key"]
 Count = Annotated[int, Meta(gt=0)]
 
 
@@ -36,8 +37,10 @@ class AgentSettings(Table, kw_only=True):
 
     #: Run outside agents in the sandbox at every access level.
     confine: bool = False
-    #: Pass on the API keys in your environment that an agent knows.
+    #: Pass on the API keys in your environment to an agent that has no login.
     inherit_keys: bool = True
+    #: Which account pays, by agent: its own `"login"`, or a `"key"` in your environment.
+    account: dict[str, Account] = {}
     #: A turn fails when its agent sends nothing for this long.
     silence_seconds: Positive = 600
 

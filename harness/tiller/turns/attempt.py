@@ -14,7 +14,7 @@ from tiller.routes import alternatives
 from tiller.store.tasks import ProviderLog
 from tiller.turns.context import TurnContext
 from tiller.turns.handover import with_conversation
-from tiller.turns.sessions import LiveSession
+from tiller.turns.sessions import LiveSession, fixed_at_start
 
 COMMAND_ALONE = (
     "This is a new session. The command goes to it as it is, and the conversation will be "
@@ -131,9 +131,9 @@ class Attempt:
 
     async def _open(self) -> None:
         turn, task, route = self._turn, self._turn.task, self.offer.route
-        read_only, servers = task.access == "read-only", turn.settings.mcp
+        read_only, fixed = task.access == "read-only", fixed_at_start(turn.settings)
         sessions = turn.services.sessions
-        self._session = await sessions.take(task.id, route, read_only, servers, task.turns)
+        self._session = await sessions.take(task.id, route, read_only, fixed, task.turns)
         if self._session:
             return
         spec = SessionSpec(
@@ -155,8 +155,8 @@ class Attempt:
         if spec.resume and not info.resumed:
             said = f" {info.resume_failure}" if info.resume_failure else ""
             turn.emit(Notice(f"{label} could not resume its own session.{said}", "warning"))
-        servers = spec.settings.mcp
-        self._session = LiveSession(provider, info, route, label, read_only, servers, task.turns)
+        fixed = fixed_at_start(spec.settings)
+        self._session = LiveSession(provider, info, route, label, read_only, fixed, task.turns)
 
 
 def session_for(task: Task, route: Route) -> str | None:

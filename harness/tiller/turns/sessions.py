@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tiller.model.route import Route
 from tiller.provider import Provider, Session
-from tiller.settings.schema import McpSettings
+from tiller.settings.schema import Settings
 
 IDLE_SECONDS = 15 * 60
 MAX_IDLE = 4  # an agent takes 250 to 610 MB
@@ -18,8 +18,14 @@ class LiveSession:
     route: Route
     label: str
     read_only: bool
-    servers: dict[str, McpSettings]
+    fixed: object  # see `fixed_at_start`
     turn: int  # the last one that it did. Another process may have done later ones
+
+
+def fixed_at_start(settings: Settings) -> object:
+    """The settings that a running provider would not notice a change of."""
+    deny = (settings.permissions.deny, settings.managed.deny)
+    return (settings.mcp, settings.agents, settings.providers, deny)
 
 
 class Sessions:
@@ -28,13 +34,13 @@ class Sessions:
         self._closing: dict[str, asyncio.Task[None]] = {}
 
     async def take(
-        self, task: str, route: Route, read_only: bool, servers: dict[str, McpSettings], turn: int
+        self, task: str, route: Route, read_only: bool, fixed: object, turn: int
     ) -> LiveSession | None:
         """The task's running provider, if it fits this turn. One that does not is closed."""
         session, timer = self._idle.get(task, (None, None))
         if session and timer and session.provider.alive:
-            wanted = (route, read_only, servers, turn - 1)
-            if (session.route, session.read_only, session.servers, session.turn) == wanted:
+            wanted = (route, read_only, fixed, turn - 1)
+            if (session.route, session.read_only, session.fixed, session.turn) == wanted:
                 timer.cancel()
                 del self._idle[task]
                 return session

@@ -9,9 +9,8 @@ from string import Template
 from tiller.permissions.mcp_rules import others
 from tiller.provider import ProviderError
 from tiller.settings.schema import Settings
-from tiller_providers.acp.definition import PolicyFile, SettingsPlace
+from tiller_providers.acp.definition import PolicyFile, SettingsPlace, expand
 from tiller_providers.acp.fields import Json
-from tiller_providers.acp.launch import expand
 from tiller_resources import FOLDER
 
 _COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)

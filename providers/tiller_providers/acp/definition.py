@@ -4,7 +4,10 @@ import os
 import re
 import shutil
 import tomllib
+from collections.abc import Mapping
 from functools import cache
+from pathlib import Path
+from string import Template
 from typing import Any, Literal
 
 import msgspec
@@ -79,6 +82,20 @@ class GuardSpec(Struct, forbid_unknown_fields=True):
     search_title: str | None = None  # finds `pattern`, `glob` and `path` in a search's title
 
 
+class FileSign(Struct, forbid_unknown_fields=True):
+    files: list[str]  # the first whose variables are set is the one that the agent uses
+    pattern: str  # a regular expression
+
+
+class Login(Struct, forbid_unknown_fields=True):
+    """How to tell, without starting the agent, that it is signed in."""
+
+    signs: list[FileSign] = []
+    variables: list[str] = []  # that hold a login's token
+    key_signs: list[FileSign] = []  # that the user chose "{key}" in the agent's own settings
+    endpoint: str | None = None  # names the server that gets the key, or else the login's token
+
+
 class Definition(Struct, forbid_unknown_fields=True, kw_only=True):
     id: str
     name: str
@@ -89,6 +106,7 @@ class Definition(Struct, forbid_unknown_fields=True, kw_only=True):
     sign_in_args: list[str] | None = None  # for its program, in a terminal
     sign_in_method: str | None = None  # for ACP's `authenticate`
     keys: list[str] = []  # variables that would bill an account other than its login
+    login: Login = field(default_factory=Login)
     dotenv_keys: list[str] = []  # those that it would take from a project's .env
     dotenv_files: tuple[str, ...] = (".env",)
     state: list[str] = []  # what a sandbox keeps writable
@@ -127,6 +145,25 @@ def resembled(agent: Definition, path: str | None) -> list[str]:
     spelled = " ".join([*words, *map(os.path.realpath, found)]).lower()
     names = {*re.findall(r"[\w-]+", spelled)}
     return [id for id, known in _shipped().items() if names & _program_names(known)]
+
+
+def entry_environment(agent: Definition, user_env: Mapping[str, str]) -> dict[str, str]:
+    """A value that is just `$NAME` is taken from the user's environment, so no key is in a file."""
+    written = agent.entry.env if agent.entry else {}
+    return {
+        name: user_env.get(value[1:], "")
+        if value[:1] == "$" and value[1:].isidentifier()
+        else value
+        for name, value in written.items()
+    }
+
+
+def expand(templates: list[str], env: Mapping[str, str]) -> list[Path]:
+    """Paths with `~` and variables filled in. One whose variable is not set is left out."""
+    values = {name: value for name, value in env.items() if os.path.isabs(value)}
+    homed = (path.replace("~", "$HOME", 1) for path in templates)
+    expanded = (Template(path).safe_substitute(values) for path in homed)
+    return [Path(path) for path in expanded if os.path.isabs(path)]
 
 
 def _program_names(agent: Definition) -> set[str]:

@@ -8,8 +8,9 @@ from tiller.events import Notice
 from tiller.provider import SessionSpec, TurnHost
 from tiller.workspace.worktree_paths import environment_for
 from tiller_providers.acp import launch, project_files
+from tiller_providers.acp.accounts import inherited_keys, key_notice
 from tiller_providers.acp.agent_settings import merged, policy_arguments, settings_variables
-from tiller_providers.acp.definition import Definition, Distrust
+from tiller_providers.acp.definition import Definition, Distrust, expand
 from tiller_providers.acp.fields import Json
 from tiller_providers.acp.guard import Guard
 from tiller_providers.acp.memory import Memory
@@ -35,15 +36,10 @@ async def plan_launch(
     argv = launch.command(agent, user_env)
     user_env = await asyncio.to_thread(environment_for, spec.workspace, user_env)
     plan = LaunchPlan(argv, launch.environment(agent, settings, user_env))
-    if keys := launch.inherited_keys(agent, settings, user_env):
-        warning = (
-            f"{agent.name} inherits {', '.join(keys)} from your environment, and may bill that "
-            "account instead of its login. To withhold keys, set `inherit_keys = false` under "
-            "[agents]."
-        )
-        host.emit(Notice(warning, "warning"))
+    if notice := key_notice(agent, inherited_keys(agent, settings, user_env)):
+        host.emit(notice)
     plan.servers = await gate.open(host)
-    state = launch.expand(agent.state, plan.env)
+    state = expand(agent.state, plan.env)
     plan.env |= await guard.open(state, plan.env.get("PATH", ""))
     values = agent.settings.values
     if distrust := await _keep_out_the_project(agent, spec, memory, host, plan.env):

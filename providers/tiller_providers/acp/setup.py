@@ -8,9 +8,10 @@ from msgspec import Struct
 from tiller.errors import UsageError
 from tiller.provider import ProviderError
 from tiller.redaction import mask
-from tiller.settings.schema import Settings
+from tiller.settings.file import SettingsFile
+from tiller.settings.schema import Account, Settings
 from tiller.store.database import KeyValues
-from tiller_providers.acp import launch
+from tiller_providers.acp.accounts import inherited_keys
 from tiller_providers.acp.adapters import install
 from tiller_providers.acp.definition import Definition, definitions
 from tiller_providers.acp.failures import SignInNeeded
@@ -30,6 +31,8 @@ class AgentState(Struct, kw_only=True):
     detail: str
     cure: str | None = None
     inherited_keys: list[str] = []
+    withheld_keys: list[str] = []
+    is_account_chosen: bool = False
     version: str | None = None
 
 
@@ -71,6 +74,16 @@ class AgentSetup:
         await sign_in(agent, settings, user_env, in_this_terminal=in_this_terminal)
         return await self.check(id, settings)
 
+    def choose_account(self, id: str, account: Account, file: SettingsFile) -> None:
+        """Says whether the agent's login pays, or a key in the user's environment."""
+        agent = _find(id, file.current)
+        if account == "key" and not file.current.agents.inherit_keys:
+            raise UsageError(
+                "`inherit_keys = false` under [agents] withholds every key. Remove it first."
+            )
+        file.update({("agents", "account", agent.id): account})
+        Memory(self._memos, agent).update(signed_out=False, login="")  # true of the other account
+
     def _state(self, agent: Definition, settings: Settings, user_env: dict[str, str]) -> AgentState:
         seen = Memory(self._memos, agent).seen
         now = standing(agent, seen, user_env)
@@ -82,7 +95,9 @@ class AgentSetup:
             cure=now.cure,
         )
         if now.state not in _NOTHING_TO_START:
-            state.inherited_keys = launch.inherited_keys(agent, settings, user_env)
+            keys = inherited_keys(agent, settings, user_env)
+            state.inherited_keys, state.withheld_keys = keys.passed, keys.withheld
+            state.is_account_chosen = keys.is_chosen
             state.version = seen.version
         if now.state == "broken" and seen.failure:
             state.detail = seen.failure

@@ -7,7 +7,7 @@ from tiller.provider import ProviderError
 from tiller.redaction import is_secret_name
 from tiller.settings.schema import Settings
 from tiller_providers.acp import launch
-from tiller_providers.acp.definition import Definition
+from tiller_providers.acp.definition import Definition, entry_environment
 from tiller_providers.acp.fields import Json, at, table_at, tables_at, text_at
 from tiller_providers.acp.probe import probe
 
@@ -17,7 +17,7 @@ SIGN_IN_SECONDS = 600
 async def sign_in(
     agent: Definition, settings: Settings, user_env: Mapping[str, str], *, in_this_terminal: bool
 ) -> None:
-    command, extra = launch.command(agent, user_env), launch.entry_environment(agent, user_env)
+    command, extra = launch.command(agent, user_env), entry_environment(agent, user_env)
     if agent.sign_in_args is not None:
         argv = [command[0], *agent.sign_in_args]
     elif method := await _authenticate(agent, settings, user_env):

@@ -8,8 +8,8 @@ from tiller.redaction import is_secret_name
 from tiller.settings.schema import Settings
 from tiller.store.database import KeyValues
 from tiller.terms import Access
-from tiller_providers.acp.definition import Definition, definitions, resembled
-from tiller_providers.acp.launch import entry_environment, inherited_keys
+from tiller_providers.acp.accounts import inherited_keys
+from tiller_providers.acp.definition import Definition, definitions, entry_environment, resembled
 from tiller_providers.acp.memory import Memory, real_model
 from tiller_providers.acp.naming import model_label
 from tiller_providers.acp.options import Value, find, pick_one
@@ -51,7 +51,7 @@ class AcpSource:
             cure=now.cure,
             retry_when_pinned=now.state in ("needs_sign_in", "broken"),
             billing=self._billing(agent, settings, seen.login),
-            caveat=_caveat(agent, settings, access),
+            caveat=_caveat(agent, access),
             models=_choices(seen.models),
             reasoning_levels=_choices(levels or seen.levels.get(seen.default_model, [])),
         )
@@ -72,7 +72,8 @@ class AcpSource:
     def _billing(self, agent: Definition, settings: Settings, login: str) -> Billing:
         own = entry_environment(agent, self._user_env)
         has_key = any(value and is_secret_name(name) for name, value in own.items())
-        if has_key or login == "api_key" or inherited_keys(agent, settings, self._user_env):
+        keys = inherited_keys(agent, settings, self._user_env)
+        if has_key or keys.passed or (login == "api_key" and not keys.withheld):
             return "metered"
         return "subscription" if login == "account" else "unknown"
 
@@ -92,12 +93,16 @@ def _sandbox_problem() -> str | None:
     return sandbox.problem()
 
 
-def _caveat(agent: Definition, settings: Settings, access: Access) -> str | None:
+def _caveat(agent: Definition, access: Access) -> str:
     if access == "read-only":
         return "A sandbox keeps it from writing here; it can still read files and use the network."
+    reach = (
+        "Protected files and deny rules hold for its tools and commands, not inside scripts."
+        if agent.guard and agent.guard.tools
+        else "Protected files and deny rules hold only for what it asks about."
+    )
     if access == "full":
-        has_rules = settings.permissions.deny or settings.managed.deny
-        return "Deny rules hold only for what it asks about." if has_rules else None
+        return reach
     if agent.unasked:
-        return f"It runs {agent.unasked} without asking."
-    return "Tiller answers what it asks, and cannot make it ask."
+        return f"It runs {agent.unasked} without asking. {reach}"
+    return f"Tiller answers what it asks, and cannot make it ask. {reach}"

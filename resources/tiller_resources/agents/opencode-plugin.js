@@ -4,9 +4,6 @@ import { spawn } from "node:child_process"
 const ASKING = { bash: "bas?", edit: "edi?" }
 const GUARDED = ["bash", "read", "grep"]
 
-// Tiller set this for OpenCode's start alone. The project's commands should not inherit it.
-delete process.env.npm_config_fetch_retries
-
 function matches(pattern, name) {
   const escaped = pattern.replace(/[.+^${}()|[\]\\]/g, "\\$&")
   return new RegExp(`^${escaped.replaceAll("*", ".*").replaceAll("?", ".")}$`).test(name)
@@ -42,6 +39,8 @@ function runHook(request) {
 
 export const Tiller = async ({ directory }) => ({
   config: async (config) => askUnlessDenied((config.permission ??= {})),
+  // Tiller set this for OpenCode's start, not for the project's commands. npm skips an empty value.
+  "shell.env": async (_, { env }) => void (env.npm_config_fetch_retries = ""),
   "tool.execute.before": async ({ tool }, { args }) => {
     if (GUARDED.includes(tool)) await runHook({ tool_name: tool, tool_input: args, cwd: directory })
   },

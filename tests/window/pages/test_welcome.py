@@ -146,3 +146,17 @@ def test_it_claims_nothing_while_the_settings_are_broken(machine):
     wait_for(panel.isHidden)
     machine.configure('default_route = "gemini"')
     ui.see("Auto uses Gemini CLI.", panel)
+
+
+def test_a_withheld_key_is_named_and_can_be_chosen(machine, monkeypatch):
+    machine.install("claude-agent-acp")
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "made-up-key-0123456789")
+    monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", "made-up-login-0123456789")
+    ui, _, checklist = first_screen(machine)
+    row = checklist.routes.rows["claude"]
+    ui.see("Tiller withholds ANTHROPIC_API_KEY", row)
+    ui.click("Use the API key", row)
+    ui.see("Inherits ANTHROPIC_API_KEY", row)
+    assert ui.core(lambda core: core.host.settings.current.agents.account) == {"claude": "key"}
+    ui.click("Use its login", row)
+    ui.see("Tiller withholds ANTHROPIC_API_KEY", row)

@@ -77,7 +77,7 @@ def _common_rows(bridge: Bridge) -> Rows:
             bridge,
             "agents.inherit_keys",
             "Pass on API keys from my environment",
-            "An agent that finds a key may bill that account instead of its login.",
+            "An agent that has a login gets none, until you choose the key for it above.",
         ),
         Number(
             bridge,

@@ -5,6 +5,7 @@ from functools import partial
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QMenu, QProgressBar, QWidget
 
+from tiller.settings.schema import Account
 from tiller_app.window.bridge import Bridge, Work
 from tiller_app.window.pages.core_calls import models
 from tiller_app.window.pages.core_calls.survey import RouteState, agent_setup, choices
@@ -37,6 +38,8 @@ class RouteRow(QWidget):
         self.install = Button("Install adapter", self._install)
         self.sign_in = Button("Sign in", self._sign_in)
         self.check = Button("Check", self._check)
+        self.use_key = Button("Use the API key", lambda: self._choose_account("key"))
+        self.use_login = Button("Use its login", lambda: self._choose_account("login"))
         self.repair = Button("Edit…", self.edit)
         self.cancel = Button("Cancel", lambda: self._job.cancel() if self._job else None)
         self.more = MenuButton("More", self._list_more)
@@ -46,6 +49,8 @@ class RouteRow(QWidget):
         self.output.setFixedHeight(96)
         self.output.hide()
         self._buttons = (
+            self.use_key,
+            self.use_login,
             self.install,
             self.sign_in,
             self.check,
@@ -68,7 +73,14 @@ class RouteRow(QWidget):
         self.tick.setChecked(route.allowed)
         self.state.set(*standing(route))
         self.detail.say(detail(route))
-        self.keys.say(inherited(route), "warning")
+        agent = route.agent
+        is_withheld, is_passed = (
+            bool(agent and agent.withheld_keys),
+            bool(agent and agent.inherited_keys),
+        )
+        self.keys.say(inherited(route), "small" if is_withheld else "warning")
+        self.use_key.setVisible(is_withheld)
+        self.use_login.setVisible(is_passed and bool(agent and agent.is_account_chosen))
         state = route.agent.state if route.agent and not self._job else None
         self.install.setVisible(state == "needs_adapter")
         self.sign_in.setVisible(state == "needs_sign_in")
@@ -101,6 +113,8 @@ class RouteRow(QWidget):
         if route.agent and route.agent.state not in ("missing", "needs_adapter", "disabled"):
             add_action(menu, "Check", self._check)
             add_action(menu, "Sign in", self._sign_in)
+        if route.agent and (route.agent.inherited_keys or route.agent.withheld_keys):
+            add_action(menu, "Always use its login", lambda: self._choose_account("login"))
         if route.agent or route.model:
             add_action(menu, "Edit…", self.edit)
         else:
@@ -116,6 +130,14 @@ class RouteRow(QWidget):
             lambda core: choices(core).tick(id, allowed),
             lambda _: self.changed.emit(),
             lambda: self.show_route(self.route),
+        )
+
+    def _choose_account(self, account: Account) -> None:
+        id = self.route.id
+        self.note.attempt(
+            self._bridge,
+            lambda core: agent_setup(core).choose_account(id, account, core.host.settings),
+            lambda _: self.changed.emit(),
         )
 
     def _install(self) -> None:

@@ -42,6 +42,8 @@ def detail(route: RouteState) -> str:
 
 
 def inherited(route: RouteState) -> str:
+    if route.agent and (withheld := ", ".join(route.agent.withheld_keys)):
+        return f"Uses its own login. Tiller withholds {withheld}: an API key is billed by use."
     if not (route.agent and route.agent.inherited_keys):
         return ""
     names = ", ".join(route.agent.inherited_keys)
