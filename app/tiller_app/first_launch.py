@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from tiller import keys
 from tiller.paths import tasks_left_elsewhere
+from tiller.permissions import sandbox
 from tiller.processes import metal, probes
 from tiller.processes.machine import git_problem
 
@@ -17,6 +18,8 @@ FALLBACKS = {
 def findings() -> Iterator[str]:
     """What the user should hear of after a launch, a line each. Blocks while a probe runs."""
     yield from filter(None, [tasks_left_elsewhere(), git_problem()])
+    if problem := sandbox.problem():  # runs the sandbox's probe
+        yield f"{problem} Commands need a rule or your yes. `tiller doctor` tries it again."
     for result in run_probes():
         if not result.passed:
             why = " ".join(result.why.split())

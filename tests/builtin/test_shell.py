@@ -128,3 +128,15 @@ def test_output_does_not_depend_on_how_it_arrives(pieces):
     assert pieced.text() == whole.text() and len(whole.text()) < 1000
     if whole.size <= 750:
         assert whole.text() == "".join(pieces).strip("\n")
+
+
+@needs_sandbox
+@pytest.mark.parametrize("allowed", [True, False])
+async def test_leaving_the_sandbox_needs_a_yes_even_under_full_access(
+    home, workspace, tmp_path, allowed
+):
+    command = f"touch {tmp_path}/outside"
+    steps = [Call("shell", {"command": command, "unconfined": on}) for on in (False, True)]
+    rig = await play(home, workspace, steps, answer=lambda _: Reply(allowed=allowed))
+    assert "The sandbox seems to have stopped it" in results(rig.requests[-1])[0]
+    assert len(rig.asked) == 1 and (tmp_path / "outside").exists() == allowed

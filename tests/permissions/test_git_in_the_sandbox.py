@@ -186,7 +186,7 @@ def test_the_users_stash_is_neither_popped_nor_dropped(run, workspace, stashed):
 
 def test_an_unconfined_agent_spares_the_users_stash_too(workspace, stashed):
     users, env = stashes(workspace), os.environ | GIT_IDENTITY
-    env |= guard_variables(env, stashed)
+    env |= guard_variables(env, stashed, "task")
     subprocess.run(["sh", "-c", "git stash; git stash pop"], cwd=stashed, env=env)
     assert stashes(workspace) == users and not status(stashed)
 

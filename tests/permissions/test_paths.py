@@ -8,6 +8,7 @@ from tiller.permissions.paths import inside, is_protected, search_exclusions
 
 SECRET = [".env", "api/.ENV.local", "prod.env", "tls/server.Key", "id_rsa", ".git/config"]
 SECRET += [".GIT/hooks/pre-commit", "vendor/x/.git", "deploy/.ssh/config", "tests/.env"]
+SECRET += ["deploy/Secrets.yaml", "terraform.tfvars", "infra/prod.auto.tfvars"]
 OPEN = [".env.example", "id_rsa.pub", ".gitignore", ".github/ci.yml", "src/env.py", "key.py"]
 OPEN += ["tests/certs/server.key", ".venv/lib/site-packages/certifi/cacert.pem", "."]
 
@@ -49,3 +50,9 @@ def test_ripgrep_skips_every_protected_file(workspace, monkeypatch):
     globs = [f"--iglob={glob}" for glob in ["*", *search_exclusions(workspace)]]
     found = subprocess.check_output(["rg", "-l", "-uu", *globs, "needle", "."], cwd=workspace)
     assert found.split() == [b"./src/env.py"]
+
+
+def test_no_spelling_of_a_folder_unprotects(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "jose\u0301"))
+    assert is_protected(tmp_path, "JOS\u00c9/.kube/config")
+    assert is_protected(tmp_path / "tests/app", tmp_path / "tests/APP/server.key")

@@ -13,6 +13,9 @@ import pytest
 from support.folders import GIT_IDENTITY, git, plant, repository
 from tiller import redaction
 from tiller.permissions import sandbox
+from tiller.processes import probes
+from tiller.workspace.spelling import ignores_case
+from tiller_app.first_launch import findings
 
 pytestmark = pytest.mark.skipif(bool(sandbox.problem()), reason=str(sandbox.problem()))
 KEY = "planted-key"
@@ -210,3 +213,36 @@ def test_a_sandbox_that_cannot_start_says_why(tmp_path, monkeypatch):
     plant(tmp_path, {"bwrap": "#!/bin/sh\necho 'bwrap: No permissions' >&2; exit 1"})
     (tmp_path / "bwrap").chmod(0o755)
     assert "No permissions. Install bubblewrap" in sandbox.problem.__wrapped__()
+
+
+def test_a_failed_probe_says_what_failed_and_is_tried_again(tmp_path, monkeypatch):
+    plant(tmp_path, {"bin/mktemp": '#!/bin/sh\nexec /usr/bin/mktemp "$HOME/tmp.XXXXXX"'})
+    (tmp_path / "bin/mktemp").chmod(0o755)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr(sandbox, "problem", sandbox.problem.__wrapped__)
+    with monkeypatch.context() as broken:
+        broken.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
+        [line] = [line for line in findings() if "sandbox" in line]
+    assert "failed to make a temporary file (" in line and "a rule or your yes" in line
+    assert probes.failure("sandbox") in line
+    assert sandbox.problem() is None and probes.result("sandbox").passed
+    monkeypatch.setattr(sandbox, "probe", lambda: "It ran twice in one release.")
+    assert sandbox.problem() is None
+
+
+def test_another_spelling_opens_nothing(run, workspace):
+    if not ignores_case(workspace):
+        pytest.skip("the disk tells spellings apart")
+    repository(workspace, {"a": "open"})
+    plant(workspace, {".env": "planted", "cafe\u0301/server.key": "planted"})
+    respelled = Path(str(workspace).upper())
+    for folder in (workspace, respelled):
+        done = run("cat A .ENV caf\u00e9/server.key; touch .GIT/Hooks/pre-push", folder=folder)
+        assert done.stdout == "open" and not (workspace / ".git/hooks/pre-push").exists()
+
+
+def test_npm_keeps_its_settings_and_not_its_token(run, workspace):
+    plant(workspace, {".npmrc": "engine-strict=true\n//host/:_authToken=${NPM_TOKEN}\n"})
+    assert "engine-strict" in run("cat .npmrc").stdout
+    plant(workspace, {".npmrc": "engine-strict=true\n//host/:_authToken=planted\n"})
+    assert run('cat .npmrc "$npm_config_userconfig"').stdout == "engine-strict=true\n"

@@ -1,11 +1,12 @@
 """The text of the macOS profile, which can be checked on any system."""
 
 import re
+import subprocess
 
 import pytest
 
 from support.folders import git, plant, repository
-from tiller.permissions import sandbox, seatbelt
+from tiller.permissions import sandbox, scratch, seatbelt
 from tiller.permissions.paths import is_protected
 
 
@@ -98,3 +99,26 @@ def test_the_profiles_patterns_agree_with_the_protected_names(workspace):
     assert [is_hidden(f"/w/{name}") for name in names] == [
         is_protected(workspace, n) for n in names
     ]
+
+
+def test_apples_temporary_folders_open_only_the_commands_own_part(workspace, tmp_path, monkeypatch):
+    monkeypatch.setattr(scratch, "darwin_folder", lambda name: tmp_path / str(name))
+    shared = tmp_path / str(scratch.DARWIN_USER_TEMP_DIR)
+    (tmp_path / "scratch").mkdir()
+    env = sandbox.shell_environment({}, tmp_path / "scratch", workspace, confined=True)
+    text = profile(workspace, write=False)
+    own = shared / env["DIRHELPER_USER_DIR_SUFFIX"]
+    assert f"(allow file-write* file-link (subpath {own}))" in text
+    assert f"(subpath {shared})" not in text
+    assert env["xcrun_db"].startswith(env["TMPDIR"])
+    opened = re.findall(r'\(allow file-write\* \(regex #"([^"]*)"', text)
+    assert any(re.search(regex, "/private/var/tmp/sh-thd-1736019") for regex in opened)
+
+
+def test_swift_is_told_not_to_start_a_second_sandbox(workspace, tmp_path):
+    plant(tmp_path, {"bin/swift": '#!/bin/sh\necho "$@"'})
+    (tmp_path / "bin/swift").chmod(0o755)
+    env = {"PATH": f"{tmp_path / 'bin'}:/usr/bin:/bin"}
+    env = sandbox.shell_environment(env, tmp_path, workspace, confined=True)
+    said = subprocess.check_output("swift test --filter A; swift --version", shell=True, env=env)
+    assert said == b"test --disable-sandbox --filter A\n--version\n"

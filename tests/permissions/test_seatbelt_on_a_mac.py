@@ -9,6 +9,7 @@ import pytest
 
 from support.folders import plant, repository
 from tiller.permissions import sandbox
+from tiller.permissions.scratch import Scratch
 
 pytestmark = pytest.mark.skipif(sys.platform != "darwin", reason="Seatbelt is macOS's")
 KEY = "planted-key"
@@ -82,3 +83,22 @@ def test_the_tests_own_keychain_opens_for_an_agent_and_for_no_command(command, a
         assert KEY not in command(*finding, network=True).stdout
     finally:
         subprocess.run([security, "delete-keychain", file], check=True)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        'echo a > "$(mktemp)" && mktemp -d && mktemp -t name',
+        "cd /; cat <<END\na\nEND",
+        "xcrun --no-cache --find git && /usr/bin/git --version && /usr/bin/make --version",
+        f"{sys.executable} -c 'import multiprocessing; multiprocessing.Manager().dict()'",
+        "swift package init --name Sample --type library && swift build",
+    ],
+)
+def test_apples_tools_work(workspace, script):
+    with Scratch() as scratch:
+        how = {"scratch": scratch, "write_workspace": True, "network": False}
+        argv = sandbox.confine_shell(["/bin/bash", "-c", script], workspace=workspace, **how)
+        env = sandbox.shell_environment(os.environ, scratch, workspace, confined=True)
+        done = subprocess.run(argv, cwd=workspace, env=env, capture_output=True, timeout=600)
+    assert done.returncode == 0, done.stderr

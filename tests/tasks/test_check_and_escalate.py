@@ -3,13 +3,14 @@ import sys
 
 import pytest
 
-from support.host import NORMAL, finish, receipts, seen, start
+from support.host import NORMAL, finish, first, receipts, seen, start
 from support.review import scripted
 from support.terminal import configure, flood_entry
 from tiller.checks.unchecked import has_unchecked_work
 from tiller.conversation.forking import fork
-from tiller.events import CheckRun, Started
+from tiller.events import CheckRun, Question, Started
 from tiller.permissions import sandbox
+from tiller.turns.desk.inbox import Reply
 
 pytestmark = pytest.mark.skipif(bool(sandbox.problem()), reason="checks run in the sandbox")
 
@@ -157,3 +158,18 @@ async def test_a_failing_checks_own_files_do_not_put_the_blame_on_a_route(host, 
     host.checks.set(str(workspace), "sleep 0.1; echo report > junit.xml; false")
     await finish(host, workspace)
     assert checks(host)[-1] == (False, "failed_before") and record(host) == {"weak": (0, 0)}
+
+
+@pytest.mark.parametrize(("option", "status"), [(0, "done"), (1, "failed")])
+async def test_a_check_that_the_sandbox_stops_leaves_it_only_with_a_yes(
+    host, home, workspace, option, status
+):
+    configure(home, NORMAL, EDIT, WEAK, ABLE)
+    (workspace / ".env").write_text("A=1")
+    id, turn = await start(host, workspace, verify="source .env && test \"$A\" = '1'")
+    question = await first(host, Question)
+    host.reply(id, question.id, Reply(text=question.options[option]))
+    assert (await turn).status == status
+    assert record(host) == {"weak": (int(status == "done"), 0)}
+    if status == "done":  # the answer is kept
+        assert (await asyncio.wait_for(host.send(id, "again"), 30)).status == "done"

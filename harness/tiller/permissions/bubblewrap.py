@@ -12,9 +12,11 @@ from tiller.errors import TillerError
 from tiller.permissions import survey
 from tiller.permissions.confinement import Confinement, Right
 from tiller.permissions.paths import resolve
+from tiller.workspace.spelling import ignores_case, real_path
 
 PROGRAM = "bwrap"
 PROGRAMS: list[Path] = []
+CAN_NEST = True
 CURE = "Install bubblewrap, and let this user create user namespaces."
 
 #: Commands: Secrets and repositories in a workspace, on Linux. No sandboxed command runs.
@@ -29,6 +31,9 @@ def wrap(argv: list[str], confinement: Confinement) -> list[str]:
     if not confinement.network:
         options.append("--unshare-net")
     rights = _with_findings(confinement)
+    if ignores_case(confinement.workspace):
+        options += ["--chdir", str(confinement.workspace)]
+        rights |= _other_spellings(argv[-1], confinement.workspace, rights)
     if confinement.scratch is None:
         options += ["--setenv", "TMPDIR", str(_TEMPORARY)]
     if confinement.scratch is None or confinement.loopback:  # agents and test suites expect a /tmp
@@ -99,6 +104,18 @@ def _with_findings(confinement: Confinement) -> dict[Path, Right]:
             path for path in survey.unix_sockets() if confinement.scratch not in path.parents
         ]
     return rights | dict.fromkeys(hidden, "hidden")
+
+
+def _other_spellings(command: str, workspace: Path, rights: dict[Path, Right]) -> dict[Path, Right]:
+    """On FUSE or a shared folder a mount covers one spelling, so cover those in the command too."""
+    words = set(re.findall(r"""[^\s'"`=:;|&()<>\0]+""", command))
+    named = {Path(os.path.normpath(workspace / word)) for word in words}
+    existing = {each for path in named for each in (path, *path.parents) if os.path.exists(each)}
+    return {
+        resolve(path): right
+        for path in existing
+        if (right := rights.get(real_path(path), "write")) != "write"
+    }
 
 
 def _is_git(folder: Path) -> bool:

@@ -10,6 +10,7 @@ from msgspec import Struct
 from tiller.permissions.paths import resolve
 from tiller.workspace.git import Git
 from tiller.workspace.project import Repository, follow_pointer, read_small, repository_of
+from tiller.workspace.spelling import real_path
 
 Right = Literal["hidden", "read", "write"]
 # What in a git folder can make git, run later by the user, run something else.
@@ -43,7 +44,7 @@ def workspace_rights(workspace: Path, *, write: bool) -> dict[Path, Right]:
         folders = (repository.common_dir, repository.git_dir)
         rights.update(dict.fromkeys(folders, "write"))
         settings = [folder / name for folder in folders for name in GIT_SETTINGS]
-        for path in map(resolve, [*settings, *_named_by_settings(repository)]):
+        for path in [*map(resolve, settings), *map(real_path, _named_by_settings(repository))]:
             if any(folder in path.parents for folder in (workspace, *folders)):
                 rights[path] = "read"
         rights.update(dict.fromkeys(_of_other_checkouts(repository), "read"))

@@ -1,7 +1,6 @@
 """The variables that put resources/permissions/bin/git before the real git, and inform it."""
 
 import os
-import secrets
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -16,12 +15,12 @@ from tiller_resources import FOLDER
 MAX_LIST_BYTES = 120_000  # Linux takes 128 KiB in one variable
 
 
-def guard_variables(env: Mapping[str, str], workspace: Path, owner: str = "") -> dict[str, str]:
+def guard_variables(env: Mapping[str, str], workspace: Path, owner: str) -> dict[str, str]:
     """For any agent, confined or not. It can pop only the stashes made under this `owner`."""
     return {
         "PATH": f"{FOLDER / 'permissions/bin'}:{env.get('PATH', os.defpath)}",
         "TILLER_WORKSPACE": str(workspace),
-        "TILLER_OWNER": owner or secrets.token_hex(5),
+        "TILLER_OWNER": owner,
     }
 
 

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from tiller.permissions.paths import protection
+from tiller.workspace.project import read_small
 
 _SIGNS = {
     "it cannot start its own sandbox inside Tiller's": r"sandbox_apply|^(bwrap|sandbox-exec): ",
@@ -28,6 +29,12 @@ _NO_NETWORK = (
     r"|\b(3306|5432|6379|27017)\b.*refused|refused.*\b(3306|5432|6379|27017)\b"
 )
 _REFUSED = re.compile(r"permission denied|\bEACCES\b", re.IGNORECASE)
+_UNSET = re.compile(
+    r"KeyError|not (set|defined|found|present)|unset|unbound|undefined|missing|required|must be",
+    re.IGNORECASE,
+)
+_VARIABLE = re.compile(r"""\b\w+_\w+|(?<=['"])\w+(?=['"])""")  # a bare DEBUG is a log level
+_ASSIGNED = re.compile(r"(?m)^\W*(?:export +)?([A-Z][A-Z0-9_]{2,}) *=")
 # Warnings, and source code that a test runner quotes, are not why a command failed.
 _INCIDENTAL = re.compile(r"warn(ing)?\b|\b(assert\w*|expect|raise|raises|throw)\b", re.IGNORECASE)
 
@@ -35,7 +42,7 @@ _INCIDENTAL = re.compile(r"warn(ing)?\b|\b(assert\w*|expect|raise|raises|throw)\
 def obstacle(output: str, workspace: Path, *, network: bool) -> str | None:
     """What the sandbox does not allow and the line that shows it, or None if no line does."""
     signs = _SIGNS if network else {"it has no network": _NO_NETWORK} | _SIGNS
-    lines = [line.strip()[:500] for line in output.splitlines() if not _INCIDENTAL.search(line)]
+    lines = _lines(output)
     for cause, sign in signs.items():
         if line := next(filter(re.compile(sign, re.IGNORECASE).search, lines), None):
             return f"{cause} ({line[:200]})"
@@ -43,4 +50,18 @@ def obstacle(output: str, workspace: Path, *, network: bool) -> str | None:
     for line in filter(_REFUSED.search, lines):
         if any(map(is_protected, re.findall(r"[^\s'\"‘’`:,()]+", line))):
             return f"it may not read secrets ({line[:200]})"
+    # A dotenv library passes over a file that it cannot read, and the program fails later.
+    text = b"\n".join(map(read_small, filter(is_protected, workspace.glob(".env*"))))
+    return missing_variable(output, set(_ASSIGNED.findall(text.decode(errors="replace"))))
+
+
+def missing_variable(output: str, withheld: set[str]) -> str | None:
+    """Like `obstacle`, for a command that says it lacks a variable that was kept from it."""
+    for line in filter(_UNSET.search, _lines(output)):
+        if wanted := withheld.intersection(_VARIABLE.findall(line)):
+            return f"it does not get the variable {min(wanted)} ({line[:200]})"
     return None
+
+
+def _lines(output: str) -> list[str]:
+    return [line.strip()[:500] for line in output.splitlines() if not _INCIDENTAL.search(line)]

@@ -10,6 +10,7 @@ from pathlib import Path
 from tiller.paths import data_folder, other_data_folders
 from tiller.permissions.tables import protected
 from tiller.workspace.project import read_small
+from tiller.workspace.spelling import folded
 
 # A value that is written out, unlike `_authToken=${NPM_TOKEN}`.
 _CREDENTIAL = re.compile(
@@ -31,7 +32,7 @@ def inside(workspace: Path, path: Path | str) -> Path | None:
             return None  # a loop of links, which leaves the rest unresolved
         if target.is_relative_to(root):
             return target
-        # A Mac's disk takes the workspace's name in any letter case.
+        # The workspace's own volume says whether another spelling names the same folder.
         start = Path(*target.parts[: len(root.parts)])
         return root / target.relative_to(start) if start.samefile(root) else None
     except (OSError, ValueError, RecursionError):
@@ -51,9 +52,10 @@ def is_open(workspace: Path, path: Path) -> bool:
 def protection(workspace: Path) -> Callable[[Path | str], bool]:
     """`is_protected`, made ready for many paths."""
     root, folders = resolve(workspace), {".git", *protected().folders}
-    places = [f"{place}/".casefold() for place in closed_places(logins=True)]
+    prefix = folded(f"{root}/")
+    places = [folded(f"{place}/") for place in closed_places(logins=True)]
     # A workspace that lies within one of these is still open to its own task.
-    closed = tuple(place for place in places if not f"{root}/".casefold().startswith(place))
+    closed = tuple(place for place in places if not prefix.startswith(place))
 
     def covers(path: Path | str) -> bool:
         try:
@@ -61,8 +63,9 @@ def protection(workspace: Path) -> Callable[[Path | str], bool]:
         except (OSError, ValueError, RecursionError):
             return True
         for spelling in spellings:
-            parts = f"{spelling}/".removeprefix(f"{root}/").casefold().split("/")[:-1]
-            if not folders.isdisjoint(parts) or f"{spelling}/".casefold().startswith(closed):
+            name = folded(f"{spelling}/")
+            parts = name.removeprefix(prefix).split("/")[:-1]
+            if not folders.isdisjoint(parts) or name.startswith(closed):
                 return True
             if is_secret_file(parts) and not is_harmless(Path(spelling)):
                 return True

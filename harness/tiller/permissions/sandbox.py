@@ -21,6 +21,7 @@ from tiller.processes.machine import git_problem
 from tiller.redaction import is_secret_name, mask
 from tiller.workspace.git import Git
 from tiller.workspace.origins import origins_of
+from tiller.workspace.spelling import real_path
 
 if sys.platform == "darwin":
     from tiller.permissions import seatbelt as system
@@ -65,6 +66,11 @@ def problem() -> str | None:
     return probes.run_once("sandbox", probe, retry=True).why or None
 
 
+def can_nest() -> bool:
+    """Whether a confined program can start a sandbox of its own."""
+    return system.CAN_NEST
+
+
 def probe() -> str | None:
     """Does real work in the sandbox. None if all went well, else a sentence that says what not."""
     failure = _try(_PROBE) if git_problem() else _try(_PROBE + _GIT_PROBE, with_git=True)
@@ -79,9 +85,13 @@ def _try(script: str, *, with_git: bool = False) -> str | None:
             (workspace / ".env").write_text("hidden")
             if with_git:
                 Git(60).ask("init", "-q", cwd=workspace)
-            how = {"write_workspace": True, "network": False}
-            argv = ["/bin/bash", "-c", script]
-            argv = confine_shell(argv, workspace=workspace, scratch=scratch, **how)
+            argv = confine_shell(
+                ["/bin/bash", "-c", script],
+                workspace=workspace,
+                scratch=scratch,
+                write_workspace=True,
+                network=False,
+            )
             env = {"PATH": f"{os.environ.get('PATH', '')}:{os.defpath}", "HOME": str(Path.home())}
             trial = subprocess.run(
                 argv,
@@ -114,7 +124,7 @@ def confine_shell(
     loopback: bool = False,
 ) -> list[str]:
     """The command line that runs `argv` in the sandbox. Make a new one for each command."""
-    workspace, scratch = resolve(workspace), resolve(scratch)
+    workspace, scratch = real_path(workspace), resolve(scratch)
     rights = _rights(workspace, write_workspace, closed_places(logins=True))
     rights[scratch] = "write"
     return _wrap(argv, workspace, rights, network=network, scratch=scratch, loopback=loopback)
@@ -124,7 +134,7 @@ def confine_agent(
     argv: Sequence[str], *, workspace: Path, write_workspace: bool, state: Sequence[Path]
 ) -> list[str]:
     """As for a command, but with the network, the agent's logins, and its `state` writable."""
-    workspace, data = resolve(workspace), resolve(data_folder())
+    workspace, data = real_path(workspace), real_path(data_folder())
     rights = _rights(workspace, write_workspace, closed_places(logins=False))
     named = [Path(word) for word in argv if os.path.isabs(word) and os.path.exists(word)]
     for path in map(resolve, named):
@@ -141,7 +151,7 @@ def confine_agent(
 
 
 def shell_environment(
-    env: Mapping[str, str], scratch: Path, workspace: Path, *, confined: bool
+    env: Mapping[str, str], scratch: Path, workspace: Path, *, confined: bool, task: str = ""
 ) -> dict[str, str]:
     """Without keys or the sockets of key agents; temporary files and caches go to `scratch`."""
     kept = {
@@ -160,7 +170,7 @@ def shell_environment(
     if confined:
         kept["PATH"] = ":".join([*map(str, system.PROGRAMS), kept.get("PATH", os.defpath)])
         kept |= _npm_settings(scratch, workspace)
-    kept |= git_guard.guard_variables(kept, workspace, owner=scratch.name)
+    kept |= git_guard.guard_variables(kept, workspace, owner=task or scratch.name)
     return kept | scratch_variables(scratch)
 
 
@@ -206,5 +216,7 @@ def _rights(workspace: Path, write: bool, closed: list[Path]) -> dict[Path, Righ
     secrets = survey.secrets_beside(workspace)
     for origin in filter(Path.is_dir, origins_of(workspace)):
         secrets += survey.secrets_and_repositories(origin)[0] + survey.secrets_beside(origin)
-    hidden: dict[Path, Right] = dict.fromkeys(map(resolve, closed + secrets), "hidden")
+    # Seatbelt compares paths as the disk spells them.
+    paths = (real_path(p) if os.path.exists(p) else resolve(p) for p in closed + secrets)
+    hidden: dict[Path, Right] = dict.fromkeys(paths, "hidden")
     return hidden | workspace_rights(workspace, write=write)

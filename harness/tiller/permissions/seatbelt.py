@@ -10,6 +10,7 @@ from tiller_resources import FOLDER
 
 PROGRAM = "/usr/bin/sandbox-exec"
 PROGRAMS = [FOLDER / "permissions/bin-seatbelt"]  # they come first on PATH
+CAN_NEST = False
 CURE = "Start Tiller outside any other sandbox: macOS does not nest them."
 
 # Reading a file's size and times stays allowed, so git sees a hidden file as unchanged.

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from tiller import redaction
 from tiller.permissions import bubblewrap, sandbox
-from tiller.permissions.obstacles import obstacle
+from tiller.permissions.obstacles import missing_variable, obstacle
 from tiller.permissions.survey import remove_redirections
 from tiller.processes.child import Child, spawn
 from tiller.processes.environment import user_environment
@@ -78,12 +78,15 @@ async def run_command(
     limit: int,
     show: Callable[[str], None],
     loopback: bool = False,
+    task: str = "",
     env: Mapping[str, str] | None = None,
 ) -> Ending:
     """It gets no input and no keys, and whatever it leaves running is ended."""
     repository = repository_of(workspace) if confined else None
     inherited = await asyncio.to_thread(environment_for, workspace, await user_environment())
-    environment = sandbox.shell_environment(inherited, scratch, workspace, confined=confined)
+    environment = sandbox.shell_environment(
+        inherited, scratch, workspace, confined=confined, task=task
+    )
     environment |= {**_UNATTENDED, "PWD": str(workspace), **(env or {})}
     for _ in range(STARTS):
         argv = [BASH, "-c", command]
@@ -113,8 +116,12 @@ async def run_command(
     else:
         note = f"[Exit status {status}]" if status else ""
     text = f"{output.text()}\n{note}".strip("\n")
-    is_suspect = confined and status != 0
-    return Ending(status, text, obstacle(text, workspace, network=network) if is_suspect else None)
+    if status == 0:
+        return Ending(status, text)
+    stopped = obstacle(text, workspace, network=network) if confined else None
+    return Ending(
+        status, text, stopped or missing_variable(text, inherited.keys() - environment.keys())
+    )
 
 
 async def _follow(

@@ -59,7 +59,7 @@ class TurnCheck:
         self._memos = KeyValues(tasks.database)
         self._memo = f"last-pass:{task.workspace}"
         self._written_in_baseline: list[Path] = []
-        self._may_ask = turn.access != "read-only"
+        self._may_ask = turn.settings.permissions.sandbox and turn.access != "read-only"
         self._baseline: asyncio.Task[bool] | None = None
 
     def begin(self) -> None:
@@ -102,7 +102,7 @@ class TurnCheck:
         grant = f"check-outside-sandbox: {self._command}"
         is_granted = grant in grants.of(turn.task.project)
         ended = await run_check(run, self._workspace, turn, unconfined=is_granted)
-        if not (ended.obstacle and self._may_ask):
+        if is_granted or not (ended.obstacle and self._may_ask):
             return ended
         self._may_ask = False
         question = UNCONFINE.format(command=self._command, obstacle=ended.obstacle)
@@ -144,7 +144,7 @@ def why_not_done(run: CheckRun) -> str:
     if run.obstacle:
         return (
             f"{name} was stopped by the sandbox: {run.obstacle}. The work is unchecked, and no "
-            "route is blamed. With your yes, Tiller runs the check outside the sandbox."
+            "route is blamed."
         )
     if run.status == "cannot_run":
         return f"{name} could not run, so the work is unchecked. Correct it or its set-up."

@@ -19,7 +19,7 @@ def ignores_case(folder: Path) -> bool:
     return False
 
 
-def folded(name: bytes) -> str:
+def folded(name: bytes | str) -> str:
     """The same for all spellings of a name."""
     return unicodedata.normalize("NFD", os.fsdecode(name)).casefold()
 

@@ -115,6 +115,7 @@ class Definition(Struct, forbid_unknown_fields=True, kw_only=True):
     distrust: Distrust | None = None
     trust_env: dict[str, str] = {}  # for one that loads MCP servers only in a trusted folder
     asking_modes: list[str] = []  # the first is set; it may move to the others
+    nesting_note: str = ""  # added to its prompts where its own sandbox cannot start in Tiller's
     unasked: str | None = None  # what it still does without asking, where that is known
     tier: Tier = "strong"
     cheap_models: list[str] = []

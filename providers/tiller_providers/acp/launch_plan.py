@@ -5,6 +5,7 @@ import asyncio
 from msgspec import Struct
 
 from tiller.events import Notice
+from tiller.permissions.git_guard import guard_variables
 from tiller.provider import SessionSpec, TurnHost
 from tiller.workspace.worktree_paths import environment_for
 from tiller_providers.acp import launch, project_files
@@ -27,6 +28,7 @@ class LaunchPlan(Struct):
     session_meta: Json = {}
     servers: list[Json] = []
     rests_on_trust: bool = False
+    lacks_own_sandbox: bool = False
 
 
 async def plan_launch(
@@ -41,6 +43,7 @@ async def plan_launch(
     plan.servers = await gate.open(host)
     state = expand(agent.state, plan.env)
     plan.env |= await guard.open(state, plan.env.get("PATH", ""))
+    plan.env |= guard_variables(plan.env, spec.workspace, owner=spec.log.task)
     values = agent.settings.values
     if distrust := await _keep_out_the_project(agent, spec, memory, host, plan.env):
         plan.env |= distrust.env
@@ -55,8 +58,9 @@ async def plan_launch(
         plan.env |= agent.trust_env
     plan.rests_on_trust = not distrust and memory.is_trusted(spec.project)
     if spec.read_only or settings.agents.confine:
-        from tiller.permissions.sandbox import confine_agent
+        from tiller.permissions.sandbox import can_nest, confine_agent
 
+        plan.lacks_own_sandbox = bool(agent.nesting_note) and not can_nest()
         plan.argv = await asyncio.to_thread(
             confine_agent,
             argv,

@@ -38,6 +38,7 @@ class AcpProvider:
         self._gate = Gate(spec.workspace)
         self._guard = Guard(agent, spec.workspace)
         self._rests_on_trust = False
+        self._lacks_own_sandbox = False
         self._is_prompted = asyncio.Event()
 
     @property
@@ -51,6 +52,7 @@ class AcpProvider:
             self._agent, self._spec, self._memory, host, self._gate, self._guard
         )
         self._rests_on_trust = plan.rests_on_trust
+        self._lacks_own_sandbox = plan.lacks_own_sandbox
         with self._noting_sign_out():
             session = await self._start(plan)
             resumed = self._spec.resume is not None and await session.resume(self._spec.resume)
@@ -71,6 +73,8 @@ class AcpProvider:
         assert session, "open it first"
         self._is_prompted.clear()
         turn = Turn(self._agent, self._spec.workspace, host, self._cost)
+        if self._lacks_own_sandbox:
+            turn.sandbox = "Tiller's, with network"
         try:
             with self._noting_sign_out():
                 await session.turn_asking_on()
@@ -132,6 +136,8 @@ class AcpProvider:
 
     async def _prompt(self, session: AgentSession, turn: Turn, text: str, host: TurnHost) -> Json:
         silence = host.settings.agents.silence_seconds
+        if self._lacks_own_sandbox and not text.startswith("/"):
+            text += f"\n\n{self._agent.nesting_note}"
         params = {
             "sessionId": session.id,
             "prompt": prompts.blocks(text, host.attachments, session.hello),

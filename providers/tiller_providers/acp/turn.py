@@ -47,6 +47,7 @@ class Turn:
         self.is_stopping = False
         self.gate: Gate | None = None
         self.guard: Guard | None = None
+        self.sandbox: str | None = None  # named where the agent asks even about a read
         self._agent = agent
         self._workspace = workspace
         self._host = host
@@ -152,7 +153,9 @@ class Turn:
         if await self._leaves_to_the_gate(call):
             return True
         verdict = await self.guard.answer_in_place_of_hook(call, self._host) if self.guard else None
-        return (await self._host.permit(call)).allowed if verdict is None else verdict
+        if verdict is not None:
+            return verdict
+        return (await self._host.permit(call, sandbox=self.sandbox)).allowed
 
     async def _answer_permission(self, params: Json) -> Json:
         call = self._merge(table_at(params, "toolCall"))

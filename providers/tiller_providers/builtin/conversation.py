@@ -21,7 +21,7 @@ class Conversation:
         self._name = spec.route.model or ""
         self._entry = spec.settings.models[self._name]
         self._history = History(spec.log)
-        self._bench = Workbench(spec.workspace, spec.read_only, self._history.memory)
+        self._bench = Workbench(spec.workspace, spec.read_only, self._history.memory, spec.log.task)
         self._connection: Connection | None = None
         self._steers: list[Steer] | None = None  # those that wait, while a turn runs
         self.worker = f"builtin {__version__} ({self._name})"

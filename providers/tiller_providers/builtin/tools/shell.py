@@ -93,6 +93,7 @@ class Shell(Tool):
             network=self._has_network,
             seconds=self.timeout,
             limit=bench.text_limit,
+            task=bench.task,
             show=lambda output: bench.host.emit(replace(call, output=output)),
         )
         hint = f"\n{AT_A_LIMIT}" if ending.status is None else ""

@@ -33,7 +33,8 @@ class Workbench:
     host: TurnHost
     text_limit: int  # characters in one result
 
-    def __init__(self, workspace: Path, read_only: bool, memory: Memory) -> None:
+    def __init__(self, workspace: Path, read_only: bool, memory: Memory, task: str = "") -> None:
+        self.task = task
         self.workspace = workspace
         self.read_only = read_only
         self.memory = memory
