@@ -9,8 +9,8 @@ import keyring
 import pytest
 from PySide6.QtCore import QSocketNotifier
 
-from model_server import Run, Say, ScriptedModel
 from support import window
+from support.builtin_server import RawModel, calls, say
 from support.keychain import LockedKeychain
 from support.mac import git_stub
 from support.processes import is_running
@@ -139,7 +139,7 @@ def test_a_failed_probe_shows_at_one_launch_and_the_doctor_tries_it_again(
 
 def test_a_models_key_comes_from_the_shell(mac, home, workspace):
     mac.export(TILLER_HOME=home, MINE="made-up-from-zshrc")
-    with ScriptedModel([Run("env"), Say("It is made-up-from-zshrc.")]) as model:
+    with RawModel(calls(("shell", {"command": "env"})), say("It is made-up-from-zshrc.")) as model:
         entry = f'[models.m]\nbase_url = "{model.url}/v1"\nmodel = "m"\napi_key_env = "MINE"'
         configure(home, entry, SETTINGS[1])
         lines = opened(mac, "run", "go", "--cwd", workspace, "--access", "full")

@@ -25,7 +25,8 @@ UV = shutil.which("uv", path=f"{ROOT / '.tools/bin'}{os.pathsep}{os.environ['PAT
 
 @pytest.mark.skipif(not UV, reason="uv is not installed")
 def test_a_routed_task_runs_from_the_wheel_alone(shared_models, home, workspace, tmp_path):
-    subprocess.run([UV, "build", "-q", "--wheel", "--out-dir", tmp_path, ROOT], check=True)
+    build = [UV, "build", "-q", "--python", sys.executable, "--wheel"]
+    subprocess.run([*build, "--out-dir", tmp_path, ROOT], check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
     configure(home, flood_entry("small", tier="cheap"), flood_entry("large"))
