@@ -10,15 +10,14 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 from tiller.permissions.matching import Match, has_option, split_git
 from tiller.permissions.paths import inside, is_secret_file, protection, resolve
 from tiller.permissions.reach import MAX_NAMES, Reach
 from tiller.permissions.reading import reading_of
-from tiller.permissions.script import read_script
+from tiller.permissions.script import Script, read_script
 from tiller.permissions.survey import secrets_and_repositories
 from tiller.permissions.words import Word
 from tiller.redaction import mask
@@ -43,6 +42,11 @@ _NO_CONTENT = {
     *("--files", "--files-with-matches", "--files-without-match", "--count", "--quiet"),
     *("--name-only", "--name-status", "--stat", "--numstat", "--shortstat", "--no-patch"),
 }
+_INTERPRETER = re.compile(r"python[\d.]*|node|ruby|perl|php|bun|deno")
+_INLINE_CODE = {"-c", "-e", "-p", "-r", "-ne", "-pe", "-", "--eval", "eval"}
+_VARIABLE_PRINTER = re.compile(
+    r"\b(?:echo|printf)\b[^;&|]*\$|\bprintenv\b|(?<![.\w])env\s*($|[|;])"
+)
 _NAME = re.compile(r"""[^\s'"`=:;|&()<>,]+""")
 _URL_LOGIN = re.compile(r"https?://[^/@\s]*(?::[^/@\s]+|[^/@\s]{20})@")
 
@@ -71,6 +75,8 @@ class Exposure:
             if name in ("git remote", "git config") and _shows_urls(name, arguments):
                 repository = repository_of(self._workspace)
                 found += [repository.common_dir / "config"] if repository else []
+            if _prints_what_it_names(name, arguments, line):
+                found += self.mentioned_in(line, cwd)
             if name not in _PRINTERS and name not in _LIST_OPTION:
                 continue
             if name in _LIST_OPTION and _prints_no_content(name, arguments):
@@ -79,6 +85,10 @@ class Exposure:
             is_known = all(word.is_known for word in [*words, *inputs])
             is_unsure |= not is_known
             operands = [word for word in arguments if not word.is_option]
+            if not is_known:  # as after `find -exec` or `find | xargs`
+                fed = self._found_by(script, reach)
+                is_search = name in _SEARCHES and bool(operands)
+                found += [f for f in fed if not is_search or _holds(f, [operands[0].text])]
             if name in _LIST_OPTION and is_known:
                 for folder in filter(os.path.isdir, reach.folders):
                     found += self._preview(name, words, len(words) - len(arguments), folder)
@@ -89,7 +99,8 @@ class Exposure:
             # As in `git show HEAD:.env` and `dd if=.env`. A `!` excludes the file.
             texts = [w.text for w in [*operands, *inputs] if w.is_known and "!" not in w.text]
             found += reach.paths(Word(re.split("[:=]", text)[-1]) for text in texts)
-        if is_unsure and not {*_PRINTERS, *_SEARCHES}.isdisjoint(_NAME.findall(line)):
+        has_printer = not {*_PRINTERS, *_SEARCHES}.isdisjoint(_NAME.findall(line))
+        if (is_unsure and has_printer) or "$(<" in line:
             found += self.mentioned_in(line, cwd)
         return self.among(found)
 
@@ -122,40 +133,55 @@ class Exposure:
             )
         return True
 
+    def _found_by(self, script: Script, reach: Reach) -> list[Path]:
+        """The secrets that the script's `find` commands list."""
+        found: list[Path] = []
+        for part in (part for part in script.parts if _split(part.words)[0] == "find"):
+            words = list(takewhile(lambda word: not word.text.startswith("-exec"), part.words))
+            for folder in filter(os.path.isdir, reach.folders):
+                output = self._output(words, [word.text for word in words[1:]], folder) or ""
+                found += [folder / name for name in _listed("find", output)]
+        return self.among(found)
+
     def _preview(self, name: str, words: list[Word], at: int, folder: Path) -> list[Path]:
         """Runs the command so that it lists the files that it would print from."""
+        texts = [word.text for word in words]
+        options = ["-c", "core.fsmonitor=", "-c", "core.quotePath=off"]
+        arguments = [*(options if name.startswith("git") else []), *texts[1:at]]
+        arguments += [_LIST_OPTION[name], *texts[at:]]
+        if (output := self._output(words, arguments, folder)) is not None:
+            return [folder / each for each in _listed(name, output)]
+        return list(self._matching(words[at:], folder)) if name in _SEARCHES else []
+
+    def _output(self, words: list[Word], arguments: list[str], folder: Path) -> str | None:
+        """Runs the program of `words` with `arguments`, provided that `words` only read."""
         reading = reading_of(words)
         program = shutil.which(words[0].program, path=self._search_path)
-        if program and reading and reading.only_reads:
-            texts = [word.text for word in words]
-            options = ["-c", "core.fsmonitor=", "-c", "core.quotePath=off"]
-            argv = [program, *(options if name.startswith("git") else []), *texts[1:at]]
-            argv += [_LIST_OPTION[name], *texts[at:]]
-            with suppress(OSError, subprocess.TimeoutExpired):
-                listed = subprocess.run(
-                    argv,
-                    cwd=folder,
-                    env=os.environ | {"GIT_OPTIONAL_LOCKS": "0"},
-                    stdin=subprocess.DEVNULL,
-                    capture_output=True,
-                    timeout=PREVIEW_SECONDS,
-                )
-                return [folder / each for each in _listed(name, os.fsdecode(listed.stdout))]
-        if name not in _SEARCHES:
-            return []
-        return list(self._matching(words[at:], folder))
+        if not (program and reading and reading.only_reads):
+            return None
+        try:
+            done = subprocess.run(
+                [program, *arguments],
+                cwd=folder,
+                env=os.environ | {"GIT_OPTIONAL_LOCKS": "0"},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=PREVIEW_SECONDS,
+            )
+        except (OSError, ValueError, subprocess.TimeoutExpired):
+            return None
+        return os.fsdecode(done.stdout)
 
     def _matching(self, arguments: list[Word], folder: Path) -> Iterator[Path]:
         """For a search that cannot be previewed: the secrets in which any argument is found."""
-        patterns = [word.text.replace(r"\|", "|") for word in arguments if not word.is_option]
+        patterns = [word.text for word in arguments if not word.is_option]
         roots = [resolve(folder / text) for text in patterns[1:] if os.path.exists(folder / text)]
         patterns = patterns[:1] + [t for t in patterns[1:] if not os.path.exists(folder / t)]
         projects = [self._workspace, *origins_of(self._workspace)]
         for secret in (path for each in projects for path in secrets_and_repositories(each)[0]):
-            if any(secret.is_relative_to(root) for root in roots or [folder]):
-                text = read_small(secret).decode(errors="replace")
-                if any(_is_found(pattern, text) for pattern in patterns):
-                    yield secret
+            is_searched = any(secret.is_relative_to(root) for root in roots or [folder])
+            if is_searched and _holds(secret, patterns):
+                yield secret
 
 
 def _split(words: list[Word]) -> tuple[str, list[Word]]:
@@ -169,6 +195,16 @@ def _split(words: list[Word]) -> tuple[str, list[Word]]:
 
 def _has_any(arguments: list[Word], *options: str) -> bool:
     return any(has_option(arguments, option) is Match.YES for option in options)
+
+
+def _prints_what_it_names(name: str, arguments: list[Word], line: str) -> bool:
+    """Inline code, a file that is loaded and then echoed, or a copy to the output."""
+    texts = {word.text for word in arguments}
+    if _INTERPRETER.fullmatch(name):
+        return not texts or not _INLINE_CODE.isdisjoint(texts)
+    if name in ("source", "."):
+        return bool(_VARIABLE_PRINTER.search(line))
+    return name == "cp" and "/dev/stdout" in texts
 
 
 def _prints_no_content(name: str, arguments: list[Word]) -> bool:
@@ -193,6 +229,11 @@ def _listed(name: str, output: str) -> list[str]:
     # git puts a revision before a name, and indents a commit's message.
     lines = [line for line in re.split("[\n\0]", output) if line[:1].strip()]
     return [line.rpartition(":")[2] if name == "git grep" else line for line in lines]
+
+
+def _holds(file: Path, patterns: list[str]) -> bool:
+    text = read_small(file).decode(errors="replace")
+    return any(_is_found(pattern.replace(r"\|", "|"), text) for pattern in patterns)
 
 
 def _is_found(pattern: str, text: str) -> bool:
