@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import subprocess
 
 import pytest
@@ -70,6 +71,13 @@ def test_a_commit_takes_the_work_and_leaves_the_hidden_files(run, project, commi
     assert git(project, "show", "--name-status", "--format=") == b"M\ta\n"
     assert len(status(project)) == 2
     assert_secrets_are_as_they_were(project)
+
+
+def test_git_by_its_full_path_does_not_commit_a_deletion_either(run, workspace):
+    repository(workspace, {".aws/task-definition.json": KEY, "a": "1"})
+    real = shutil.which("git")
+    run(f"echo 2 > a; {real} commit -am x || :; {real} add -A || :; {real} commit -m y", fails=None)
+    assert git(workspace, "ls-files", ".aws") and git(workspace, "ls-tree", "HEAD", ".aws")
 
 
 def test_any_sequence_of_git_commands_leaves_the_hidden_files(run, project):

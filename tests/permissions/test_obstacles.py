@@ -6,6 +6,7 @@ from support.folders import plant
 from tiller.permissions.obstacles import missing_variable, obstacle
 
 THE_SANDBOXES = [
+    "error: gpg failed to sign the data",
     "sandbox-exec: sandbox_apply: Operation not permitted",
     "mktemp: mkstemp failed on /var/folders/x/T/tmp.abc: Operation not permitted",
     "error: You don’t have permission to save the file “Logs” in the folder “App-abc”.",

@@ -54,6 +54,8 @@ def wrap(argv: list[str], confinement: Confinement) -> list[str]:
         elif not os.path.exists(path) or _right_above(path, rights) == "hidden":
             continue
         elif os.path.isdir(path):
+            if path in confinement.secrets:  # git would take an empty folder for deleted files
+                options += ["--perms", "0000"]
             options += ["--tmpfs", name]
             sealing += ["--remount-ro", name]
         else:  # devices cannot be opened through a bind, so this is refused, not read as empty

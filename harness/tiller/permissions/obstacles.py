@@ -16,6 +16,7 @@ _SIGNS = {
         r"CoreSimulatorService|Attempted to create a NULL object|bootstrap_(check_in|look_up)"
         r"|Cannot connect to the Docker daemon|connect to the docker API"
     ),
+    "it has no signing key": r"gpg failed to sign|Couldn't (load public key|sign message)",
     # All that Seatbelt ever says.
     "it may not write outside the workspace, read secrets, or open a port or a connection": (
         r"operation not permitted|\bEPERM\b"
