@@ -31,7 +31,7 @@ from tiller.model.task import by_turn
 from tiller.phrases import sentence_case
 from tiller.safeguards.secrets import without_secrets
 from tiller.store.tasks import TaskStore
-from tiller.teams.lane_words import outcome
+from tiller.teams.lane_status import outcome
 from tiller.turns.desk.journal import join_chunks
 from tiller_app import event_words, undo_words
 

@@ -1,7 +1,7 @@
 import pytest
 
-from tiller.checks.changed_tests import changed_tests
-from tiller.checks.proposal import propose
+from tiller.checks.commands import propose
+from tiller.checks.gaps import changed_tests
 from tiller.events import FileChange
 
 

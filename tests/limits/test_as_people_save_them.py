@@ -11,8 +11,8 @@ from tiller.errors import UsageError
 from tiller.nesting import decode_json
 from tiller.settings.documents import parse_toml
 from tiller.skills.skill_file import BrokenSkill, parse_skill
+from tiller.teams.prompt_parts import parts_named
 from tiller.teams.roles import load_catalog
-from tiller.teams.wording import parts_named
 from tiller_app.cli.piped import piped_text
 from tiller_selectors.labelled_rows import read_labelled
 

@@ -24,9 +24,9 @@ from tiller.nesting import decode_json
 from tiller.policy.document import changes_in
 from tiller.settings.file import SettingsFile
 from tiller.skills.catalog import find_skills
+from tiller.teams.prompt_parts import parts_for
 from tiller.teams.roles import by_keywords, load_catalog
 from tiller.teams.strategy import MAX_LANES, requested
-from tiller.teams.wording import parts_for
 from tiller_app.callers_menu import CallersMenu
 from tiller_app.compare.suite import read_suite
 from tiller_app.scenario_file import read_scenarios

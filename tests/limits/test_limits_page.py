@@ -67,7 +67,7 @@ A file in a checkpoint: tiller.workspace.snapshot MAX_FILE_BYTES
 New content: tiller.workspace.snapshot MAX_NEW_BYTES
 One checkpoint: tiller.workspace.snapshot MAX_FILES .shadow MAX_SECONDS
 The diff of: tiller.workspace.differences MAX_PATCH_BYTES
-An untracked: tiller.worktrees.copying MAX_UNTRACKED_BYTES
+An untracked: tiller.worktrees.creation MAX_UNTRACKED_BYTES
 A task file: tiller.contracts.catalog MAX_FILE .runs MAX_INPUTS
 Its tools: tiller.contracts.loader MAX_TOOLS .worker MAX_CANDIDATES
 Its state: tiller.contracts.worker MAX_STATE tiller.processes.worker MAX_MESSAGE

@@ -148,6 +148,16 @@ async def test_the_last_copy_of_an_ignored_file_keeps_the_worktree(project, bran
     assert ".env" in await host.archive(id)
 
 
+async def test_apply_names_ignored_work_and_leaves_links_to_the_folder(project, branch_off, host):
+    plant(project, {"out/built": "1"})
+    id, copy = await branch_off(project)
+    plant(copy, {".env": "K=2", "b.txt": "b"})
+    (copy / "out").symlink_to(project / "out")  # `out/` ignores a folder, and no link
+    done = await apply_worktree(host.tasks, host.receipts, id, Options())
+    assert [step.path for step in done.plan.steps] == ["b.txt"]
+    assert "git ignores them: .env." in done.summary
+
+
 @pytest.mark.parametrize("is_repository", [True, False])
 async def test_a_lane_s_wipe_is_not_merged(is_repository, dirty, host, home):
     if not is_repository:

@@ -8,10 +8,10 @@ from support.teams import agent, lanes, notices
 from support.terminal import configure
 from tiller.errors import UsageError
 from tiller.model.receipt import ReceiptFilter
-from tiller.teams import wording
+from tiller.teams import prompt_parts
 from tiller.teams.roles import by_keywords, load_catalog, shipped_roles
+from tiller.teams.staffing import read_reply
 from tiller.teams.strategy import MAX_LANES, requested
-from tiller.teams.suggestion import read_reply
 
 LEGAL = 'name = "Légal"\n\nsummary = "Checks licences."\nkeywords = ["Licen*"]\nwrites = false\n'
 PIECES = ["/multitask ", "3 ", "one agent on ", ", one on ", "\n- ", "; ", "```", "{", "}", ": "]
@@ -107,7 +107,7 @@ async def test_a_bad_multitask_is_refused_with_nothing_stored(host, workspace, r
     ],
 )
 def test_a_prompt_is_split_as_it_reads(prompt, count, parts):
-    assert wording.parts_for(prompt, count) == parts
+    assert prompt_parts.parts_for(prompt, count) == parts
 
 
 @pytest.mark.parametrize(
@@ -124,9 +124,9 @@ def test_keywords_are_whole_words_and_a_specialist_wins_a_tie(part, role):
 
 @given(prompts, st.integers(1, MAX_LANES))
 def test_no_prompt_gets_too_many_lanes_or_loses_a_part(prompt, count):
-    parts = wording.parts_for(prompt, count)
+    parts = prompt_parts.parts_for(prompt, count)
     assert len(parts) <= count and all(parts)
-    assert all(named in "; ".join(parts) for named in wording.parts_named(prompt))
+    assert all(named in "; ".join(parts) for named in prompt_parts.parts_named(prompt))
     try:
         strategy = requested(prompt)
     except UsageError:
@@ -148,4 +148,4 @@ def test_no_prompt_gets_too_many_lanes_or_loses_a_part(prompt, count):
 )
 def test_only_the_users_own_words_order_lanes(around, seats):
     prompt = around.format("one agent on security, one on the tests")
-    assert len(wording.seats_ordered(prompt)) == seats
+    assert len(prompt_parts.seats_ordered(prompt)) == seats

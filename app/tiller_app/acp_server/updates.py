@@ -24,7 +24,7 @@ from tiller.events import (
     Usage,
 )
 from tiller.model.receipt import Receipt
-from tiller.teams.lane_words import CHOOSERS, FINISHED, outcome
+from tiller.teams.lane_status import CHOOSERS, FINISHED, outcome
 from tiller_app import event_words
 from tiller_providers.acp.fields import Json
 

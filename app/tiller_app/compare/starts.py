@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from tiller.errors import UsageError
 from tiller.workspace.git import GitError
-from tiller.worktrees.making import AUTHOR
+from tiller.worktrees.creation import AUTHOR
 from tiller.worktrees.repository import UserGit, with_git
 
 #: Suites: A task's `patch`, in bytes.

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from tiller.audit.maintenance import Maintenance
-from tiller.checks.standing import StandingChecks
+from tiller.checks.commands import StandingChecks
 from tiller.conversation.commands import command_name
 from tiller.conversation.prompts import attached, check_prompt
 from tiller.decisions.service import DecisionService, SelectorSource
@@ -300,7 +300,7 @@ class Host:
     async def _make_worktree(
         self, task: Task, store: Callable[[Task], None] = lambda _: None
     ) -> None:
-        from tiller.worktrees.making import make
+        from tiller.worktrees.creation import make
 
         def move_in(workspace: str) -> None:
             task.workspace = workspace

@@ -68,7 +68,7 @@ def recover(tasks: TaskStore, receipts: ReceiptStore) -> StoreError | None:
 
 def _clear_up_files(tasks: TaskStore) -> None:
     def remove_worktree(note: bytes) -> None:
-        from tiller.worktrees.removing import remove_abandoned
+        from tiller.worktrees.removal import remove_abandoned
 
         remove_abandoned(Worktrees(tasks.database), note)
 

@@ -17,7 +17,7 @@ def title_of(text: str) -> str:
     text = redaction.mask_secrets(text, typed=True)
     line = _LANE_COUNT.sub("", text.strip()).partition("\n")[0]
     if line.rstrip().endswith(":"):  # "Fix these:" says nothing without its list
-        from tiller.teams.wording import parts_named
+        from tiller.teams.prompt_parts import parts_named
 
         line += " " + "; ".join(parts_named(text))
     line = " ".join(line.split())

@@ -1,7 +1,7 @@
 """What a member is asked to do, and what its leader is told."""
 
 from tiller.events import Lane
-from tiller.teams.lane_words import outcome
+from tiller.teams.lane_status import outcome
 from tiller.teams.staffing import Seat
 from tiller.turns.handover import clip
 

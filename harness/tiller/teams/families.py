@@ -8,8 +8,8 @@ from tiller.decisions.family import Family
 from tiller.events import Chooser
 from tiller.model.menu import Candidate, Menu
 from tiller.model.receipt import FallbackBy
-from tiller.teams import wording
-from tiller.teams.lane_words import CHOOSERS
+from tiller.teams import prompt_parts
+from tiller.teams.lane_status import CHOOSERS
 from tiller.teams.roles import Role, by_keywords, shipped_roles
 
 
@@ -104,10 +104,10 @@ class TaskStrategyFamily(Family):
         if len(members) < STRONG:
             short = "there are too few roles"
         is_broad = sum(role.matches(task) > 0 for role in members) >= STRONG
-        is_listed = len(wording.parts_named(task)) >= STRONG
-        wants_proof = _PROOF.search(task[: wording.READ_CHARACTERS]) and not wording.only_looks(
-            task
-        )
+        is_listed = len(prompt_parts.parts_named(task)) >= STRONG
+        wants_proof = _PROOF.search(
+            task[: prompt_parts.READ_CHARACTERS]
+        ) and not prompt_parts.only_looks(task)
         self._exclusions = {
             "team": short
             or _unless(any(role.leader for role in roles), "no role can lead")

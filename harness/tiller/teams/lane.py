@@ -1,4 +1,4 @@
-"""One member's work, from its worktree to its report, as its parent's chat shows it."""
+"""Runs one lane, from its worktree to its report, and shows it in the parent's chat."""
 
 import asyncio
 from typing import Any
@@ -10,10 +10,11 @@ from tiller.events import Event, Lane, Notice, Permission, Question, Result, Sta
 from tiller.model.task import ACTIVE
 from tiller.phrases import clipped, first_few
 from tiller.teams.lane_folder import LaneFolder
-from tiller.teams.lane_words import FINISHED
+from tiller.teams.lane_status import FINISHED
 from tiller.teams.member import Member, Parent
-from tiller.teams.relay import Relay
 from tiller.teams.staffing import Seat
+from tiller.turns.context import TurnContext
+from tiller.turns.desk.inbox import Inbox
 from tiller.turns.handover import clip
 
 TICK_SECONDS = 0.5  # between reports of what it is doing, each of which is stored
@@ -81,7 +82,7 @@ class RunningLane:
             self._show(status=status, files=files, has_worktree=False, error=self._folder.warning)
 
     async def tidy(self) -> None:
-        """Once it is merged. Its card and its leader are told of files that no merge brings."""
+        """Removes a merged lane's worktree, or names the files that keep it."""
         if self.shown.status in FINISHED and (why := await self._folder.tidy()):
             self._show(error=" ".join(filter(None, [self.shown.error, why])))
 
@@ -122,7 +123,7 @@ class RunningLane:
             self._tick = asyncio.get_running_loop().call_later(TICK_SECONDS, self._show_doing)
 
     def _time_silence(self, *, is_due: bool) -> None:
-        """No word is due from one that is queued or waits for the user."""
+        """A lane that is queued or waits for the user is not timed."""
         if self._silence:
             self._silence.cancel()
         if is_due:
@@ -146,3 +147,36 @@ class RunningLane:
             self._tick.cancel()
         self._tick, self.shown = None, replace(self.shown, doing=doing, **changes)
         self._parent.turn.emit(self.shown)
+
+
+class Relay:
+    """Shows a lane's requests in the parent's chat, and carries the answers back."""
+
+    def __init__(self, turn: TurnContext, lane: str, name: str) -> None:
+        self._turn = turn
+        self._lane, self._name = lane, name
+        self._waits: dict[str, asyncio.Task[None]] = {}
+
+    def pass_on(self, request: Permission | Question, inbox: Inbox, workspace: str) -> None:
+        if isinstance(request, Question):
+            shown: Permission | Question = replace(request, text=f"{self._name}: {request.text}")
+        elif request.state == "allowed" and request.by == "host":
+            return
+        else:
+            call = replace(request.call, id=f"{self._lane}-{request.call.id}")
+            call.title = f"{self._name}: {call.title}"
+            reason = f"{self._name}: {request.reason}"
+            shown = replace(request, call=call, reason=reason, workspace=workspace)
+        # Past the turn, which would take the call for one that writes in the parent's folder.
+        self._turn.journal.emit(shown)
+        if request.state == "pending":
+            self._waits[request.id] = asyncio.create_task(self._wait(request.id, inbox))
+        elif wait := self._waits.pop(request.id, None):
+            wait.cancel()
+
+    def close(self) -> None:
+        for wait in self._waits.values():
+            wait.cancel()
+
+    async def _wait(self, id: str, inbox: Inbox) -> None:
+        inbox.reply(id, await self._turn.inbox.wait(id))

@@ -16,7 +16,7 @@ from tiller.teams.member import Parent
 from tiller.workspace.applying import apply
 from tiller.workspace.checkpoints import Checkpoints
 from tiller.workspace.plans import Plan
-from tiller.worktrees import making
+from tiller.worktrees import creation
 from tiller.worktrees.cleanup import WouldLoseWork, clean_up
 from tiller.worktrees.merge import plan_merge
 
@@ -54,9 +54,9 @@ class LaneFolder:
             self._tasks.update(self._task, workspace=workspace)
 
         try:
-            self._worktree = await making.make(self._worktrees, origin, move_in)
+            self._worktree = await creation.make(self._worktrees, origin, move_in)
         except UsageError:  # no repository holds the folder
-            self._worktree = await making.make_copy(self._worktrees, origin, move_in)
+            self._worktree = await creation.make_copy(self._worktrees, origin, move_in)
         if not may_set_up:
             self._worktrees.put(replace(self._worktree, may_run_setup=False))
 

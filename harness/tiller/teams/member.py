@@ -62,7 +62,7 @@ class Member:
         watch: Callable[[list[Event]], None] | None = None,
         part: str = "",
     ) -> Result:
-        """One that nobody watches can ask nothing. `part` is in the user's own words."""
+        """Without `watch` it cannot ask the user. `part` is in the user's own words."""
         parent, task = self._parent, self.task
         services = parent.services
 

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from tiller.checks.proposal import propose
+from tiller.checks.commands import propose
 from tiller.events import Notice
 from tiller.model.receipt import Outcome
 from tiller.permissions.verdicts import Ruling
-from tiller.teams import wording
+from tiller.teams import prompt_parts
 from tiller.teams.families import TaskStrategyFamily
 from tiller.teams.roles import Role, load_catalog
 from tiller.teams.strategy import MAX_LANES, Strategy
@@ -28,7 +28,7 @@ async def promote(strategy: Strategy, turn: TurnContext) -> None:
 
 def _seats_asked_for(request: str, roles: list[Role]) -> int:
     """They must read as roles, or a prompt about the agents in a game would multiply the bill."""
-    seats = wording.seats_ordered(request)
+    seats = prompt_parts.seats_ordered(request)
     are_roles = sum(any(role.matches(seat) for role in roles) for seat in seats) > 1
     return min(len(seats), MAX_LANES) if are_roles else 0
 
@@ -55,7 +55,7 @@ async def _weigh(strategy: Strategy, roles: list[Role], turn: TurnContext) -> No
             turn.emit(Notice("The selector chose a team for this task."))
         case "multitask":
             strategy.kind = "multitask"
-            strategy.lanes = min(len(wording.parts_named(strategy.request)), MAX_UNASKED_LANES)
+            strategy.lanes = min(len(prompt_parts.parts_named(strategy.request)), MAX_UNASKED_LANES)
             turn.emit(Notice(f"The selector chose {strategy.lanes} lanes for this task."))
         case "verification" if check and (standing or await _agrees(turn, check)):
             strategy.kind = "verification"

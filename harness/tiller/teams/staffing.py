@@ -1,19 +1,47 @@
 """Fills a turn's seats with roles, one decision a seat, and keeps track of who chose."""
 
+import msgspec
 from msgspec import Struct
 
 from tiller.errors import TillerError
 from tiller.events import Chooser, Notice
 from tiller.paths import data_folder
-from tiller.phrases import counted
-from tiller.teams import wording
+from tiller.phrases import clipped, counted
+from tiller.teams import prompt_parts
 from tiller.teams.families import LanePlanningFamily, RoleChoice, TeamSelectionFamily
 from tiller.teams.roles import Role, load_catalog
 from tiller.teams.strategy import MAX_LANES, Strategy
-from tiller.teams.suggestion import Suggested, Suggestion
 from tiller.turns.context import TurnContext
 
 SMALLEST_TEAM, LARGEST_TEAM = 2, 4  # where the prompt names no number
+PART_LENGTH = 500
+REQUEST_LENGTH = 6000
+
+_QUESTION = """\
+Pick a team for the request below. Do not do the work, and use no tools. Reply with JSON alone:
+{{"members": [{{"role": "ID", "part": "what this member does, in a sentence"}}], "leader": "ID"}}
+
+{seats}
+
+Roles for members:
+{members}
+
+Roles for the leader:
+{leaders}
+
+<request>
+{request}
+</request>"""
+
+
+class Suggested(Struct):
+    role: str
+    part: str = ""
+
+
+class Suggestion(Struct):
+    members: list[Suggested] = []
+    leader: str | None = None
 
 
 class Seat(Struct):
@@ -40,21 +68,21 @@ class Staffing:
         if self._is_team and not any(role.leader for role in self.roles):
             raise _nobody("lead a team")
         if strategy.lanes:
-            self.parts = wording.parts_for(self._request, strategy.lanes)
+            self.parts = prompt_parts.parts_for(self._request, strategy.lanes)
         else:
-            most = MAX_LANES if wording.seats_named(self._request) else LARGEST_TEAM
-            self.parts = wording.shared_out(wording.parts_named(self._request), most)
+            most = MAX_LANES if prompt_parts.seats_named(self._request) else LARGEST_TEAM
+            self.parts = prompt_parts.shared_out(prompt_parts.parts_named(self._request), most)
         self.size = strategy.lanes or len(self.parts)  # 0 leaves it open
 
     async def members(self, suggestion: Suggestion) -> list[Seat]:
         size = self.size or min(len(suggestion.members), LARGEST_TEAM) or self._size_by_keywords()
         seats: list[Seat] = []
-        are_jobs = not wording.seats_named(self._request)  # a list, whose verbs could be any
+        are_jobs = not prompt_parts.seats_named(self._request)  # a list, whose verbs could be any
         for number in range(size):
             suggested = next(iter(suggestion.members[number:]), Suggested(""))
             named = next(iter(self.parts[number:]), "")
             part = named or suggested.part
-            only_looks = wording.only_looks(self._request) or wording.only_looks(part)
+            only_looks = prompt_parts.only_looks(self._request) or prompt_parts.only_looks(part)
             roles = self._eligible(part, seats, is_job=bool(named) and are_jobs and not only_looks)
             family = (
                 TeamSelectionFamily(named or self._request, "member", roles, suggested.role)
@@ -80,7 +108,7 @@ class Staffing:
     def _eligible(self, part: str, seats: list[Seat], *, is_job: bool) -> list[Role]:
         """A change needs a role that writes. Seats without a part differ by their role alone."""
         roles = self._members
-        if is_job or wording.asks_for_change(part or ("" if seats else self._request)):
+        if is_job or prompt_parts.asks_for_change(part or ("" if seats else self._request)):
             roles = [role for role in roles if role.writes] or roles
         taken = [] if part else [seat.role for seat in seats]
         if not (free := [role for role in roles if role not in taken]):
@@ -101,3 +129,30 @@ def _nobody(to: str) -> TillerError:
     return TillerError(
         f"No role can {to}. Enable or add one in {data_folder('roles')}; `tiller roles` lists them."
     )
+
+
+def question(request: str, roles: list[Role], parts: list[str], size: int) -> str:
+    """The prompt that asks the chat model for a team."""
+    seats = [f"Pick {size or 'two to four'} members, whose parts do not overlap."]
+    seats += [f"Member {number} takes: {part}" for number, part in enumerate(parts, 1)]
+    return _QUESTION.format(
+        seats="\n".join(seats),
+        members="\n".join(f"- {role.id}: {role.summary}" for role in roles if role.member),
+        leaders="\n".join(f"- {role.id}: {role.summary}" for role in roles if role.leader),
+        request=clipped(request, REQUEST_LENGTH),
+    )
+
+
+def read_reply(reply: str, roles: list[Role]) -> Suggestion:
+    """The reply is untrusted. It counts only if it is well formed and names member roles."""
+    try:
+        found = msgspec.json.decode(reply[reply.find("{") : reply.rfind("}") + 1], type=Suggestion)
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
+        return Suggestion()
+    members = [
+        Suggested(each.role.casefold(), clipped(each.part.strip(), PART_LENGTH))
+        for each in found.members
+    ]
+    if not {each.role for each in members} <= {role.id for role in roles if role.member}:
+        return Suggestion()
+    return Suggestion(members, found.leader and found.leader.casefold())

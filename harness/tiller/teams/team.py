@@ -10,12 +10,12 @@ from tiller.errors import TillerError
 from tiller.events import Lane, Notice, Text
 from tiller.provider import ProviderError
 from tiller.tasks.removal import delete_task
-from tiller.teams import briefs, suggestion
+from tiller.teams import briefs
 from tiller.teams.lane import RunningLane
 from tiller.teams.lane_folder import allows_set_up
-from tiller.teams.lane_words import CHOOSERS, FINISHED, outcome
+from tiller.teams.lane_status import CHOOSERS, FINISHED, outcome
 from tiller.teams.member import Member, Parent
-from tiller.teams.staffing import Seat, Staffing
+from tiller.teams.staffing import Seat, Staffing, Suggestion, question, read_reply
 from tiller.teams.strategy import Strategy
 from tiller.turns.context import TurnContext
 from tiller.turns.handover import with_conversation
@@ -58,16 +58,14 @@ async def teamwork(turn: TurnContext, strategy: Strategy, route: str) -> AsyncIt
         raise _unfinished(lanes)
 
 
-async def _ask_chat_model(
-    parent: Parent, strategy: Strategy, staffing: Staffing
-) -> suggestion.Suggestion:
-    """Never where a selector's pick would count: that would be a second model call."""
+async def _ask_chat_model(parent: Parent, strategy: Strategy, staffing: Staffing) -> Suggestion:
+    """Skipped where the selector picks the team, to save a model call."""
     turn, services = parent.turn, parent.services
     selector_picks = turn.stage("team-selection") == "active" and parent.task.mode != "normal"
     if strategy.kind != "team" or selector_picks:
-        return suggestion.Suggestion()
+        return Suggestion()
     turn.emit(Notice("Asking the chat model to pick the team."))
-    asked = suggestion.question(strategy.request, staffing.roles, staffing.parts, staffing.size)
+    asked = question(strategy.request, staffing.roles, staffing.parts, staffing.size)
     picker = Member(parent, "Picking the team", writes=False)
     try:
         with suppress(TimeoutError, TillerError):
@@ -76,7 +74,7 @@ async def _ask_chat_model(
     finally:
         with suppress(TillerError):
             await delete_task(services.tasks, services.receipts, picker.task.id)
-    return suggestion.read_reply(picker.answer.text, staffing.roles)
+    return read_reply(picker.answer.text, staffing.roles)
 
 
 async def _run_lanes(parent: Parent, request: str, seats: list[Seat]) -> list[Lane]:
@@ -104,13 +102,13 @@ async def _run_lanes(parent: Parent, request: str, seats: list[Seat]) -> list[La
 
 
 async def _forget_session(parent: Parent) -> None:
-    """It has not heard of this turn, so the next one must hand the conversation over."""
+    """The agent's session missed this turn, so the next turn must pass on the conversation."""
     parent.services.tasks.update(parent.task, session=None)
     await parent.services.sessions.end(parent.task.id)
 
 
 def _unfinished(lanes: list[Lane]) -> TillerError:
-    """Each lane has shown its whole error already."""
+    """Gives one line for each lane, since its card has the whole error."""
     left = (
         replace(lane, error=(lane.error or "").partition("\n")[0].removesuffix(" Its last output:"))
         for lane in lanes

@@ -8,8 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tiller.checks.changed_tests import changed_tests
-from tiller.checks.unchecked import has_unchecked_work
+from tiller.checks.gaps import changed_tests, has_unchecked_work
 from tiller.errors import TillerError
 from tiller.events import CheckRun
 from tiller.files import FILE_CLOCK_NS
@@ -95,7 +94,7 @@ class TurnCheck:
             await asyncio.gather(self._baseline, return_exceptions=True)
 
     async def _execute(self, run: CheckRun) -> CheckRun:
-        from tiller.checks.running import run_check  # the sandbox and the shell parser load slowly
+        from tiller.checks.runner import run_check  # the sandbox and the shell parser load slowly
 
         turn, grants = self._turn, self._turn.services.grants
         # Kept with the project's "always allow" rules, where the user can see and revoke it.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tiller.events import Event, Lane, Plan, Prompt, Result, Steer, Text
 from tiller.model.task import in_context
-from tiller.teams.lane_words import outcome
+from tiller.teams.lane_status import outcome
 from tiller.turns.context import TurnContext
 
 BUDGET = 24_000  # characters of conversation

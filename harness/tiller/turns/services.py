@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from tiller.checks.standing import StandingChecks
+from tiller.checks.commands import StandingChecks
 from tiller.decisions.service import DecisionService
 from tiller.model.task import Task
 from tiller.provider import RouteSource

@@ -22,6 +22,7 @@ from tiller.workspace.aligning import unified
 from tiller.workspace.applying import apply
 from tiller.workspace.plans import Plan, Step, changes_between, plan_changes
 from tiller.workspace.shadow import Shadow, in_shadow
+from tiller.worktrees.cleanup import ignored_work
 from tiller.worktrees.merge import KEPT, Merge, plan_merge
 
 MARKED = "It holds conflict marks for you to resolve."
@@ -49,6 +50,11 @@ async def preview(tasks: TaskStore, id: str, options: Options) -> Merge:
         merge = Merge(await _plan_undo(worktrees.applies(id)))
     elif worktree := _existing(worktrees, task):
         merge = await plan_merge(worktree, overwrite=options.overwrite)
+        if ignored := await ignored_work(worktree):
+            merge.remark = (
+                f"Left in the worktree, since git ignores them: {first_few(ignored, 5)}. "
+                "Copy what you need by hand."
+            )
     else:
         raise TillerError(f"The worktree of task {id} is gone, so there is nothing to apply.")
     if options.marks and can_be_marked(merge.plan):
@@ -89,7 +95,7 @@ async def apply_worktree(
             worktree.base = done.base  # so that it can be applied again
         else:
             only_copies = [step for step in plan.writes if step.old]
-        summary = _summary(plan, options)
+        summary = f"{_summary(plan, options)} {merge.remark}".rstrip()
         if only_copies:
             folder = await asyncio.to_thread(_save_copies, id, only_copies)
             summary += f" Copies of what it replaced are in {folder}."

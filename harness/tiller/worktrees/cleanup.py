@@ -2,7 +2,7 @@
 
 import filecmp
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tiller.errors import TillerError
@@ -13,7 +13,7 @@ from tiller.workspace.disk import Disk, Unreadable
 from tiller.workspace.git import shown, split
 from tiller.workspace.shadow import in_shadow, tree_of
 from tiller.worktrees.merge import ignored_in, is_within, plan_merge
-from tiller.worktrees.removing import let_go, remove
+from tiller.worktrees.removal import let_go, remove
 from tiller.worktrees.repository import UserGit, with_git
 
 MAX_LISTED = 20
@@ -53,6 +53,16 @@ async def clean_up(tasks: TaskStore, task: Task, unapplied: Unapplied = "refuse"
     return f"Its commits stay on the branch {' and '.join(branches)}." if branches else ""
 
 
+async def ignored_work(worktree: Worktree) -> list[str]:
+    """Files that an apply leaves in the worktree because git ignores them."""
+
+    def job(git: UserGit) -> list[str]:
+        ignored = ignored_in(git)
+        return sorted(_only_here(worktree, lambda name: is_within(name, ignored)))
+
+    return await with_git(Path(worktree.root), job)
+
+
 async def _losses(worktree: Worktree) -> list[str]:
     """A line for each file. What cannot be told counts as a loss."""
     if not os.path.isdir(worktree.root):
@@ -78,11 +88,12 @@ def _listing(losses: list[str]) -> str:
 
 
 def _others(git: UserGit, worktree: Worktree, before: bytes, now: bytes) -> dict[str, str]:
-    """Those that applying would not bring."""
+    """The files that an apply would leave behind."""
     files, committed = _blobs(now), _blobs(git.run("ls-tree", "-rz", "HEAD", check=False))
     ignored = ignored_in(git)
     files = {name: blob for name, blob in files.items() if not is_within(name, ignored)}
-    unheld = _unheld(worktree, files.keys() & _blobs(before) | {b".git"})
+    held = files.keys() & _blobs(before) | {b".git"}
+    unheld = _only_here(worktree, lambda name: name not in held)
     dropped = _dropped(Path(worktree.source), files, committed)
     return {
         **dict.fromkeys(unheld, "ignored or too large: copy it by hand"),
@@ -110,8 +121,8 @@ def _dropped(source: Path, files: dict[bytes, bytes], committed: dict[bytes, byt
     return [shown(name) for name in uncommitted if is_dropped(name)]
 
 
-def _unheld(worktree: Worktree, held: set[bytes]) -> Iterator[str]:
-    """Files written since it was made, of which the checkpoints tell nothing."""
+def _only_here(worktree: Worktree, is_wanted: Callable[[bytes], bool]) -> Iterator[str]:
+    """Files whose content the user's folder lacks, caches aside."""
     for folder, folders, files in os.walk(worktree.root):
         if folder != worktree.root and _CACHE_MARKS.intersection(files):
             folders.clear()
@@ -120,7 +131,7 @@ def _unheld(worktree: Worktree, held: set[bytes]) -> Iterator[str]:
         for leaf in set(files) - _CACHES:
             path = os.path.join(folder, leaf)
             name = path[len(worktree.root) + 1 :]
-            if os.fsencode(name) not in held and _is_only_here(worktree, path, name):
+            if is_wanted(os.fsencode(name)) and _is_only_here(worktree, path, name):
                 yield shown(os.fsencode(name))
 
 

@@ -23,7 +23,7 @@ from tiller.workspace.project import repository_of
 from tiller.workspace.shadow import Shadow, in_shadow
 from tiller.workspace.snapshot import MAX_FILE_BYTES
 from tiller.workspace.versions import Version, blob_lines, parse_blobs, parse_tree, versions
-from tiller.worktrees.removing import OWNER
+from tiller.worktrees.removal import OWNER
 from tiller.worktrees.repository import UserGit
 
 KEPT = "The worktree dropped your uncommitted work here. Yours stays."
@@ -35,6 +35,7 @@ class Merge(Struct):
     plan: Plan
     latest: str = ""  # the worktree's checkpoint that the folder is brought up to
     dropped: list[str] = []  # paths where the worktree has lost the user's uncommitted work
+    remark: str = ""  # on files that are left out
 
     @property
     def replacing(self) -> list[Step]:
@@ -55,7 +56,7 @@ async def plan_merge(worktree: Worktree, *, overwrite: bool = False) -> Merge:
         changes = {
             name: (old, new)
             for name, (old, new) in changes.items()
-            if not is_within(name, here if new else there)
+            if not is_within(name, here if new else there) and not _links_back(root, source, name)
         }
         unheld = {path for path in unheld if not is_within(os.fsencode(path), here)}
         started = versions(shadow, worktree.start or worktree.base, changes)
@@ -88,6 +89,12 @@ def is_within(name: bytes, places: Collection[bytes]) -> bool:
     while name and name not in places:
         name = name.rpartition(b"/")[0]
     return bool(name)
+
+
+def _links_back(root: Path, source: Path, name: bytes) -> bool:
+    """As after `ln -s $TILLER_PROJECT/.env`. Applied, the link would point at itself."""
+    ours, theirs = (folder / os.fsdecode(name) for folder in (root, source))
+    return os.path.islink(ours) and os.readlink(ours).rstrip("/") == str(theirs)
 
 
 class _Uncommitted:

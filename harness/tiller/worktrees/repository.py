@@ -16,7 +16,7 @@ MAX_SECONDS = 600
 T = TypeVar("T")
 
 
-def changing_the_list() -> AbstractContextManager[None]:
+def worktree_list_lock() -> AbstractContextManager[None]:
     """Git fails on a worktree that another of its processes has half added or removed."""
     return locked(data_folder("locks") / "worktrees")
 

@@ -6,7 +6,7 @@ from PySide6.QtCore import QMargins
 
 from tiller.events import Lane
 from tiller.phrases import counted, first_few, sentence_case
-from tiller.teams.lane_words import CHOOSERS, FINISHED
+from tiller.teams.lane_status import CHOOSERS, FINISHED
 from tiller_app.window import statuses
 from tiller_app.window.chat.actions import ChatActions
 from tiller_app.window.chat.step_rows import Folded

@@ -1,4 +1,4 @@
-"""A check command that a project's own files suggest. It runs only once the user confirms it."""
+"""A project's check command: the one that its files suggest, and the one that the user set."""
 
 import re
 import tomllib
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct, convert
 
+from tiller.store.database import KeyValues
 from tiller_resources import FOLDER
 
 READ_BYTES = 200_000
@@ -32,3 +33,17 @@ def _holds(path: Path, pattern: str) -> bool:
             return bool(re.search(pattern.encode(), file.read(READ_BYTES), re.MULTILINE))
     except OSError:
         return False
+
+
+class StandingChecks:
+    """Only the user sets these. Nothing in a repository can."""
+
+    def __init__(self, memos: KeyValues) -> None:
+        self._memos = memos
+
+    def get(self, project: str) -> str | None:
+        """None until the user has answered; empty where they want no check."""
+        return self._memos.get(f"check:{project}", str)
+
+    def set(self, project: str, command: str) -> None:
+        self._memos.put(f"check:{project}", command.strip())

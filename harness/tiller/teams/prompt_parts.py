@@ -1,4 +1,4 @@
-"""What a prompt's own words say of how to share it out."""
+"""Splits a prompt into parts for lanes."""
 
 import re
 from itertools import pairwise

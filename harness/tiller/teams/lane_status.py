@@ -1,4 +1,4 @@
-"""A lane in plain words, the same for the leader, the window and the terminal."""
+"""A lane's state as text, for the leader, the window and the terminal."""
 
 from tiller.events import Chooser, Lane
 from tiller.phrases import first_few
@@ -25,13 +25,13 @@ _STATES = {
 
 
 def outcome(lane: Lane) -> str:
-    """It follows the lane's title."""
+    """The rest of a sentence that begins with the lane's title."""
     files = f": {first_few(lane.files, 10)}" if lane.files else ""
     parts = [f"{_STATES[lane.status]}{files if lane.status in ('merged', 'conflict') else ''}."]
     if lane.error:
         parts.append(lane.error)
     if lane.has_worktree and not lane.is_active and lane.status not in FINISHED:
-        marks = " --marks" * (lane.status == "conflict")
+        marks = " --marks" if lane.status == "conflict" else ""
         parts.append(f"Its worktree keeps its work: `tiller tasks apply {lane.id}{marks}`.")
     elif lane.status == "done" and lane.files:
         parts.append(f"Its changes wait in the worktree of task {lane.id} until they are merged.")

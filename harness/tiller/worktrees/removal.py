@@ -16,21 +16,21 @@ from tiller.workspace.origins import NOTE
 from tiller.workspace.project import repository_at
 from tiller.workspace.shadow import opened
 from tiller.workspace.worktree_paths import SUPPORT
-from tiller.worktrees.repository import UserGit, changing_the_list, with_git
+from tiller.worktrees.repository import UserGit, with_git, worktree_list_lock
 
 OWNER = "worktree"  # of its checkpoints, which outlive any one task that works in it
 
 
 async def remove(worktrees: Worktrees, worktree: Worktree) -> list[str]:
     """Whatever its files hold is lost. Returns the branches that stay."""
-    with doomed_by_a_kill(worktree):
+    with removed_if_killed(worktree):
         branches = await with_git(Path(worktree.source), lambda git: _remove(git, worktree))
         await let_go(worktrees, worktree)
     return branches
 
 
-def doomed_by_a_kill(worktree: Worktree) -> AbstractContextManager[None]:
-    """While it is half made or half removed. Applying it then would delete the user's files."""
+def removed_if_killed(worktree: Worktree) -> AbstractContextManager[None]:
+    """Has it removed after a kill: applying a half-made one would delete the user's files."""
     return noted("worktree", msgspec.json.encode(worktree))
 
 
@@ -48,7 +48,7 @@ def remove_abandoned(worktrees: Worktrees, note: bytes) -> None:
 
 
 async def let_go(worktrees: Worktrees, worktree: Worktree) -> None:
-    """From here on it is an ordinary git worktree, and the user's."""
+    """Leaves it to the user as an ordinary git worktree."""
     worktrees.forget(worktree)
     await Checkpoints(Path(worktree.root), OWNER).release()
 
@@ -66,7 +66,7 @@ def _remove(git: UserGit, worktree: Worktree) -> list[str]:
         git.run("branch", kept[0], head)
     _delete_folder(root)
     tip = git.ask("rev-parse", "-q", "--verify", f"refs/heads/{branch}")
-    with changing_the_list():
+    with worktree_list_lock():
         git.run("worktree", "remove", "--force", root, check=False)
         if tip == worktree.commit:
             git.run("branch", "-D", branch, check=False)  # refused if the user has it checked out

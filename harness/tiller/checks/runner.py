@@ -29,7 +29,7 @@ _LACKS_A_TOOL = re.compile(
 async def run_check(
     run: CheckRun, workspace: Path, host: TurnHost, *, unconfined: bool = False
 ) -> CheckRun:
-    """Shows `run` as it goes, and returns how it ended without showing that."""
+    """Emits its progress. The caller emits the result."""
     host.emit(run)
     started = time.monotonic()
     try:
