@@ -37,7 +37,11 @@ def skills(*, cwd: Path | None = None, json: JsonFlag = False) -> int:
 
 
 def list_entries(id: str, /, *, json: JsonFlag = False) -> None:
-    """List the entries that compaction has retained or dropped, and who chose."""
+    """List the entries that compaction has retained or dropped, and who chose.
+
+    Args:
+        id: The task, as `tiller tasks list` shows it.
+    """
     store, _ = open_stores()
     entries = Manifest(store.database, store.get(id).id).listing()
     if json:

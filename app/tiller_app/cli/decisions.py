@@ -53,7 +53,11 @@ def list_decisions(
 
 
 def show(id: str, /, *, json: JsonFlag = False) -> None:
-    """Print one receipt."""
+    """Print one receipt.
+
+    Args:
+        id: The receipt, as `tiller decisions list` shows it.
+    """
     tasks, receipts = open_stores()
     receipt = receipts.get(id)
     if json:

@@ -30,7 +30,11 @@ def set_key(name: str, /) -> None:
 
 
 def forget(name: str, /) -> None:
-    """Remove a key from the keychain."""
+    """Remove a key from the keychain.
+
+    Args:
+        name: The name that the key was saved under.
+    """
     name = _known_names().get(name.lower(), name)  # its model may have left the settings
     was_there = keys.forget(name)
     say(f"The key for {name} is removed." if was_there else f"No key for {name} was saved.")

@@ -154,7 +154,11 @@ def keep(receipt: str, /, *, expect: str | None = None, json: JsonFlag = False) 
 
 
 def import_scenarios(file: Path, /, *, json: JsonFlag = False) -> None:
-    """Add the scenarios of a TOML file: all of them, or none if one has a mistake."""
+    """Add the scenarios of a TOML file: all of them, or none if one has a mistake.
+
+    Args:
+        file: A TOML file of scenarios.
+    """
     from tiller_app.scenario_file import read_scenarios
 
     review = open_review()
@@ -168,7 +172,11 @@ def scenarios(*, json: JsonFlag = False) -> None:
 
 
 def forget(id: str, /) -> None:
-    """Delete a scenario."""
+    """Delete a scenario.
+
+    Args:
+        id: The scenario, as `tiller policy scenarios` shows it.
+    """
     open_review().scenarios.remove(id)
 
 

@@ -45,7 +45,11 @@ def list_tasks(*, archived: bool = False, json: JsonFlag = False) -> None:
 
 
 def show(id: str, /, *, json: JsonFlag = False) -> None:
-    """Print a task's transcript. With --json: the task, then each of its events."""
+    """Print a task's transcript. With --json: the task, then each of its events.
+
+    Args:
+        id: The task, as `tiller tasks list` shows it.
+    """
     store, _ = open_stores()
     task = store.get(id)
     events = join_chunks([event for _, event in store.events(id)])
@@ -71,7 +75,11 @@ def fork(id: str, /, *, turn: int | None = None) -> None:
 
 
 def search(*words: str, json: JsonFlag = False) -> None:
-    """Find the tasks, archived ones too, whose title, prompts or replies hold every word."""
+    """Find the tasks, archived ones too, whose title, prompts or replies hold every word.
+
+    Args:
+        words: The words that a task must all hold.
+    """
     from tiller.store.search import search
 
     hits = search(open_stores()[0], " ".join(words))
@@ -83,26 +91,43 @@ def search(*words: str, json: JsonFlag = False) -> None:
 
 
 def export(id: str, /) -> None:
-    """Print a task as Markdown."""
+    """Print a task as Markdown.
+
+    Args:
+        id: The task, as `tiller tasks list` shows it.
+    """
     from tiller_app.export import markdown
 
     say(markdown(open_stores()[0], id), end="")
 
 
 def rename(id: str, title: Words, /) -> None:
-    """Give a task another title."""
+    """Give a task another title.
+
+    Args:
+        id: The task, as `tiller tasks list` shows it.
+        title: The new title.
+    """
     shelving.rename(open_stores()[0], id, title)
     tell(f"Renamed task {id}.")
 
 
 async def archive(id: str, /) -> None:
-    """Take a task off the list. Its worktree is removed only if no work goes with it."""
+    """Take a task off the list. Its worktree is removed only if no work goes with it.
+
+    Args:
+        id: The task, as `tiller tasks list` shows it.
+    """
     remark = await shelving.archive(*open_stores(), id)
     tell(f"Archived task {id}. {remark}".strip())
 
 
 def unarchive(id: str, /) -> None:
-    """Put an archived task back on the list."""
+    """Put an archived task back on the list.
+
+    Args:
+        id: The task, as `tiller tasks list` shows it.
+    """
     shelving.unarchive(open_stores()[0], id)
     tell(f"Task {id} is back on the list.")
 
@@ -121,6 +146,7 @@ async def apply(
     """Merge the work in a task's worktree into your folder. A conflict changes nothing.
 
     Args:
+        id: The task, as `tiller tasks list` shows it.
         marks: Write lines that conflict side by side, as git does, for you to resolve.
         overwrite: Also apply the changes that drop your uncommitted work.
         undo: Take back the latest apply. Your later edits stay.
@@ -199,6 +225,7 @@ async def delete(id: str, /, *, keep_worktree: bool = False, discard: bool = Fal
     """Delete a task, its transcript and what its decisions saw. Its receipts stay.
 
     Args:
+        id: The task, as `tiller tasks list` shows it.
         keep_worktree: Leave its worktree where it is.
         discard: Remove its worktree even with work in it that was never applied.
     """

@@ -14,7 +14,9 @@ from tiller.redaction import mask_secrets
 from tiller_providers.acp.definition import Dialect
 from tiller_providers.acp.fields import Json, at, table_at, tables_at, text_at
 
-MAX_OUTPUT = 32_000  # characters
+#: Agents: A tool call's output, in characters. The middle is left out.
+MAX_OUTPUT = 32_000
+#: Agents: Each side of a diff in a tool call, in characters. Only the path is shown.
 MAX_DIFF = 1_000_000
 _MAX_TITLE = 2_000
 _KINDS: dict[str, ToolKind] = {kind: kind for kind in get_args(ToolKind)}

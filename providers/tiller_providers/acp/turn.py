@@ -27,7 +27,8 @@ from tiller_providers.mcp.gate import Gate
 if TYPE_CHECKING:
     from tiller_providers.acp.file_requests import FileRequests
 
-MAX_SAID = 100_000_000  # characters of text and thought
+#: Agents: What an agent says and thinks in one turn, in characters. The turn fails.
+MAX_SAID = 100_000_000
 _KEPT_REPLY = 800
 _STOPS = {
     "cancelled": "stopped the turn by itself",
