@@ -22,6 +22,8 @@ def title(proposal: "Proposal") -> str:
 def remark(step: "Step", proposal: "Proposal") -> str:
     mark = proposal.marked.get(step.path)
     why = step.why or ("Later edits stay." if step.action == "merge" else "")
+    if step.action == "move":
+        why = f"From {step.source.decode(errors='backslashreplace')}."
     if mark and step.action != "keep":
         return f"{why} Marked: {mark}".strip()
     return f"Marked: {mark}" if mark else why

@@ -247,10 +247,12 @@ class FileChange(Struct):
 
 
 class OutsideChange(Struct):
-    """Files that changed in mid-turn while no tool call was running, so perhaps by the user."""
+    """Files that changed in mid-turn and perhaps not by the agent: by the user, or another task."""
 
     checkpoints: tuple[str, str]  # just before and after
     paths: list[str]
+    task: str | None = None  # that was writing there too; with none, no tool call was running
+    moved_head: bool = False
 
 
 class Suggestion(Struct):
@@ -294,6 +296,7 @@ class Undone(Struct, tag="undo"):
     turn: int | None = None  # that was undone or brought back, counted from 1
     of: str | None = None  # the id of what a redo takes back
     check_was_owed: bool = False
+    git_note: str = ""  # what became of the branch and the commits
 
 
 Event = (

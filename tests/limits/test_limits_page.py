@@ -63,7 +63,7 @@ Its syntax: tiller.permissions.syntax MAX_NODES MAX_DEPTH MAX_SECONDS
 Folders of a workspace: tiller.permissions.survey MAX_FOLDERS
 Secrets: tiller.permissions.bubblewrap MAX_MOUNTS
 A file read: tiller.workspace.text_files MAX_BYTES
-A file in a checkpoint: tiller.workspace.snapshot MAX_FILE_BYTES
+A file in a checkpoint: tiller.workspace.shadow MAX_FILE_BYTES
 New content: tiller.workspace.snapshot MAX_NEW_BYTES
 One checkpoint: tiller.workspace.snapshot MAX_FILES .shadow MAX_SECONDS
 The diff of: tiller.workspace.differences MAX_PATCH_BYTES

@@ -208,7 +208,8 @@ async def test_a_file_that_the_turn_only_brought_into_view_stays(bench, workspac
             plant(workspace, {".gitignore": ""})
 
     await bench.turn(work)
-    assert (await bench.undo()).kept == [".env.local"]
+    assert (await bench.undo()).kept == []
+    assert (workspace / ".env.local").read_text() == "KEY=2\n"
     assert sorted(os.listdir(workspace)) == [".env", ".env.local", ".git", ".gitignore"]
 
 

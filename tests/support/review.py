@@ -3,12 +3,13 @@
 import asyncio
 import json
 import os
+import subprocess
 import sys
 from contextlib import asynccontextmanager
 from itertools import count
 from pathlib import Path
 
-from support.folders import plant
+from support.folders import GIT_IDENTITY, plant
 from support.host import NORMAL
 from support.terminal import configure
 from tiller.events import Permission, Prompt, Result, ToolCall
@@ -44,6 +45,12 @@ def contents(folder):
     return found
 
 
+def shell(folder, command, check=True):
+    """Work for a call."""
+    options = {"cwd": folder, "env": os.environ | GIT_IDENTITY, "capture_output": True}
+    return lambda: subprocess.run(["sh", "-ec", command], check=check, **options)
+
+
 class Bench:
     def __init__(self, workspace, id=None):
         """On a new task, or on the one with this id."""
@@ -77,13 +84,14 @@ class Bench:
         self.tasks.update(task, status="done")
         self.tasks.append(task.id, [self.result])
 
-    async def call(self, work):
+    async def call(self, work, kind="execute"):
         """An approved tool call, with the checkpoints that a pause on either side would bring."""
-        call = ToolCall(f"call-{next(_calls)}", "Run", "execute")
+        paths = [str(self.workspace / name) for name in work] if kind == "edit" else []
+        call = ToolCall(f"call-{next(_calls)}", "Run", kind, paths=paths)
         await self.changes.so_far()
         self.changes.activity.note(Permission(call.id, call, "allowed"))
         plant(self.workspace, work) if isinstance(work, dict) else work()
-        self.changes.activity.note(ToolCall(call.id, "Run", "execute", "completed"))
+        self.changes.activity.note(ToolCall(call.id, "Run", kind, "completed", paths=paths))
         await self.changes.so_far()
         await asyncio.sleep(0.012)  # a tick of the clock that files are stamped by
 

@@ -58,6 +58,8 @@ async def undo(
         proposal = await propose_undo(task, history, turn, include=include, keep=keep)
     plan = proposal.plan
     (_list_as_json if json else _list)(proposal)
+    if proposal.git_note:
+        tell(proposal.git_note)
     if plan.conflicts:
         rest = shlex.join(word for step in plan.conflicts[:10] for word in ("--keep", step.path))
         raise TillerError(f"Nothing was changed. Settle the conflict, or leave it out with {rest}")
@@ -65,7 +67,7 @@ async def undo(
         option = shlex.join(["--turn", str(proposal.turn), "--include", spared[0]])
         tell(f"To take a marked file back whole: {option} (or --include-marked for all)")
     if spared and not (plan.writes or dry_run):
-        raise TillerError("Nothing was undone, since the marked files may hold your own edits.")
+        raise TillerError("Nothing was undone, since the marked files may hold your own work.")
     if not plan.writes:
         tell("There is nothing to change.")
     if dry_run or not plan.writes:

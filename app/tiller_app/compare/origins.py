@@ -11,8 +11,7 @@ from tiller.model.task import Task
 from tiller.permissions.paths import protection
 from tiller.workspace.git import Argument, Git, split
 from tiller.workspace.project import Repository, repository_of
-from tiller.workspace.shadow import Shadow, tree_of
-from tiller.workspace.snapshot import MAX_FILE_BYTES
+from tiller.workspace.shadow import MAX_FILE_BYTES, Shadow, tree_of
 from tiller.worktrees.repository import UserGit, with_git
 from tiller_app.compare.starts import MAX_PATCH_BYTES
 

@@ -51,6 +51,13 @@ class Timeline(Struct):
                 return True
         return False
 
+    def names(self, path: Path) -> bool:
+        return any(_names(span, path) for span in self.spans.values())
+
+    def commands(self) -> "Timeline":
+        """The calls that do not say which files they write."""
+        return Timeline({key: s for key, s in self.spans.items() if not s.paths}, self.waits)
+
 
 class Activity:
     """Builds a turn's timeline from its events."""
@@ -98,7 +105,7 @@ class Activity:
         if request.state == "allowed":
             self._held.remove(id)
             self._allowed.add(id)
-            self._begin(id).is_running = True
+            self._begin(request.call).is_running = True
 
     def _note_call(self, call: ToolCall) -> None:
         is_over = call.status not in ("pending", "in_progress")
@@ -111,16 +118,16 @@ class Activity:
             if is_over and call.id in self._ended:
                 return
             self._allowed.discard(call.id)
-            self._begin(call.id).early = _LATE_REPORT_NS if is_over else _LATE_START_NS
+            self._begin(call).early = _LATE_REPORT_NS if is_over else _LATE_START_NS
         span = self.timeline.spans[self._open[call.id]]
         span.is_running |= call.status == "in_progress"
-        span.paths = [] if call.kind == "execute" else call.paths
+        span.paths = _written_by(call)
         if is_over:
             self._end(call.id)
 
-    def _begin(self, id: str) -> Span:
-        self._open[id] = self._count = self._count + 1
-        span = self.timeline.spans[self._count] = Span(time.time_ns())
+    def _begin(self, call: ToolCall) -> Span:
+        self._open[call.id] = self._count = self._count + 1
+        span = self.timeline.spans[self._count] = Span(time.time_ns(), paths=_written_by(call))
         self._changed()
         return span
 
@@ -129,6 +136,10 @@ class Activity:
             self.timeline.spans[self._open.pop(id)].end = self.last_end = time.time_ns()
             self._ended.add(id)
             self._changed()
+
+
+def _written_by(call: ToolCall) -> list[str]:
+    return [] if call.kind == "execute" else call.paths
 
 
 def _names(span: Span, path: Path) -> bool:

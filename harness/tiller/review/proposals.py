@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from pathlib import Path
 from typing import Literal
+from unicodedata import normalize
 
 from msgspec import Struct
 
@@ -10,9 +11,14 @@ from tiller.errors import TillerError, UsageError
 from tiller.events import Undone
 from tiller.model.task import Task
 from tiller.review.history import History
-from tiller.review.sparing import Sparing
+from tiller.review.sparing import UndoPlanner
+from tiller.workspace.disk import Disk
+from tiller.workspace.git import shown
+from tiller.workspace.git_head import plan_head
 from tiller.workspace.plans import Plan, Step, changes_between, plan_changes
 from tiller.workspace.shadow import Shadow, in_shadow
+
+HEAD_MOVED_OUTSIDE = "HEAD moved while the agent had no tool call running, so it stays where it is."
 
 
 class Proposal(Struct):
@@ -21,6 +27,7 @@ class Proposal(Struct):
     turn: int | None = None
     of: Undone | None = None  # what a redo takes back
     marked: dict[str, str] = {}  # may hold the user's work, which stays unless included; and why
+    git_note: str = ""  # what becomes of the branch and the commits
 
 
 async def propose_undo(
@@ -36,21 +43,22 @@ async def propose_undo(
     result = history.results[number - 1]
     done = {path for undo in history.undos_of(number) for path in undo.paths}
     _check_named([*include, *keep], result.changed_files, f"Turn {number}")
+    include, keep = (_as_listed(named, result.changed_files) for named in (include, keep))
     paths = set(result.changed_files) - done.difference(include)
 
     def job(shadow: Shadow) -> Proposal:
         assert result.checkpoints
-        before, after = result.checkpoints
-        changes, unheld = changes_between(shadow, after, before, paths.difference(keep))
-        sparing = Sparing(shadow, result, changes, include)
-        plan, marked = sparing.plan(unheld), sparing.marked
-        for step in plan.conflicts:
-            if step.old is None and changes[step.name][0]:  # a later deletion stays too
-                step.action = "keep"
+        planner = UndoPlanner(shadow, result, paths.difference(keep), include)
+        plan, marked, note = planner.plan(), planner.marked, ""
+        if any(outside.moved_head for outside in result.outside):
+            note = HEAD_MOVED_OUTSIDE
+        elif not done:
+            heads = (shadow.checkpoint(id).head for id in result.checkpoints)
+            plan.head, note = plan_head(shadow.git, shadow.workspace, *heads)
         planned = {step.path for step in plan.steps}
         spared = marked.keys() - planned - set(include)
         _add_kept(plan, {path: marked[path] for path in spared} | dict.fromkeys(keep, ""))
-        return Proposal("undo", plan, number, marked=marked)
+        return Proposal("undo", plan, number, marked=marked, git_note=note)
 
     return await in_shadow(Path(task.workspace), job)
 
@@ -65,11 +73,18 @@ async def propose_redo(
     _check_named(keep, undo.paths, "That undo")
 
     def job(shadow: Shadow) -> Proposal:
-        before, after = undo.checkpoints
-        changes = changes_between(shadow, after, before, set(undo.paths).difference(keep))
-        plan = plan_changes(shadow, shadow.workspace, *changes)
+        before, after = map(shadow.checkpoint, undo.checkpoints)
+        changes = changes_between(shadow, after.id, before.id, set(undo.paths).difference(keep))
+        disk = Disk(shadow.workspace, [*before.moves, *before.moves.values()])
+        moves = {
+            name: source
+            for source, name in before.moves.items()
+            if disk.exists(name) and shown(name) not in keep
+        }
+        plan = plan_changes(shadow, shadow.workspace, *changes, moves)
+        plan.head, note = plan_head(shadow.git, plan.folder, before.head, after.head, redo=True)
         _add_kept(plan, dict.fromkeys(keep, ""))
-        return Proposal("redo", plan, undo.turn, undo)
+        return Proposal("redo", plan, undo.turn, undo, git_note=note)
 
     return await in_shadow(Path(task.workspace), job)
 
@@ -87,8 +102,15 @@ def _chosen_turn(history: History, turn: int | None) -> int:
     return turn
 
 
+def _as_listed(named: Collection[str], changed: Collection[str]) -> list[str]:
+    """A folder is listed with a slash, and a typed name may have another Unicode form."""
+    exact = set(changed)
+    listed = {normalize("NFC", path.rstrip("/")): path for path in exact} if named else {}
+    return [path if path in exact else listed.get(normalize("NFC", path), path) for path in named]
+
+
 def _check_named(named: Collection[str], changed: Collection[str], subject: str) -> None:
-    if unknown := sorted(set(named).difference(changed)):
+    if unknown := sorted(set(_as_listed(named, changed)).difference(changed)):
         raise UsageError(
             f"{subject} did not change {unknown[0]}. Name a file as it is listed, "
             "or another turn with --turn."

@@ -92,10 +92,10 @@ def _so_far(shadow: Shadow, results: list[Result], trail: Trail | None) -> Revie
     for before, after, paths in turns:
         if fresh := set(paths) - seen:
             seen |= fresh
-            held, skipped = _held(shadow, before, after, fresh - now.skipped.keys())
+            held, skipped = _held(shadow, before, after, fresh - now.missing.keys())
             old |= _old_entries(shadow, before, held)
             names += held
-            unheld |= skipped | (fresh & now.skipped.keys())
+            unheld |= skipped | (fresh & now.missing.keys())
     files = compare(shadow, old, entries(shadow, now.id, names))
     return Review(_in_order(files, unheld), marked=marked)
 
@@ -104,7 +104,7 @@ def _held(
     shadow: Shadow, before: Checkpoint, after: Checkpoint, paths: Collection[str]
 ) -> tuple[list[bytes], set[str]]:
     """The names of those changed paths that both checkpoints could hold, and the other paths."""
-    unheld = set(paths).intersection([*before.skipped, *after.skipped])
+    unheld = set(paths).intersection(before.missing | after.missing)
     held = set(paths) - unheld
     names = differences.names(shadow, before.id, after.id)
     return [name for name in names if shown(name) in held], unheld

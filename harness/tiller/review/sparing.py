@@ -1,52 +1,114 @@
-"""Keeps out of an undo what the user may have done while the turn ran."""
+"""Keeps out of an undo the work of others, and files that may be the only copy of something."""
 
-from collections.abc import Collection
+import os
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 from tiller.events import Result
+from tiller.files import FILE_CLOCK_NS
+from tiller.workspace import differences
 from tiller.workspace.disk import Disk, Unreadable
-from tiller.workspace.git import shown
+from tiller.workspace.git import shown, split
 from tiller.workspace.merging import Conflict, merge
+from tiller.workspace.moves import Moves, is_within, losses, moves_back
 from tiller.workspace.old_rules import ignored_at
-from tiller.workspace.plans import Change, Plan, changes_between, plan_changes
-from tiller.workspace.shadow import Shadow
-from tiller.workspace.versions import Version
+from tiller.workspace.plans import Plan, Step, changes_between, plan_changes
+from tiller.workspace.shadow import Shadow, holds_ignored
+from tiller.workspace.spelling import Spellings, folded
+from tiller.workspace.versions import Version, list_files, versions
 
 OUTSIDE = "It changed while the agent had no tool call running."
-MOVED = "It holds lines that were written while the agent had no tool call running."
+OTHER_TASK = "Another task was writing in this folder when it changed."
+MOVED = "It holds lines that someone else wrote during the turn."
 WAS_IGNORED = "It was ignored before this turn, so it may be older than the turn."
+OLDER = "It is older than the turn, so it may have been moved here and have no other copy."
+ONLY_COPY = "It may hold what is left of {}, which no checkpoint could hold."
+_BULK_BYTES = 64 << 10  # more than an agent types into one file
 
 
-class Sparing:
+class UndoPlanner:
     def __init__(
-        self, shadow: Shadow, result: Result, changes: dict[bytes, Change], include: Collection[str]
+        self, shadow: Shadow, result: Result, paths: set[str], include: Collection[str]
     ) -> None:
-        """Makes each of `changes` lead to the file as the user alone would have left it."""
+        """Takes each of `paths` to how it would be if only others had written during the turn."""
         assert result.checkpoints
-        self._shadow, self._changes, self._include = shadow, changes, set(include)
-        self._written: dict[bytes, set[bytes]] = {}  # the user's new lines, by their file
-        added = [name for name, (_, before) in changes.items() if before is None]
-        ignored = ignored_at(shadow, result.checkpoints[0], added)
-        self.marked = dict.fromkeys(map(shown, ignored), WAS_IGNORED)
-        whole = set(self.marked)
-        paths = set(map(shown, changes))
+        self._shadow, self._result, self._include = shadow, result, set(include)
+        self._before, self._after = before, after = [*map(shadow.checkpoint, result.checkpoints)]
+        self._written: dict[bytes, set[bytes]] = {}  # the new lines of others, by their file
+        self.marked: dict[str, str] = {}
         for outside in result.outside:
-            self.marked |= dict.fromkeys(paths.intersection(outside.paths), OUTSIDE)
-            spared = set(outside.paths) - self._include
-            edits, unheld = changes_between(shadow, *outside.checkpoints, spared)
+            why = OTHER_TASK if outside.task else OUTSIDE
+            self.marked |= dict.fromkeys(paths.intersection(outside.paths), why)
+        self._found = moves = moves_back(shadow, before, after)
+        staying = set(result.changed_files) - paths | self.marked.keys() - self._include
+        self._moves = {
+            source: name
+            for source, name in moves.items()
+            if staying.isdisjoint([shown(source), shown(name), f"{shown(name)}/"])
+        }
+        paths = {path for path in paths if not _is_carried(path, moves, self._moves)}
+        self._changes, self._unheld = changes_between(shadow, after.id, before.id, paths)
+        self._restore_replaced()
+        whole = set(map(shown, self._unseen_before()))
+        self.marked = dict.fromkeys(whole, WAS_IGNORED) | self.marked
+        for outside in result.outside:
+            others = set(outside.paths) - self._include
+            edits, unheld = changes_between(shadow, *outside.checkpoints, others)
             whole |= unheld | {shown(n) for n, edit in edits.items() if not self._replay(n, *edit)}
         whole -= self._include
-        for name in [name for name in changes if shown(name) in whole]:
-            del changes[name]
+        for name in [name for name in self._changes if shown(name) in whole]:
+            del self._changes[name]
 
-    def plan(self, unheld: Collection[str]) -> Plan:
+    def plan(self) -> Plan:
+        shadow, blocked = self._shadow, list[Step]()
         while True:
-            plan = plan_changes(self._shadow, self._shadow.workspace, self._changes, unheld)
-            if not (holders := self._last_holders(plan)):
-                return plan
-            for name in holders:
-                self.marked.setdefault(shown(name), MOVED)
+            plan = plan_changes(shadow, shadow.workspace, self._changes, self._unheld, self._moves)
+            if stuck := [step for step in plan.conflicts if step.source]:
+                for step in stuck:
+                    source = {step.source: self._moves.pop(step.source)}
+                    for name in [name for name in self._changes if is_within(name, source)]:
+                        del self._changes[name]
+                    why = f"It stays at {shown(step.source)}, since {step.why}"
+                    blocked.append(Step(step.path, "skip", why))
+                continue
+            found = [*self._last_holders(plan), *self._only_copies(plan), *self._moved_in(plan)]
+            for step, why in found:
+                self.marked.setdefault(step.path, why)
+            if not (kept := {step.name for step, _ in found if step.path not in self._include}):
+                break
+            for name in kept:
                 del self._changes[name]
+        if conflicts := plan.conflicts:
+            ignored = differences.ignored_names(shadow, self._before.id, self._after.id)
+            for step in conflicts:
+                # A later deletion stays, and a log or a database in use must not block the rest.
+                if (step.old is None and self._changes[step.name][0]) or step.name in ignored:
+                    step.action, step.lines = "keep", ""
+        plan.steps += blocked
+        return plan
+
+    def _restore_replaced(self) -> None:
+        """Brings back the files whose names are free only once the undo has made room."""
+        shadow, before, replaced = self._shadow, self._before.id, list[bytes]()
+        if self._moves:
+            names = differences.names(shadow, before, self._after.id)
+            replaced = [name for name in names if is_within(name, self._moves)]
+        if not holds_ignored(before):
+            # After a rename to another case, older releases kept the file under both names.
+            added = {folded(name) for name, (_, old) in self._changes.items() if old is None}
+            spellings = Spellings(shadow.workspace)
+            names = [line.partition(b"\t")[2] for line in split(list_files(shadow, before))]
+            replaced += (n for n in names if folded(n) in added and spellings.on_disk(n) != n)
+        if replaced:
+            for name, version in versions(shadow, before, replaced).items():
+                self._changes[name] = (None, version)
+
+    def _unseen_before(self) -> list[bytes]:
+        """New files that the first checkpoint would have missed, had they been there."""
+        added = [name for name, (_, before) in self._changes.items() if before is None]
+        if holds_ignored(self._before.id):
+            return [name for name in added if self._before.hides(shown(name))]
+        return ignored_at(self._shadow, self._before.id, added)
 
     def _replay(self, name: bytes, was: Version | None, became: Version | None) -> bool:
         """False where the user built on the agent's lines."""
@@ -59,20 +121,60 @@ class Sparing:
                 return False
         return True
 
-    def _last_holders(self, plan: Plan) -> list[bytes]:
-        """The agent may have moved the user's lines to a file from which they would now go."""
-        steps = {step.name: step for step in plan.writes}
+    def _last_holders(self, plan: Plan) -> Iterator[tuple[Step, str]]:
+        """The agent may have moved or packed the user's lines into a file that would now go."""
+        steps = {step.name: step for step in plan.writes if not step.source}
         disk, homeless = Disk(plan.folder, self._written), set[bytes]()
         for name, lines in self._written.items():
             with suppress(Unreadable):
                 homeless |= lines - _lines(steps[name].new if name in steps else disk.read(name))
-        return [
-            name
-            for name, step in steps.items()
-            if homeless
-            and step.path not in self._include
-            and homeless & (_lines(step.old) - _lines(step.new))
-        ]
+        for step in steps.values() if homeless else ():
+            if homeless & (_lines(step.old) - _lines(step.new)) or _may_be_archive(step):
+                yield step, MOVED
+
+    def _only_copies(self, plan: Plan) -> Iterator[tuple[Step, str]]:
+        """What cannot be brought back may live on in an archive, or in pieces."""
+        if not (lost := losses(plan.folder, self._before, self._found)):
+            return
+        by_turn = [path for path in lost if path in self._result.changed_files]
+        for step in plan.writes:
+            if _may_be_archive(step) or (by_turn and step.action == "delete"):
+                yield step, ONLY_COPY.format((by_turn or lost)[0])
+
+    def _moved_in(self, plan: Plan) -> Iterator[tuple[Step, str]]:
+        """From outside the workspace, or from a folder that checkpoints do not enter."""
+        older = []
+        for step in plan.writes:
+            with suppress(OSError):
+                written = (plan.folder / os.fsdecode(step.name)).lstat().st_mtime_ns
+                if step.old and written < self._before.time_ns - FILE_CLOCK_NS:
+                    older.append((step, step.old.entry.blob))
+        if not older:
+            return
+        listing = split(list_files(self._shadow, self._before.id))
+        held = {line.split(maxsplit=3)[2] for line in listing}
+        # gzip and its like give their output the time of their input.
+        restored = {_stem(step.name) for step in plan.writes if step.action == "create"}
+        for step, blob in older:
+            if blob not in held and _stem(step.name) not in restored:
+                yield step, OLDER
+
+
+def _is_carried(path: str, found: Moves, wanted: Moves) -> bool:
+    """Whether a move settles the path. What lies in a moved folder stays or goes with it."""
+    name = path.rstrip("/").encode()
+    return is_within(name, wanted if name in found else found) or name in wanted.values()
+
+
+def _may_be_archive(step: Step) -> bool:
+    if not step.old:
+        return False
+    growth = len(step.old.content) - len(step.new.content if step.new else b"")
+    return b"\0" in step.old.content or growth > _BULK_BYTES
+
+
+def _stem(name: bytes) -> bytes:
+    return os.path.basename(name).lstrip(b".").partition(b".")[0]
 
 
 def _lines(version: Version | None) -> set[bytes]:

@@ -21,7 +21,8 @@ class Untold:
             self._events = []
         undos = [event for _, event in self._events if isinstance(event, Undone)]
         ids, redone = {undo.id for undo in undos}, {undo.of for undo in undos}
-        news = [_sentence(undo) for undo in undos if undo.id not in redone and undo.of not in ids]
+        undos = [undo for undo in undos if undo.id not in redone and undo.of not in ids]
+        news = [line for undo in undos for line in (_sentence(undo), undo.git_note) if line]
         if not news:
             return prompt
         advice = "Read those files again before you edit them. Redo nothing unless asked to."

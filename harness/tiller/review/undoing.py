@@ -33,6 +33,7 @@ async def carry_out(
             turn=proposal.turn,
             of=proposal.of.id if proposal.of else None,
             check_was_owed=task.check_owed,
+            git_note=proposal.git_note,
         )
 
         def record(checkpoints: tuple[str, str]) -> None:

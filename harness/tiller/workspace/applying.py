@@ -14,7 +14,9 @@ from tiller.files import locked, write_atomically
 from tiller.paths import data_folder
 from tiller.workspace import differences
 from tiller.workspace.disk import Disk, Unreadable
-from tiller.workspace.git import shown
+from tiller.workspace.git import GitError, shown
+from tiller.workspace.git_head import GitHead, move_head, read_head
+from tiller.workspace.moves import Moves, is_within
 from tiller.workspace.plans import Plan, Step, changes_between, plan_changes
 from tiller.workspace.shadow import Checkpoint, Shadow, in_shadow, opened
 from tiller.workspace.versions import Version, store, tree_with, versions
@@ -57,18 +59,32 @@ async def _apply(plan: Plan, owner: str, record: Callable[[tuple[str, str]], Non
         journal = data_folder("rewrites") / os.urandom(8).hex()
 
         def write(shadow: Shadow) -> Rewrite:
-            steps = sorted(plan.writes, key=lambda step: bool(step.new))  # deletions make room
-            disk = Disk(plan.folder, [step.name for step in steps])
+            # Deletions make room for moves, and both for new files.
+            steps = sorted(plan.writes, key=lambda step: (bool(step.new), bool(step.source)))
+            files, moves = [step for step in steps if not step.source], plan.moves
+            disk = Disk(plan.folder, [*(step.name for step in steps), *moves])
+            heads = plan.head or (None, None)
+
+            def carry_out(step: Step) -> bool:
+                if step.source:
+                    return disk.move(step.source, step.name)
+                return disk.replace(step.name, step.old, step.new)
+
             with shadow.held():
-                for step in steps:
-                    _insist(step, lambda step: disk.read(step.name) == step.old)
-                before = _keep(shadow, {step.name: step.old for step in plan.writes}, owner)
-                after = _keep(shadow, {step.name: step.new for step in plan.writes}, owner)
+                if plan.head and read_head(shadow.git, plan.folder) != plan.head[0]:
+                    raise TillerError("HEAD has just moved, so nothing was done. Look again.")
+                for step in files:
+                    if not is_within(step.name, moves):
+                        _insist(step, lambda step: disk.read(step.name) == step.old)
+                before = _keep(shadow, {s.name: s.old for s in files}, owner, heads[0], moves)
+                after = _keep(shadow, {s.name: s.new for s in files}, owner, heads[1], {})
                 rewrite = Rewrite(bytes(plan.folder), owner, (before, after))
                 held.enter_context(locked(_lock_of(journal)))
                 write_atomically(journal, msgspec.msgpack.encode(rewrite))
                 for step in steps:
-                    _insist(step, lambda step: disk.replace(step.name, step.old, step.new))
+                    _insist(step, carry_out)
+                if plan.head:
+                    move_head(shadow.git, plan.folder, *plan.head)
                 return rewrite
 
         try:
@@ -95,11 +111,17 @@ def roll_back_interrupted(is_recorded: Callable[[Rewrite], bool]) -> list[Rewrit
     return rolled_back
 
 
-def _keep(shadow: Shadow, files: Mapping[bytes, Version | None], owner: str) -> str:
+def _keep(
+    shadow: Shadow,
+    files: Mapping[bytes, Version | None],
+    owner: str,
+    head: GitHead | None,
+    moves: Moves,
+) -> str:
     present = {name: file for name, file in files.items() if file}
     permissions = {shown(name): f.permissions for name, f in present.items() if f.permissions}
     tree = tree_with(shadow, store(shadow, present))
-    return shadow.keep(Checkpoint(tree, permissions=permissions), owner).id
+    return shadow.keep(Checkpoint(tree, permissions=permissions, head=head, moves=moves), owner).id
 
 
 def _insist(step: Step, goes_well: Callable[[Step], bool]) -> None:
@@ -117,15 +139,32 @@ def _roll_back(rewrite: Rewrite) -> None:
     with opened(folder) as shadow, shadow.held():
         names = differences.names(shadow, *rewrite.checkpoints)
         old, new = (versions(shadow, id, names) for id in rewrite.checkpoints)
-        disk = Disk(folder, names)
-        for name in names:
-            disk.tidy(name)
-        for name in sorted(names, key=lambda name: name in old):
+        before, after = map(shadow.checkpoint, rewrite.checkpoints)
+        disk = Disk(folder, [*names, *before.moves, *before.moves.values()])
+
+        def put_back(name: bytes) -> None:
             with suppress(Unreadable):
                 if disk.read(name) == new.get(name) and (
                     name in new or not any(disk.obstacles(name))
                 ):
                     disk.replace(name, new.get(name), old.get(name))
+
+        for name in names:
+            disk.tidy(name)
+        for name in new.keys() - old.keys():
+            put_back(name)
+        for source, name in before.moves.items():
+            if disk.exists(name) and not disk.exists(source):
+                disk.move(name, source)
+        for name in old:
+            put_back(name)
+        if (
+            before.head
+            and after.head
+            and read_head(shadow.git, folder) in (before.head, after.head)
+        ):
+            with suppress(GitError):  # it also stopped the move, as a locked index does
+                move_head(shadow.git, folder, after.head, before.head)
 
 
 def _read(journal: Path) -> Rewrite:

@@ -2,47 +2,107 @@
 
 import os
 from pathlib import Path
-from typing import Literal
+from typing import NamedTuple
 
 from tiller.events import FileChange
 from tiller.workspace.git import Argument, shown, split
-from tiller.workspace.shadow import Checkpoint, Shadow, tree_of
+from tiller.workspace.ignored_files import CACHE
+from tiller.workspace.shadow import Checkpoint, Shadow, ignored_tree_of, tree_of
+from tiller.workspace.spelling import Spellings
 
 MAX_PATCH_BYTES = 4 << 20
-_KINDS: dict[bytes, Literal["added", "deleted"]] = {b"A": "added", b"D": "deleted"}
+_TREES = (tree_of, ignored_tree_of)
+
+
+class _Difference(NamedTuple):
+    old: tuple[bytes, bytes] | None  # the mode and the blob
+    new: tuple[bytes, bytes] | None
+    lines: tuple[int | None, int | None] = (None, None)
+    is_ignored: bool = False
 
 
 def names(shadow: Shadow, before_id: str, after_id: str) -> list[bytes]:
-    return split(_compare(shadow, before_id, after_id, "--name-only"))
+    """Of the held files that differ, ignored or not."""
+    return list(_differences(shadow, before_id, after_id))
+
+
+def ignored_names(shadow: Shadow, before_id: str, after_id: str) -> set[bytes]:
+    found = _differences(shadow, before_id, after_id)
+    return {name for name, each in found.items() if each.is_ignored}
 
 
 def changes_on_disk(shadow: Shadow, before: Checkpoint, after: Checkpoint) -> dict[str, FileChange]:
-    """In order of path, with the files that either checkpoint skipped."""
-    found = _changes(shadow, before.id, after.id)
-    for path in before.skipped.keys() | after.skipped.keys():
-        was, now = before.skipped.get(path), after.skipped.get(path)
-        if was == now:
-            continue
-        if path in found or (was and now):
-            found[path] = FileChange(path, "modified")
-        else:
-            found[path] = FileChange(path, "added" if now else "deleted")
-    changes = [found[path] for path in sorted(found)]
+    """In order of path, with the files that either checkpoint skipped, and without ignored ones."""
+    held = _differences(shadow, before.id, after.id, count=True)
+    found = {shown(name): each for name, each in held.items() if not each.is_ignored}
+    changes = _as_changes(found, {*before.skipped, *after.skipped}, before, after)
     if before.rules != after.rules or any(path.endswith(".gitignore") for path in found):
         changes = _really_changed(shadow.workspace, changes, before, after)
     return {change.path: change for change in changes}
 
 
-def _changes(shadow: Shadow, before_id: str, after_id: str) -> dict[str, FileChange]:
-    if tree_of(before_id) == tree_of(after_id):
-        return {}
-    fields = split(_compare(shadow, before_id, after_id, "--raw", "--numstat"))
-    count = len(fields) // 3  # first a status and a name for each file, then its line counts
-    found = {}
-    for status, counts in zip(fields[: 2 * count : 2], fields[2 * count :], strict=True):
-        name, lines = read_numstat(counts)
-        found[shown(name)] = FileChange(shown(name), _KINDS.get(status[-1:], "modified"), *lines)
-    return found
+def ignored_changes(
+    shadow: Shadow, before: Checkpoint, after: Checkpoint
+) -> tuple[list[FileChange], set[str]]:
+    """Those outside caches, and which of the added files hold what another file has lost."""
+    held = _differences(shadow, before.id, after.id, count=True)
+    found = {shown(name): each for name, each in held.items() if each.is_ignored}
+    unheld = {
+        path
+        for path, state in (after.unheld | before.unheld).items()
+        if not path.endswith("/")
+        or not (state.startswith(CACHE) or os.path.isdir(shadow.workspace / path))
+    }
+    changes = [
+        change
+        for change in _as_changes(found, unheld, before, after)
+        if not (before.hides(change.path) or after.hides(change.path.rstrip("/")))
+    ]
+    lost = {each.old[1] for each in held.values() if each.old}
+    return changes, {path for path, each in found.items() if each.new and each.new[1] in lost}
+
+
+def _as_changes(
+    held: dict[str, _Difference], unheld: set[str], before: Checkpoint, after: Checkpoint
+) -> list[FileChange]:
+    was, now = before.missing, after.missing
+    unheld = {path for path in unheld if was.get(path) != now.get(path)}
+    changes = []
+    for path in sorted(unheld.union(held)):
+        old, new, lines, _ = held.get(path, _Difference(None, None))
+        if path in was or path in now:
+            lines = (None, None)
+        if not (old or path in was):
+            changes.append(FileChange(path, "added", *lines))
+        else:
+            changes.append(
+                FileChange(path, "modified" if new or path in now else "deleted", *lines)
+            )
+    return changes
+
+
+def _differences(
+    shadow: Shadow, before_id: str, after_id: str, *, count: bool = False
+) -> dict[bytes, _Difference]:
+    """A file that a new ignore rule only took from one tree to the other does not differ."""
+    found: dict[bytes, _Difference] = {}
+    for tree in _TREES:
+        if tree(before_id) == tree(after_id):
+            continue
+        options = ("--raw", "--numstat") if count else ("--raw",)
+        fields = split(_compare(shadow, tree(before_id), tree(after_id), *options))
+        files = len(fields) // (len(options) + 1)  # two fields a file, then one for its line counts
+        for number in range(files):
+            old_mode, new_mode, old_blob, new_blob, kind = fields[2 * number][1:].split()
+            name = fields[2 * number + 1]
+            old = None if kind == b"A" else (old_mode, old_blob)
+            new = None if kind == b"D" else (new_mode, new_blob)
+            if other := found.get(name):
+                found[name] = _Difference(old or other.old, new or other.new)
+            else:
+                lines = read_numstat(fields[2 * files + number])[1] if count else (None, None)
+                found[name] = _Difference(old, new, lines, tree is ignored_tree_of)
+    return {name: each for name, each in found.items() if each.old != each.new}
 
 
 def read_numstat(field: bytes) -> tuple[bytes, tuple[int | None, int | None]]:
@@ -52,10 +112,19 @@ def read_numstat(field: bytes) -> tuple[bytes, tuple[int | None, int | None]]:
 
 
 def patch(shadow: Shadow, before_id: str, after_id: str, path: str) -> str:
-    name = next((name for name in names(shadow, before_id, after_id) if shown(name) == path), None)
+    """Empty for a file that is or was ignored, or that has the content of such a file."""
+    found = _differences(shadow, before_id, after_id)
+    name = next((name for name in found if shown(name) == path), None)
     if name is None:
         return ""
-    return readable(_compare(shadow, before_id, after_id, "--patch", "--", name))
+    ignored = b"".join(
+        shadow.read("ls-tree", "-rz", tree)
+        for tree in {ignored_tree_of(before_id), ignored_tree_of(after_id)}
+    )
+    new = found[name].new
+    if b"\t%s\0" % name in ignored or (new and new[1] in ignored):
+        return ""
+    return readable(_compare(shadow, tree_of(before_id), tree_of(after_id), "--patch", "--", name))
 
 
 def readable(diff: bytes) -> str:
@@ -65,9 +134,8 @@ def readable(diff: bytes) -> str:
     return diff.decode(errors="replace")
 
 
-def _compare(shadow: Shadow, before_id: str, after_id: str, *options: Argument) -> bytes:
-    trees = (tree_of(before_id), tree_of(after_id))
-    return shadow.read("diff-tree", "-r", "-z", "--no-renames", *trees, *options)
+def _compare(shadow: Shadow, old_tree: str, new_tree: str, *options: Argument) -> bytes:
+    return shadow.read("diff-tree", "-r", "-z", "--no-renames", old_tree, new_tree, *options)
 
 
 def _really_changed(
@@ -75,10 +143,12 @@ def _really_changed(
 ) -> list[FileChange]:
     """Less the files that a new ignore rule only hid or showed: an undo must not touch them."""
     gone = {os.path.basename(file.path) for file in changes if file.change == "deleted"}
+    spellings = Spellings(workspace)
 
     def was_there(path: str, checkpoint: Checkpoint) -> bool:
-        file = workspace / path
-        return os.path.isfile(file) and file.lstat().st_ctime_ns < checkpoint.time_ns
+        file, name = workspace / path, path.encode()
+        is_there = os.path.isfile(file) and spellings.on_disk(name) == name
+        return is_there and file.lstat().st_ctime_ns < checkpoint.time_ns
 
     def is_real(file: FileChange) -> bool:
         if file.change == "added":  # the files of a moved folder keep their times

@@ -8,7 +8,9 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tiller.workspace.snapshot import MAX_FILE_BYTES
+from tiller.workspace.moves import with_parents
+from tiller.workspace.shadow import MAX_FILE_BYTES
+from tiller.workspace.spelling import Spellings, folded
 from tiller.workspace.versions import FILE, LINK, PROGRAM, Version
 
 _DRAFT = b".tiller-rewrite.tmp"
@@ -24,7 +26,13 @@ class Disk:
     def __init__(self, folder: Path, names: Collection[bytes]) -> None:
         """`names` are all that will be asked about."""
         self._folder = folder
-        self._spellings = Counter(map(_folded, names))
+        places = {place for name in names for place in with_parents(name)}
+        counts = Counter(map(folded, places))
+        # A disk that ignores letter case gives one file for both names of such a rename.
+        self._respelled = {place for place in places if counts[folded(place)] > 1}
+        self._twins = {
+            name for name, count in Counter(map(folded, set(names))).items() if count > 1
+        }
 
     def read(self, name: bytes) -> Version | None:
         """None where there is no file or link of that name."""
@@ -42,10 +50,10 @@ class Disk:
         for count in range(1, len(parts) + 1):
             part = b"/".join(parts[:count])
             if os.path.islink(base + part) or not os.path.isdir(base + part):
-                if part != name and os.path.lexists(base + part):
-                    yield part
+                if os.path.lexists(base + part):
+                    yield self._on_disk(part)
                 return
-        for folder, folders, files in os.walk(base + name):
+        for folder, folders, files in os.walk(base + self._on_disk(name)):
             links = [inner for inner in folders if os.path.islink(os.path.join(folder, inner))]
             yield from (os.path.join(folder, leaf)[len(base) :] for leaf in files + links)
 
@@ -60,12 +68,34 @@ class Disk:
         with self._parent(name, create=True) as (folder, leaf):
             try:
                 _write_draft(folder, new)
-                if is_as_expected := self.read(name) == old:
+                if is_as_expected := self.read(name) == old and (
+                    bool(old) or not any(self.obstacles(name))
+                ):
                     _remove_empty_folders(folder, leaf)
                     os.rename(_DRAFT, leaf, src_dir_fd=folder, dst_dir_fd=folder)
             finally:
                 _remove_draft(folder)
         return is_as_expected
+
+    def move(self, name: bytes, new_name: bytes) -> bool:
+        """A file or a whole folder, and only if nothing else has the new name."""
+        if any(
+            other != name and not other.startswith(name + b"/")
+            for other in self.obstacles(new_name)
+        ):
+            return False
+        with (
+            self._parent(name) as (source, leaf),
+            self._parent(new_name, create=True) as (target, new_leaf),
+        ):
+            if folded(name) != folded(new_name):
+                _remove_empty_folders(target, new_leaf)
+            os.rename(leaf, new_leaf, src_dir_fd=source, dst_dir_fd=target)
+        self._prune(name)
+        return True
+
+    def exists(self, name: bytes) -> bool:
+        return os.path.lexists(self._folder / os.fsdecode(name)) and self._is_so_spelled(name)
 
     def tidy(self, name: bytes) -> None:
         """After a kill in mid-write."""
@@ -78,10 +108,13 @@ class Disk:
         *parts, leaf = name.split(b"/")
         folder = os.open(self._folder, _FOLDER)
         try:
-            for part in parts:
+            for count, part in enumerate(parts, 1):
                 if create:
                     with suppress(FileExistsError):
                         os.mkdir(part, dir_fd=folder)
+                    if (place := b"/".join(parts[:count])) in self._respelled:
+                        listed = os.path.basename(self._on_disk(place))
+                        os.rename(listed, part, src_dir_fd=folder, dst_dir_fd=folder)
                 folder, outer = os.open(part, _FOLDER, dir_fd=folder), folder
                 os.close(outer)
             yield folder, leaf
@@ -102,15 +135,10 @@ class Disk:
             return Version(mode, file.read(), stat.S_IMODE(status.st_mode))
 
     def _is_so_spelled(self, name: bytes) -> bool:
-        """A disk that ignores letter case gives one file for both names of a rename."""
-        if self._spellings[_folded(name)] < 2:
-            return True
-        folder = bytes(self._folder)
-        for part in name.split(b"/"):
-            if part not in os.listdir(folder):
-                return False
-            folder = os.path.join(folder, part)
-        return True
+        return folded(name) not in self._twins or self._on_disk(name) == name
+
+    def _on_disk(self, name: bytes) -> bytes:
+        return Spellings(self._folder).on_disk(name)
 
     def _prune(self, name: bytes) -> None:
         with suppress(OSError):
@@ -147,7 +175,3 @@ def _remove_empty_folders(folder: int, leaf: bytes) -> None:
                 for name in inner:
                     os.rmdir(name, dir_fd=outer)
             os.rmdir(leaf, dir_fd=folder)
-
-
-def _folded(name: bytes) -> str:
-    return os.fsdecode(name).casefold()

@@ -18,6 +18,7 @@ _NO_SETTINGS = {
     "GIT_OPTIONAL_LOCKS": "0",
     "LC_ALL": "C",
 }
+_NO_FILTER = {"clean": "", "process": "", "required": "false"}
 Argument = str | bytes | Path
 
 
@@ -36,16 +37,19 @@ class Git:
         self.lock: int | None = None  # children inherit it, so it stays held if only we are killed
 
     def start(
-        self, *arguments: Argument, cwd: Path, env: Mapping[str, str] = {}
+        self, *arguments: Argument, cwd: Path, env: Mapping[str, str] = {}, as_user: bool = False
     ) -> subprocess.Popen[bytes]:
         self.seconds_left()
         if problem := git_problem():
             raise TillerError(problem)
         inherited = {name: value for name, value in os.environ.items() if name[:4] != "GIT_"}
+        settings = _NO_SETTINGS
+        if as_user:
+            settings = {k: v for k, v in os.environ.items() if k.startswith("GIT_CONFIG_")}
         process = subprocess.Popen(
             ["git", "-c", "core.fsmonitor=", *arguments],
             cwd=cwd,
-            env={**inherited, **_NO_SETTINGS, **env},
+            env={**inherited, **settings, **env},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -74,6 +78,12 @@ class Git:
         answer = self.output(self.start(*arguments, cwd=cwd, env=env), check=False)
         return os.fsdecode(answer).rstrip("\n")
 
+    def user_setting(self, key: str, folder: Path) -> str:
+        """As the user's own git reads it, with their global settings. Reading runs nothing."""
+        query = ("config", "--type=bool-or-str", key)
+        answer = self.output(self.start(*query, cwd=folder, as_user=True), check=False)
+        return os.fsdecode(answer).strip().lower()
+
     def seconds_left(self) -> float:
         left = self._deadline - time.monotonic()
         if self._stopped or left <= 0:
@@ -96,6 +106,17 @@ class Git:
             f"Git needed more than {self._seconds:.0f} seconds for this folder. "
             "Open a smaller folder, or list its bulk in .gitignore."
         )
+
+
+def without_filters(git: Git, folder: Path) -> dict[str, str]:
+    """The environment that turns off the repository's filters, which are programs."""
+    query = git.start("config", "-z", "--name-only", "--get-regexp", r"^filter\.", cwd=folder)
+    drivers = {os.fsdecode(key).rpartition(".")[0] for key in split(git.output(query, check=False))}
+    settings = [(f"{name}.{key}", value) for name in drivers for key, value in _NO_FILTER.items()]
+    env = {"GIT_CONFIG_COUNT": str(len(settings))}  # -c could not name a driver with an = in it
+    for number, (key, value) in enumerate(settings):
+        env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return env
 
 
 def split(listing: bytes) -> list[bytes]:

@@ -9,14 +9,16 @@ from msgspec import Struct
 from tiller.workspace import differences
 from tiller.workspace.disk import Disk, Unreadable
 from tiller.workspace.git import shown
+from tiller.workspace.git_head import HeadMove
 from tiller.workspace.merging import Conflict, merge
+from tiller.workspace.moves import Moves, is_within
 from tiller.workspace.shadow import Shadow
 from tiller.workspace.versions import Version, versions
 
-Action = Literal["create", "change", "merge", "delete", "conflict", "skip", "keep"]
+Action = Literal["create", "change", "merge", "delete", "move", "conflict", "skip", "keep"]
 Change = tuple[Version | None, Version | None]  # from, to
 
-WRITES = ("create", "change", "merge", "delete")
+WRITES = ("create", "change", "merge", "delete", "move")
 UNHELD = "Too large or unreadable for a checkpoint."
 
 
@@ -29,15 +31,21 @@ class Step(Struct):
     old: Version | None = None
     new: Version | None = None
     marked: bytes | None = None  # the file with conflict marks in it
+    source: bytes = b""  # of a move, which renames a file or a folder that no checkpoint holds
 
 
 class Plan(Struct):
     folder: Path
     steps: list[Step]
+    head: HeadMove | None = None
 
     @property
     def writes(self) -> list[Step]:
         return [step for step in self.steps if step.action in WRITES]
+
+    @property
+    def moves(self) -> Moves:
+        return {step.source: step.name for step in self.steps if step.action == "move"}
 
     @property
     def conflicts(self) -> list[Step]:
@@ -50,7 +58,7 @@ def changes_between(
     """From one checkpoint to another, and the changed paths that either could not hold."""
     first, second = shadow.checkpoint(base), shadow.checkpoint(wanted)
     paths = set(differences.changes_on_disk(shadow, first, second) if only is None else only)
-    unheld = paths.intersection([*first.skipped, *second.skipped])
+    unheld = paths.intersection([*first.missing, *second.missing])
     paths -= unheld
     names = [name for name in differences.names(shadow, base, wanted) if shown(name) in paths]
     old, new = versions(shadow, base, names), versions(shadow, wanted, names)
@@ -58,16 +66,30 @@ def changes_between(
 
 
 def plan_changes(
-    shadow: Shadow, folder: Path, changes: Mapping[bytes, Change], unheld: Collection[str] = ()
+    shadow: Shadow,
+    folder: Path,
+    changes: Mapping[bytes, Change],
+    unheld: Collection[str] = (),
+    moves: Mapping[bytes, bytes] = {},
 ) -> Plan:
-    """Files that are already as wanted get no step."""
-    disk = Disk(folder, changes)
+    """Files that are already as wanted get no step. What a move takes along counts as gone."""
+    disk = Disk(folder, [*changes, *moves, *moves.values()])
     steps = [Step(path, "skip", UNHELD) for path in unheld]
-    steps += filter(None, (_step(shadow, disk, name, *change) for name, change in changes.items()))
+    for name, (base, wanted) in changes.items():
+        if not is_within(name, moves):
+            steps += filter(None, [_step(shadow, disk, name, base, wanted)])
+        elif wanted:
+            steps.append(Step(shown(name), "create", name=name, new=wanted))
+    steps += [Step(shown(name), "move", name=name, source=source) for source, name in moves.items()]
     deleted = {step.name for step in steps if step.action == "delete"}
     for step in steps:
-        if step.action == "create":
-            staying = (name for name in disk.obstacles(step.name) if name not in deleted)
+        if step.action in ("create", "move"):
+            leaving = moves if step.action == "create" else {step.source: step.name}
+            staying = (
+                name
+                for name in disk.obstacles(step.name)
+                if name not in deleted and not is_within(name, leaving)
+            )
             if obstacle := next(staying, None):
                 step.action, step.why = "conflict", f"{shown(obstacle)} is in its way."
     return Plan(folder, sorted(steps, key=lambda step: step.path))

@@ -11,22 +11,31 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tiller.errors import TillerError
-from tiller.workspace import ignoring
+from tiller.workspace import ignored_files, ignoring
 from tiller.workspace.git import GitError, shown, split
+from tiller.workspace.git_head import HEAD_QUERY, parse_head
 from tiller.workspace.project import Repository, repository_at
-from tiller.workspace.shadow import Checkpoint, Memory, Shadow, stamp, stamp_at, tree_of
+from tiller.workspace.shadow import (
+    MAX_FILE_BYTES,
+    PACK_BATCH,
+    Checkpoint,
+    Memory,
+    Shadow,
+    stamp,
+    stamp_at,
+    unusual_permissions,
+)
+from tiller.workspace.spelling import Spellings, folded
 
 MAX_FILES = 300_000  # new in one checkpoint
-MAX_FILE_BYTES = 16 << 20
 MAX_NEW_BYTES = 1 << 30  # in one checkpoint; past it the largest files are skipped
 
-_PACK_FROM = 200  # files; one pack is much cheaper than a loose object for each
-_PACK_BATCH = 10_000  # git's search for duplicates within a pack is quadratic
+_MEMORY_VERSION = 2  # an earlier index may hold one file under two spellings
 _MAX_WATCHED = 1_000
 _MAX_PERMISSIONS = 2_000  # so many come from the umask, which new files get anyway
-_USUAL = stat.S_IWUSR | stat.S_IROTH
 _RECENT_NS = 2 * 10**9
 _PLACEHOLDER = b".tiller-placeholder"
+_LEFTOVERS = ("-c", "core.ignoreCase=false", "ls-files", "-z", "--others", "--directory")
 _EMPTY_BLOB = b"e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 
 
@@ -34,7 +43,11 @@ def take(shadow: Shadow, owner: str, unless: Checkpoint | None = None) -> Checkp
     """A checkpoint that is kept. If nothing has changed since `unless`, it has that one's id."""
     with shadow.held():
         now = look(shadow)
-        if unless and now == replace(unless, id=tree_of(unless.id), time_ns=now.time_ns):
+        if (
+            unless
+            and unless.id.startswith(now.id)
+            and now == replace(unless, id=now.id, time_ns=now.time_ns)
+        ):
             return replace(now, id=unless.id)
         return shadow.keep(now, owner)
 
@@ -49,15 +62,31 @@ def look(shadow: Shadow) -> Checkpoint:
             "Open a project's folder to see what a turn changes."
         )
     started = time.time_ns()
+    head = shadow.git.start(*HEAD_QUERY, cwd=shadow.workspace)
     try:
         memory = Snapshot(shadow).take()
     except GitError:  # a file changed while git read it, or the index is damaged
         shadow.git.reap()
         shadow.forget()
+        head = shadow.git.start(*HEAD_QUERY, cwd=shadow.workspace)
         memory = Snapshot(shadow).take()
+    internals = {name + b".git" for name in [b"", *memory.nested]}
+    others = memory.leftovers.difference(memory.skipped) | internals
+    try:
+        ignored = ignored_files.take(shadow, others)
+    except GitError:
+        shadow.forget_ignored()
+        ignored = ignored_files.take(shadow, others)
     skipped = {shown(name): state for name, state in sorted(memory.skipped.items())}
-    permissions = {shown(name): bits for name, bits in memory.permissions.items()}
-    return Checkpoint(memory.tree, skipped, started, permissions, memory.digest)
+    return Checkpoint(
+        f"{memory.tree}-{ignored.tree}",
+        skipped,
+        started,
+        {shown(name): bits for name, bits in memory.permissions.items()} | ignored.permissions,
+        memory.digest,
+        {path: state for path, state in ignored.unheld.items() if path not in skipped},
+        parse_head(shadow.git.output(head, check=False)),
+    )
 
 
 class Snapshot:
@@ -69,18 +98,22 @@ class Snapshot:
         self._base = os.path.join(bytes(shadow.workspace), b"")
         self._prefix = self._base[len(os.path.join(bytes(shadow.root), b"")) :]
         self._last = shadow.recall()
-        if self._last.root != bytes(shadow.root) or not shadow.index.exists():
+        usable = (_MEMORY_VERSION, bytes(shadow.root))
+        if (self._last.version, self._last.root) != usable or not shadow.index.exists():
             shadow.forget()
-            self._last = Memory(bytes(shadow.root))
+            shadow.configure()
+            self._last = Memory(*usable)
         self._next = replace(self._last, skipped={}, recent={})
         self._next.permissions = dict(self._last.permissions)
         self._exclusions = ignoring.exclusions(shadow)
         self._tracked: set[bytes] | None = None  # listed only when it may have changed
+        self._has_other_names = False  # than the index had
         self._recent_from = time.time_ns() - _RECENT_NS
 
     def take(self) -> Memory:
         shadow, last, memory = self._shadow, self._last, self._next
         comparing = shadow.start("diff-files", "-z", "--name-status", "--relative")
+        leftovers = shadow.start(*_LEFTOVERS)
         if stamp_at(shadow.index) != last.index or not last.sources:  # cut short, or told to
             self._read_sources()
         elif ignoring.sources(self._repositories()) != last.sources:
@@ -90,8 +123,10 @@ class Snapshot:
         kinds = dict(zip(fields[1::2], fields[::2], strict=True))
         # Git trusts these by their times, so they must leave the index to be read again.
         missed = {name for name, was in last.recent.items() if stamp_at(self._base + name) != was}
-        edited = {name for name, kind in kinds.items() if kind == b"M"}
-        dropped = missed.union(kinds) - edited
+        memory.leftovers = set(split(shadow.git.output(leftovers)))
+        respelled = self._respelled(memory.leftovers - last.leftovers)
+        edited = {name for name, kind in kinds.items() if kind == b"M"} - respelled
+        dropped = missed.union(kinds, respelled) - edited
         self._drop(dropped)
         if any(os.path.lexists(self._base + name) for name in dropped):
             self._read_sources()
@@ -101,15 +136,35 @@ class Snapshot:
             self._read_sources()
         if self._tracked is not None:
             names -= self._apply_ignore_rules(self._tracked)
-        stored = self._store(names.union(memory.watched))
+        spellings = Spellings(shadow.workspace)  # the user's index may spell a name otherwise
+        stored = self._store(names.union(map(spellings.on_disk, memory.watched)), {*kinds, *missed})
         self._drop(edited - stored)
         self._watch(set(kinds).union(memory.watched) - stored)
+        if self._has_other_names or stored - edited:
+            memory.leftovers = set(split(shadow.run(*_LEFTOVERS)))
         if stamp_at(shadow.index) != last.index or not last.tree:
             memory.tree = self._write_tree()
             memory.index = stamp_at(shadow.index)
         if memory != last:
             shadow.remember(memory)
         return memory
+
+    def _respelled(self, leftovers: set[bytes]) -> set[bytes]:
+        """Entries that still find their file, though its name now has another case or form."""
+        wanted = {
+            folded(name)
+            for name in leftovers
+            if not name.isascii() or os.path.lexists(self._base + name.swapcase())
+        }
+        if not (wanted and self._shadow.index.exists()):
+            return set()
+        listing, spellings = self._shadow.run("ls-files", "-z"), Spellings(self._shadow.workspace)
+        folders = tuple(name for name in wanted if name.endswith("/"))
+        return {
+            name
+            for name, key in zip(split(listing), folded(listing).split("\0"), strict=False)
+            if (key in wanted or key.startswith(folders)) and spellings.on_disk(name) != name
+        }
 
     def _repositories(self) -> list[Repository]:
         tops = [self._shadow.workspace / os.fsdecode(name) for name in self._next.nested]
@@ -163,7 +218,7 @@ class Snapshot:
         self._drop(unwanted)
         return unwanted
 
-    def _store(self, names: set[bytes]) -> set[bytes]:
+    def _store(self, names: set[bytes], rewritten: set[bytes]) -> set[bytes]:
         """Put into the index those that are files within the limits, and return them."""
         memory = self._next
         is_real_folder = cache(lambda folder: os.path.realpath(folder) == folder)
@@ -188,8 +243,8 @@ class Snapshot:
                 continue
             sizes[name] = status.st_size
             memory.permissions.pop(name, None)
-            if status.st_mode & _USUAL != _USUAL and len(memory.permissions) < _MAX_PERMISSIONS:
-                memory.permissions[name] = stat.S_IMODE(status.st_mode)
+            if (bits := unusual_permissions(status)) and len(memory.permissions) < _MAX_PERMISSIONS:
+                memory.permissions[name] = bits
             if status.st_ctime_ns > self._recent_from:
                 memory.recent[name] = stamp(status)
         if (excess := sum(sizes.values()) - MAX_NEW_BYTES) > 0:
@@ -200,9 +255,9 @@ class Snapshot:
         for name, was in self._last.recent.items():
             if name not in names and int(was.split(":")[2]) > self._recent_from:
                 memory.recent[name] = was
-        if len(sizes) > _PACK_BATCH:  # so that a stopped checkpoint need not start over
+        if len(sizes) > PACK_BATCH:  # so that a stopped checkpoint need not start over
             self._shadow.remember(replace(memory, index=""))
-        self._add(sorted(sizes))
+        self._shadow.add_files(sizes, rewritten)
         return set(sizes)
 
     def _watch(self, lost: set[bytes]) -> None:
@@ -212,20 +267,11 @@ class Snapshot:
         if self._tracked is None and len(lost) > _MAX_WATCHED:
             memory.sources = []  # next time, sort out which of them are tracked
 
-    def _add(self, names: list[bytes]) -> None:
-        packing = ["-c", "core.bigFileThreshold=1"] if len(names) >= _PACK_FROM else []
-        for start in range(0, len(names), _PACK_BATCH):
-            self._shadow.run(
-                *packing,
-                *("update-index", "-z", "--add", "--remove", "--replace", "--stdin"),
-                names=names[start : start + _PACK_BATCH],
-            )
-
     def _drop(self, names: Collection[bytes]) -> None:
         for name in names:
             self._next.permissions.pop(name, None)
-        if names:
-            self._shadow.run("update-index", "-z", "--force-remove", "--stdin", names=names)
+            self._has_other_names = True
+        self._shadow.drop_files(names)
 
     def _write_tree(self) -> str:
         """The workspace's own tree, whichever folder the index starts from."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tiller.workspace.git import shown, split
-from tiller.workspace.shadow import Shadow, tree_of
+from tiller.workspace.shadow import EMPTY_TREE, Shadow, ignored_tree_of, tree_of
 
 FILE, PROGRAM, LINK = b"100644", b"100755", b"120000"
 MAX_NAMED = 200  # past this, listing the whole tree is cheaper than naming each file
@@ -38,19 +38,27 @@ def entries(shadow: Shadow, checkpoint: str, names: Collection[bytes]) -> dict[b
     if not names:
         return {}
     named = names if len(names) <= MAX_NAMED else ()
-    listing = shadow.read("ls-tree", "-rz", tree_of(checkpoint), "--", *named)
-    return parse_tree(listing, names)
+    return parse_tree(list_files(shadow, checkpoint, named), names)
+
+
+def list_files(shadow: Shadow, checkpoint: str, names: Collection[bytes] = ()) -> bytes:
+    """What `git ls-tree -rz` says of both its trees."""
+    trees = {tree_of(checkpoint), ignored_tree_of(checkpoint)} - {EMPTY_TREE}
+    return b"".join(shadow.read("ls-tree", "-rz", tree, "--", *names) for tree in trees)
 
 
 def versions(shadow: Shadow, checkpoint: str, names: Collection[bytes]) -> dict[bytes, Version]:
     permissions = shadow.checkpoint(checkpoint).permissions
-    if not (found := entries(shadow, checkpoint, names)):
-        return {}
-    contents = parse_blobs(shadow.read("cat-file", "--batch", feed=blob_lines(found)))
+    found = entries(shadow, checkpoint, names)
     return {
-        name: Version(entry.mode, content, permissions.get(shown(name)))
-        for (name, entry), content in zip(found.items(), contents, strict=True)
+        name: Version(found[name].mode, content, permissions.get(shown(name)))
+        for name, content in stored_contents(shadow, found).items()
     }
+
+
+def stored_contents(shadow: Shadow, files: Mapping[bytes, Entry]) -> dict[bytes, bytes]:
+    batch = shadow.read("cat-file", "--batch", feed=blob_lines(files)) if files else b""
+    return dict(zip(files, parse_blobs(batch), strict=True))
 
 
 def store(shadow: Shadow, files: Mapping[bytes, Version]) -> dict[bytes, Entry]:

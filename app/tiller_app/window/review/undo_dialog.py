@@ -31,6 +31,7 @@ _ACTIONS: dict[str, tuple[str, Tone]] = {
     "change": ("change back", "accent"),
     "merge": ("merge", "accent"),
     "delete": ("delete", "bad"),
+    "move": ("move back", "accent"),
     "conflict": ("conflict", "warning"),
     "skip": ("left alone", "neutral"),
     "keep": ("kept", "neutral"),
@@ -91,11 +92,14 @@ class UndoDialog(ListingDialog):
         others.sort(key=lambda step: step.path not in proposal.marked)
         self.heading.setText(f"{undo_words.title(proposal)}?")
         detail = f"{counted(writes, 'file')} will change. Your own edits stay."
-        self.detail.setText(
-            (detail if writes else "There is nothing to change.")
-            + " A file in conflict is not touched." * bool(conflicts)
-            + f" {undo_words.ONLY_THE_WORKTREE}" * (self._is_in_worktree and writes > 0)
-        )
+        sentences = [detail if writes else "There is nothing to change."]
+        if conflicts:
+            sentences.append("A file in conflict is not touched.")
+        if writes and proposal.git_note:
+            sentences.append(visible(proposal.git_note))
+        if writes and self._is_in_worktree:
+            sentences.append(undo_words.ONLY_THE_WORKTREE)
+        self.detail.setText(" ".join(sentences))
         self._all.setVisible(len(proposal.marked) > 1)
         self._all.setChecked(self._include.issuperset(proposal.marked))
         self.go.setText(f"{self._verb} the rest" if conflicts and writes else self._verb)

@@ -10,6 +10,7 @@ from pathlib import Path
 from tiller.errors import TillerError
 from tiller.events import Event, FileChange, Notice, Result
 from tiller.model.task import Task
+from tiller.phrases import first_few
 from tiller.review.activity import Activity
 from tiller.review.trail import BEAT_SECONDS, Trail, trail_file
 from tiller.workspace.checkpoints import Checkpoints
@@ -97,12 +98,19 @@ class TurnChanges:
         for following in self._following:
             following.cancel()
         await asyncio.gather(*self._following, return_exceptions=True)
-        changes = await self.so_far()
-        if changes is not None and self._trail and self.latest:
-            self._trail.fill_in(result, changes)
-            if skipped := [path for path in result.changed_files if path in self.latest.skipped]:
-                names = ", ".join(skipped[:10]) + (", …" if skipped[10:] else "")
-                self._emit(Notice(f"Too large or unreadable for a checkpoint, so no diff: {names}"))
+        if not (trail := self._trail):
+            return
+        try:
+            await self._look(trail)
+            trail.save()
+            trail.fill_in(result, *await in_shadow(self._workspace, trail.summary))
+        except TillerError as error:
+            self._warn(error)
+            return
+        missing = trail.first.missing | trail.last.missing
+        if unheld := [path for path in result.changed_files if path in missing]:
+            names = first_few(unheld, 10)
+            self._emit(Notice(f"Too large or unreadable for a checkpoint, so no diff: {names}"))
 
     async def _take_first(self) -> None:
         try:
@@ -110,10 +118,7 @@ class TurnChanges:
         except TillerError as error:
             self._warn(error)
             return
-        self._trail = trail = Trail(
-            self._task.id, self._task.turns, first, first, self.activity.timeline
-        )
-        trail.save()
+        self._trail = trail = Trail.start(self._task, first, self.activity.timeline)
         self._following = [*map(asyncio.create_task, (self._follow(trail), self._save(trail)))]
 
     async def _look(self, trail: Trail) -> None:
