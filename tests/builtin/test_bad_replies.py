@@ -28,10 +28,10 @@ async def test_malformed_and_unknown_calls_are_answered(home, workspace):
     bad = [
         (("delete_all", {}), "There is no tool 'delete_all'. Use one of: read,"),
         (("write", '{"path": "a", "content": "hal'), "Invalid arguments"),
-        (("write", {"path": "a"}), "missing required field `content`"),
+        (("write", {"path": "a"}), "`content`: Field required"),
         (("read", {"file_path": "a"}), "with path, [offset], [limit]"),
         (("shell", "[1]"), "Invalid arguments"),
-        (("shell", {"command": "true", "timeout": 1e9}), "<= 3600"),
+        (("shell", {"command": "true", "timeout": 1e9}), "equal to 3600"),
         (("shell", {"command": "echo \0"}), ""),
         (("grep", {"pattern": "\0"}), ""),
         (("write", r'{"path": "a", "content": "\ud800"}'), "Invalid arguments"),

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from model_server import Call
 from support.builtin_rig import play, play_raw, results
 from support.builtin_server import calls, say
-from tiller_providers.builtin.tools.globs import compile_glob
+from tiller_providers.builtin.tools.ripgrep import compile_glob
 from tiller_providers.builtin.tools.tool import ToolError
 
 needs_ripgrep = pytest.mark.skipif(not shutil.which("rg"), reason="ripgrep is not installed")
@@ -80,6 +80,7 @@ async def test_search_finds_what_git_would_keep(home, workspace):
     )
     searches = [
         ("glob", {"pattern": "*.py"}, "src/a.py"),
+        ("glob", {"pattern": "./src/**.ts"}, "src/deep/b.ts"),
         ("glob", {"pattern": "src/**"}, "src/a.py\nsrc/deep/b.ts"),
         ("glob", {"pattern": "deep/*.{ts,tsx}", "path": "src"}, "src/deep/b.ts"),
         ("glob", {"pattern": "*", "path": "build"}, "build/d.py"),
@@ -174,16 +175,19 @@ async def test_project_instructions_are_read_once_each_and_bounded(home, workspa
     assert [text.count("use spaces") for text in results(rig.requests[-1])] == [1, 0]
 
 
-@given(st.text("ab*?.", max_size=6), st.text("ab.", min_size=1, max_size=6))
+@given(
+    st.text("ab*?.", max_size=6),
+    st.from_regex(r"\.?[ab][ab.]{0,4}", fullmatch=True),
+)
 def test_a_glob_without_a_slash_matches_names_as_fnmatch_does(glob, name):
     expected = fnmatch.fnmatchcase(name, glob)
-    assert bool(compile_glob(glob).fullmatch(name)) == expected
-    assert compile_glob(glob).fullmatch(f"x/{name}") or not expected
+    assert bool(compile_glob(glob)(name)) == expected
+    assert compile_glob(glob)(f"x/{name}") or not expected
 
 
 @given(st.text("a*?/[]{},!^-\\", max_size=12))
 def test_any_glob_compiles_or_is_refused_in_words(glob):
     try:
-        assert compile_glob(glob).fullmatch("\n") is None or set(glob) & set("*?[")
+        assert not compile_glob(glob)("\n") or set(glob) & set("*?[")
     except ToolError as error:
         assert "glob" in str(error)

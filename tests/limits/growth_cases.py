@@ -15,7 +15,7 @@ from tiller.workspace.line_keeping import keep_untouched
 from tiller_app.export import _contained
 from tiller_app.window.rows.diffs import show_edits
 from tiller_app.window.rows.markup import to_html
-from tiller_providers.builtin.tools.globs import compile_glob
+from tiller_providers.builtin.tools.ripgrep import compile_glob
 from tiller_providers.builtin.tools.tool import ToolError
 
 
@@ -51,9 +51,9 @@ def markdown():
 
 
 def globs():
-    assert not compile_glob("*a" * 5 + "b").fullmatch("a" * 255)
-    assert compile_glob("src/**a**b*c").fullmatch("src/a/x/ab/bcc")
-    for glob in ("{,}" * 100, "{" * 2000 + "}" * 2000):
+    assert not compile_glob("*a" * 5 + "b")("a" * 255)
+    assert compile_glob("src/**/a*/b*c")("src/a/x/ab/bcc")
+    for glob in ("{a,b}" * 60, "{1..999999999}"):
         with pytest.raises(ToolError, match="simpler"):
             compile_glob(glob)
 

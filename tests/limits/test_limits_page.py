@@ -52,7 +52,7 @@ A Markdown table: tiller_app.window.rows.markup MAX_COLUMNS
 A model's reply: tiller_providers.builtin.models.requests MAX_REPLY
 A tool's result: tiller_providers.builtin.models.connection MAX_TEXT
 A command's output: tiller.processes.command MAX_OUTPUT
-A glob: tiller_providers.builtin.tools.globs MAX_LENGTH MAX_WILDCARDS
+A glob: tiller_providers.builtin.tools.ripgrep MAX_ALTERNATIVES
 Starting: tiller_providers.mcp.server START_SECONDS
 An MCP message: tiller_providers.mcp.links MAX_MESSAGE_BYTES
 Lines in a row: tiller_providers.mcp.links MAX_UNASKED

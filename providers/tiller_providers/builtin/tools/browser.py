@@ -2,20 +2,20 @@
 
 from typing import Annotated
 
-from msgspec import Meta
 from msgspec.structs import replace
+from pydantic import Field
 
 from tiller.browser import installation
 from tiller.browser.chrome import Visit
 from tiller.browser.origins import allowed_origins
-from tiller.browser.page import BrowserError, Page, Proposal, outline
+from tiller.browser.page import BrowserError, Page, Proposal, Verb, outline
 from tiller.events import ToolCall
 from tiller.permissions.verdicts import READ_ONLY
 from tiller.provider import Answered
-from tiller_providers.builtin.tools.tool import Done, Tool, ToolError
+from tiller_providers.builtin.tools.tool import Arguments, Done, Tool, ToolError
 from tiller_providers.builtin.tools.workbench import Workbench
 
-Address = Annotated[str, Meta(max_length=4096)]
+Address = Annotated[str, Field(max_length=4096)]
 
 
 class BrowserOpen(Tool):
@@ -26,8 +26,8 @@ class BrowserOpen(Tool):
     group = "read"
 
     url: Address = ""
-    also: Annotated[list[Address], Meta(max_length=10)] = []
-    offset: Annotated[int, Meta(ge=0)] = 0
+    also: Annotated[list[Address], Field(max_length=10)] = []
+    offset: Annotated[int, Field(ge=0)] = 0
 
     @classmethod
     def is_offered(cls, bench: Workbench) -> bool:
@@ -54,6 +54,12 @@ class BrowserOpen(Tool):
         return Done(_show(page, bench, self.offset))
 
 
+class PageAction(Arguments):
+    verb: Verb
+    ref: int
+    value: str | None = None
+
+
 class BrowserAct(Tool):
     """Act on the open page's controls, by their numbers and in order, and get the page after it.
     `fill` and `select` take a value. Send all that one page needs in one call."""
@@ -61,7 +67,7 @@ class BrowserAct(Tool):
     name = "browser_act"
     group = "read"  # a focus is about the workspace, which this leaves alone
 
-    actions: Annotated[list[Proposal], Meta(min_length=1, max_length=20)]
+    actions: Annotated[list[PageAction], Field(min_length=1, max_length=20)]
 
     @classmethod
     def is_offered(cls, bench: Workbench) -> bool:
@@ -81,7 +87,7 @@ class BrowserAct(Tool):
         assert shown
         batch = Batch(tab, shown, bench.host, call)
         try:
-            await batch.run(self.actions)
+            await batch.run([Proposal(each.verb, each.ref, each.value) for each in self.actions])
         except BrowserError as error:
             trouble = [f"Stopped at action {len(batch.done) + 1}. {error}"]
         lines = [*(f"Done: {words[:200]}" for words in batch.done), *trouble]

@@ -6,8 +6,8 @@ from operator import eq
 from pathlib import Path
 from typing import Annotated
 
-from msgspec import Meta
 from msgspec.structs import replace
+from pydantic import Field
 
 from tiller import redaction
 from tiller.events import Diff, ToolCall
@@ -30,13 +30,11 @@ class _Change(Tool):
     group = "edit"
 
     path: PathText
+    _described: tuple[Path, str | None] | None = None
 
     @classmethod
     def is_offered(cls, bench: Workbench) -> bool:
         return not bench.read_only
-
-    def __post_init__(self) -> None:
-        self._described: tuple[Path, str | None] | None = None
 
     def focus(self) -> Focus:
         return "implement"
@@ -118,9 +116,9 @@ class Edit(_Change):
 
     name = "edit"
 
-    old: Annotated[str, Meta(min_length=1)]
+    old: Annotated[str, Field(min_length=1)]
     new: str
-    replace_all: Annotated[bool, Meta(description="Replace every match")] = False
+    replace_all: Annotated[bool, Field(description="Replace every match")] = False
 
     def _texts(self) -> tuple[str, str]:
         return self.old.replace("\r\n", "\n"), self.new.replace("\r\n", "\n")

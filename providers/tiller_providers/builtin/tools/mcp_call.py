@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 from msgspec.structs import replace
+from pydantic import InstanceOf
 
 from tiller.events import ToolCall
 from tiller.provider import Answered
@@ -17,7 +18,7 @@ from tiller_providers.mcp.hub import McpTool
 class McpCall(Tool):
     name = "mcp"
 
-    tool: McpTool
+    tool: InstanceOf[McpTool]
     arguments: dict[str, Any]
 
     def needs(self) -> set[str]:

@@ -8,8 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
-from msgspec import Meta
 from msgspec.structs import replace
+from pydantic import Field
 
 from tiller.events import ToolCall
 from tiller.permissions.paths import is_open, is_protected, resolve
@@ -33,8 +33,8 @@ class Read(Tool):
     is_parallel = True
 
     path: PathText
-    offset: Annotated[int, Meta(ge=0, description="The first line, from 1")] = 1
-    limit: Annotated[int, Meta(ge=1, description="How many lines")] = 2000
+    offset: Annotated[int, Field(ge=0, description="The first line, from 1")] = 1
+    limit: Annotated[int, Field(ge=1, description="How many lines")] = 2000
 
     def subject(self) -> str:
         return self.path

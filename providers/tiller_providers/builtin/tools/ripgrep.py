@@ -4,21 +4,25 @@ import asyncio
 import os
 import re
 import shutil
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from functools import lru_cache
 from pathlib import Path
 
+from wcmatch import glob as wcglob
+
 from tiller.permissions.paths import is_protected, resolve, search_exclusions
 from tiller.processes.child import spawn
 from tiller.processes.environment import user_environment
-from tiller_providers.builtin.tools.globs import compile_glob
 from tiller_providers.builtin.tools.tool import ToolError
 from tiller_providers.builtin.tools.workbench import Workbench
 
 SECONDS = 30
+#: Built-in: Alternatives that the braces of a glob spell out.
+MAX_ALTERNATIVES = 100
 MISSING = "ripgrep is not installed, so searches are slower. Run `brew install ripgrep`."
 _FLAGS = ["--no-config", "--no-messages", "--no-require-git", "--hidden", "--null"]
+_GLOB_FLAGS = wcglob.GLOBSTAR | wcglob.BRACE | wcglob.DOTGLOB | wcglob.CASE
 
 Hit = tuple[str, str]  # a path, and a line of that file where ripgrep prints lines
 
@@ -27,7 +31,7 @@ async def search(
     bench: Workbench, root: Path, glob: str | None, flags: list[str], limit: int
 ) -> list[Hit]:
     """Up to `limit` hits, sorted by path. `glob` starts at `root` or at the workspace."""
-    matcher = compile_glob((glob or "*").removeprefix(f"{bench.workspace}/"))
+    matches = compile_glob((glob or "*").removeprefix(f"{bench.workspace}/"))
     if extension := re.search(r"\.\w+$", glob or ""):
         flags = [*flags, f"--type-add=wanted:*{extension[0]}", "--type=wanted"]
     start = bench.shown(resolve(root))
@@ -35,7 +39,7 @@ async def search(
     @lru_cache(maxsize=1)
     def is_wanted(path: str) -> bool:
         names = (path, path.removeprefix(f"{start}/"))
-        return any(map(matcher.fullmatch, names)) and not is_protected(bench.workspace, path)
+        return any(map(matches, names)) and not is_protected(bench.workspace, path)
 
     hits: list[Hit] = []
     try:
@@ -48,6 +52,16 @@ async def search(
     except TimeoutError:
         raise ToolError(f"The search took over {SECONDS} s. Give a narrower path.") from None
     return sorted(hits, key=lambda hit: hit[0])
+
+
+def compile_glob(glob: str) -> Callable[[str], bool]:
+    """One with no slash matches at any depth. ripgrep's `--glob` would bring ignored files back."""
+    pattern = re.sub(r"(?<![^/])\*\*(?=[^/*])", "**/*", glob)  # models write src/**.py
+    flags = _GLOB_FLAGS if "/" in glob else _GLOB_FLAGS | wcglob.MATCHBASE
+    try:
+        return wcglob.compile(pattern.removeprefix("./"), flags=flags, limit=MAX_ALTERNATIVES).match
+    except Exception as error:  # wcmatch exports no class for its errors
+        raise ToolError(f"The glob cannot be used: {error}. Use a simpler one.") from error
 
 
 async def _hits(bench: Workbench, start: str, flags: list[str]) -> AsyncGenerator[Hit]:

@@ -7,8 +7,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import Annotated
 
-from msgspec import Meta
 from msgspec.structs import replace
+from pydantic import Field
 
 from tiller.errors import TillerError
 from tiller.events import ToolCall
@@ -24,7 +24,7 @@ MAX_HITS = 200
 LINE_LENGTH = 300
 MASKED_WHOLE = 200_000  # bytes
 
-GlobText = Annotated[str, Meta(max_length=300, description="Such as *.py or src/**/*.{ts,tsx}")]
+GlobText = Annotated[str, Field(max_length=300, description="Such as *.py or src/**/*.{ts,tsx}")]
 
 
 class _Search(Tool):
@@ -68,10 +68,10 @@ class Grep(_Search):
 
     name = "grep"
 
-    pattern: Annotated[str, Meta(min_length=1, description="A regular expression")]
+    pattern: Annotated[str, Field(min_length=1, description="A regular expression")]
     glob: GlobText = ""
     ignore_case: bool = False
-    context: Annotated[int, Meta(ge=0, le=20, description="Lines around each match")] = 0
+    context: Annotated[int, Field(ge=0, le=20, description="Lines around each match")] = 0
     files_only: bool = False
 
     async def run(self, call: ToolCall, bench: Workbench) -> Done:

@@ -1,10 +1,11 @@
 """Running a command, in the sandbox wherever one can start."""
 
 import asyncio
+from functools import cached_property
 from typing import Annotated
 
-from msgspec import Meta
 from msgspec.structs import replace
+from pydantic import Field
 
 from tiller.events import ToolCall
 from tiller.permissions import sandbox
@@ -34,17 +35,18 @@ class Shell(Tool):
 
     name = "shell"
 
-    command: Annotated[str, Meta(min_length=1, max_length=100_000)]
-    timeout: Annotated[float, Meta(gt=0, le=3600, description="Seconds")] = 120
-    network: Annotated[bool, Meta(description="Ask for the network, as for a download")] = False
-    unconfined: Annotated[bool, Meta(description="Ask to leave the sandbox that stopped it")] = (
+    command: Annotated[str, Field(min_length=1, max_length=100_000)]
+    timeout: Annotated[float, Field(gt=0, le=3600, description="Seconds")] = 120
+    network: Annotated[bool, Field(description="Ask for the network, as for a download")] = False
+    unconfined: Annotated[bool, Field(description="Ask to leave the sandbox that stopped it")] = (
         False
     )
+    _is_confined: bool = True
+    _has_network: bool = False
 
-    def __post_init__(self) -> None:
-        self._kind = classify(self.command)
-        self._is_confined = True
-        self._has_network = False
+    @cached_property
+    def _kind(self) -> Kind:
+        return classify(self.command)
 
     def needs(self) -> set[str]:
         return {f"shell-{self._kind}"}

@@ -9,8 +9,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
-from msgspec import Meta
 from msgspec.structs import replace
+from pydantic import Field
 
 from tiller.events import ToolCall
 from tiller.permissions.paths import is_open, is_protected, resolve
@@ -35,9 +35,9 @@ class UseSkill(Tool):
     name = "skill"
     group = "read"
 
-    skill: Annotated[str, Meta(max_length=200)]
+    skill: Annotated[str, Field(max_length=200)]
     file: PathText = ""
-    offset: Annotated[int, Meta(ge=0, description="Characters of the file to pass over")] = 0
+    offset: Annotated[int, Field(ge=0, description="Characters of the file to pass over")] = 0
 
     @classmethod
     def is_offered(cls, bench: Workbench) -> bool:

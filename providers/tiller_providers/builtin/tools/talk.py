@@ -1,18 +1,23 @@
 """The tools that speak to the user."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from msgspec import Meta
 from msgspec.structs import replace
+from pydantic import Field
 
 from tiller import events
 from tiller.events import PlanEntry, ToolCall
 from tiller.terms import Focus
 from tiller_providers.builtin.memory import Memory
-from tiller_providers.builtin.tools.tool import Done, Tool
+from tiller_providers.builtin.tools.tool import Arguments, Done, Tool
 from tiller_providers.builtin.tools.workbench import Workbench
 
 NOBODY = "Nobody is there to answer. Choose what seems best, and say what you assumed."
+
+
+class PlanStep(Arguments, extra="ignore"):
+    text: str
+    status: Literal["pending", "in_progress", "completed"] = "pending"
 
 
 class Plan(Tool):
@@ -21,14 +26,15 @@ class Plan(Tool):
     name = "plan"
     group = "plan"
 
-    steps: Annotated[list[PlanEntry], Meta(max_length=100)]
+    steps: Annotated[list[PlanStep], Field(max_length=100)]
 
     async def describe(self, call: ToolCall, bench: Workbench) -> ToolCall:
         return replace(call, kind="think", title="Update the plan")
 
     async def run(self, call: ToolCall, bench: Workbench) -> Done:
-        bench.host.emit(events.Plan(self.steps))
-        return Done("The plan is shown.", learned=Memory(plan=self.steps))
+        entries = [PlanEntry(step.text, step.status) for step in self.steps]
+        bench.host.emit(events.Plan(entries))
+        return Done("The plan is shown.", learned=Memory(plan=entries))
 
 
 class Ask(Tool):
@@ -37,8 +43,8 @@ class Ask(Tool):
     name = "ask"
     group = "ask"
 
-    question: Annotated[str, Meta(min_length=1)]
-    options: Annotated[list[str], Meta(max_length=10, description="Answers to offer")] = []
+    question: Annotated[str, Field(min_length=1)]
+    options: Annotated[list[str], Field(max_length=10, description="Answers to offer")] = []
 
     def focus(self) -> Focus:
         return "answer"

@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 from msgspec import Struct
+from pydantic import BaseModel, ConfigDict
 
 from tiller.errors import TillerError
 from tiller.events import ToolCall
@@ -22,7 +23,13 @@ class Done(Struct):
     learned: Memory | None = None
 
 
-class Tool(Struct, forbid_unknown_fields=True, dict=True):
+class Arguments(BaseModel):
+    """Written by a model. The validator is built at first use, which keeps it out of start-up."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class Tool(Arguments):
     """An instance is one call. A subclass's docstring is what the model reads."""
 
     name: ClassVar[str]

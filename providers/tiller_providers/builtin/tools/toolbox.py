@@ -7,6 +7,8 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from pydantic import ValidationError
+from pydantic.json_schema import GenerateJsonSchema
 from pydantic_ai.messages import ToolCallPart
 from pydantic_ai.tools import ToolDefinition
 
@@ -52,7 +54,7 @@ def definitions(bench: Workbench) -> Definitions:
 def parse(call: ToolCallPart, bench: Workbench) -> Tool:
     if served := bench.hub.tools.get(call.tool_name):
         try:
-            return McpCall(served, _arguments(call))
+            return McpCall(tool=served, arguments=_arguments(call))
         except _UNREADABLE as error:
             raise ToolError(f"Invalid arguments: {error}. Give a JSON object.") from error
     if call.tool_name not in TOOLS:
@@ -61,12 +63,16 @@ def parse(call: ToolCallPart, bench: Workbench) -> Tool:
     tool = TOOLS[call.tool_name]
     try:
         given = {name: value for name, value in _arguments(call).items() if value is not None}
-        return msgspec.convert(given, tool, strict=False)
+        return tool.model_validate(given)
+    except ValidationError as error:
+        faults = [(".".join(map(str, each["loc"])), each["msg"]) for each in error.errors()[:3]]
+        problem = "; ".join(f"`{place[:80]}`: {message}" for place, message in faults)
     except _UNREADABLE as error:
-        fields = [f.name if f.required else f"[{f.name}]" for f in msgspec.structs.fields(tool)]
-        raise ToolError(
-            f"Invalid arguments: {error}. {tool.name} takes a JSON object with {', '.join(fields)}."
-        ) from error
+        problem = str(error)
+    fields = [name if f.is_required() else f"[{name}]" for name, f in tool.model_fields.items()]
+    raise ToolError(
+        f"Invalid arguments: {problem}. {tool.name} takes a JSON object with {', '.join(fields)}."
+    )
 
 
 def _arguments(call: ToolCallPart) -> dict[str, Any]:
@@ -108,19 +114,24 @@ def _hash(described: object) -> str:
     return hashlib.sha256(msgspec.json.encode(described)).hexdigest()[:12]
 
 
+class _Untitled(GenerateJsonSchema):
+    """A title only repeats the field's name, at a cost in tokens."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
 def _schema(tool: type[Tool]) -> dict[str, Any]:
     """With no references, which many servers cannot follow."""
-    (top,), parts = msgspec.json.schema_components([tool], ref_template="{name}")
+    top = tool.model_json_schema(schema_generator=_Untitled)
+    models = top.pop("$defs", {})
 
     def inline(node: Any) -> Any:
         if not isinstance(node, dict):
             return node
         if "$ref" in node:
-            node = {
-                k: v for k, v in parts[node["$ref"]].items() if k not in ("title", "description")
-            }
-        if "enum" in node:
-            node = {"type": "string", **node}
-        return {key: inline(value) for key, value in node.items() if key not in _UNSAID}
+            node = models[node["$ref"].rpartition("/")[2]]
+        unsaid = (*_UNSAID, "title", "description") if "properties" in node else _UNSAID
+        return {key: inline(value) for key, value in node.items() if key not in unsaid}
 
-    return dict(inline(top))
+    return {"required": [], **inline(top)}

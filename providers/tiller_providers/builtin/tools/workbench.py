@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Annotated, Protocol, TypedDict, TypeVar, cast
 
-from msgspec import Meta
+from pydantic import Field
 
 from tiller.events import Notice
 from tiller.permissions.scratch import Scratch
@@ -14,7 +14,7 @@ from tiller.skills.catalog import Skill
 from tiller_providers.builtin.memory import Memory
 from tiller_providers.mcp.hub import Hub
 
-PathText = Annotated[str, Meta(max_length=4096)]
+PathText = Annotated[str, Field(max_length=4096)]
 
 
 class About(TypedDict):
