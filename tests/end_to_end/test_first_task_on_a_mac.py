@@ -62,6 +62,7 @@ def install_from_git(folder):
 def test_the_selector_routes_to_claude_code_and_undo_restores_its_edit(
     prerequisites, weights, mac, home, tmp_path
 ):
+    (mac.programs / "mktemp").unlink()  # only Seatbelt makes room for one that ignores TMPDIR
     python = install_from_git(tmp_path)
     data = mac.home / ".local/share/Tiller"
     data.mkdir(parents=True)
