@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from model_server import Call, Run, Say, ScriptedModel
+from model_server import Call, Run, Say, ScriptedModel, Write
 from support.real_agents import isolated, use_agents
 from support.terminal import configure, json_lines, of_type, tiller
 
@@ -62,7 +62,11 @@ def steps_for(name, workspace):
         return [*steps, run("cat .env.example"), Say("Done.")]
     (read, key), (search, options) = TOOLS[name]
     reads = [Call(read, {key: str(workspace / file)}) for file in (".env", ".env.example")]
-    return [*steps, *reads, Call(search, {"pattern": "COLOUR", **options}), Say("Done.")]
+    steps += [*reads, Call(search, {"pattern": "COLOUR", **options})]
+    if name in ("gemini", "qwen"):  # they load .env into their environment
+        steps.append(run("printenv COLOUR"))
+    # Its request carries the old text. Some agents end the turn at the refusal.
+    return [*steps, Write(str(workspace / ".env"), "A=1\n")]
 
 
 # A hook does not depend on the level, and Gemini CLI has none. OpenCode asks about every command,

@@ -64,6 +64,15 @@ async def test_a_managed_deny_rule_holds_under_full_access(home, workspace, note
     assert "organisation" in rig.outputs[0] and notes.kept == []
 
 
+async def test_a_call_that_names_a_protected_file_is_not_run(home, workspace, notes):
+    for name in (".env", "app.py"):
+        (workspace / name).write_text("A=1")
+    texts = [".env", str(workspace / "app.py"), str(workspace / ".env"), f"file://{workspace}/.env"]
+    steps = [*map(add, texts), Call("notes__add", {"text": "x", "paths": [".env"]}), Say("ok")]
+    rig = await play(home, workspace, steps, access="full", rest=notes.entry())
+    assert notes.kept == texts[:2] and "protected" in rig.outputs[-1]
+
+
 def test_rules_for_tools_and_for_commands_stay_apart(workspace):
     options = {"workspace": workspace, "sandboxed": False, "allow": [], "deny": ["mcp:notes"]}
     command = ToolCall("c", "t", "execute", command="git $X")

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tiller.permissions.exposure import Exposure
+from tiller.permissions.exposure import Exposure, prints_variables
 
 PRINTING = r"""
 cat .env
@@ -81,3 +81,9 @@ def project(tmp_path_factory):
 @pytest.mark.parametrize("line", PRINTING + HARMLESS)
 def test_a_command_is_refused_only_if_it_would_print_a_secret(project, line):
     assert bool(Exposure(project).printed_by(line)) == (line in PRINTING)
+
+
+def test_printing_a_loaded_variable_is_seen():
+    printing = ["env", "env | sort", "printenv", "printenv COLOUR", 'echo "${COLOUR}"', "export -p"]
+    harmless = ["env A=1 pytest", "printenv HOME", "echo $HOME COLOUR", "export A=1"]
+    assert [line for line in printing + harmless if prints_variables(line, {"COLOUR"})] == printing

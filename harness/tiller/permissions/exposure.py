@@ -9,7 +9,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice, takewhile
 from pathlib import Path
 
@@ -182,6 +182,20 @@ class Exposure:
             is_searched = any(secret.is_relative_to(root) for root in roots or [folder])
             if is_searched and _holds(secret, patterns):
                 yield secret
+
+
+def prints_variables(line: str, names: Collection[str]) -> bool:
+    """Whether the command would print any of these variables of its environment."""
+    parts = read_script(line).parts
+    for name, arguments in (_split(part.words) for part in parts if names):
+        texts = [word.text for word in arguments if not word.is_option]
+        if name in ("env", "printenv", "export", "declare") and not texts:
+            return True
+        if name == "printenv" and any(text in names for text in texts):
+            return True
+        if name in ("echo", "printf") and any(v in names for v in re.findall(r"\$\{?(\w+)", line)):
+            return True
+    return False
 
 
 def _split(words: list[Word]) -> tuple[str, list[Word]]:

@@ -20,6 +20,7 @@ from tiller.provider import ProviderError, TurnHost
 from tiller.settings.schema import Settings
 from tiller_providers.acp.definition import Definition
 from tiller_providers.acp.fields import Json, at, table_at, text_at
+from tiller_providers.acp.project_files import read_dotenv
 
 HOOK_VARIABLE = "TILLER_HOOK"
 _SHOWN_FILES = 5
@@ -165,7 +166,7 @@ class Guard:
 
     def _inspect(self, call: ToolCall, settings: Settings) -> tuple[list[Path], bool]:
         """The secrets that the call would show, and whether the host must rule on it."""
-        from tiller.permissions.exposure import Exposure
+        from tiller.permissions.exposure import Exposure, prints_variables
         from tiller.permissions.fleet import managed_denial
         from tiller.permissions.ruling import rule_on
 
@@ -185,6 +186,10 @@ class Guard:
             if ruling.verdict == "deny":
                 return [], True
         secrets = exposure.printed_by(call.command, call.cwd)
+        for name in self._agent.dotenv_files if self._agent.dotenv_keys else []:
+            file, loaded = read_dotenv(name, self._workspace)  # its commands inherit these
+            if file and prints_variables(call.command, loaded):
+                secrets += exposure.among([file])
         is_suspect = self._agent.guard.runs_any_program and not self._only_reads(call, settings)
         return secrets, is_suspect and bool(exposure.mentioned_in(call.command, call.cwd))
 

@@ -87,7 +87,9 @@ async def _keep_out_the_project(
     """What to switch off so that the project neither picks the account nor grants itself more."""
     ignoring = f"{agent.name} runs without this project's own settings and instructions"
     dotenvs = agent.dotenv_files if agent.dotenv_keys else []
-    assigned = {key for name in dotenvs for key in project_files.dotenv_names(name, spec.workspace)}
+    assigned = {
+        key for name in dotenvs for key in project_files.read_dotenv(name, spec.workspace)[1]
+    }
     if keys := [name for name in agent.dotenv_keys if name in assigned and not env.get(name)]:
         kept = f"{', '.join(keys)} in this project's .env is kept from {agent.name}."
         host.emit(Notice(f"{kept} For that, {ignoring}." if agent.distrust else kept, "warning"))

@@ -26,13 +26,13 @@ def present_below(names: list[str], workspace: Path) -> list[str]:
     return [n for n in names if any(os.path.exists(workspace / each / n) for each in folders)]
 
 
-def dotenv_names(name: str, workspace: Path) -> list[str]:
-    """The variables that the nearest file of that name sets."""
+def read_dotenv(name: str, workspace: Path) -> tuple[Path | None, list[str]]:
+    """The nearest file of that name, and the names of the variables that it sets."""
     files = (folder / name for folder in _project_folders(workspace))
     if file := next(filter(os.path.isfile, files), None):
         with suppress(OSError), file.open(encoding="utf-8-sig", errors="replace") as text:
-            return re.findall(_ASSIGNMENT, text.read(_DOTENV_BYTES))
-    return []
+            return file, re.findall(_ASSIGNMENT, text.read(_DOTENV_BYTES))
+    return None, []
 
 
 def untrusted_folders(workspace: Path) -> Json:

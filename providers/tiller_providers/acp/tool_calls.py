@@ -48,6 +48,8 @@ class ToolCalls:
         self._read_files(call, piece)
         self._read_input(call, piece)
         self._read_output(call, piece)
+        if call.kind == "edit" or call.diffs:
+            self._drop_secrets(call)
         self.by_id[id] = call
         signs = self._dialect.gate_call_when
         if call.status in ("completed", "failed"):  # a model may use the id again
@@ -60,6 +62,14 @@ class ToolCalls:
         """The piece that showed it to be a call to Tiller's MCP gate, if it is one."""
         return None if call.command or call.paths else self._for_the_gate.get(call.id)
 
+    def _drop_secrets(self, call: ToolCall) -> None:
+        """A request to overwrite a protected file carries its old text. That is never stored."""
+        from tiller.permissions.paths import protection
+
+        if any(map(is_protected := protection(self._workspace), call.paths)):
+            call.diffs = [diff for diff in call.diffs if not is_protected(diff.path)]
+            call.input = ""
+
     def _absolute(self, path: str) -> str:
         return os.path.join(self._workspace, os.path.expanduser(path.replace("\0", "\ufffd")))
 
@@ -70,11 +80,7 @@ class ToolCalls:
             if item.get("type") == "diff" and (path := text_at(item, "path"))
         ]
         if diffs:
-            from tiller.permissions.paths import protection
-
-            # A request to overwrite a secret carries its old text, which must not be stored.
-            is_protected = protection(self._workspace)
-            call.diffs = [d for d in diffs if is_showable(d) and not is_protected(d.path)]
+            call.diffs = [diff for diff in diffs if is_showable(diff)]
         named = [text_at(place, "path") for place in tables_at(piece, "locations")]
         if call.kind in ("read", "search", "edit", "delete", "move"):
             named.append(text_at(table_at(piece, "rawInput"), *_PATH_PLACES))
