@@ -6,10 +6,11 @@ from tiller.events import Undone
 from tiller.phrases import first_few
 
 if TYPE_CHECKING:
-    from tiller.review.proposals import Proposal
+    from tiller.review.undo import Proposal
     from tiller.workspace.plans import Step
 
 MAX_NAMED = 5
+YOUR_EDITS = "Your own edits stay, unless you saved them while the agent ran a command."
 ONLY_THE_WORKTREE = "This changes only the worktree. If you have applied it, apply it again."
 
 

@@ -9,9 +9,9 @@ from tiller.diagnosis.repository.source import symbols_in
 from tiller.diagnosis.service.pages import records_in
 from tiller.diagnosis.service.reader import Reply
 from tiller.events import Diff
-from tiller.review.hunks import changed_words
+from tiller.review.diffs import changed_words
 from tiller.settings.documents import parse_toml
-from tiller.workspace.line_keeping import keep_untouched
+from tiller.workspace.text_files import keep_untouched
 from tiller_app.export import _contained
 from tiller_app.window.rows.diffs import show_edits
 from tiller_app.window.rows.markup import to_html

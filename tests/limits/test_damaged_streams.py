@@ -17,8 +17,8 @@ from tiller.diagnosis.service.reader import Reply
 from tiller.diagnosis.service.survey import Survey
 from tiller.events import ToolCall
 from tiller.permissions.ruling import rule_on
-from tiller.review import hunks
-from tiller.workspace.aligning import unified
+from tiller.review import diffs
+from tiller.workspace.text_diff import unified
 from tiller_app import export
 from tiller_app.window.rows.diffs import show_patch
 from tiller_app.window.rows.markup import to_html
@@ -164,7 +164,7 @@ def test_a_diff_turns_the_old_text_into_the_new():
     old = (LOG * 3).split("\n")
     for text in damaged_texts(LOG * 3, 150):
         patch, result = "\n".join(unified("a", old, new := text.split("\n"))), [*old]
-        for hunk in reversed(hunks.parse(patch)):
+        for hunk in reversed(diffs.parse(patch)):
             lines = [line[1:] for line in hunk.body.split("\n") if line[0] != "-"]
             assert lines == new[slice(*hunk.new)], text
             result[slice(*hunk.old)] = lines

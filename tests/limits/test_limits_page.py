@@ -18,7 +18,7 @@ A prompt: tiller.conversation.prompts MAX_PROMPT
 Lanes: tiller.teams.strategy MAX_LANES
 Attachments: tiller.conversation.attachments MAX_COPIES MAX_TOTAL
 `@` mentions: tiller.conversation.mentions MAX_MENTIONS
-`@` search: tiller.conversation.file_search MAX_FILES tiller.workspace.listing WALKING_SECONDS
+`@` search: tiller.conversation.file_search MAX_FILES tiller.workspace.file_list WALKING_SECONDS
 A search: tiller.store.search MAX_WORDS
 An API key: tiller.keys MAX_LENGTH
 Settings: tiller.settings.documents MAX_BYTES

@@ -9,11 +9,11 @@ import pytest
 from support.folders import GIT_IDENTITY, git, plant, repository
 from support.review import contents, numbered
 from tiller.errors import TillerError
-from tiller.review.committing import commit, committable
-from tiller.review.hunks import changed_words, hunks_of
-from tiller.review.reverting import propose_revert
+from tiller.review.commits import commit, committable
+from tiller.review.diffs import changed_words, hunks_of
 from tiller.review.scopes import review
-from tiller.review.watching import changes_in
+from tiller.review.undo import propose_revert
+from tiller.review.watcher import changes_in
 
 
 async def counts(bench, scope):

@@ -12,8 +12,8 @@ from support.mac import not_utf8
 from support.review import Bench, actions, contents, numbered
 from tiller.errors import TillerError, UsageError
 from tiller.tasks.ownership import owning
-from tiller.workspace.applying import apply, plan_merge
 from tiller.workspace.checkpoints import Checkpoints
+from tiller.workspace.rewrites import apply, plan_merge
 
 
 async def test_only_the_turn_goes_and_the_undo_can_be_undone(bench, workspace):

@@ -16,7 +16,7 @@ from tiller.decisions import receipt_text
 from tiller.model.receipt import Outcome, ReceiptFilter
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
-from tiller.workspace.origins import origins_of
+from tiller.workspace.folders import origins_of
 
 
 @pytest.fixture(params=RELEASES)

@@ -16,9 +16,8 @@ from tiller.events import Permission, Prompt, Result, ToolCall
 from tiller.ids import new_id, now
 from tiller.model.task import Task
 from tiller.review.history import History
-from tiller.review.proposals import propose_redo, propose_undo
 from tiller.review.scopes import review
-from tiller.review.undoing import carry_out
+from tiller.review.undo import carry_out, propose_redo, propose_undo
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
 from tiller.turns.desk.changes import TurnChanges

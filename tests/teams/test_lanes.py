@@ -17,8 +17,7 @@ from tiller.events import CheckRun, Permission, Question, Usage
 from tiller.paths import worktrees_folder
 from tiller.permissions import sandbox
 from tiller.review.history import History
-from tiller.review.proposals import propose_undo
-from tiller.review.undoing import carry_out
+from tiller.review.undo import carry_out, propose_undo
 from tiller.store.projects import Worktrees
 from tiller.store.search import search
 from tiller.turns.desk.inbox import Reply

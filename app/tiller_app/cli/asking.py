@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from tiller.events import Event, Permission, Question
 from tiller.turns.desk.inbox import Reply
-from tiller.workspace.aligning import unified
+from tiller.workspace.text_diff import unified
 from tiller_app.cli.form import TerminalForm
 from tiller_app.cli.output import tell
 

@@ -21,7 +21,7 @@ def skills(*, cwd: Path | None = None, json: JsonFlag = False) -> int:
         cwd: The project. By default, the current folder.
     """
     from tiller.skills.catalog import find_skills, user_folders
-    from tiller.workspace.location import workspace_at
+    from tiller.workspace.folders import workspace_at
 
     catalog = find_skills(workspace_at(cwd or Path()))
     found = sorted(catalog.skills.values(), key=lambda skill: skill.name)

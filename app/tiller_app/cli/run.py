@@ -17,7 +17,7 @@ from tiller.events import Attachment, Event, Prompt, Result
 from tiller.model.task import Task
 from tiller.tasks.host import Host
 from tiller.terms import Access, Mode
-from tiller.workspace.location import workspace_at
+from tiller.workspace.folders import workspace_at
 from tiller_app.cli.asking import TerminalAsker, has_terminal
 from tiller_app.cli.hosted_notice import TASK, tell_what_is_sent
 from tiller_app.cli.output import JsonFlag, inert, say_json, tell

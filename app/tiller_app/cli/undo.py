@@ -9,8 +9,7 @@ from cyclopts import Parameter
 
 from tiller.errors import TillerError, UsageError
 from tiller.review.history import History
-from tiller.review.proposals import Proposal, propose_redo, propose_undo
-from tiller.review.undoing import carry_out, refuse_if_written
+from tiller.review.undo import Proposal, carry_out, propose_redo, propose_undo, refuse_if_written
 from tiller_app import undo_words
 from tiller_app.cli.asking import agrees, has_terminal
 from tiller_app.cli.output import JsonFlag, say, say_json, tell

@@ -8,7 +8,7 @@ from pathlib import Path
 from frizbee import Haystacks, Matcher
 
 from tiller.permissions.paths import protection
-from tiller.workspace.listing import file_names
+from tiller.workspace.file_list import file_names
 
 #: Prompts: Files that `@` searches. The rest are not offered.
 MAX_FILES = 500_000

@@ -91,7 +91,7 @@ class CommandRequest:
             return True
         if not resembles_any(words, programs().deleters):
             return False
-        from tiller.workspace.coverage import is_covered
+        from tiller.workspace.checkpoints import is_covered
 
         reach = self._reach
         targets = reach.expanded(words[1:])

@@ -21,7 +21,7 @@ from tiller.permissions.script import Script, read_script
 from tiller.permissions.survey import secrets_and_repositories
 from tiller.permissions.words import Word
 from tiller.redaction import mask
-from tiller.workspace.origins import origins_of
+from tiller.workspace.folders import origins_of
 from tiller.workspace.project import read_small, repository_of
 
 PREVIEW_SECONDS = 10

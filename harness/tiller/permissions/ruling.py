@@ -68,7 +68,7 @@ def _rule_on_files(call: ToolCall, access: Access, workspace: Path) -> Ruling:
     if is_read:
         return verdicts.ONLY_READS
     if call.kind == "delete":
-        from tiller.workspace.coverage import is_covered
+        from tiller.workspace.checkpoints import is_covered
 
         if not is_covered(workspace, paths):
             return verdicts.IRREVERSIBLE

@@ -19,8 +19,8 @@ from tiller.permissions.scratch import Scratch, scratch_variables
 from tiller.processes import probes
 from tiller.processes.machine import git_problem
 from tiller.redaction import is_secret_name, mask
+from tiller.workspace.folders import origins_of
 from tiller.workspace.git import Git
-from tiller.workspace.origins import origins_of
 from tiller.workspace.spelling import real_path
 
 if sys.platform == "darwin":

@@ -1,4 +1,4 @@
-"""When the agent could have written: that tells its edits from the user's.
+"""Records when the agent's calls ran, so that its edits can be told from the user's.
 
 A check is not the agent's call. It can take minutes, in which the user goes on editing.
 """

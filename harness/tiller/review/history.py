@@ -1,7 +1,11 @@
-"""A task's ended turns and what has been taken back, from its transcript."""
+"""A task's ended turns and its undos, read from the transcript."""
 
 from tiller.events import Event, Result, Undone
+from tiller.phrases import first_few
+from tiller.store.database import KeyValues
 from tiller.store.tasks import TaskStore
+
+MAX_NAMED = 50  # files
 
 
 class History:
@@ -21,7 +25,7 @@ class History:
 
     @property
     def changing_turns(self) -> list[int]:
-        """A fork has the words of its first turns, but not their checkpoints."""
+        """A fork has the transcript of its first turns, but not their checkpoints."""
         return [turn for turn, r in enumerate(self.results, 1) if r.changes and r.checkpoints]
 
     @property
@@ -31,3 +35,39 @@ class History:
     def since(self, turn: int) -> list[Undone]:
         later = self.events[self.events.index(self.results[turn - 1]) :]
         return [event for event in later if isinstance(event, Undone)]
+
+
+class UndoNote:
+    """Tells the agent, at its next turn, of the undos since its last."""
+
+    def __init__(self, tasks: TaskStore, memos: KeyValues, task: str) -> None:
+        self._memos, self._key = memos, f"undo-told:{task}"
+        self._events = list(
+            tasks.events_of_type(task, "undo", after=memos.get(self._key, int) or 0)
+        )
+
+    def prepend_to(self, prompt: str) -> str:
+        """An agent's own command must come first and alone, so the note has to wait."""
+        if prompt.startswith("/"):
+            self._events = []
+        undos = [event for _, event in self._events if isinstance(event, Undone)]
+        ids, redone = {undo.id for undo in undos}, {undo.of for undo in undos}
+        undos = [undo for undo in undos if undo.id not in redone and undo.of not in ids]
+        news = [line for undo in undos for line in (_sentence(undo), undo.git_note) if line]
+        if not news:
+            return prompt
+        advice = "Read those files again before you edit them. Redo nothing unless asked to."
+        return "\n".join(["<host_note>", *news, advice, "</host_note>", "", prompt])
+
+    def mark_sent(self) -> None:
+        if self._events:
+            self._memos.put(self._key, self._events[-1][0])
+
+
+def _sentence(undo: Undone) -> str:
+    files = first_few(undo.paths, MAX_NAMED)
+    if undo.action == "undo":
+        return f"The user undid turn {undo.turn}: its changes were taken back in {files}."
+    if undo.action == "revert":
+        return f"The user reverted changes in {files}."
+    return f"The user brought back the changes that had been taken back in {files}."

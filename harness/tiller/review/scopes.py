@@ -1,4 +1,4 @@
-"""What there is to review: a turn's changes, a task's, or all that is uncommitted."""
+"""Lists the changed files of a turn, of a task, or since the last commit."""
 
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -9,7 +9,7 @@ from msgspec import Struct
 from tiller.events import Result
 from tiller.model.task import ACTIVE, Task
 from tiller.review import uncommitted
-from tiller.review.comparison import FileDiff, compare
+from tiller.review.diffs import FileDiff, compare
 from tiller.review.history import History
 from tiller.review.trail import Trail, read_trail
 from tiller.workspace import differences

@@ -1,4 +1,4 @@
-"""A running turn's checkpoints so far. It is kept in a file, so that a kill loses none of it."""
+"""The checkpoints and calls of a running turn, saved in a file so that they survive a kill."""
 
 import os
 import time

@@ -4,7 +4,7 @@ import io
 import os
 
 from tiller.errors import TillerError
-from tiller.review.comparison import FileDiff, compare
+from tiller.review.diffs import FileDiff, compare
 from tiller.workspace.git import Argument, shown, split, without_filters
 from tiller.workspace.plans import UNHELD
 from tiller.workspace.project import repository_of

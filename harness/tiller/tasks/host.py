@@ -40,7 +40,7 @@ from tiller.turns.loop import AgentLoop
 from tiller.turns.services import Services
 from tiller.turns.sessions import Sessions
 from tiller.turns.slots import LentSlot
-from tiller.workspace.location import workspace_at
+from tiller.workspace.folders import workspace_at
 
 
 class Host:

@@ -80,7 +80,7 @@ def _clear_up_files(tasks: TaskStore) -> None:
 def _roll_back_rewrites(tasks: TaskStore) -> None:
     if not any((data_folder() / "rewrites").glob("[!.]*")):
         return
-    from tiller.workspace.applying import Rewrite, roll_back_interrupted
+    from tiller.workspace.rewrites import Rewrite, roll_back_interrupted
 
     def is_recorded(rewrite: Rewrite) -> bool:
         if Worktrees(tasks.database).has_applied(rewrite.checkpoints):

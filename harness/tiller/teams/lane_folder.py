@@ -13,9 +13,9 @@ from tiller.permissions.verdicts import Ruling
 from tiller.phrases import first_few
 from tiller.store.projects import Worktree, Worktrees
 from tiller.teams.member import Parent
-from tiller.workspace.applying import apply
 from tiller.workspace.checkpoints import Checkpoints
 from tiller.workspace.plans import Plan
+from tiller.workspace.rewrites import apply
 from tiller.worktrees import creation
 from tiller.worktrees.cleanup import WouldLoseWork, clean_up
 from tiller.worktrees.merge import plan_merge

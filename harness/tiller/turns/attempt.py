@@ -9,7 +9,7 @@ from tiller.model.receipt import Outcome, Receipt, Verdict
 from tiller.model.route import Route
 from tiller.model.task import Task
 from tiller.provider import ProviderError, SessionSpec, UsageLimit
-from tiller.review.telling import Untold
+from tiller.review.history import UndoNote
 from tiller.routes import alternatives
 from tiller.store.tasks import ProviderLog
 from tiller.turns.context import TurnContext
@@ -57,9 +57,9 @@ class Attempt:
             turn.emit(Notice(COMMAND_ALONE))
             await self._run(prompt, turn.prompt.attachments, has_conversation=False)
             return
-        untold = Untold(services.tasks, services.memos, task.id)
-        await self._run(untold.before(await self._text(prompt, repair)), turn.prompt.attachments)
-        untold.mark_told()
+        note = UndoNote(services.tasks, services.memos, task.id)
+        await self._run(note.prepend_to(await self._text(prompt, repair)), turn.prompt.attachments)
+        note.mark_sent()
 
     async def repair(self, prompt: str, repair: str) -> None:
         self.has_repaired, self._outcome = True, None

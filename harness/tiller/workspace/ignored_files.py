@@ -57,7 +57,7 @@ def recall(shadow: Shadow) -> Inventory:
 
 
 def take(shadow: Shadow, roots: Iterable[bytes]) -> Inventory:
-    """Of the files and folders that the first tree leaves out. The caller holds the lock."""
+    """Stores what it can below `roots`, which the first tree lacks. The caller holds the lock."""
     file, last = shadow.folder / "inventory", recall(shadow)
     recent_from = time.time_ns() - _SAME_TICK_NS
     files, folders = _walk(shadow, roots)

@@ -15,7 +15,7 @@ Moves = dict[bytes, bytes]  # from, to
 
 
 def moves_back(shadow: Shadow, before: Checkpoint, after: Checkpoint) -> Moves:
-    """From where each lies now to where it was. A rename keeps the inode, which tells."""
+    """Maps where each lies now to where it was, by its inode, which a rename keeps."""
     was, became = before.missing, after.missing
     gone = {_inode(state): path for path, state in was.items() if became.get(path) != state}
     if not gone:

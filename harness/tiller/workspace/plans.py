@@ -1,4 +1,4 @@
-"""What carrying some changes into a folder would do to each file, worked out before any is."""
+"""Works out what a set of changes would do to each file of a folder, without writing any."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -10,7 +10,7 @@ from tiller.workspace import differences
 from tiller.workspace.disk import Disk, Unreadable
 from tiller.workspace.git import shown
 from tiller.workspace.git_head import HeadMove
-from tiller.workspace.merging import Conflict, merge
+from tiller.workspace.merge import Conflict, merge
 from tiller.workspace.moves import Moves, is_within
 from tiller.workspace.shadow import Shadow
 from tiller.workspace.versions import Version, versions

@@ -1,4 +1,4 @@
-"""The user's own repository, which Tiller only reads."""
+"""Finds the user's own repository and its branch."""
 
 import asyncio
 import os

@@ -184,7 +184,7 @@ class Shadow:
         write_atomically(self.folder / "config", (_CONFIG + ignore_case).encode())
 
     def keep(self, checkpoint: Checkpoint, owner: str) -> Checkpoint:
-        """It gets an id of its own, so that releasing it spares an equal one."""
+        """It gets an id of its own, so that releasing it leaves an equal one in place."""
         kept = replace(checkpoint, id=f"{checkpoint.id}-{os.urandom(6).hex()}-{owner}")
         self._notes.mkdir(exist_ok=True)
         (self._notes / kept.id).write_bytes(msgspec.msgpack.encode(kept))

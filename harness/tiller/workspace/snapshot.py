@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tiller.errors import TillerError
-from tiller.workspace import ignored_files, ignoring
+from tiller.workspace import ignore_rules, ignored_files
 from tiller.workspace.git import GitError, shown, split
 from tiller.workspace.git_head import HEAD_QUERY, parse_head
 from tiller.workspace.project import Repository, repository_at
@@ -94,7 +94,7 @@ class Snapshot:
 
     def __init__(self, shadow: Shadow) -> None:
         self._shadow = shadow
-        self._enclosing = ignoring.choose_root(shadow)
+        self._enclosing = ignore_rules.choose_root(shadow)
         self._base = os.path.join(bytes(shadow.workspace), b"")
         self._prefix = self._base[len(os.path.join(bytes(shadow.root), b"")) :]
         self._last = shadow.recall()
@@ -105,7 +105,7 @@ class Snapshot:
             self._last = Memory(*usable)
         self._next = replace(self._last, skipped={}, recent={})
         self._next.permissions = dict(self._last.permissions)
-        self._exclusions = ignoring.exclusions(shadow)
+        self._exclusions = ignore_rules.exclusions(shadow)
         self._tracked: set[bytes] | None = None  # listed only when it may have changed
         self._has_other_names = False  # than the index had
         self._recent_from = time.time_ns() - _RECENT_NS
@@ -116,7 +116,7 @@ class Snapshot:
         leftovers = shadow.start(*_LEFTOVERS)
         if stamp_at(shadow.index) != last.index or not last.sources:  # cut short, or told to
             self._read_sources()
-        elif ignoring.sources(self._repositories()) != last.sources:
+        elif ignore_rules.sources(self._repositories()) != last.sources:
             self._read_sources(unless=last.digest)
         names = self._list_new()
         fields = split(shadow.git.output(comparing))
@@ -173,12 +173,12 @@ class Snapshot:
     def _read_sources(self, unless: bytes = b"") -> None:
         """Most changes to the user's index leave its names as they were, and need no more work."""
         repositories = self._repositories()
-        self._next.sources = ignoring.sources(repositories)
-        rules = ignoring.write_excludes(self._shadow, repositories)
-        listings = ignoring.list_tracked(self._shadow, repositories)
+        self._next.sources = ignore_rules.sources(repositories)
+        rules = ignore_rules.write_excludes(self._shadow, repositories)
+        listings = ignore_rules.list_tracked(self._shadow, repositories)
         self._next.digest = hashlib.sha1(b"\0".join([rules, *listings.values()])).digest()
         if self._next.digest != unless:
-            self._tracked = ignoring.tracked_names(listings)
+            self._tracked = ignore_rules.tracked_names(listings)
 
     def _list_new(self) -> set[bytes]:
         listing = self._shadow.run("ls-files", "-z", "--others", *self._exclusions)

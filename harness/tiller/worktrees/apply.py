@@ -13,15 +13,15 @@ from tiller.events import Notice
 from tiller.model.task import Task
 from tiller.paths import data_folder
 from tiller.phrases import counted, first_few
-from tiller.review.undoing import refuse_if_written
+from tiller.review.undo import refuse_if_written
 from tiller.store.projects import Apply, Worktree, Worktrees
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
 from tiller.tasks.ownership import owning, recover
-from tiller.workspace.aligning import unified
-from tiller.workspace.applying import apply
 from tiller.workspace.plans import Plan, Step, changes_between, plan_changes
+from tiller.workspace.rewrites import apply
 from tiller.workspace.shadow import Shadow, in_shadow
+from tiller.workspace.text_diff import unified
 from tiller.worktrees.cleanup import ignored_work
 from tiller.worktrees.merge import KEPT, Merge, plan_merge
 

@@ -15,8 +15,8 @@ from tiller.paths import worktrees_folder
 from tiller.phrases import first_few
 from tiller.store.projects import Worktree, Worktrees
 from tiller.workspace.checkpoints import Checkpoints
+from tiller.workspace.folders import note_origin
 from tiller.workspace.git import shown, split
-from tiller.workspace.origins import note_origin
 from tiller.workspace.project import Repository, repository_at, repository_of
 from tiller.workspace.shadow import in_shadow, tree_of
 from tiller.worktrees.removal import OWNER, remove, removed_if_killed

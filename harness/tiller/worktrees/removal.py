@@ -12,7 +12,7 @@ from tiller.errors import TillerError
 from tiller.store.projects import Worktree, Worktrees
 from tiller.unfinished import noted
 from tiller.workspace.checkpoints import Checkpoints
-from tiller.workspace.origins import NOTE
+from tiller.workspace.folders import NOTE
 from tiller.workspace.project import repository_at
 from tiller.workspace.shadow import opened
 from tiller.workspace.worktree_paths import SUPPORT

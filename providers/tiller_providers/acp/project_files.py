@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from tiller.workspace.listing import file_names
+from tiller.workspace.file_list import file_names
 from tiller_providers.acp.fields import Json
 
 _DOTENV_BYTES = 1 << 20

@@ -7,8 +7,8 @@ from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QPlainTextEdit, QWidget
 
 from tiller.model.task import Task
-from tiller.review.committing import commit, committable
-from tiller.review.comparison import FileDiff
+from tiller.review.commits import commit, committable
+from tiller.review.diffs import FileDiff
 from tiller_app.window.bridge import Bridge, Work
 from tiller_app.window.review.items import File
 from tiller_app.window.review.listing_dialog import ListingDialog

@@ -11,8 +11,7 @@ from PySide6.QtWidgets import QFrame, QMenu, QStackedWidget, QWidget
 from tiller.events import Event, Prompt, Result, Undone
 from tiller.model.task import Task
 from tiller.phrases import counted
-from tiller.review.comparison import FileDiff
-from tiller.review.hunks import Hunk
+from tiller.review.diffs import FileDiff, Hunk
 from tiller.review.scopes import Review, Scope
 from tiller_app import undo_words
 from tiller_app.window.bridge import Bridge
@@ -220,8 +219,7 @@ class ChangesPane(QWidget):
         self._show_foot()
 
     def _revert(self, file: FileDiff, hunk: Hunk | None) -> None:
-        from tiller.review.reverting import propose_revert
-        from tiller.review.undoing import carry_out
+        from tiller.review.undo import carry_out, propose_revert
 
         task = self.source.task
         assert task
@@ -243,7 +241,7 @@ class ChangesPane(QWidget):
         )
 
     def commit(self) -> None:
-        from tiller.review.committing import task_paths
+        from tiller.review.commits import task_paths
         from tiller_app.window.review.commit_dialog import CommitDialog
 
         assert self.source.task and self._loaded

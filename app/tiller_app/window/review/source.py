@@ -46,7 +46,7 @@ class _Watch:
             self._following.cancel()
 
     async def _follow(self) -> None:
-        from tiller.review.watching import changes_in
+        from tiller.review.watcher import changes_in
 
         try:
             async with aclosing(changes_in(self._workspace)) as changes:

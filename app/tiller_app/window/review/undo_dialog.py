@@ -8,8 +8,7 @@ from PySide6.QtWidgets import QCheckBox, QWidget
 from tiller.model.task import Task
 from tiller.phrases import counted
 from tiller.review.history import History
-from tiller.review.proposals import Proposal, propose_redo, propose_undo
-from tiller.review.undoing import carry_out, refuse_if_written
+from tiller.review.undo import Proposal, carry_out, propose_redo, propose_undo, refuse_if_written
 from tiller.workspace.plans import Step
 from tiller_app import undo_words
 from tiller_app.window.bridge import Bridge, Work
@@ -91,7 +90,7 @@ class UndoDialog(ListingDialog):
         others = [step for step in proposal.plan.steps if step.path not in clashing]
         others.sort(key=lambda step: step.path not in proposal.marked)
         self.heading.setText(f"{undo_words.title(proposal)}?")
-        detail = f"{counted(writes, 'file')} will change. Your own edits stay."
+        detail = f"{counted(writes, 'file')} will change. {undo_words.YOUR_EDITS}"
         sentences = [detail if writes else "There is nothing to change."]
         if conflicts:
             sentences.append("A file in conflict is not touched.")

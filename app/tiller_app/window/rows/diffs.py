@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from tiller.events import Diff
-from tiller.workspace.aligning import unified
+from tiller.workspace.text_diff import unified
 from tiller_app.window.rows.items import PIECE_CHARACTERS, PIECE_LINES, Piece, as_block
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@")

@@ -1,4 +1,4 @@
-"""What a turn changed, read from the disk before, during and after it."""
+"""Takes checkpoints before, during and after a turn, and reports what the turn changed."""
 
 import asyncio
 import os

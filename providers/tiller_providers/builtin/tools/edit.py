@@ -13,7 +13,7 @@ from tiller import redaction
 from tiller.events import Diff, ToolCall
 from tiller.permissions.paths import is_open, resolve
 from tiller.terms import Focus
-from tiller.workspace.coverage import is_covered
+from tiller.workspace.checkpoints import is_covered
 from tiller.workspace.text_files import read_text, write_text
 from tiller_providers.builtin.masks import MaskedFile, MaskError, refuse_masks
 from tiller_providers.builtin.memory import Memory

@@ -1,15 +1,24 @@
-"""Two sets of stored files side by side: which differ, which were renamed, and by what lines."""
+"""Compares two sets of stored files: the changed files, their hunks and the changed words."""
 
+import re
 from collections.abc import Mapping
+from pathlib import Path
 
 from msgspec import Struct
 
-from tiller.workspace.differences import read_numstat
+from tiller.workspace.differences import read_numstat, readable
 from tiller.workspace.git import shown, split
-from tiller.workspace.shadow import Shadow
+from tiller.workspace.shadow import Shadow, in_shadow
+from tiller.workspace.text_diff import Matcher
 from tiller.workspace.versions import LINK, PROGRAM, Entry, tree_with
 
 _MAX_RENAMES = 1_000  # past this many candidates, only renames without an edit are found
+Stretch = tuple[int, int]  # from, and up to
+
+_HEADING = re.compile(r"(?:\A|\n)@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@ ?([^\n]*)")
+_WORD = re.compile(r"\w+|\s+|.")
+_MAX_MARKED = 500  # characters of a line
+_ALIKE = 0.5
 
 
 class FileDiff(Struct, frozen=True):
@@ -74,3 +83,43 @@ def patch(shadow: Shadow, file: FileDiff) -> bytes:
     blobs = (entry.blob if entry else empty for entry in (file.old, file.new))
     diff = shadow.read("diff", "--text", *blobs)
     return diff[diff.index(b"\n@@ ") + 1 :]
+
+
+class Hunk(Struct):
+    old: Stretch  # of lines, counted from 0
+    new: Stretch
+    place: str  # such as the function that it is in
+    body: str  # each line starts with a sign; a remark with a backslash
+
+
+async def hunks_of(workspace: Path, file: FileDiff) -> list[Hunk]:
+    return await in_shadow(workspace, lambda shadow: parse(readable(patch(shadow, file))))
+
+
+def parse(diff: str) -> list[Hunk]:
+    fields = _HEADING.split(diff.removesuffix("\n"))[1:]
+    return [
+        Hunk(_stretch(old, old_count), _stretch(new, new_count), place, body[1:])
+        for old, old_count, new, new_count, place, body in zip(*[iter(fields)] * 6, strict=True)
+    ]
+
+
+def changed_words(old: str, new: str) -> tuple[list[Stretch], list[Stretch]]:
+    """In each of two lines. None are marked where the lines have little in common."""
+    marks: tuple[list[Stretch], list[Stretch]] = ([], [])
+    if max(len(old), len(new)) > _MAX_MARKED:
+        return marks
+    words = _WORD.findall(old), _WORD.findall(new)
+    for tag, i, j, k, m in Matcher(*words, autojunk=False).get_opcodes():
+        for side, (start, end) in enumerate([(i, j), (k, m)]):
+            if tag != "equal" and start < end:
+                begin, stop = (len("".join(words[side][:at])) for at in (start, end))
+                marks[side].append((begin, stop))
+    differing = sum(end - start for side in marks for start, end in side)
+    return marks if differing <= _ALIKE * len(old.strip() + new.strip()) else ([], [])
+
+
+def _stretch(start: str, count: str | None) -> Stretch:
+    length = 1 if count is None else int(count)
+    first = int(start) - bool(length)
+    return first, first + length

@@ -1,11 +1,14 @@
-"""The folder that a user names as a workspace."""
+"""The folder that a user names as a workspace, and the one that a worktree was made from."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from tiller.errors import UsageError
-from tiller.paths import data_folder
+from tiller.paths import data_folder, worktrees_folder
 from tiller.workspace.spelling import real_path
+
+NOTE = ".tiller-origin"
 
 
 def workspace_at(folder: Path | str) -> Path:
@@ -24,3 +27,20 @@ def workspace_at(folder: Path | str) -> Path:
     if data_folder().samefile(path):  # an agent could rewrite its own permissions there
         raise UsageError(f"{path} is Tiller's own data folder. Choose a project's folder.")
     return Path(path)
+
+
+def note_origin(workspace: Path, origin: Path) -> None:
+    """Records it beside the worktree, where no agent can write. An earlier record is kept."""
+    if worktrees_folder() in workspace.parents and not (note := _note_of(workspace)).exists():
+        note.write_bytes(os.fsencode(origin.resolve()))
+
+
+def origins_of(workspace: Path) -> Iterator[Path]:
+    """The nearest first: a lane's may be a worktree itself."""
+    while worktrees_folder() in workspace.parents and (note := _note_of(workspace)).is_file():
+        yield (workspace := Path(os.fsdecode(note.read_bytes())))
+
+
+def _note_of(workspace: Path) -> Path:
+    folder = worktrees_folder()
+    return folder / workspace.relative_to(folder).parts[0] / NOTE

@@ -12,7 +12,7 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
-from tiller.workspace import ignoring
+from tiller.workspace import ignore_rules
 from tiller.workspace.git import split
 from tiller.workspace.project import repository_of
 from tiller.workspace.shadow import Shadow, in_shadow
@@ -90,9 +90,9 @@ class _Handler(events.FileSystemEventHandler):
 
 def _ignored(shadow: Shadow) -> set[str]:
     with shadow.held():
-        ignoring.choose_root(shadow)
+        ignore_rules.choose_root(shadow)
         options = ("-z", "--others", "--ignored", "--directory")
-        names = split(shadow.run("ls-files", *options, *ignoring.exclusions(shadow)))
+        names = split(shadow.run("ls-files", *options, *ignore_rules.exclusions(shadow)))
     return {str(shadow.workspace / os.fsdecode(name)) for name in names}
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from tiller.errors import TillerError, UsageError
 from tiller.processes.environment import user_environment
 from tiller.review import uncommitted
-from tiller.review.comparison import FileDiff
+from tiller.review.diffs import FileDiff
 from tiller.review.history import History
 from tiller.workspace.git import split
 from tiller.workspace.project import repository_of

@@ -1,5 +1,6 @@
-"""What an undo, or the undoing of one, would do. Nothing is written here."""
+"""Proposes an undo, a redo or a revert, and carries out the proposal that the user accepts."""
 
+import io
 from collections.abc import Collection
 from pathlib import Path
 from typing import Literal
@@ -9,14 +10,23 @@ from msgspec import Struct
 
 from tiller.errors import TillerError, UsageError
 from tiller.events import Undone
+from tiller.ids import new_id, now
+from tiller.model.receipt import Outcome
 from tiller.model.task import Task
+from tiller.review.diffs import FileDiff, Hunk
 from tiller.review.history import History
-from tiller.review.sparing import UndoPlanner
+from tiller.review.undo_planner import UndoPlanner
+from tiller.store.receipts import ReceiptStore
+from tiller.store.tasks import TaskStore
+from tiller.tasks.ownership import TaskBusy, owning, recover
+from tiller.turns.neighbours import writers_in
 from tiller.workspace.disk import Disk
 from tiller.workspace.git import shown
 from tiller.workspace.git_head import plan_head
-from tiller.workspace.plans import Plan, Step, changes_between, plan_changes
+from tiller.workspace.plans import Change, Plan, Step, changes_between, plan_changes
+from tiller.workspace.rewrites import apply
 from tiller.workspace.shadow import Shadow, in_shadow
+from tiller.workspace.versions import Entry, Version
 
 HEAD_MOVED_OUTSIDE = "HEAD moved while the agent had no tool call running, so it stays where it is."
 
@@ -56,8 +66,8 @@ async def propose_undo(
             heads = (shadow.checkpoint(id).head for id in result.checkpoints)
             plan.head, note = plan_head(shadow.git, shadow.workspace, *heads)
         planned = {step.path for step in plan.steps}
-        spared = marked.keys() - planned - set(include)
-        _add_kept(plan, {path: marked[path] for path in spared} | dict.fromkeys(keep, ""))
+        kept = marked.keys() - planned - set(include)
+        _add_kept(plan, {path: marked[path] for path in kept} | dict.fromkeys(keep, ""))
         return Proposal("undo", plan, number, marked=marked, git_note=note)
 
     return await in_shadow(Path(task.workspace), job)
@@ -120,3 +130,102 @@ def _check_named(named: Collection[str], changed: Collection[str], subject: str)
 def _add_kept(plan: Plan, reasons: dict[str, str]) -> None:
     plan.steps += [Step(path, "keep", why) for path, why in reasons.items()]
     plan.steps.sort(key=lambda step: step.path)
+
+
+async def propose_revert(workspace: Path, file: FileDiff, hunk: Hunk | None = None) -> Proposal:
+    if file.unheld:
+        raise TillerError(f"{file.path} cannot be reverted. {file.unheld}")
+
+    def job(shadow: Shadow) -> Proposal:
+        old, new = _load(shadow, file.old), _load(shadow, file.new)
+        changes: dict[bytes, Change] = {file.name: (new, old)}
+        if hunk and old and new:
+            changes = {file.name: (new, Version(new.mode, _without(hunk, old, new)))}
+        elif file.is_renamed:
+            changes = {file.name: (new, None), file.old_name: (None, old)}
+        plan = plan_changes(shadow, shadow.workspace, changes)
+        if len(plan.writes) < len(changes) or any(
+            step.old != changes[step.name][0] for step in plan.writes
+        ):
+            raise TillerError(
+                f"{file.path} has changed since this diff, so it was left as it is. "
+                "Revert it under This task, which shows it as it is now."
+            )
+        return Proposal("revert", plan)
+
+    return await in_shadow(workspace, job)
+
+
+def _load(shadow: Shadow, entry: Entry | None) -> Version | None:
+    if entry is None:
+        return None
+    return Version(entry.mode, shadow.read("cat-file", "blob", entry.blob), entry.permissions)
+
+
+def _without(hunk: Hunk, old: Version, new: Version) -> bytes:
+    was, lines = (io.BytesIO(version.content).readlines() for version in (old, new))
+    lines[slice(*hunk.new)] = was[slice(*hunk.old)]
+    return b"".join(lines)
+
+
+async def carry_out(
+    tasks: TaskStore, receipts: ReceiptStore, id: str, proposal: Proposal
+) -> Undone:
+    plan = proposal.plan
+    recover(tasks, receipts)
+    with owning(tasks, receipts, id) as task:
+        refuse_if_written(tasks, task.workspace)
+        if not (plan.writes or plan.conflicts):
+            raise TillerError("There is nothing to take back.")
+        event = Undone(
+            new_id("u"),
+            now(),
+            proposal.action,
+            paths=[step.path for step in plan.writes],
+            checkpoints=("", ""),
+            kept=[step.path for step in plan.steps if step.action in ("keep", "skip")],
+            turn=proposal.turn,
+            of=proposal.of.id if proposal.of else None,
+            check_was_owed=task.check_owed,
+            git_note=proposal.git_note,
+        )
+
+        def record(checkpoints: tuple[str, str]) -> None:
+            event.checkpoints = checkpoints
+            tasks.append(id, [event])
+
+        await apply(plan, id, record)
+        if proposal.turn:
+            _judge(tasks, receipts, task, proposal.turn, proposal.of)
+        return event
+
+
+def refuse_if_written(tasks: TaskStore, workspace: str) -> None:
+    """Raises while a turn may be writing in this folder."""
+    for task in writers_in(tasks, workspace):
+        if task.status != "queued":
+            raise TaskBusy(
+                f"Task {task.id} ({task.title}) is working in this folder. "
+                "Stop it, or wait for its turn to end."
+            )
+
+
+def _judge(
+    tasks: TaskStore, receipts: ReceiptStore, task: Task, turn: int, redone: Undone | None
+) -> None:
+    """An undone turn counts against its route, for as long as it stays undone."""
+    history = History(tasks, task.id)
+    route = history.results[turn - 1].route
+    tasks.update(task, check_owed=bool(redone and (redone.check_was_owed or task.check_owed)))
+    if redone is None:
+        receipts.conclude_route(task.id, route, Outcome(outcome="undone", verdict="failed"))
+    elif all(not u.turn or history.results[u.turn - 1].route != route for u in history.in_force):
+        _restore_verdict(receipts, task.id, route)
+
+
+def _restore_verdict(receipts: ReceiptStore, task: str, route: str | None) -> None:
+    """Outcomes are only ever appended, so the one from before the undo is appended again."""
+    for receipt in receipts.placements(task):
+        is_undone = (receipt.applied, receipt.outcome) == (route, "undone")
+        if is_undone and (earlier := receipts.outcome_before_undo(receipt.id)):
+            receipts.conclude(receipt.id, earlier, whole=True)

@@ -9,9 +9,9 @@ from tiller.files import FILE_CLOCK_NS
 from tiller.workspace import differences
 from tiller.workspace.disk import Disk, Unreadable
 from tiller.workspace.git import shown, split
-from tiller.workspace.merging import Conflict, merge
+from tiller.workspace.ignore_rules import ignored_at
+from tiller.workspace.merge import Conflict, merge
 from tiller.workspace.moves import Moves, is_within, losses, moves_back
-from tiller.workspace.old_rules import ignored_at
 from tiller.workspace.plans import Plan, Step, changes_between, plan_changes
 from tiller.workspace.shadow import Shadow, holds_ignored
 from tiller.workspace.spelling import Spellings, folded

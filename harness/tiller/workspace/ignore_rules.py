@@ -1,13 +1,16 @@
-"""Which files a checkpoint leaves out, and which it holds all the same."""
+"""Reads git's ignore rules, and lists the tracked files to which they do not apply."""
 
 import os
 import re
+import tempfile
+from collections.abc import Collection
 from pathlib import Path
 
 from tiller.paths import data_folder
 from tiller.workspace.git import split
 from tiller.workspace.project import Repository, read_small, repository_of
 from tiller.workspace.shadow import Shadow, stamp_at
+from tiller.workspace.versions import versions
 
 _NEVER_SOURCE = [b".DS_Store", b"__pycache__/", b"node_modules/", b".tiller-*.tmp"]
 
@@ -108,3 +111,27 @@ def _moved(pattern: bytes, base: bytes) -> bytes:
     sign, body = (b"!", pattern[1:]) if pattern[:1] == b"!" else (b"", pattern)
     is_anchored = b"/" in body.rstrip(b"/ ")
     return sign + base + (b"/" + body.lstrip(b"/") if is_anchored else b"/**/" + body)
+
+
+def ignored_at(shadow: Shadow, checkpoint: str, names: Collection[bytes]) -> list[bytes]:
+    """Those of `names` that the ignore files of an earlier checkpoint hid."""
+    if not names:
+        return []
+    folders = {folder for name in names for folder in Path(os.fsdecode(name)).parents}
+    rules = versions(shadow, checkpoint, [bytes(folder / ".gitignore") for folder in folders])
+    with tempfile.TemporaryDirectory(dir=shadow.folder, prefix="rules-") as scratch:
+        for name, version in rules.items():
+            file = Path(scratch, os.fsdecode(name))
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(version.content)
+        asking = shadow.git.start(
+            *("check-ignore", "--no-index", "-z", "--stdin"),
+            cwd=Path(scratch),
+            env={
+                "GIT_DIR": str(shadow.folder),
+                "GIT_WORK_TREE": scratch,
+                "GIT_LITERAL_PATHSPECS": "0",
+            },
+        )
+        feed = b"".join(b"./%s\0" % name for name in names)
+        return [name[2:] for name in split(shadow.git.output(asking, feed, check=False))]
