@@ -51,7 +51,7 @@ An agent's slash: tiller_providers.acp.prompts MAX_COMMANDS
 A Markdown table: tiller_app.window.rows.markup MAX_COLUMNS
 A model's reply: tiller_providers.builtin.models.requests MAX_REPLY
 A tool's result: tiller_providers.builtin.models.connection MAX_TEXT
-A command's output: tiller.processes.command MAX_OUTPUT
+A command's output: tiller.permissions.shell MAX_OUTPUT
 A glob: tiller_providers.builtin.tools.ripgrep MAX_ALTERNATIVES
 Starting: tiller_providers.mcp.server START_SECONDS
 An MCP message: tiller_providers.mcp.links MAX_MESSAGE_BYTES
@@ -60,7 +60,7 @@ Tools of one: tiller_providers.mcp.server MAX_TOOLS
 A tool's description: tiller_providers.mcp.hub MAX_DESCRIPTION MAX_SCHEMA_BYTES
 A command line: tiller.permissions.syntax MAX_BYTES MAX_PIPES .script MAX_PARTS MAX_WRAPPING
 Its syntax: tiller.permissions.syntax MAX_NODES MAX_DEPTH MAX_SECONDS
-Folders of a workspace: tiller.permissions.survey MAX_FOLDERS
+Folders of a workspace: tiller.permissions.confinement MAX_FOLDERS
 Secrets: tiller.permissions.bubblewrap MAX_MOUNTS
 A file read: tiller.workspace.text_files MAX_BYTES
 A file in a checkpoint: tiller.workspace.shadow MAX_FILE_BYTES

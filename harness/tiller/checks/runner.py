@@ -12,7 +12,7 @@ from tiller.events import CheckRun, ToolCall
 from tiller.permissions import sandbox
 from tiller.permissions.fleet import managed_denial
 from tiller.permissions.scratch import Scratch
-from tiller.processes.command import Ending, run_command
+from tiller.permissions.shell import Ending, run_command
 from tiller.provider import TurnHost
 from tiller.workspace.worktree_paths import WorktreePaths
 

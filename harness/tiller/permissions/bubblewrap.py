@@ -9,8 +9,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tiller.errors import TillerError
-from tiller.permissions import survey
-from tiller.permissions.confinement import Confinement, Right
+from tiller.permissions.confinement import (
+    Confinement,
+    Right,
+    git_folders,
+    git_settings,
+    unix_sockets,
+)
 from tiller.permissions.paths import resolve
 from tiller.workspace.spelling import ignores_case, real_path
 
@@ -91,20 +96,18 @@ def _with_findings(confinement: Confinement) -> dict[Path, Right]:
         if not entry.is_dir():
             rights[entry] = "read"
             continue
-        for git_dir in survey.git_folders(entry):
+        for git_dir in git_folders(entry):
             if rights.get(git_dir, _right_above(git_dir, rights)) != "write":
                 continue
             rights[git_dir] = "write"  # a mount point cannot be swapped for another folder
-            for path in map(resolve, survey.git_settings(git_dir)):
+            for path in map(resolve, git_settings(git_dir)):
                 if _right_above(path, rights) == "write":
                     rights[path] = "read"
     hidden = [path for path in map(resolve, secrets) if confinement.workspace in path.parents]
     hidden += [resolve(path) for path in secrets if path.is_symlink() and path.is_file()]
     if not confinement.network and confinement.scratch:
         hidden += [_RUNTIME]
-        hidden += [
-            path for path in survey.unix_sockets() if confinement.scratch not in path.parents
-        ]
+        hidden += [path for path in unix_sockets() if confinement.scratch not in path.parents]
     return rights | dict.fromkeys(hidden, "hidden")
 
 

@@ -1,13 +1,18 @@
-"""What a sandbox must enforce, in terms that hold on every system."""
+"""What a sandbox must enforce on any system, and the search for the paths that it covers."""
 
 import os
+import stat
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
-from tiller.permissions.paths import resolve
+from tiller.errors import TillerError
+from tiller.permissions.paths import is_harmless, is_secret_file, name_patterns, resolve
+from tiller.permissions.tables import protected
 from tiller.workspace.git import Git
 from tiller.workspace.project import Repository, follow_pointer, read_small, repository_of
 from tiller.workspace.spelling import real_path
@@ -15,6 +20,8 @@ from tiller.workspace.spelling import real_path
 Right = Literal["hidden", "read", "write"]
 # What in a git folder can make git, run later by the user, run something else.
 GIT_SETTINGS = ("config", "config.worktree", "hooks", "commondir", "gitdir")
+MAX_FOLDERS = 200_000
+_SETTLED_NS = 10**9  # a folder changed more lately could change again with the same time
 
 
 class Confinement(Struct, kw_only=True):
@@ -64,7 +71,7 @@ def _of_other_checkouts(repository: Repository) -> Iterator[Path]:
 
 
 def _is_own(repository: Repository) -> bool:
-    """A `.git` file or link could name any folder, so git's way back must be there too."""
+    """Whether the git folder points back here. A `.git` file or link could name any folder."""
     entry, git_dir = repository.top / ".git", repository.git_dir
     if git_dir == entry:
         return not entry.is_symlink() and repository.common_dir == entry
@@ -87,3 +94,127 @@ def _setting(repository: Repository, key: str) -> str:
     if key.partition(".")[2].lower().encode() not in read_small(file).lower():
         return ""  # spares most commands a git call
     return Git(5).ask("config", "--file", file, "--path", key, cwd=Path("/"))
+
+
+#: Commands: Workspace folders that the sandbox searches for secrets. No sandboxed command runs.
+
+
+class _Listing(Struct):
+    changed_ns: int
+    folders: list[str] = []
+    notable: list[str] = []
+
+
+_last: dict[Path, dict[str, _Listing]] = {}  # by workspace: an unchanged folder costs one stat
+
+
+def secrets_and_repositories(workspace: Path) -> tuple[list[Path], list[Path]]:
+    """The protected files and folders in the workspace, and each `.git` in it."""
+    known, seen = _last.get(workspace, {}), {}
+    settled = time.time_ns() - _SETTLED_NS
+    pending, notable, count = [str(workspace)], list[str](), 0
+    while pending:
+        folder = pending.pop()
+        try:
+            changed = os.stat(folder).st_ctime_ns
+            listing = known.get(folder)
+            if listing is None or listing.changed_ns != changed:
+                listing = _list(folder, changed)
+        except PermissionError:
+            notable.append(folder)  # a command could open it up, so it is hidden unseen
+            continue
+        except OSError:
+            continue
+        if changed < settled:
+            seen[folder] = listing
+        pending += listing.folders
+        notable += listing.notable
+        if (count := count + 1) > MAX_FOLDERS:
+            raise TillerError(
+                f"The workspace has more than {MAX_FOLDERS:,} folders, too many to search for "
+                "secrets before each command. Open a smaller folder."
+            )
+    _last[workspace] = seen
+    paths = list(map(Path, notable))
+    repositories = [path for path in paths if path.name == ".git"]
+    return [path for path in paths if _is_secret(workspace, path)], repositories
+
+
+def secrets_beside(workspace: Path) -> list[Path]:
+    """Those in the rest of its repository, which git reaches from a subfolder."""
+    repository = repository_of(workspace)
+    if repository is None or (top := repository.top) == workspace:
+        return []
+    # Git does not enter an untracked folder here, so a repository of dotfiles costs little.
+    listing = Git(30).ask("ls-files", "-z", "--cached", "--others", "--directory", cwd=top)
+    (secret, key, _), closed = name_patterns(), set(protected().folders)
+    found: set[Path] = set()
+    for name in listing.split("\0"):
+        parts = name.casefold().split("/")
+        if not closed.isdisjoint(parts):
+            depth = next(n for n, part in enumerate(parts, 1) if part in closed)
+            found.add(top.joinpath(*name.split("/")[:depth]))
+        elif secret.fullmatch(parts[-1]) or key.fullmatch(parts[-1]):
+            found.add(top / name)
+    return sorted(p for p in found if workspace not in p.parents and _is_secret(top, p))
+
+
+def git_folders(git_dir: Path) -> Iterator[Path]:
+    """A git folder, and those of its worktrees and submodules."""
+    yield git_dir
+    for name in ("worktrees", "modules"):
+        for folder, inner, files in os.walk(git_dir / name):
+            if "HEAD" in files:
+                inner.clear()
+                yield from git_folders(Path(folder))
+
+
+def git_settings(git_dir: Path) -> Iterator[Path]:
+    if (git_dir / "objects").is_dir():
+        with suppress(OSError):
+            (git_dir / "hooks").mkdir()  # only what exists can be covered
+    yield from (git_dir / name for name in GIT_SETTINGS if (git_dir / name).exists())
+
+
+def remove_redirections(common_dir: Path) -> None:
+    """A new `commondir` would point git at other settings, and no mount can forbid a new file."""
+    for git_dir in git_folders(common_dir):
+        if git_dir.parent.name != "worktrees":  # only those have one of their own
+            with suppress(OSError):
+                (git_dir / "commondir").unlink()
+
+
+def unix_sockets() -> set[Path]:
+    """Those that this machine's programs have bound to a name."""
+    rows = Path("/proc/net/unix").read_bytes().splitlines()[1:]
+    names = {os.fsdecode(row.split(maxsplit=7)[-1]) for row in rows}
+    return {Path(os.path.realpath(name)) for name in names if name[0] == "/" and _is_socket(name)}
+
+
+def _is_socket(name: str) -> bool:
+    try:
+        return stat.S_ISSOCK(os.stat(name).st_mode)
+    except OSError:
+        return False
+
+
+def _list(folder: str, changed_ns: int) -> _Listing:
+    listing, (secret, key, _) = _Listing(changed_ns), name_patterns()
+    closed = {".git", *protected().folders}
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            name = entry.name.casefold()
+            if name in closed:
+                listing.notable.append(entry.path)
+            elif entry.is_dir(follow_symlinks=False):
+                listing.folders.append(entry.path)
+            elif (secret.fullmatch(name) or key.fullmatch(name)) and entry.is_file():
+                listing.notable.append(entry.path)
+    return listing
+
+
+def _is_secret(workspace: Path, path: Path) -> bool:
+    if path.is_dir():
+        return path.name != ".git"
+    parts = [part.casefold() for part in path.relative_to(workspace).parts]
+    return is_secret_file(parts) and not is_harmless(path)

@@ -13,12 +13,12 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice, takewhile
 from pathlib import Path
 
+from tiller.permissions.confinement import secrets_and_repositories
 from tiller.permissions.matching import Match, has_option, split_git
 from tiller.permissions.paths import inside, is_secret_file, protection, resolve
 from tiller.permissions.reach import MAX_NAMES, Reach
 from tiller.permissions.reading import reading_of
 from tiller.permissions.script import Script, read_script
-from tiller.permissions.survey import secrets_and_repositories
 from tiller.permissions.words import Word
 from tiller.redaction import mask
 from tiller.workspace.folders import origins_of

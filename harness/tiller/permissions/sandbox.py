@@ -12,8 +12,14 @@ from tempfile import NamedTemporaryFile
 
 from tiller.errors import TillerError
 from tiller.paths import data_folder
-from tiller.permissions import git_guard, survey
-from tiller.permissions.confinement import Confinement, Right, workspace_rights
+from tiller.permissions import git_guard
+from tiller.permissions.confinement import (
+    Confinement,
+    Right,
+    secrets_and_repositories,
+    secrets_beside,
+    workspace_rights,
+)
 from tiller.permissions.paths import closed_places, is_harmless, resolve, without_credentials
 from tiller.permissions.scratch import Scratch, scratch_variables
 from tiller.processes import probes
@@ -196,7 +202,7 @@ def _wrap(
     scratch: Path | None,
     loopback: bool,
 ) -> list[str]:
-    secrets, repositories = survey.secrets_and_repositories(workspace)
+    secrets, repositories = secrets_and_repositories(workspace)
     confinement = Confinement(
         workspace=workspace,
         rights=rights,
@@ -213,9 +219,9 @@ def _wrap(
 
 def _rights(workspace: Path, write: bool, closed: list[Path]) -> dict[Path, Right]:
     """A worktree must not open what is hidden in the folder that it was made from."""
-    secrets = survey.secrets_beside(workspace)
+    secrets = secrets_beside(workspace)
     for origin in filter(Path.is_dir, origins_of(workspace)):
-        secrets += survey.secrets_and_repositories(origin)[0] + survey.secrets_beside(origin)
+        secrets += secrets_and_repositories(origin)[0] + secrets_beside(origin)
     # Seatbelt compares paths as the disk spells them.
     paths = (real_path(p) if os.path.exists(p) else resolve(p) for p in closed + secrets)
     hidden: dict[Path, Right] = dict.fromkeys(paths, "hidden")

@@ -50,7 +50,7 @@ async def set_up(tasks: TaskStore, task: Task, emit: Callable[[Event], None]) ->
 async def _run(
     command: str, worktree: Worktree, project: str, emit: Callable[[Event], None]
 ) -> None:
-    from tiller.processes.command import run_command
+    from tiller.permissions.shell import run_command
 
     call = ToolCall(new_id("s"), "Set-up", "execute", "in_progress", command, worktree.workspace)
     emit(call)

@@ -10,7 +10,7 @@ from pydantic import Field
 from tiller.events import ToolCall
 from tiller.permissions import sandbox
 from tiller.permissions.commands import Kind, classify
-from tiller.processes.command import run_command
+from tiller.permissions.shell import run_command
 from tiller.provider import Answered
 from tiller.terms import Focus
 from tiller_providers.builtin.tools.tool import Done, Tool
@@ -22,8 +22,8 @@ SANDBOX_NOTE = (
 )
 STOPPED = "[The sandbox seems to have stopped it: {obstacle}. {way}]"
 WAY_OUT = (
-    "Do not change the project to get around that. If the command is needed, set `network` "
-    "(also for a server on localhost), or else `unconfined`."
+    "Do not change the project to get around that, and do not try to see a secret. If the command "
+    "is needed, set `network` (also for a server on localhost), or else `unconfined`."
 )
 AT_A_LIMIT = "[If it needs longer, raise `timeout`. If it prints much, filter the output.]"
 _FOCUS: dict[Kind, Focus] = {"read": "inspect", "change": "implement", "run": "verify"}

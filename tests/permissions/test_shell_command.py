@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tiller.permissions import sandbox
-from tiller.processes.command import run_command
+from tiller.permissions.shell import run_command
 
 pytestmark = pytest.mark.skipif(bool(sandbox.problem()), reason="needs the sandbox")
 

@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from tiller import redaction
 from tiller.permissions import bubblewrap, sandbox
+from tiller.permissions.confinement import remove_redirections
 from tiller.permissions.obstacles import missing_variable, obstacle
-from tiller.permissions.survey import remove_redirections
 from tiller.processes.child import Child, spawn
 from tiller.processes.environment import user_environment
 from tiller.workspace.project import repository_of
