@@ -137,7 +137,7 @@ def test_what_may_write_or_leave_is_no_read(rule):
         ("npm run build -- --watch", "npm run build"),
         ("python3 -m pytest -x", "python3 -m pytest"),
         ("uv run pytest -x", "uv run pytest"),
-        ("python 'my tool.py' 1", "python 'my tool.py'"),
+        ("python 'my tool.py' 1", "only: python 'my tool.py' 1"),
         ("./check", "./check"),
         *[(command, None) for command in ("python", "python -c 1", "node -e 1", "bash", "git")],
         *[(command, None) for command in ("uv run python", "npx -y x", "sudo ls", "rm x")],

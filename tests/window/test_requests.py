@@ -23,7 +23,8 @@ def test_always_allow_keeps_the_rule_for_the_project(flooded):
     ui = flooded("--ask", "pytest -q")
     ui.send("go")
     ui.see("Run this command?")
-    ui.click("Always allow pytest")
+    ui.see("Always allow covers “pytest” with any further arguments, in this project.")
+    ui.click("Always allow")
     ui.result()
     ui.see("Run pytest -q You allowed")
     assert ui.run("again").status == "done"

@@ -7,6 +7,7 @@ from contextlib import suppress
 from tiller.conversation import forms
 from tiller.errors import UsageError
 from tiller.events import Event, Field, Option, Permission, Question
+from tiller.permissions.verdicts import scope_of
 from tiller.turns.desk.inbox import Reply
 from tiller_app.acp_server.updates import Updates
 from tiller_providers.acp.connection import ELICITATION, PERMISSION, Connection
@@ -57,7 +58,7 @@ class Asking:
     async def _permission(self, request: Permission) -> Reply:
         options = {"allow_once": "Allow once", "reject_once": "Reject"}
         if request.rule:
-            always = f"Always allow “{request.rule}” in this project"
+            always = f"Always allow {scope_of(request.rule)} in this project"
             options = {"allow_once": "", "allow_always": always} | options
         offered = [{"optionId": kind, "kind": kind, "name": name} for kind, name in options.items()]
         picked = await self._pick(self._updates.request(request), offered)

@@ -7,6 +7,7 @@ import termios
 from collections.abc import Callable
 
 from tiller.events import Event, Permission, Question
+from tiller.permissions.verdicts import scope_of
 from tiller.turns.desk.inbox import Reply
 from tiller.workspace.text_diff import unified
 from tiller_app.cli.form import TerminalForm
@@ -83,8 +84,10 @@ def _wording(request: Permission | Question) -> str:
             lines.append(f"… and {len(patch) - MAX_DIFF_LINES} more lines")
     if not (call.command or call.diffs):
         lines += [*call.paths, call.input]
-    always = f", [a]lways allow `{request.rule}` here" if request.rule else ""
+    always = ", [a]lways" if request.rule else ""
     lines.append(" ".join(filter(None, [request.reason, request.sandbox])))
+    if request.rule:
+        lines.append(f"Always would allow {scope_of(request.rule)} in this project.")
     return "\n".join([*lines, f"Allow? [y]es{always}, [N]o, or say why not: "])
 
 

@@ -115,6 +115,8 @@ def _routes(host: Host) -> Iterator[Finding]:
 
 def _idle_settings(host: Host) -> Iterator[Finding]:
     """Entries of config.toml that are well formed and do nothing."""
+    from tiller.permissions.rules import unusable_rules
+
     settings = host.settings.current
     selector = settings.selector
     for id in filter(None, [settings.default_route, *selector.allow, *selector.refuse]):
@@ -123,6 +125,10 @@ def _idle_settings(host: Host) -> Iterator[Finding]:
         except UsageError as error:
             cure = "Correct or remove it in config.toml."
             yield Finding("settings", id, False, "no_effect", str(error), cure)
+    for rule in unusable_rules(settings):
+        is_managed = rule.text in settings.managed.deny
+        cure = "Tell your administrator." if is_managed else "Correct or remove it in config.toml."
+        yield Finding("settings", rule.text, False, "no_effect", rule.message, cure)
 
 
 def _policy(host: Host) -> Iterator[Finding]:

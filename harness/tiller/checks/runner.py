@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from tiller.errors import TillerError
 from tiller.events import CheckRun, ToolCall
 from tiller.permissions import sandbox
-from tiller.permissions.fleet import managed_denial
 from tiller.permissions.scratch import Scratch
 from tiller.permissions.shell import Ending, run_command
 from tiller.provider import TurnHost
@@ -46,9 +45,11 @@ async def run_check(
 
 
 async def _execute(run: CheckRun, workspace: Path, host: TurnHost, unconfined: bool) -> Ending:
+    from tiller.permissions.denying import managed_denial
+
     settings, is_read_only = host.settings, host.access == "read-only"
     call = ToolCall(run.id, "Check", "execute", command=run.command, cwd=str(workspace))
-    if denied := managed_denial(call, settings.managed.deny):
+    if denied := managed_denial(call, settings.managed.deny, workspace):
         raise TillerError(denied.reason)
     is_confined = (settings.permissions.sandbox and not unconfined) or is_read_only
     if is_confined and (problem := await asyncio.to_thread(sandbox.problem)):

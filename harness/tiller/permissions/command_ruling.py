@@ -7,11 +7,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tiller.permissions import verdicts
-from tiller.permissions.denying import denial
-from tiller.permissions.keeping import rule_for
-from tiller.permissions.matching import begins_with, guises, resembles_any, rule_part
+from tiller.permissions.keeping import is_unusual, narrowed, rule_for
+from tiller.permissions.matching import guises, resembles_any
 from tiller.permissions.reach import Reach
 from tiller.permissions.reading import reading_of
+from tiller.permissions.rules import AllowedCommand, rules_of
 from tiller.permissions.script import Part, read_script
 from tiller.permissions.tables import programs
 from tiller.permissions.verdicts import Ruling
@@ -21,17 +21,13 @@ from tiller.terms import Access
 
 class CommandRequest:
     def __init__(self, line: str, cwd: str | None, workspace: Path) -> None:
-        self._line = line
         self._script = read_script(line)
         self._reach = Reach(workspace, cwd, self._script)
 
     def rule(
-        self, access: Access, allow: Sequence[str], deny: Sequence[str], *, sandboxed: bool
+        self, access: Access, allow: Sequence[str], grants: Sequence[str], *, sandboxed: bool
     ) -> Ruling:
         script, reach = self._script, self._reach
-        denied = denial(self._line, script, deny)
-        if denied and (denied.verdict == "deny" or access != "read-only"):
-            return denied
         if access == "full":
             return verdicts.FULL_ACCESS
         if not script.is_readable:
@@ -40,7 +36,7 @@ class CommandRequest:
             return verdicts.UNREADABLE
         others = [part for part in script.parts if not self._only_reads(part)]
         inputs_stay = reach.stays_inside(reach.expanded(script.inputs))
-        if access == "read-only" and (others or script.outputs or denied or not inputs_stay):
+        if access == "read-only" and (others or script.outputs or not inputs_stay):
             is_reading = not script.outputs and all(map(_is_reader, script.parts))
             return verdicts.BEYOND_READ_ONLY if is_reading else verdicts.READ_ONLY
         if any(self._is_irreversible(words) for part in others for words in guises(part)):
@@ -51,12 +47,11 @@ class CommandRequest:
             return verdicts.REDIRECT
         if sandboxed and not others:
             return verdicts.ONLY_READS
-        return self._apply(allow, others if sandboxed else script.parts)
+        return self._apply(allow, grants, others if sandboxed else script.parts)
 
-    def _apply(self, allow: Sequence[str], parts: list[Part]) -> Ruling:
-        rules = {text: rule for text in allow if (rule := rule_part(text))}
+    def _apply(self, allow: Sequence[str], grants: Sequence[str], parts: list[Part]) -> Ruling:
         parts = [part for part in parts if not self._stays_put(part)]
-        covering = [[text for text in rules if self._covers(rules[text], part)] for part in parts]
+        covering = [self._covering(part, allow, grants) for part in parts]
         left = [part for part, texts in zip(parts, covering, strict=True) if not texts]
         if parts and not left:
             matched = {text for texts in covering for text in texts}
@@ -64,14 +59,23 @@ class CommandRequest:
         if not parts or sum(not self._stays_put(part) for part in self._script.parts) > 1:
             return verdicts.PARTLY_RULED
         kept = rule_for(left[0])
-        would_cover = kept and (rule := rule_part(kept)) and self._covers(rule, left[0])
+        would_cover = kept and self._covering(left[0], [], [kept])
         return replace(verdicts.UNRULED, rule=kept if would_cover else None)
 
-    def _covers(self, rule: Part, part: Part) -> bool:
+    def _covering(self, part: Part, allow: Sequence[str], grants: Sequence[str]) -> list[str]:
+        """The rules that allow the part."""
+        found = [r.text for r in rules_of(AllowedCommand, allow, "allow") if self._covers(r, part)]
+        for stored in rules_of(AllowedCommand, grants, "allow"):
+            if stored.covers(part) and not is_unusual(part, stored.part):
+                applied = rules_of(AllowedCommand, [narrowed(stored.text)], "allow")
+                found += [stored.text for rule in applied if self._covers(rule, part)]
+        return found
+
+    def _covers(self, rule: AllowedCommand, part: Part) -> bool:
         """A rule for a reader does not stretch to the options that make it write or run."""
-        if not begins_with(part, rule):
+        if not rule.covers(part):
             return False
-        reading, ruled = reading_of(self._reach.expanded(part.words)), reading_of(rule.words)
+        reading, ruled = reading_of(self._reach.expanded(part.words)), reading_of(rule.part.words)
         return not (reading and ruled) or set(reading.escapes()) <= set(ruled.escapes())
 
     def _only_reads(self, part: Part) -> bool:

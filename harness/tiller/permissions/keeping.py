@@ -1,59 +1,127 @@
-"""The narrow rule that "always allow" keeps for a command."""
+"""The rule that "always allow" keeps for a command.
+
+It is the whole command and nothing else, unless grants.toml says that the arguments only choose
+what is worked on, as those of a test runner do.
+"""
 
 import re
 import shlex
+from collections.abc import Iterable
 
-from tiller.permissions.matching import Match, python_module, resembles_any
+from tiller.permissions.matching import guises, python_module, resembles_any, split_git
 from tiller.permissions.reading import reading_of
+from tiller.permissions.rules import AllowedCommand, fits, read_rule
 from tiller.permissions.script import Part
-from tiller.permissions.tables import programs
+from tiller.permissions.tables import grant_scopes, programs
+from tiller.permissions.verdicts import ONLY
 from tiller.permissions.words import Word
+from tiller.redaction import mask
 
-_MAX_WORDS = 12
+MAX_RULE = 200  # characters, so that a prompt can show all of it
+_MAX_RUNNERS = 4
 
 
 def rule_for(part: Part) -> str | None:
-    """None where every prefix would also cover commands of a quite different kind."""
-    count = 0 if part.via else _length(part.words)
-    kept = part.words[:count]
-    is_literal = all(word.text.isprintable() and not word.pattern for word in kept)
-    if 0 < count <= min(len(part.words), _MAX_WORDS) and is_literal:
-        return shlex.join(word.text for word in kept)
-    return None
+    """None where no rule would be both safe and of use."""
+    start = _runners_end(part.words)
+    inner = part.words[start:]
+    if part.via or not inner or _is_never_kept(inner):
+        return None
+    for template in grant_scopes().templates:
+        if _start_length(part.words, [template]) == len(part.words):
+            return ONLY + template
+    count = _open_length(inner)
+    is_open = count > 0 and not is_unusual(part, Part(part.words[: start + count]))
+    kept = part.words[: start + count] if is_open else part.words
+    text = shlex.join(word.text for word in kept)
+    if len(text) > MAX_RULE or not text.isprintable() or any(word.pattern for word in kept):
+        return None
+    if mask(text) != text:  # a key must not be stored
+        return None
+    return text if is_open else ONLY + text
 
 
-def _length(words: list[Word]) -> int:
-    """How many words say what the command is. Zero if no number does."""
+def narrowed(grant: str) -> str:
+    """A stored rule as it applies. Releases up to 0.2.0 kept wide ones, such as `git checkout`."""
+    rule = read_rule(grant, "allow")
+    if not isinstance(rule, AllowedCommand) or rule.is_whole or rule_for(rule.part) == grant:
+        return grant
+    return ONLY + grant
+
+
+def is_unusual(part: Part, rule: Part) -> bool:
+    """Whether it has an option such as `--amend`, which the rule lacks."""
+    given, ruled = list(guises(part)), list(guises(rule))
+    return any(
+        any(resembles_any(words, [entry]) for words in given)
+        and not any(resembles_any(words, [entry]) for words in ruled)
+        for entry in grant_scopes().unusual
+    )
+
+
+def _runners_end(words: list[Word]) -> int:
+    """Where the command starts that `uv run`, `python -m` and their like run."""
+    at = 0
+    for _ in range(_MAX_RUNNERS):
+        at += 2 if python_module(words[at:]) else _start_length(words[at:], grant_scopes().runners)
+        if words[at : at + 1] == [Word("--")]:
+            at += 1
+    return at
+
+
+def _is_never_kept(words: list[Word]) -> bool:
     table = programs()
-    if not words or resembles_any(words, table.never_kept + table.deleters):
-        return 0
-    program, texts = words[0].program, [word.text for word in words]
+    never = [*grant_scopes().never, *table.deleters, *table.runners, *table.wrappers]
+    if words[0].is_option or resembles_any(words, never):
+        return True
+    if (reading := reading_of(words)) and words[0].text != "git":
+        return not reading.only_reads
+    if _is_interpreter(words[0]):  # with no script it runs any code
+        has_script = len(words) > 1 and not re.match(r"-|/dev/", words[1].text)
+        return not has_script and not _start_length(words, grant_scopes().open)
+    if words[0].program == "git":  # its settings can name a program to run
+        own, rest = split_git(words[1:])
+        return not rest or any(word.text.startswith(("-c", "--config")) for word in own)
+    return False
+
+
+def _open_length(words: list[Word]) -> int:
+    """How many words say what is done, whatever follows. Zero if the rest matters too."""
+    scopes = grant_scopes()
     if reading := reading_of(words):
-        is_plain = reading.only_reads and texts[: len(reading.name.split())] == reading.name.split()
-        return len(reading.name.split()) if is_plain and reading.reader.only is None else 0
-    if program in table.single_purpose:
-        return 1
-    if module := python_module(words):
-        return _after(2, module)
-    if resembles_any(words, table.runners) is Match.YES:
-        runner = next((name.split() for name in table.runners if _starts(texts, name)), None)
-        is_local = runner and (len(runner) > 1 or program in ("npx", "bunx", "uvx"))
-        return _after(len(runner), words[len(runner) :]) if runner and is_local else 0
-    if program in [*table.writers, *table.wrappers, "eval"]:
-        return 0
-    if program.rstrip("0123456789.") in table.interpreters + table.shells:
-        return 2 if len(words) > 1 and not re.match(r"-|/dev/", texts[1]) else 0
-    count = 3 if any(_starts(texts, group) for group in table.groups) else 2
-    if len(words) >= count and not any(word.is_option for word in words[1:count]):
+        is_plain = reading.only_reads and reading.reader.only is None
+        return _start_length(words, [reading.name]) if is_plain else 0
+    named = [Word(words[0].text.rpartition("/")[2]), *words[1:]]  # as in .venv/bin/pytest
+    if count := _start_length(named, scopes.open):
         return count
-    # A script of the project's stands for itself; a bare `git` or `make` stands for too much.
-    return len(words) if "/" in texts[0] else 0
+    at = 1
+    while at + 1 < len(words) and words[at].text.partition("=")[0] in scopes.package_options:
+        at += 1 if "=" in words[at].text else 2
+    if count := _start_length(named[:1] + words[at:], scopes.launchers):
+        return _job_end(words, at + count - 1)
+    is_script = "/" in words[0].text and not words[0].text.startswith("/")
+    if not (_is_interpreter(words[0]) or is_script):
+        return 0
+    script = 1 if _is_interpreter(words[0]) else 0
+    name = words[script].program
+    if re.fullmatch(scopes.job_scripts, name):
+        return script + 1
+    return 0 if name in ("gradlew", "mvnw", "rake") else _job_end(words, script + 1)
 
 
-def _after(count: int, inner: list[Word]) -> int:
-    length = _length(inner) if inner and not inner[0].is_option and len(inner) < 64 else 0
-    return count + length if length else 0
+def _job_end(words: list[Word], at: int) -> int:
+    is_job = at < len(words) and re.fullmatch(grant_scopes().jobs, words[at].text)
+    return at + 1 if is_job else 0
 
 
-def _starts(texts: list[str], entry: str) -> bool:
-    return texts[: len(entry.split())] == entry.split()
+def _is_interpreter(word: Word) -> bool:
+    return word.program.rstrip("0123456789.") in programs().interpreters + programs().shells
+
+
+def _start_length(words: list[Word], entries: Iterable[str]) -> int:
+    """The length of the longest entry that the words start with."""
+    starts = (
+        [Word(text, text if "*" in text else None) for text in entry.split()] for entry in entries
+    )
+    fitting = (s for s in starts if len(s) <= len(words) and all(map(fits, words, s)))
+    return max(map(len, fitting), default=0)

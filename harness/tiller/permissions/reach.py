@@ -52,10 +52,13 @@ class Reach:
         are_known = all(word.is_known for word in words)
         return are_known and not self.is_lost and all(map(self._is_open, self.paths(names)))
 
-    def names_protected(self, words: Iterable[Word]) -> bool:
+    def named_paths(self, words: Iterable[Word]) -> list[Path]:
+        """Each path that may be meant, also within an option's value."""
         short = [word for word in words if word.is_known and len(word.text) <= _MAX_PATH]
-        names = [Word(text) for word in short for text in _names(word)]
-        return any(map(self._is_protected, self.paths(names)))
+        return self.paths(Word(text) for word in short for text in _names(word))
+
+    def names_protected(self, words: Iterable[Word]) -> bool:
+        return any(map(self._is_protected, self.named_paths(words)))
 
     def file_arguments(self, part: Part) -> list[Word]:
         """The arguments that may be files. A search pattern is one only if it exists."""

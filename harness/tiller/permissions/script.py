@@ -60,7 +60,9 @@ def _add(script: Script, words: list[Word], via: list[Word], depth: int) -> None
     assigned = list(takewhile(lambda word: _ASSIGNMENT.match(word.text), words))
     words, table = words[len(assigned) :], programs()
     via = via + [
-        word for word in assigned if word.text.split("=")[0] not in table.harmless_variables
+        word
+        for word in assigned
+        if {word.text, word.text.split("=")[0]}.isdisjoint(table.harmless_variables)
     ]
     if any("[" in word.text.split("=")[0] for word in assigned):  # an index is evaluated
         script.is_readable = False

@@ -47,12 +47,47 @@ class Programs(Struct, forbid_unknown_fields=True):
     shells: list[str]
     interpreters: list[str]
     runners: list[str]
-    single_purpose: list[str]
-    groups: list[str]
-    never_kept: list[str]
     harmless_variables: list[str]
     git_values: list[str]
     wrappers: dict[str, Wrapper]
+
+
+class Grammar(Struct, forbid_unknown_fields=True):
+    options: list[str] = []
+    rewrites: dict[str, str] = {}
+    doubts: dict[str, str] = {}
+    subcommands: bool = False
+    abbreviates: bool = False
+    single_dash: bool = False
+    defaults: bool = False
+
+
+class Synonyms(Struct, forbid_unknown_fields=True):
+    git_commands: str
+    aliases: dict[str, list[str]]
+    commands: dict[str, Grammar]
+
+
+class GrantScopes(Struct, forbid_unknown_fields=True):
+    open: list[str]
+    unusual: list[str]
+    templates: list[str]
+    launchers: list[str]
+    jobs: str
+    job_scripts: str
+    runners: list[str]
+    package_options: list[str]
+    never: list[str]
+
+
+@cache
+def synonyms() -> Synonyms:
+    return _load("synonyms", Synonyms)
+
+
+@cache
+def grant_scopes() -> GrantScopes:
+    return _load("grants", GrantScopes)
 
 
 @cache

@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+ONLY = "only: "  # starts a rule that takes no further arguments
+
 
 class Ruling(Struct, frozen=True):
     verdict: Literal["allow", "ask", "deny"]
@@ -16,6 +18,17 @@ class Ruling(Struct, frozen=True):
     def unquoted(self) -> str:
         """The reason in the host's words alone."""
         return re.sub(" ?“.*”", "", self.reason, flags=re.DOTALL)
+
+
+def scope_of(rule: str) -> str:
+    """What a rule that "always allow" keeps will let through."""
+    if rule.startswith("mcp:"):
+        return f"the tool “{rule.removeprefix('mcp:')}” with any arguments"
+    if not rule.startswith(ONLY):
+        return f"“{rule}” with any further arguments"
+    command = rule.removeprefix(ONLY)
+    has_slot = "*" in command and "'" not in command
+    return f"“{command}”, where * is one name" if has_slot else f"exactly “{command}”"
 
 
 def allowed_by(rule: str) -> Ruling:

@@ -27,6 +27,7 @@ class UnreadableError(Exception):
 class Word(Struct, frozen=True):
     text: str
     pattern: str | None = None  # where the shell will replace it with the names that match
+    may_split: bool = False  # it holds an unquoted variable, so it may become several words
 
     @property
     def is_known(self) -> bool:
@@ -45,12 +46,13 @@ class Word(Struct, frozen=True):
 def read_word(source: str) -> Word:
     """Remove the quoting. In `source`, each substitution has been replaced with UNKNOWN."""
     text, pattern, bare = [], [], []
-    position = 0
+    position, may_split = 0, False
     while position < len(source):
         if (piece := _PIECE.match(source, position)) is None:
             raise UnreadableError
         position, kind = piece.end(), str(piece.lastgroup)
         value = UNKNOWN if kind == "variable" else piece[kind]
+        may_split |= kind != "double" and UNKNOWN in value
         if kind == "double":
             value = _IN_QUOTES.sub(_unquote, value)
         text.append(value)
@@ -63,9 +65,10 @@ def read_word(source: str) -> Word:
         return Word(UNKNOWN)
     between_braces = unquoted.partition("{")[2].rpartition("}")[0]
     if "," in between_braces or ".." in between_braces:
-        return Word("".join(text).partition("{")[0] + UNKNOWN)
+        return Word("".join(text).partition("{")[0] + UNKNOWN, may_split=True)
     is_pattern = "*" in unquoted or "?" in unquoted or "]" in unquoted.partition("[")[2]
-    return Word(home + "".join(text), glob.escape(home) + "".join(pattern) if is_pattern else None)
+    whole = glob.escape(home) + "".join(pattern) if is_pattern else None
+    return Word(home + "".join(text), whole, may_split)
 
 
 def _unquote(special: re.Match[str]) -> str:

@@ -113,9 +113,9 @@ class SelectorSettings(Table, kw_only=True):
 class PermissionSettings(Table, kw_only=True):
     #: The access level of a new task.
     access: Access = "ask"
-    #: Rules for commands and MCP tools that run without asking.
+    #: Rules for commands, MCP tools and web hosts that are allowed without asking.
     allow: list[Words] = []
-    #: Rules for commands and MCP tools that are refused at every access level.
+    #: Rules for commands, MCP tools, paths and web hosts that are refused at every access level.
     deny: list[Words] = []
     #: Run the built-in agent's commands in the sandbox.
     sandbox: bool = True

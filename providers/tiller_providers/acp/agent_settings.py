@@ -6,7 +6,6 @@ import re
 from pathlib import Path
 from string import Template
 
-from tiller.permissions.mcp_rules import others
 from tiller.provider import ProviderError
 from tiller.settings.schema import Settings
 from tiller_providers.acp.definition import PolicyFile, SettingsPlace, expand
@@ -50,8 +49,9 @@ def policy_arguments(
     policy: PolicyFile, settings: Settings, env: dict[str, str], folder: Path
 ) -> list[str]:
     """The option replaces the user's own policies, so they are named again after Tiller's."""
-    rules = others([*settings.permissions.deny, *settings.managed.deny])
-    prefixes = sorted({prefix for rule in rules if (prefix := rule.rstrip(" *:").strip())})
+    from tiller.permissions.rules import denied_prefixes
+
+    prefixes = denied_prefixes([*settings.permissions.deny, *settings.managed.deny])
     text = (FOLDER / "agents" / policy.file).read_text("utf-8")
     if prefixes:
         text += Template(policy.deny).substitute(prefixes=json.dumps(prefixes, ensure_ascii=False))

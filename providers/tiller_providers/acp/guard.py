@@ -166,25 +166,20 @@ class Guard:
 
     def _inspect(self, call: ToolCall, settings: Settings) -> tuple[list[Path], bool]:
         """The secrets that the call would show, and whether the host must rule on it."""
+        from tiller.permissions.denying import denial, managed_denial
         from tiller.permissions.exposure import Exposure, prints_variables
-        from tiller.permissions.fleet import managed_denial
-        from tiller.permissions.ruling import rule_on
+        from tiller.permissions.rules import PathRule, rules_of
 
         assert self._agent.guard
+        managed, own = settings.managed.deny, settings.permissions.deny
+        if call.kind != "execute":  # a search only looks like a command here
+            managed, own = [], [rule.text for rule in rules_of(PathRule, managed + own, "deny")]
+        found = managed_denial(call, managed, self._workspace) or denial(call, own, self._workspace)
+        if found and found.verdict == "deny":
+            return [], True
         exposure = Exposure(self._workspace, self._own, self._search_path)
         if not call.command:
             return exposure.among(map(Path, call.paths)), False
-        if call.kind == "execute":
-            ruling = managed_denial(call, settings.managed.deny) or rule_on(
-                call,
-                access="full",
-                workspace=self._workspace,
-                allow=[],
-                deny=settings.permissions.deny,
-                sandboxed=False,
-            )
-            if ruling.verdict == "deny":
-                return [], True
         secrets = exposure.printed_by(call.command, call.cwd)
         for name in self._agent.dotenv_files if self._agent.dotenv_keys else []:
             file, loaded = read_dotenv(name, self._workspace)  # its commands inherit these

@@ -7,6 +7,7 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from tiller.events import Permission, Question
+from tiller.permissions.verdicts import scope_of
 from tiller.phrases import clipped
 from tiller_app.window.chat.actions import ChatActions
 from tiller_app.window.chat.calls import with_edits
@@ -69,6 +70,9 @@ class PermissionCard(Row):
         if actions.is_read_only:
             add(card.body, Label(_ELSEWHERE, "muted", wrap=True))
         else:
+            if request.rule:
+                kept = f"Always allow covers {visible(scope_of(request.rule))}, in this project."
+                add(card.body, Label(kept, "small", wrap=True))
             add(card.body, self._choices(), self._denial())
             self._show_note(entry.draft is not None)
             self._buttons.setEnabled(entry.is_armed)
@@ -124,14 +128,9 @@ class PermissionCard(Row):
         self._buttons = QWidget()
         buttons = row(once := Button("Allow once", self.allow, "primary"), on=self._buttons)
         once.setToolTip(keys_of("allow"))
-        if rule := visible(self._entry.event.rule or ""):
-            always = Button(
-                f"Always allow {one_line(rule, 32)} here", partial(self.allow, always=True)
-            )
-            always.setToolTip(
-                tooltip(f"Allow “{rule}” in this project from now on. {keys_of('always')}")
-            )
-            always.setMinimumWidth(100)
+        if self._entry.event.rule:
+            always = Button("Always allow", partial(self.allow, always=True))
+            always.setToolTip(keys_of("always"))
             add(buttons, always)
         add(buttons, deny := Button("Deny…", self.begin_denial), STRETCH)
         deny.setToolTip(keys_of("deny"))

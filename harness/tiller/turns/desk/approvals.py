@@ -54,6 +54,15 @@ class Approvals:
     def note_unapproved(self, what: str | None) -> None:
         self._unapproved = self._unapproved or what
 
+    def warn_of_unusable_rules(self) -> None:
+        settings = self._turn.settings
+        if settings.permissions.allow or settings.permissions.deny or settings.managed.deny:
+            from tiller.permissions.rules import unusable_rules
+
+            if found := unusable_rules(settings):
+                more = f" `tiller doctor` lists all {len(found)}." if found[1:] else ""
+                self._turn.emit(Notice(found[0].message + more, "warning"))
+
     async def request(self, call: ToolCall, sandbox: str | None, ask: bool) -> Answered:
         ruling = self._rule(call, sandbox, ask)
         if ruling.verdict != "allow" or self._turn.is_stopping or not is_higher_risk(call):
@@ -110,20 +119,23 @@ class Approvals:
         return None if said is None else is_recorded and said == yes
 
     def _rule(self, call: ToolCall, sandbox: str | None, ask: bool) -> Ruling:
-        from tiller.permissions.fleet import managed_denial
+        from tiller.permissions.denying import managed_denial
         from tiller.permissions.ruling import rule_on
 
-        settings = self._turn.settings
-        ruling = managed_denial(call, settings.managed.deny) or rule_on(
+        settings, workspace = self._turn.settings, Path(self._task.workspace)
+        ruling = managed_denial(call, settings.managed.deny, workspace) or rule_on(
             call,
             access=self._turn.access,
-            workspace=Path(self._task.workspace),
-            allow=[*settings.permissions.allow, *self._services.grants.of(self._task.project)],
+            workspace=workspace,
+            allow=settings.permissions.allow,
+            grants=self._services.grants.of(self._task.project),
             deny=settings.permissions.deny,
             sandboxed=sandbox is not None,
         )
         if ask and ruling.verdict != "deny":
-            return Ruling("ask", "It reaches beyond the usual sandbox.")
+            # Another reason, such as that it cannot be undone, must still be shown.
+            other = f" {ruling.reason}" if ruling.verdict == "ask" and not ruling.rule else ""
+            return Ruling("ask", f"It reaches beyond the usual sandbox.{other}")
         return ruling
 
     async def _put_to_user(self, request: Permission, ruling: Ruling) -> Answered:

@@ -20,14 +20,10 @@ def value_at(settings: Settings, path: KeyPath) -> Any:
 
 
 def add_rule(core: "Core", path: KeyPath, rule: str) -> None:
-    from tiller.permissions.matching import rule_part
-    from tiller.permissions.mcp_rules import is_mcp_rule
+    from tiller.permissions.rules import Unusable, read_rule
 
-    if not is_mcp_rule(rule) and rule_part(rule) is None:
-        raise UsageError(
-            "A rule is the start of one command, such as “git status”, "
-            "with no pipe, redirect or second command."
-        )
+    if isinstance(read := read_rule(rule, "deny" if path[-1] == "deny" else "allow"), Unusable):
+        raise UsageError(read.message)
     add(core, path, rule)
 
 

@@ -29,7 +29,13 @@ class PermissionsSection(Section):
         self._bridge = bridge
         access = Choice(bridge, "permissions.access", "Access for a new task", ACCESS)
         self.group("Access", "", Rows(access))
-        self.group("Rules for every project", "A rule is the start of a command.", _rules(bridge))
+        self.unusable = Rows()
+        self.group(
+            "Rules for every project",
+            "A rule is the start of a command. Claude Code's spelling works too.",
+            _rules(bridge),
+            self.unusable,
+        )
         self.grants = Rows()
         self.group("Always allowed in one project", "", self.grants)
         self.trusted = Rows()
@@ -59,21 +65,28 @@ class PermissionsSection(Section):
                 ),
             ),
         )
-        live = LiveReading(self, bridge, lambda: lambda core: core.host.grants.all(), self._show)
+        live = LiveReading(self, bridge, lambda: _grants, self._show)
         bridge.stores_changed.connect(live.soon)
+        unusable = LiveReading(self, bridge, lambda: _unusable, self._show_unusable)
+        bridge.stores_changed.connect(unusable.soon)
+        bridge.settings_changed.connect(unusable.soon)
         trust = LiveReading(self, bridge, lambda: _trusted, self._show_trusted)
         bridge.stores_changed.connect(trust.soon)
         bridge.call(lambda core: asyncio.to_thread(sandbox.problem), self._show_sandbox)
 
-    def _show(self, grants: list[tuple[str, str]]) -> None:
+    def _show(self, grants: list[tuple[str, str, str]]) -> None:
         lines: list[QWidget] = []
         for workspace, kept in groupby(grants, key=lambda grant: grant[0]):
             lines.append(line := Line(Path(workspace).name, workspace))
-            for _, rule in kept:
+            for _, rule, applied in kept:
                 revoke = partial(self._revoke, workspace, rule)
-                line.body.addWidget(removable(rule, "Revoke", revoke))
+                line.body.addWidget(removable(applied, "Revoke", revoke))
         nothing = "Choose “Always allow” when a command is asked, and its rule is listed here."
         self.grants.set_rows(lines or [Line("None yet", nothing)])
+
+    def _show_unusable(self, problems: list[tuple[str, str]]) -> None:
+        self.unusable.set_rows([Line(*each, Pill("No effect", "warning")) for each in problems])
+        self.unusable.setVisible(bool(problems))
 
     def _revoke(self, workspace: str, rule: str) -> None:
         self._bridge.call(lambda core: core.host.grants.revoke(workspace, rule))
@@ -98,6 +111,19 @@ class PermissionsSection(Section):
         else:
             self.sandbox_state.set("Works", "good")
         self._sandbox.hint.say(problem or "Tiller has just started a command in it.")
+
+
+def _grants(core: "Core") -> list[tuple[str, str, str]]:
+    """Each folder, with a rule as it is stored and as it applies."""
+    from tiller.permissions.keeping import narrowed
+
+    return [(folder, rule, narrowed(rule)) for folder, rule in core.host.grants.all()]
+
+
+def _unusable(core: "Core") -> list[tuple[str, str]]:
+    from tiller.permissions.rules import unusable_rules
+
+    return [(rule.text, rule.problem) for rule in unusable_rules(core.host.settings.last_good)]
 
 
 def _trusted(core: "Core") -> list[tuple[str, str, str]]:
