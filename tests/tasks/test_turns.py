@@ -56,6 +56,22 @@ async def test_a_pin_that_cannot_start_still_holds(host, home, workspace):
     assert (await host.send(id, "back", route="one")).status == "done"
 
 
+async def test_a_rule_that_cannot_work_is_named_and_the_others_hold(host, home, workspace):
+    rules = '[permissions]\ndeny = ["Task(Explore)", "Bash(git tag:*)"]'
+    configure(home, rules, flood_entry("flood", "--ask", "git tag v1"))
+    await finish(host, workspace)
+    assert "“Task(Explore)” can have no effect" in seen(host, Notice)[0].text
+    assert [request.state for request in seen(host, Permission)] == ["denied"]
+
+
+async def test_a_wide_rule_that_was_stored_earlier_asks_again(host, home, workspace):
+    configure(home, flood_entry("flood", "--ask", "python manage.py flush"))
+    host.grants.add(str(workspace), "python manage.py")
+    await start(host, workspace)
+    request = await first(host, Permission)
+    assert (request.state, request.rule) == ("pending", "only: python manage.py flush")
+
+
 async def test_always_allow_is_kept_for_that_project_alone(host, home, workspace, tmp_path):
     configure(home, flood_entry("flood", "--ask", "pytest -q"))
     id, turn = await start(host, workspace)

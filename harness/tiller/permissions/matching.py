@@ -28,6 +28,7 @@ class _Command(Struct):
     program: str
     arguments: list[Word]
     git_options: list[Word] = []  # those before the subcommand
+    is_joined: bool = False  # as in `git-push`, which cannot be an alias
 
 
 class _Operand(Struct):
@@ -121,7 +122,7 @@ def _forms(words: list[Word]) -> list[_Command]:
         return []
     command = _Command(words[0].program, words[1:])
     if command.program.startswith("git-"):
-        command = _Command("git", [Word(command.program[4:]), *command.arguments])
+        command = _Command("git", [Word(command.program[4:]), *command.arguments], is_joined=True)
     if command.program == "git":
         command.git_options, command.arguments = split_git(command.arguments)
     forms = [command]
@@ -177,8 +178,8 @@ def _compare(command: _Command, rule: _Command, wary: bool) -> Match:
     if command.program != "git" or match is Match.YES:
         return match
     is_indirect = any(_GIT_INDIRECTION.search(word.text) for word in command.git_options)
-    known = synonyms().git_commands.split()
-    is_alias = wary and any(w.text not in known and not w.pattern for w in command.arguments[:1])
+    is_unknown = any(w.text not in synonyms().git_commands.split() for w in command.arguments[:1])
+    is_alias = wary and is_unknown and not command.is_joined
     return Match.MAYBE if is_indirect or is_alias else match
 
 
