@@ -101,8 +101,9 @@ def _name(argument: Argument) -> str:
 def _usage(argument: Argument) -> str:
     if not _is_bare(argument):
         return f"{argument.name} {argument.name.lstrip('-').upper()}"
-    many = "..." if argument.is_var_positional() else ""
-    return _name(argument) + many if argument.required or many else f"[{_name(argument)}]"
+    if argument.is_var_positional():
+        return f"{_name(argument)}..."
+    return _name(argument) if argument.required else f"[{_name(argument)}]"
 
 
 def _meaning(argument: Argument) -> str:
@@ -110,7 +111,7 @@ def _meaning(argument: Argument) -> str:
         raise ValueError(f"{argument.name} has no help text.")
     text = " ".join(argument.parameter.help.split()) + _one_of(argument.get_choices() or ())
     default = argument.field_info.default
-    has_default = default and default is not inspect.Parameter.empty
+    has_default = default and type(default) in (int, str)
     return f"{text} The default is `{default}`." if has_default else text
 
 

@@ -1,4 +1,4 @@
-"""Labelled rows derived from what real agents did. docs/training.md credits the sources."""
+"""Labelled rows derived from what real agents did. docs/evidence.md credits the sources."""
 
 import random
 import re

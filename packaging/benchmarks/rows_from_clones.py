@@ -15,7 +15,7 @@ from pathlib import Path
 from measure import DATA
 
 CLONES = Path(os.environ.get("TILLER_CLONES_DIR", DATA / "clones"))
-COMMITS = {  # all under the MIT licence at these commits; docs/training.md has their addresses
+COMMITS = {  # all under the MIT licence at these commits; docs/evidence.md has their addresses
     "MetaTool": "35e81bb7576826e980c80fed8f8c0a2b4a1e6fbb",
     "claude-code-safety-net": "1819ca2d7527e261fbfaee17237bc54d857a726c",
     "core": "e2bede96134f757aad5c5b33ac9be055022dbfc8",

@@ -9,7 +9,7 @@ from tiller.routes.evidence import Evidence
 from tiller.terms import Preference
 from tiller_selectors.scoring import softmax
 
-# Dollars that a solved task is worth. `best` was chosen by cross-validation: docs/selector.md.
+# Dollars that a solved task is worth. `best` was chosen by cross-validation: docs/evidence.md.
 WORTH: dict[Preference, float] = {"best": 40, "balanced": 10, "cheap": 2}
 
 # Standard deviations: how far the truth for this user may lie from a prior.

@@ -1,13 +1,10 @@
 import os
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from support.terminal import TILLER, configure, flood_entry, json_lines, tiller
-from tiller_app.cli.main import COMMANDS
 
 
 @pytest.fixture
@@ -83,10 +80,3 @@ def test_the_terminal_loads_no_qt(home, workspace, command):
         text=True,
     )
     assert "tiller.errors" in done.stderr and "PySide6" not in done.stderr
-
-
-def test_the_manual_has_every_command_and_option():
-    manual = (Path(__file__).parents[2] / "docs/terminal.md").read_text()
-    assert [words for words, _, _ in COMMANDS if f"tiller {words}" not in manual] == []
-    options = set(re.findall(r"--[a-z-]+", tiller("run", "--help").stdout)) - {"--help"}
-    assert options and [option for option in options if option not in manual] == []

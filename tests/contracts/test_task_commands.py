@@ -14,7 +14,7 @@ from support.host import NORMAL
 from support.terminal import configure, json_lines, tiller
 from tiller.settings.file import SettingsFile
 
-PAGE = (Path(__file__).parents[2] / "docs/authoring.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/authored-tasks.md").read_text()
 
 
 def test_the_example_of_the_docs(shared_models, workspace):

@@ -1,8 +1,8 @@
 import json
-from pathlib import Path
 
 import pytest
 
+from support import manual
 from support.system_one import hosted_settings, serving
 from support.terminal import configure, json_lines, tiller
 from tiller.errors import UsageError
@@ -102,6 +102,5 @@ def test_input_that_is_no_question_exits_2(text):
 
 
 def test_the_documented_python_call(shared_models, capsys):
-    page = (Path(__file__).parents[2] / "docs/building-on-it.md").read_text()
-    exec(code := page.split("```python")[1].split("```")[0], {})
+    exec(code := manual.block("auto", "python", "decide("), {})
     assert capsys.readouterr().out == code.rpartition("# ")[2]

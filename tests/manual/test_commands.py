@@ -1,39 +1,34 @@
-"""Each page's commands, typed in order into a real shell. Each must exit 0."""
+"""Each section's commands, typed in order into a real shell. Each must exit 0."""
 
 import re
 
 import pytest
 
-from support import manual, manual_scenes
+from support import manual
+from support.manual_scenes import SCENES
 from support.reader import Reader
 from tiller_app.cli.main import build_app
 
 ONLY_PARSED = {  # by how the command starts
     "uv tool install": "downloads every dependency; packaging/try-installs does it",
-    "packaging/check": "runs these tests",
     "tiller agents install": "downloads an adapter with npm",
     "tiller agents login": "needs an account",
     "tiller models add": "downloads gigabytes",
-    "tiller compare starter": "makes 48 runs; tests/compare runs that suite",
-    "tiller lab": "is slow, and tests/compare/test_lab.py runs this very command",
-    "acpx ": "needs acpx; tests/acp_server drives it where it is installed",
     "tiller selector train route ": "needs rows that the repository does not hold",
     "tiller selector train focus ": "needs rows that the repository does not hold",
-    "tiller selector eval focus ": "needs rows that the repository does not hold",
     "python packaging/benchmarks/labelled_sets.py": "needs rows and clones that are not here",
     "tiller selector train tool-review rows/": "needs the rows that labelled_sets.py writes",
 }
-COMMANDS = {name: found for name, page in manual.PAGES.items() if (found := manual.commands(page))}
+COMMANDS = manual.commands()
 EVERY = [command for commands in COMMANDS.values() for command in commands]
 
 
-@pytest.mark.parametrize("page", COMMANDS)
-def test_the_commands_of_a_page_run(page, home, shared_models, tmp_path):
+@pytest.mark.parametrize("section", COMMANDS)
+def test_the_commands_of_a_section_run(section, home, shared_models, tmp_path):
     reader = Reader(home, tmp_path.resolve())
     with reader.running:
-        scene = getattr(manual_scenes, page.lower().replace("-", "_"), None)
-        after = scene and scene(reader)
-        for command in COMMANDS[page]:
+        after = section in SCENES and SCENES[section](reader)
+        for command in COMMANDS[section]:
             if not command.startswith(tuple(ONLY_PARSED)):
                 reader.type(command)
                 if after:
@@ -44,6 +39,10 @@ def test_the_parser_takes_every_command():
     app = build_app()
     for command in filter(manual.calls_tiller, EVERY):
         app.parse_args(manual.arguments(command), exit_on_error=False)
+
+
+def test_each_scene_has_its_section():
+    assert set(SCENES) - set(COMMANDS) == set()
 
 
 def test_each_reason_not_to_run_is_still_needed():

@@ -24,7 +24,7 @@ def test_relative_links_and_anchors_resolve():
 
 def test_the_readme_lists_every_page():
     listed = {file for file, _ in targets(PAGES["README"])}
-    assert {page.resolve() for page in ROOT.glob("docs/*.md")} - listed == set()
+    assert {page.resolve() for page in ROOT.glob("docs/**/*.md")} - listed == set()
 
 
 def test_every_picture_is_shown():

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from support import manual
 from support.policy import STRICTER
 from tiller import __version__
 from tiller.decisions.policy import shipped_rules
@@ -23,11 +24,6 @@ state = { task = "Write to a@example.com" }
 candidates = [{ id = "small", summary = "Quick." }, { id = "big", summary = "Strong." }]
 expect = "big"
 """
-
-
-def example(marker):
-    blocks = (ROOT / "docs/policy.md").read_text().split("```toml\n")[1:]
-    return next(text for block in blocks if marker in (text := block.partition("```")[0]))
 
 
 def test_the_release_is_the_projects():
@@ -127,9 +123,9 @@ def test_a_mistake_in_a_scenario_is_refused_with_its_place(gate, tmp_path, old, 
 
 
 def test_the_manuals_examples_are_valid(gate, tmp_path, monkeypatch):
-    assert gate.propose(example("[families.")).changes
-    (file := tmp_path / "example.toml").write_text(example("[[scenarios]]"))
+    assert gate.propose(manual.block("auto", "toml", "[families.")).changes
+    (file := tmp_path / "example.toml").write_text(manual.block("auto", "toml", "[[scenarios]]"))
     assert read_scenarios(file, gate.policy.current())
-    file.write_text(example("forbid_hosted"))
+    file.write_text(manual.block("permissions", "toml", "forbid_hosted"))
     monkeypatch.setenv("TILLER_MANAGED", str(file))
     assert len(gate.policy.settings.current.managed.in_words()) == 6

@@ -10,10 +10,9 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[2]
-PAGES = {
-    page.stem: page
-    for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
-}
+FILES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = {page.stem: page for page in FILES}
+WALK_THROUGHS = ("README", "getting-started")  # each step of these builds on the one before
 SHELLS = ("sh", "bash", "shell", "zsh", "console")
 _COMMENT = re.compile(r"(^|\s+)# .*")
 _CALL = re.compile(r"(?:^|\|\s+|')(?:tiller|packaging/run)(?=\s|$)")
@@ -46,16 +45,33 @@ def anchors(page):
     tokens, seen = _tokens(page), Counter()
     for opening, heading in pairwise(tokens):
         if opening.type == "heading_open":
-            text = "".join(child.content for child in heading.children)
-            slug = re.sub(r"[^\w\- ]", "", text.lower()).replace(" ", "-")
+            slug = _slug(heading)
             yield f"{slug}-{seen[slug]}" if seen[slug] else slug
             seen[slug] += 1
 
 
-def commands(page):
-    """Every command of the shell blocks that call Tiller, in order."""
-    split = [list(_commands_in(block)) for block in blocks(page, *SHELLS)]
-    return [command for block in split if any(map(calls_tiller, block)) for command in block]
+def _slug(heading):
+    text = "".join(child.content for child in heading.children)
+    return re.sub(r"[^\w\- ]", "", text.lower()).replace(" ", "-")
+
+
+def commands():
+    """The commands of the shell blocks that call Tiller, by `page#section` or by walk-through."""
+    found = {}
+    for name, page in PAGES.items():
+        place = name
+        for before, token in pairwise(_tokens(page)):
+            if before.type == "heading_open" and name not in WALK_THROUGHS:
+                place = f"{name}#{_slug(token)}"
+            elif token.type == "fence" and token.info in SHELLS:
+                block = list(_commands_in(token.content))
+                if any(map(calls_tiller, block)):
+                    found.setdefault(place, []).extend(block)
+    return found
+
+
+def block(page, language, holding=""):
+    return next(text for text in blocks(PAGES[page], language) if holding in text)
 
 
 def calls_tiller(command):

@@ -1,7 +1,7 @@
-"""What a page takes for granted, and what its reader does between two commands.
+"""What a section takes for granted, and what its reader does between two commands.
 
-A scene has its page's name. It prepares the reader, and may return a function that is called
-after each command. Where a page's command names an address, the scene serves one of its own.
+A scene prepares the reader, and may return a function that is called after each command.
+Where a command names an address, the scene serves one of its own.
 """
 
 import re
@@ -15,25 +15,66 @@ from support import json_service, manual, sites, system_one
 from support.terminal import wait_for
 from tiller.browser import installation
 
-PNG = manual.ROOT / "docs/window.png"
+PNG = manual.ROOT / "docs/images/changes.png"
 JOIN = """<form method="post" action="/welcome">
 <label>Full name <input name="name"></label>
 <label>Plan <select name="plan"><option>Solo<option>Team</select></label>
 <label>Newsletter <input type="checkbox" name="news" checked></label>
 <button>Sign up</button></form>"""
 TOOLS = ("Alder", "Birch", "Cedar")
+SCENES = {}
 
 
+def scene(*places):
+    def register(prepare):
+        SCENES.update(dict.fromkeys(places, prepare))
+        return prepare
+
+    return register
+
+
+@scene(
+    "daily-work#try-again-from-an-earlier-turn",
+    "daily-work#switch-to-another-agent",
+    "daily-work#find-and-tidy-tasks",
+    "daily-work#run-a-task-from-a-script",
+    "review#undo-a-turn",
+    "receipts#find-out-why-something-happened",
+    "receipts#see-where-time-and-money-go",
+    "receipts#export-the-record",
+)
+def earlier_task(reader):
+    reader.type('tiller run "Fix the totals"')
+
+
+@scene("getting-started")
+def first_task(reader):
+    reader.mode = "local"
+    (reader.user / ".gitconfig").write_text("[user]\nname = test\nemail = test@example.invalid\n")
+
+    def after(command):
+        if "cd ~/code/billing" in command:
+            reader.project = reader.user / "code/billing"
+        elif command.startswith(("tiller run", "tiller tasks undo")):
+            is_fixed = "1 - discount" in (reader.project / "totals.py").read_text()
+            assert is_fixed == command.startswith("tiller run")
+
+    return after
+
+
+@scene("README")
 def readme(reader):
     reader.mode = "local"
 
 
+@scene("authored-tasks#write-a-task")
 def authoring(reader):
     reader.mode = "local"
-    (reader.project / "lookup.py").write_text(manual.blocks(manual.PAGES["authoring"], "python")[0])
+    (reader.project / "lookup.py").write_text(manual.block("authored-tasks", "python"))
     (reader.project / "wireless network.txt").write_text("The password is on the router.\n")
 
 
+@scene("authored-tasks#fill-in-a-form", "authored-tasks#research-a-site")
 def browser(reader):
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("TILLER_BROWSER")
@@ -49,7 +90,8 @@ def browser(reader):
     reader.own |= {"http://localhost:3000": site.url, "http://localhost:8000": site.url}
 
 
-def building_on_it(reader):
+@scene("auto#ask-the-selector-from-your-own-program")
+def own_program(reader):
     reader.mode = "local"
     reader.own |= {"selector serve": "selector serve --port 0", "curl": "curl -sf"}
 
@@ -60,6 +102,7 @@ def building_on_it(reader):
     return after
 
 
+@scene("agents#bring-back-something-that-was-compacted")
 def builtin(reader):
     for n in range(24):
         (reader.project / f"{n}.txt").write_text(f"Text of file {n}.\n" * 110)
@@ -68,8 +111,9 @@ def builtin(reader):
     reader.type('tiller run "Read the notes" --route builtin/claude')
 
 
+@scene("auto#find-out-whether-the-selector-helps-you")
 def compare(reader):
-    suite = manual.blocks(manual.PAGES["compare"], "toml")[0]
+    suite = manual.block("auto", "toml", "[[tasks]]")
     for sample, own in (("../billing", "."), ("3f9c0a1", "HEAD"), ("pytest -q tests/", "ls ")):
         suite = suite.replace(sample, own)
     (reader.project / "suite.toml").write_text(suite)
@@ -77,11 +121,13 @@ def compare(reader):
     reader.task = reader.tasks()[0].id
 
 
+@scene("daily-work#point-at-files")
 def conversation(reader):
     shutil.copy(PNG, reader.project / "shot.png")
     (reader.project / "build.log").write_text("Built.\n")
 
 
+@scene("authored-tasks#diagnose-a-failed-test", "authored-tasks#find-what-blocks-a-job")
 def diagnosis(reader):
     reader.mode = "local"
     job = {"id": 1, "name": "nightly-export", "status": "blocked", "depends_on": [2]}
@@ -92,53 +138,54 @@ def diagnosis(reader):
     reader.own |= {"https://ci.example": served.url, "pytest >": "! pytest >"}
 
 
+@scene("auto#use-a-hosted-selector")
 def hosted(reader):
     _keychain(reader)
     server = reader.running.enter_context(system_one.serving())
     reader.settings += f'[selector.hosted]\nservice = "loopback"\nbase_url = "{server.url}"\n'
 
 
+@scene("agents#use-an-api-key")
 def models(reader):
     _keychain(reader)
     reader.with_model([Say("Fixed.")])
 
 
+@scene("auto#change-the-policy")
 def policy(reader):
     reader.mode = "local"
     reader.settings += "[providers.other]\ncommand = ['false']\ntier = 'cheap'\n"
     reader.type('tiller run "Fix the race in the scheduler" --route claude')
+    (reader.project / "new.toml").write_text(manual.block("auto", "toml", "thresholds"))
 
     def after(command):
-        if "> new.toml" in command:
-            file, edit = reader.project / "new.toml", manual.blocks(manual.PAGES["policy"], "toml")
-            file.write_text(edit[0])
-        elif "propose" in command:
+        if "propose" in command:
             reader.own["p_5b1f0c22e9a4"] = re.search(r"p_[0-9a-f]{12}", reader.said)[0]
 
     return after
 
 
+@scene("receipts#check-that-nothing-was-altered")
 def receipts(reader):
-    reader.type('tiller run "Fix the totals"')
-
-    def after(command):
-        if "export" in command:
-            reader.own["HASH"] = re.search(r"[0-9a-f]{64}", reader.said)[0]
-
-    return after
+    earlier_task(reader)
+    said = reader.type("tiller decisions export --format html > report.html")
+    reader.own["HASH"] = re.search(r"[0-9a-f]{64}", said)[0]
 
 
+@scene("agents#teach-the-built-in-agent-a-skill")
 def skills(reader):
     (folder := reader.project / ".agents/skills/release-notes").mkdir(parents=True)
-    (folder / "SKILL.md").write_text(manual.blocks(manual.PAGES["skills"], "markdown")[0])
+    (folder / "SKILL.md").write_text(manual.block("agents", "markdown"))
     reader.with_model([Say("The notes.")])
 
 
+@scene("auto#train-the-selector")
 def training(reader):
     reader.mode = "local"
     shutil.copy(manual.ROOT / "packaging/sets/tool-review/dev.jsonl", reader.project / "rows.jsonl")
 
 
+@scene("daily-work#start-a-task")
 def window(reader):
     (reader.user / "code/billing").mkdir()
 

@@ -5,7 +5,6 @@ import gc
 import signal
 import subprocess
 import threading
-from pathlib import Path
 
 import psutil
 import pytest
@@ -257,12 +256,6 @@ def test_a_turn_whose_end_cannot_be_stored_ends_once_when_there_is_room(flooded)
     ui.see("Send a message to go on")
     assert len(ui.transcript.results) == 1
     wait_for(lambda: ui.page.activity == "idle" and not ui.window.banner.isVisible())
-
-
-def test_the_manual_lists_every_shortcut():
-    manual = (Path(__file__).parents[2] / "docs/window.md").read_text()
-    for title, keys in COMMANDS.values():
-        assert not keys or f"| {keys} | {title.rstrip('…')} |" in manual
 
 
 def test_garbage_is_collected_on_qts_thread_alone(flooded):

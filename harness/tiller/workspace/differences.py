@@ -10,6 +10,7 @@ from tiller.workspace.ignored_files import CACHE
 from tiller.workspace.shadow import Checkpoint, Shadow, ignored_tree_of, tree_of
 from tiller.workspace.spelling import Spellings
 
+#: Workspaces: The diff of one file, in bytes. It is cut, and says so.
 MAX_PATCH_BYTES = 4 << 20
 _TREES = (tree_of, ignored_tree_of)
 

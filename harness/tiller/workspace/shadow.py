@@ -24,6 +24,7 @@ from tiller.workspace.git import Argument, Git, split
 from tiller.workspace.git_head import GitHead
 from tiller.workspace.spelling import ignores_case
 
+#: Workspaces: One checkpoint, in seconds. The turn runs, and says that its changes are unknown.
 MAX_SECONDS = 120
 MAX_FILE_BYTES = 16 << 20
 PACK_BATCH = 10_000  # git's search for duplicates within a pack is quadratic

@@ -27,8 +27,10 @@ from tiller.workspace.shadow import (
 )
 from tiller.workspace.spelling import Spellings, folded
 
-MAX_FILES = 300_000  # new in one checkpoint
-MAX_NEW_BYTES = 1 << 30  # in one checkpoint; past it the largest files are skipped
+#: Workspaces: New files in one checkpoint. The turn runs, and says that its changes are unknown.
+MAX_FILES = 300_000
+#: Workspaces: New content in one checkpoint, in bytes. The largest files are skipped.
+MAX_NEW_BYTES = 1 << 30
 
 _MEMORY_VERSION = 2  # an earlier index may hold one file under two spellings
 _MAX_WATCHED = 1_000

@@ -1,6 +1,5 @@
 """The docs and the Settings page cover the schemas, as they are today."""
 
-import json
 import re
 from contextlib import closing
 from pathlib import Path
@@ -11,7 +10,6 @@ from msgspec import inspect, structs
 from support.pages import receipt
 from support.window import wait_for
 from tiller.model.receipt import Receipt
-from tiller.settings.file import parse_settings
 from tiller.settings.schema import Config
 from tiller.store.receipts import ReceiptStore
 from tiller.terms import DecisionStatus
@@ -22,41 +20,18 @@ DOCS = Path(__file__).parents[3] / "docs"
 SET_BY_TICKS = {"default_route", "selector.allow"}
 
 
-def keys(kind, place=(), default=""):
-    """Each dotted key, with its default as the docs spell it and with its choices."""
+def keys(kind, place=()):
     if isinstance(kind, inspect.StructType):
         for field in kind.fields:
-            yield from keys(field.type, (*place, field.name), spelled_default(field))
+            yield from keys(field.type, (*place, field.name))
     elif isinstance(kind, inspect.DictType) and len(place) == 1:
         yield from keys(kind.value_type, (*place, "X"))
     else:
-        plain = kind.types[0] if isinstance(kind, inspect.UnionType) else kind
-        yield ".".join(place), default, getattr(plain, "values", ())
-
-
-def spelled_default(field):
-    if field.required or isinstance(field.type, inspect.StructType):
-        return "required"
-    value = field.default_factory() if callable(field.default_factory) else field.default
-    return "" if value is None else f"`{json.dumps(value)}`"
+        yield ".".join(place)
 
 
 def block(page, language):
     return re.search(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)[1]
-
-
-def test_the_docs_list_every_key_with_its_default_and_its_choices():
-    table = (DOCS / "settings.md").read_text().partition("## The keys")[2]
-    rows = re.findall(r"^\| `(.+?)` \|(.*?)\|(.*)\|$", table, re.MULTILINE)
-    schema = list(keys(inspect.type_info(Config)))
-    assert {key: default.strip() for key, default, _ in rows} == {k: d for k, d, _ in schema}
-    meanings = {key: meaning for key, _, meaning in rows}
-    for key, _, choices in schema:
-        assert [choice for choice in choices if f"`{choice}`" not in meanings[key]] == []
-
-
-def test_the_docs_example_is_valid():
-    assert parse_settings(block("settings.md", "toml").encode()).models["small"].tier == "cheap"
 
 
 def test_the_page_has_a_control_for_every_key(machine):
@@ -65,7 +40,7 @@ def test_the_page_has_a_control_for_every_key(machine):
         ui.window.show_settings(name)
     page = ui.window.settings
     wait_for(lambda: page.findChild(Setting, "families.route"))
-    wanted = {key for key, _, _ in keys(inspect.type_info(Config)) if ".X" not in key}
+    wanted = {key for key in keys(inspect.type_info(Config)) if ".X" not in key}
     assert wanted - SET_BY_TICKS - {row.objectName() for row in page.findChildren(Setting)} == set()
 
 
