@@ -26,6 +26,7 @@ from tiller.workspace.spelling import ignores_case
 
 #: Workspaces: One checkpoint, in seconds. The turn runs, and says that its changes are unknown.
 MAX_SECONDS = 120
+#: Workspaces: A file in a checkpoint, in bytes. A change to it is listed without a diff.
 MAX_FILE_BYTES = 16 << 20
 PACK_BATCH = 10_000  # git's search for duplicates within a pack is quadratic
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
