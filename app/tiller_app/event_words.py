@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from tiller.conversation.mentions import is_mention
+from tiller.conversation.prompts import is_mention
 from tiller.events import CheckRun, Compacted, Limited, Prompt, Started, Steer
 from tiller.store.manifest import ContextEntry
 

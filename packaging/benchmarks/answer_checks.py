@@ -10,7 +10,7 @@ from typing import Any
 from measure import DATA, Row
 
 from tiller.events import ToolCall, ToolKind
-from tiller.safeguards import named_files, passing_claims, secrets
+from tiller.safeguards import claims, secrets
 
 KINDS: dict[str, ToolKind] = {"read": "read", "search": "search", "edit": "edit", "write": "edit"}
 KINDS |= {"run": "execute", "vcs": "execute", "fs": "execute", "setup": "execute", "web": "fetch"}
@@ -20,8 +20,8 @@ LONG_ANSWER = ("I updated `src/a.py`, and the sk-learn tests pass now. " * 600)[
 def run() -> Iterator[Row]:
     started = time.perf_counter()
     secrets.SecretFilter().release(LONG_ANSWER)
-    named_files.claimed_files(LONG_ANSWER)
-    passing_claims.against(LONG_ANSWER, "", [], list)
+    claims.claimed_files(LONG_ANSWER)
+    claims.evidence_against(LONG_ANSWER, "", [], list)
     took = (time.perf_counter() - started) * 1000
     yield Row("checking an answer of 32,000 characters", "", f"{took:.0f} ms", None)
     if not (files := sorted(DATA.glob("focus/*.jsonl.gz"))):
@@ -32,20 +32,20 @@ def run() -> Iterator[Row]:
         for file in files
         for line in gzip.decompress(file.read_bytes()).splitlines()
     ]
-    answers = claims = alarms = withheld = 0
+    answers = passes = alarms = withheld = 0
     earlier: dict[str, list[ToolCall]] = defaultdict(list)
     for row in sorted(rows, key=lambda row: row["turn"] or 0):
         calls = [_call(step) for step in row["steps"] if step["focus"] != "answer"]
         if row["steps"] and (last := row["steps"][-1])["focus"] == "answer":
             answer = last["input"]
             edited = [call.paths[0] for call in calls if call.kind == "edit"]
-            before = [earlier[row["group"]]] if all(map(passing_claims.is_prose, edited)) else []
+            before = [earlier[row["group"]]] if all(map(claims.is_prose, edited)) else []
             answers += 1
-            claims += passing_claims.claims_a_pass(answer)
-            alarms += bool(passing_claims.against(answer, row["task"], calls, before.copy))
+            passes += claims.claims_a_pass(answer)
+            alarms += bool(claims.evidence_against(answer, row["task"], calls, before.copy))
             withheld += secrets.SecretFilter().release(answer) != answer
         earlier[row["group"]] += calls
-    yield Row("real claims of passing tests that get a warning", "", f"{alarms} of {claims}", None)
+    yield Row("real claims of passing tests that get a warning", "", f"{alarms} of {passes}", None)
     yield Row("real answers with something withheld", "", f"{withheld} of {answers:,}", None)
 
 

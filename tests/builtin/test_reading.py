@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from model_server import Call
 from support.builtin_rig import play, play_raw, results
 from support.builtin_server import calls, say
-from tiller_providers.builtin.tools.ripgrep import compile_glob
+from tiller_providers.builtin.tools.search import compile_glob
 from tiller_providers.builtin.tools.tool import ToolError
 
 needs_ripgrep = pytest.mark.skipif(not shutil.which("rg"), reason="ripgrep is not installed")

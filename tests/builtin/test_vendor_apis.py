@@ -6,7 +6,7 @@ import pytest
 
 from support.builtin_rig import play_raw, results
 from support.builtin_server import Response, calls, chunk, frames, say
-from tiller_providers.builtin.tools.schemas import acceptable
+from tiller_providers.builtin.tools.mcp import acceptable
 
 OPENROUTER = {"api": "openrouter", "model": "anthropic/claude-sonnet-4.6"}
 OK = say("ok", provider="x")

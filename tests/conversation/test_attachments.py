@@ -13,7 +13,7 @@ from support.host import finish
 from support.terminal import tiller
 from tiller.conversation.attachments import NEW_TASK, attach_bytes, attach_file, check_limits
 from tiller.conversation.file_search import FileIndex, FileSearch
-from tiller.conversation.mentions import mentioned, spell
+from tiller.conversation.prompts import mentioned, spell
 from tiller.errors import UsageError
 
 ENCODED = b64encode(PNG).decode()

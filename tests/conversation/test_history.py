@@ -13,8 +13,8 @@ from support.conversation import PNG, SEES, Agent, copies
 from support.host import finish, seen
 from support.terminal import tiller
 from tiller.conversation.attachments import NEW_TASK, attach_bytes, content_of
-from tiller.conversation.commands import SlashCommands
-from tiller.conversation.forking import fork
+from tiller.conversation.forks import fork
+from tiller.conversation.slash_commands import SlashCommands
 from tiller.errors import UsageError
 from tiller.events import Notice, Prompt, Result, Steer, Text
 from tiller.model.task import in_context

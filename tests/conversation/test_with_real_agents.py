@@ -11,7 +11,7 @@ from support.conversation import PNG
 from support.host import first, seen, start
 from support.real_agents import isolated, use_agents
 from tiller.conversation.attachments import NEW_TASK, attach_bytes
-from tiller.conversation.commands import SlashCommands
+from tiller.conversation.slash_commands import SlashCommands
 from tiller.events import Question, Steer, ToolCall
 from tiller.turns.desk.inbox import Reply
 from tiller_app.wiring import build_host

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tiller_providers.builtin.device.dialect import ReplyReader, with_tools_as_text
+from tiller_providers.builtin.device.chat_format import ReplyReader, with_tools_as_text
 from tiller_providers.builtin.device.engine import Dialect
 from tiller_providers.builtin.device.process import Call
 

@@ -4,7 +4,7 @@ import json
 from itertools import islice
 
 from support.gguf import smollm2_folder
-from tiller_providers.builtin.device.dialect import tokens_for
+from tiller_providers.builtin.device.chat_format import tokens_for
 
 SIZES = {
     "hidden_size": 64,

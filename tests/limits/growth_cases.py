@@ -15,7 +15,7 @@ from tiller.workspace.text_files import keep_untouched
 from tiller_app.export import _contained
 from tiller_app.window.rows.diffs import show_edits
 from tiller_app.window.rows.markup import to_html
-from tiller_providers.builtin.tools.ripgrep import compile_glob
+from tiller_providers.builtin.tools.search import compile_glob
 from tiller_providers.builtin.tools.tool import ToolError
 
 

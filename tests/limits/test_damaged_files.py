@@ -15,8 +15,7 @@ from support.damage import damaged_texts, damaged_values
 from support.terminal import flood_entry
 from tiller.contracts import catalog, loader, runs
 from tiller.contracts.api import Stop
-from tiller.conversation.mentions import mentioned
-from tiller.conversation.prompts import check_prompt
+from tiller.conversation.prompts import check_prompt, mentioned
 from tiller.decisions.policy import shipped_policy, shipped_rules
 from tiller.decisions.state import redact_state
 from tiller.errors import TillerError, UsageError

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from support.folders import git, plant
-from tiller.conversation.forking import fork
+from tiller.conversation.forks import fork
 from tiller.errors import TillerError, UsageError
 from tiller.workspace.snapshot import MAX_FILE_BYTES
 from tiller.worktrees.cleanup import WouldLoseWork

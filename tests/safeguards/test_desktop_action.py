@@ -15,7 +15,7 @@ from tiller.model.family import (
     families_with_excerpts,
     family_names,
 )
-from tiller.safeguards.suggesting import accept
+from tiller.safeguards.suggestions import accept
 from tiller_app.decide import decide
 from tiller_app.window import desktop
 

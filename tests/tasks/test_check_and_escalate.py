@@ -7,7 +7,7 @@ from support.host import NORMAL, finish, first, receipts, seen, start
 from support.review import scripted
 from support.terminal import configure, flood_entry
 from tiller.checks.gaps import has_unchecked_work
-from tiller.conversation.forking import fork
+from tiller.conversation.forks import fork
 from tiller.events import CheckRun, Question, Started
 from tiller.permissions import sandbox
 from tiller.turns.desk.inbox import Reply

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tiller.conversation.commands import SlashCommands
+from tiller.conversation.slash_commands import SlashCommands
 from tiller.model.route import Route
 from tiller.tasks.host import Host
 from tiller.teams.strategy import MULTITASK

@@ -62,10 +62,10 @@ def restore(id: str, /, *entries: int) -> None:
         id: The task.
         entries: Their numbers, from `tiller tasks context`.
     """
-    from tiller.conversation import restoring
+    from tiller.conversation import dropped_context
 
     if not entries:
         raise UsageError(f"Name an entry by its number. `tiller tasks context {id}` lists them.")
-    for entry in restoring.restore(*open_stores(), id, entries):
+    for entry in dropped_context.restore(*open_stores(), id, entries):
         state = "is in the context" if entry.fate == "retained" else "returns at the next step"
         tell(f"Entry {entry.number} {state}: {clipped(entry.title, WIDTH)}")

@@ -69,9 +69,9 @@ def fork(id: str, /, *, turn: int | None = None) -> None:
         id: The task.
         turn: The last turn to take along, from 1. By default, all.
     """
-    from tiller.conversation import forking
+    from tiller.conversation import forks
 
-    say(forking.fork(open_stores()[0], id, turn).id)
+    say(forks.fork(open_stores()[0], id, turn).id)
 
 
 def search(*words: str, json: JsonFlag = False) -> None:

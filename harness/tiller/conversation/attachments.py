@@ -94,7 +94,7 @@ def relinked(attachment: Attachment, project: str, workspace: str) -> Attachment
 
 
 def media_of(attachment: Attachment) -> Media | None:
-    """None for a link, which the agent reads for itself."""
+    """The kind of content, or None for a link, which the agent reads for itself."""
     return _media(attachment.media_type) if _owner(attachment) else None
 
 
@@ -106,7 +106,7 @@ def content_of(attachment: Attachment) -> bytes:
 
 
 def as_text(attachment: Attachment) -> str:
-    """For a provider that takes nothing but text."""
+    """The attachment written out, for a provider that takes nothing but text."""
     if not media_of(attachment):
         return f"(Attached: {attachment.name})"
     text = content_of(attachment).decode("utf-8-sig")
@@ -150,7 +150,7 @@ def adopt(task: str, attachments: Iterable[Attachment]) -> list[Attachment]:
 
 
 def discard(attachment: Attachment) -> None:
-    """A task's copies stay until the task goes, since an earlier prompt may name them."""
+    """Deletes a draft's copies. A task's stay, since an earlier prompt may name them."""
     if _owner(attachment) == NEW_TASK:
         Path(attachment.path).unlink(missing_ok=True)
 

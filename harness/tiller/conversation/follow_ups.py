@@ -37,13 +37,13 @@ class FollowUps:
         return id
 
     def take(self, task: str, id: str) -> Message | None:
-        """Out of the queue. None if it has gone to the agent."""
+        """Removes a message from the queue. Returns None if it has gone to the agent."""
         if message := self._waiting(task).get(id):
             self.unsent.remove(id)
         return message
 
     async def send_now(self, task: str, id: str) -> None:
-        """Into the running turn if the provider can take it, else in place of that turn."""
+        """Steers the running turn with a message, or else stops the turn and sends it."""
         async with self._hurrying[task]:
             if not (message := self._waiting(task).get(id)):
                 return

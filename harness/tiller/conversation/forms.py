@@ -47,7 +47,7 @@ def read_all(
 
 
 def summary(fields: Sequence[Field], values: dict[str, FieldValue]) -> str:
-    """For the transcript."""
+    """The answers as text for the transcript, with secret fields masked."""
     parts = []
     for field in (field for field in fields if field.id in values):
         labels = {option.value: option.label for option in field.options}

@@ -1,11 +1,11 @@
-"""What a prompt may be, and the files that go with it."""
+"""Checks a prompt, and finds the files that go with it: attachments and `@path` mentions."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from tiller.conversation.attachments import adopt, check_limits, relinked
-from tiller.conversation.commands import command_name
-from tiller.conversation.mentions import mentioned
+from tiller.conversation.attachments import adopt, check_limits, link, relinked
+from tiller.conversation.slash_commands import command_name
 from tiller.errors import UsageError
 from tiller.events import Attachment
 from tiller.model.task import Task
@@ -13,6 +13,11 @@ from tiller.model.task import Task
 #: Prompts: A prompt, in characters.
 MAX_PROMPT = 1_000_000
 SHORTEN = "Save the long part in a file and name that file."
+
+#: Prompts: `@` mentions in one prompt. The rest stay plain text.
+MAX_MENTIONS = 100
+_MENTION = re.compile(r'(?<![^\s(\[])@(?:"([^"\n]{1,1024})"|(\S{1,1024}))')
+_PUNCTUATION = ".,;:!?)]}'\"`"
 
 
 def check_prompt(prompt: str) -> None:
@@ -27,3 +32,22 @@ def attached(task: Task, request: str, given: Sequence[Attachment]) -> list[Atta
     links = [] if command_name(request) else mentioned(request, Path(task.workspace))
     given = [relinked(each, task.project, task.workspace) for each in adopt(task.id, given)]
     return list({each.path: each for each in [*given, *links]}.values())
+
+
+def spell(path: str) -> str:
+    return f'@"{path}"' if re.search(r"\s", path) else f"@{path}"
+
+
+def is_mention(attachment: Attachment, prompt: str) -> bool:
+    """Whether the prompt's own text names it."""
+    spellings = (f"@{attachment.name}", f'@"{attachment.name}')
+    return not attachment.media_type and any(each in prompt for each in spellings)
+
+
+def mentioned(prompt: str, workspace: Path) -> list[Attachment]:
+    found = []
+    for quoted, bare in list(dict.fromkeys(_MENTION.findall(prompt)))[:MAX_MENTIONS]:
+        spellings = [quoted] if quoted else [bare, bare.rstrip(_PUNCTUATION)]
+        links = (link(workspace, each) for each in spellings if each.strip("./"))
+        found.append(next(filter(None, links), None))
+    return list(filter(None, found))

@@ -14,8 +14,8 @@ from tiller.errors import TillerError
 from tiller.events import Event, Notice, Text, ToolCall
 from tiller.model.receipt import Outcome
 from tiller.phrases import first_few
-from tiller.safeguards import named_files, passing_claims
-from tiller.safeguards.passing_claims import Run
+from tiller.safeguards import claims
+from tiller.safeguards.claims import Run
 from tiller.safeguards.secrets import WITHHELD
 from tiller.turns.context import TurnContext
 
@@ -51,7 +51,7 @@ class Guardrail:
         answer = self.answer.text[-CHECKED_LENGTH:]
         if not answer or turn.is_stopping:
             return None
-        tests = passing_claims.last_result(list(self._runs.values()))
+        tests = claims.last_result(list(self._runs.values()))
         flaws = await self._flaws(answer)
         for warning in flaws.values():
             turn.emit(Notice(warning, "warning"))
@@ -92,7 +92,7 @@ class Guardrail:
         if self._has_withheld:
             flaws["secret"], self._has_withheld = SECRET, False
         runs = list(self._runs.values())
-        if fact := passing_claims.against(answer, self._turn.request, runs, self._runs_elsewhere):
+        if fact := claims.evidence_against(answer, self._turn.request, runs, self._runs_elsewhere):
             flaws["unbacked-claim"] = f"The answer says that tests pass, but {fact}."
         if names := await self._missing_files(answer):
             flaws["missing-file"] = f"The answer names what is not there: {first_few(names, 5)}."
@@ -101,16 +101,16 @@ class Guardrail:
     def _runs_elsewhere(self) -> Iterator[list[Run]]:
         """In the task's lanes, and in earlier turns if this one has edited no code since."""
         ids = [child.id for child in self._tasks.children(self._task.id)]
-        if all(map(passing_claims.is_prose, self._edited())):
+        if all(map(claims.is_prose, self._edited())):
             ids.append(self._task.id)
         for id in ids:
             stored = self._tasks.events_of_type(id, "tool", "check")
             yield [event for _, event in stored if isinstance(event, Run)]
 
     async def _missing_files(self, answer: str) -> list[str]:
-        if not (names := named_files.claimed_files(answer)):
+        if not (names := claims.claimed_files(answer)):
             return []
-        names = await asyncio.to_thread(named_files.missing, names, Path(self._task.workspace))
+        names = await asyncio.to_thread(claims.missing_files, names, Path(self._task.workspace))
         # A name that a call wrote or printed is no invention, whatever has become of it.
         seen = "\n".join(
             text

@@ -7,7 +7,7 @@ from tiller.provider import TurnHost
 
 
 def is_higher_risk(call: ToolCall) -> bool:
-    """Never a read, nor an edit of named files, which a checkpoint can take back."""
+    """False for reads, and for edits of named files, which a checkpoint can take back."""
     if call.command is not None:
         from tiller.permissions.commands import classify
 

@@ -72,7 +72,7 @@ def parse_skill(text: str, folder: str) -> SkillFile:
 
 @lru_cache(2048)
 def _fields(frontmatter: str) -> dict[str, str]:
-    """Those that are read, each on one line."""
+    """The fields that Tiller reads, each joined into one line."""
     import yaml
 
     for attempt in (frontmatter, _PLAIN_VALUE.sub(_quoted, frontmatter)):

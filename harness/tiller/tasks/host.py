@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from tiller.audit.maintenance import Maintenance
 from tiller.checks.commands import StandingChecks
-from tiller.conversation.commands import command_name
 from tiller.conversation.prompts import attached, check_prompt
+from tiller.conversation.slash_commands import command_name
 from tiller.decisions.service import DecisionService, SelectorSource
 from tiller.errors import StoreError
 from tiller.events import Attachment, Event, Notice, Prompt, Result, Steer

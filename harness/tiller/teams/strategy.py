@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tiller.conversation.commands import SlashCommand, command_name
+from tiller.conversation.slash_commands import SlashCommand, command_name
 from tiller.errors import UsageError
 
 Kind = Literal["single", "team", "multitask", "verification"]

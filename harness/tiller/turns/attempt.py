@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tiller.conversation.attachments import check_taken
-from tiller.conversation.commands import SlashCommands
+from tiller.conversation.slash_commands import SlashCommands
 from tiller.events import Attachment, CheckRun, Notice, Started
 from tiller.model.receipt import Outcome, Receipt, Verdict
 from tiller.model.route import Route

@@ -9,7 +9,7 @@ from tiller.model.receipt import Receipt
 from tiller.model.route import Route
 from tiller.provider import UsageLimit
 from tiller.safeguards.guardrail import Guardrail
-from tiller.safeguards.suggesting import suggest
+from tiller.safeguards.suggestions import suggest
 from tiller.turns.attempt import Attempt, session_for
 from tiller.turns.check import TurnCheck, repair_prompt, why_not_done
 from tiller.turns.context import TurnContext

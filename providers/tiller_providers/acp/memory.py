@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from tiller.conversation.commands import SlashCommand, SlashCommands
+from tiller.conversation.slash_commands import SlashCommand, SlashCommands
 from tiller.store.database import KeyValues
 from tiller_providers.acp.definition import Definition
 from tiller_providers.acp.options import Value, find

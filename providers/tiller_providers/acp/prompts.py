@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from tiller.conversation.attachments import as_text, content_of, media_of
-from tiller.conversation.commands import SlashCommand
+from tiller.conversation.slash_commands import SlashCommand
 from tiller.events import Attachment
 from tiller.terms import Media
 from tiller_providers.acp.fields import Json, at, tables_at, text_at

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
-from tiller.conversation.commands import SlashCommand
+from tiller.conversation.slash_commands import SlashCommand
 from tiller.model.route import Route
 from tiller.processes.child import Child, spawn
 from tiller.provider import ProviderError

@@ -1,21 +1,31 @@
-"""Makes room in the context by putting a summary in place of the older messages."""
+"""Makes room in the context: summarizes older messages, and picks the entries that stay whole."""
 
 import asyncio
+from collections.abc import Collection, Iterator, Sequence
 
 from msgspec.structs import replace
-from pydantic_ai.messages import ModelMessage, ModelRequest, UserPromptPart
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    ToolCallPart,
+    ToolReturnPart,
+    UserPromptPart,
+)
 from pydantic_ai.models import ModelRequestParameters
 
+from tiller.decisions.families.context_compaction import ContextCompactionFamily
 from tiller.events import Compacted, Notice
 from tiller.ids import new_id
+from tiller.model.receipt import Outcome, Receipt
+from tiller.phrases import clipped
 from tiller.provider import TurnHost
 from tiller.store.manifest import ContextEntry
-from tiller_providers.builtin.clipping import clip
-from tiller_providers.builtin.entries import block, entries_in, spelled
+from tiller_providers.builtin.content import clip, text_of
 from tiller_providers.builtin.history import History, length
 from tiller_providers.builtin.instructions import template
+from tiller_providers.builtin.masks import masked
 from tiller_providers.builtin.models.requests import Requests
-from tiller_providers.builtin.retention import Retention
 
 # Shares of the context. Characters are counted at three to a token.
 FULL = 0.75
@@ -26,9 +36,14 @@ SUMMARIZED = 0.6
 SUMMARY = 0.1
 TOOL_TEXT = 2000  # characters of each call and result that the summary is written from
 
+SUBJECT_LENGTH = 200
+_SUBJECTS = ("command", "pattern", "path", "url", "skill", "question")
+MAX_DECISIONS = 24
+FRAME = 60  # characters around an entry
+
 
 def is_due(history: History, room: int) -> bool:
-    """Not where the messages are too short for a summary to save anything."""
+    """Whether the context is nearly full, and a summary would save something."""
     if history.tokens < room * FULL or len(history.messages) == 1:
         return False
     return sum(map(length, history.messages[1:])) > _characters(room, KEPT)
@@ -37,12 +52,12 @@ def is_due(history: History, room: int) -> bool:
 async def compact(
     history: History, prompt: str, room: int, requests: Requests, host: TurnHost
 ) -> None:
-    """`prompt` is this turn's, which the model keeps word for word."""
+    """Replaces older messages by a summary. This turn's `prompt` is kept word for word."""
     host.emit(Notice("The context is nearly full, so older messages are summarized."))
     memory, manifest, id = history.memory, history.manifest, new_id("m")
     cut = _start_of_kept(history.messages, _characters(room, KEPT))
     met = list(entries_in(history.messages[:cut], memory.notes))
-    fresh = met[memory.opens_with_summary :]
+    fresh = met[1:] if memory.opens_with_summary else met
     for number, entry in enumerate(fresh, manifest.last_number() + 1):
         entry.number, entry.compaction = number, id
     old, retention = [*manifest.having("retained"), *fresh], Retention(prompt, host)
@@ -77,7 +92,7 @@ async def compact(
 
 
 def take_restored(history: History, room: int, host: TurnHost) -> None:
-    """At the end of the request, so that the prompt cache holds."""
+    """Appends the entries that the user restored to the request, so the prompt cache holds."""
     for entry in history.manifest.having("restoring"):
         text = clip(block(entry), _characters(room, RESTORED))
         history.add_note(template("restored", entry=text))
@@ -86,7 +101,7 @@ def take_restored(history: History, room: int, host: TurnHost) -> None:
 
 
 async def _summary(entries: list[ContextEntry], room: int, requests: Requests) -> str:
-    record = "\n\n".join(spelled(entry, TOOL_TEXT) for entry in entries)
+    record = "\n\n".join(entry_text(entry, TOOL_TEXT) for entry in entries)
     transcript = clip(record, _characters(room, SUMMARIZED))
     request = ModelRequest([UserPromptPart(template("summarize", transcript=transcript))])
     response = await requests.send([request], ModelRequestParameters(), shown=False)
@@ -94,7 +109,7 @@ async def _summary(entries: list[ContextEntry], room: int, requests: Requests) -
 
 
 def _start_of_kept(messages: list[ModelMessage], limit: int) -> int:
-    """Always at a response, so that tool calls stay with their results."""
+    """The index of the first message to keep: a response, so calls stay with their results."""
     start = len(messages)
     while start > 1 and (limit := limit - sum(map(length, messages[start - 2 : start]))) >= 0:
         start -= 2
@@ -103,3 +118,122 @@ def _start_of_kept(messages: list[ModelMessage], limit: int) -> int:
 
 def _characters(room: int, share: float) -> int:
     return int(room * share * 3)
+
+
+def entries_in(messages: list[ModelMessage], notes: Collection[str]) -> Iterator[ContextEntry]:
+    """A call and its result make one entry, so that nothing can part them."""
+    calls: dict[str, tuple[ToolCallPart, str]] = {}
+    for message in messages:
+        if isinstance(message, ModelResponse):
+            said = message.text or ""
+            if said and not message.tool_calls:
+                yield _entry("agent", said, "", said)
+            for call in message.tool_calls:
+                calls[call.tool_call_id], said = (call, said and f"Agent: {said}\n"), ""
+            continue
+        for part in message.parts:
+            if isinstance(part, UserPromptPart):
+                text = _without(notes, text_of(part.content))
+                yield _entry("user", text, "", text)
+            elif isinstance(part, ToolReturnPart) and part.tool_call_id in calls:
+                call, said = calls.pop(part.tool_call_id)
+                made = f"{said}Call of {call.tool_name}: {call.args or ''}"
+                result = _without(notes, str(part.content))
+                yield _entry(call.tool_name, _subject(call), made, result)
+
+
+def entry_text(entry: ContextEntry, limit: int | None = None) -> str:
+    """With `limit`, a call and its result are each cut to that many characters."""
+    if not entry.call:
+        return f"{entry.kind.title()}: {entry.text}"
+    call, result = (clip(text, limit) if limit else text for text in (entry.call, entry.text))
+    return f"{call}\nResult of {entry.kind}: {result}"
+
+
+def block(entry: ContextEntry) -> str:
+    text = entry_text(entry).replace("</entry", "<\\/entry")
+    return f'<entry number="{entry.number}">\n{text}\n</entry>'
+
+
+def _entry(kind: str, subject: str, call: str, text: str) -> ContextEntry:
+    subject = clipped(" ".join(masked(subject).split()), SUBJECT_LENGTH)
+    call, text = masked(call), masked(text)
+    size = len(call) + len(text)
+    return ContextEntry(kind=kind[:80], subject=subject, size=size, call=call, text=text)
+
+
+def _subject(call: ToolCallPart) -> str:
+    try:
+        given = call.args_as_dict()
+    except (ValueError, AssertionError, RecursionError):
+        given = {}
+    return str(next((given[name] for name in _SUBJECTS if name in given), call.args or ""))
+
+
+def _without(notes: Collection[str], text: str) -> str:
+    """Strips Tiller's notes, which were meant for one step only."""
+    while note := next((note for note in notes if text.endswith(f"\n\n{note}")), None):
+        text = text[: -len(note) - 2]
+    return text
+
+
+class Retention:
+    def __init__(self, prompt: str, host: TurnHost) -> None:
+        self._prompt = prompt
+        self._host = host
+        self._receipts: list[Receipt] = []
+
+    async def settle(
+        self, old: Sequence[ContextEntry], latest: Sequence[ContextEntry], room: int
+    ) -> None:
+        """Sets the fate of each of `old`. Those that are not pinned get half of `room` at most."""
+        pinned = list(filter(_is_pinned, old))
+        left = self._pin(pinned, room)
+        calls = [(entry.kind, entry.subject) for entry in (*old, *latest)]
+        numbers = {entry.number for entry in pinned}
+        open_to_choice = [
+            (entry, ContextCompactionFamily(self._prompt, calls[at], entry.text, calls[at + 1 :]))
+            for at, entry in enumerate(old)
+            if entry.number not in numbers
+        ]
+        open_to_choice.sort(key=lambda pair: (pair[1].is_stale, -pair[0].number))
+        left = min(left, room // 2)
+        for entry, family in open_to_choice:
+            entry.fate, entry.chooser, entry.receipt = "dropped", "room", None
+            if entry.size + FRAME <= left and await self._is_retained(entry, family):
+                entry.fate = "retained"
+                left -= entry.size + FRAME
+
+    def is_in_the_prompt(self, entry: ContextEntry) -> bool:
+        return entry.kind == "user" and f"\n\n{entry.text}\n\n" in f"\n\n{self._prompt}\n\n"
+
+    def conclude(self) -> None:
+        for receipt in self._receipts:
+            outcome = "retained" if receipt.applied == "retain" else "dropped"
+            self._host.conclude(receipt, Outcome(outcome=outcome))
+
+    def _pin(self, pinned: list[ContextEntry], room: int) -> int:
+        """What the user restored comes first, then the newest. Returns the room that is left."""
+        for entry in sorted(pinned, key=lambda entry: (entry.chooser != "user", -entry.number)):
+            size = 0 if self.is_in_the_prompt(entry) else entry.size + FRAME
+            if size > room:
+                entry.fate, entry.chooser = "dropped", "room"
+            else:
+                entry.fate, room = "retained", room - size
+                entry.chooser = "user" if entry.chooser == "user" else "pin"
+        return room
+
+    async def _is_retained(self, entry: ContextEntry, family: ContextCompactionFamily) -> bool:
+        entry.chooser = "rule"
+        if len(self._receipts) == MAX_DECISIONS:
+            return family.fallback(family.menu()) == "retain"
+        self._receipts.append(receipt := await self._host.decide(family))
+        entry.receipt = receipt.id
+        if receipt.source == "selector":
+            entry.chooser = "selector"
+        return receipt.applied == "retain"
+
+
+def _is_pinned(entry: ContextEntry) -> bool:
+    is_a_loaded_skill = entry.kind == "skill" and entry.text.startswith("<skill ")
+    return entry.chooser == "user" or entry.kind in ("user", "ask") or is_a_loaded_skill

@@ -1,4 +1,4 @@
-"""A user's message as the model gets it: text, after any images and PDF files."""
+"""Builds the content of messages for the model: text, attachments, and cuts to a size."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -30,7 +30,7 @@ def of(text: str, attachments: Sequence[Attachment]) -> Content:
     return [*binaries, text] if binaries else text
 
 
-def words(content: Content) -> str:
+def text_of(content: Content) -> str:
     if isinstance(content, str):
         return content
     return "\n\n".join(part if isinstance(part, str) else LEFT_OUT for part in content)
@@ -49,7 +49,7 @@ def without_media(message: ModelMessage) -> ModelMessage:
     if not isinstance(message, ModelRequest):
         return message
     parts = [
-        replace(part, content=words(part.content)) if isinstance(part, UserPromptPart) else part
+        replace(part, content=text_of(part.content)) if isinstance(part, UserPromptPart) else part
         for part in message.parts
     ]
     return replace(message, parts=parts)
@@ -60,3 +60,11 @@ def may_be_refused(error: ProviderError) -> bool:
     status = getattr(error.__cause__, "status_code", None)
     is_about_media = status is not None and "image" in str(error).lower()
     return type(error) is ProviderError and (status in (400, 413, 415, 422) or is_about_media)
+
+
+def clip(text: str, limit: int) -> str:
+    """Keeps both ends. Mask secrets first, since a cut could leave half of one unrecognised."""
+    if len(text) <= limit:
+        return text
+    head, tail = text[: limit // 3], text[-(limit - limit // 3) :]
+    return f"{head}\n[… {len(text) - limit:,} characters left out …]\n{tail}"

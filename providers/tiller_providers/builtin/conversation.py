@@ -32,11 +32,11 @@ class Conversation:
 
     @property
     def takes(self) -> list[Media]:
-        """No server says beforehand what its model takes, so it is tried."""
+        """The media to try. No server says beforehand what its model accepts."""
         return ["image", "pdf"] if self._connection and self._connection.endpoint else []
 
     async def open(self, host: TurnHost) -> bool:
-        """Whether it carries on an earlier conversation."""
+        """Connects to the model. Returns whether an earlier conversation was resumed."""
         self._connection = await connect(self._name, self._entry, host)
         if self._spec.resume:
             self._history.load()

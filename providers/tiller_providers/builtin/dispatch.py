@@ -10,14 +10,13 @@ from tiller.decisions.families.focus import Step
 from tiller.errors import StoreError, TillerError
 from tiller.events import ToolCall
 from tiller.ids import new_id
-from tiller_providers.builtin.clipping import clip
+from tiller_providers.builtin.content import clip
 from tiller_providers.builtin.focus import StepFocus
-from tiller_providers.builtin.history import History
+from tiller_providers.builtin.history import History, Memory
 from tiller_providers.builtin.masks import masked, refuse_masks
-from tiller_providers.builtin.memory import Memory
-from tiller_providers.builtin.tools.talk import Ask
+from tiller_providers.builtin.tools.interaction import Ask
+from tiller_providers.builtin.tools.registry import TOOLS, parse
 from tiller_providers.builtin.tools.tool import Done, Tool, ToolError
-from tiller_providers.builtin.tools.toolbox import TOOLS, parse
 from tiller_providers.builtin.tools.workbench import Workbench
 
 AT_ONCE = 8
@@ -32,7 +31,7 @@ class Dispatch:
         self._step = step
 
     async def run(self, parts: list[ToolCallPart]) -> list[Step]:
-        """In order, except that neighbouring reads run together."""
+        """Runs the calls in order. Neighbouring reads run together."""
         steps: list[Step] = []
         for is_parallel, neighbours in groupby(parts, _is_parallel):
             group, size = list(neighbours), AT_ONCE if is_parallel else 1
@@ -103,5 +102,5 @@ def _is_parallel(part: ToolCallPart) -> bool:
 
 
 def _valid(text: str) -> str:
-    """A file's name need not be Unicode, but JSON must be."""
+    """Replaces what JSON cannot hold, since a file's name need not be Unicode."""
     return text.encode(errors="replace").decode()

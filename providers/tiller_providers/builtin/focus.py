@@ -5,8 +5,8 @@ from typing import cast
 from tiller.decisions.families.focus import FocusFamily, Step
 from tiller.model.receipt import Outcome, Receipt
 from tiller.terms import Focus
+from tiller_providers.builtin.tools.registry import definitions
 from tiller_providers.builtin.tools.tool import Tool
-from tiller_providers.builtin.tools.toolbox import definitions
 from tiller_providers.builtin.tools.workbench import Workbench
 
 OUTSIDE = "Not run: this call was outside the focus. All tools are open now, so make it again."
@@ -40,7 +40,7 @@ class StepFocus:
         return f"[Tiller focus: {self.focus}. {advice}]"
 
     def admits(self, tool: Tool) -> bool:
-        """Checked at dispatch, against the definitions as they are by then."""
+        """Whether the step's focus allows this call, with the tools as they are at dispatch."""
         if self.refusal is None and definitions(self._bench).hash != self.receipt.tools:
             self.refusal = STALE
         if (

@@ -18,14 +18,34 @@ from pydantic_ai.messages import (
 )
 
 from tiller import redaction
+from tiller.events import PlanEntry
 from tiller.ids import new_id
 from tiller.secret_patterns import find_secrets
 from tiller.store.manifest import Manifest
 from tiller.store.tasks import ProviderLog
 from tiller_providers.builtin import content, masks
-from tiller_providers.builtin.memory import Memory
 
 INTERRUPTED = "The turn was stopped before this call ended. It may have run in part, or not at all."
+
+
+class Memory(Struct, tag="memory", omit_defaults=True):
+    """What the agent knows apart from its messages."""
+
+    plan: list[PlanEntry] | None = None
+    seen: dict[str, str] = {}  # by path, a stamp of each file as the model last read or wrote it
+    instructed: set[str] = set()  # the folders whose AGENTS.md is among the messages
+    notes: set[str] = set()  # Tiller's own, among the messages
+    opens_with_summary: bool = False
+    has_seen_masks: bool = False  # of secrets
+
+    def update(self, changes: "Memory") -> None:
+        self.notes |= changes.notes
+        self.opens_with_summary |= changes.opens_with_summary
+        self.has_seen_masks |= changes.has_seen_masks
+        self.instructed |= changes.instructed
+        self.seen |= changes.seen
+        if changes.plan is not None:
+            self.plan = changes.plan
 
 
 class _Message(Struct, tag="message"):
@@ -106,7 +126,7 @@ class History:
     def forget_notes_before(self, index: int) -> None:
         parts = [part for message in self.messages[index:] for part in message.parts]
         later = "\0".join(
-            content.words(part.content) if isinstance(part, UserPromptPart) else str(part.content)
+            content.text_of(part.content) if isinstance(part, UserPromptPart) else str(part.content)
             for part in parts
             if isinstance(part, UserPromptPart | ToolReturnPart)
         )
@@ -118,11 +138,11 @@ class History:
         self.rewrite([])
 
     def drop_media(self) -> bool:
-        """Whether there was any."""
+        """Removes images and PDF files. Returns whether there were any."""
         return self._rewrite_if_other(list(map(content.without_media, self.messages)))
 
     def drop_thinking(self) -> bool:
-        """Whether there was any."""
+        """Removes the model's reasoning. Returns whether there was any."""
         plain = [
             replace(each, parts=[part for part in each.parts if not isinstance(part, ThinkingPart)])
             if isinstance(each, ModelResponse)
@@ -191,7 +211,7 @@ def length(message: ModelMessage) -> int:
 def _shows_a_mask(part: ModelRequestPart) -> bool:
     """In what `read` and `grep` return, a mask with no tag is the file's own text."""
     if isinstance(part, UserPromptPart):
-        text = content.words(part.content)
+        text = content.text_of(part.content)
     else:
         text = str(getattr(part, "content", ""))
     is_file = isinstance(part, ToolReturnPart) and part.tool_name in ("read", "grep")

@@ -17,7 +17,7 @@ from tiller_providers.builtin.models.connection import Connection
 from tiller_providers.builtin.models.failures import ContextFull, StaleThinking
 from tiller_providers.builtin.models.requests import Requests
 from tiller_providers.builtin.shortlists import Shortlists
-from tiller_providers.builtin.tools.toolbox import definitions
+from tiller_providers.builtin.tools.registry import definitions
 from tiller_providers.builtin.tools.workbench import Workbench
 from tiller_providers.loop_watch import LoopWatch
 
@@ -53,7 +53,7 @@ class Loop:
         """What the user adds to `steers` meanwhile is taken before the next step."""
         context = self._connection.context
         opening = content.of(await self._shortlists.find(), self._bench.host.attachments)
-        if context and len(content.words(opening)) > context * MOST_CHARACTERS_A_TOKEN:
+        if context and len(content.text_of(opening)) > context * MOST_CHARACTERS_A_TOKEN:
             raise ProviderError(
                 f"The prompt does not fit the context of {self._connection.name} ({context:,} "
                 "tokens). Save the long part in a file and name that file."
@@ -76,7 +76,7 @@ class Loop:
             self._prompt += f"\n\n{steer.text}"
 
     async def _step(self) -> bool:
-        """Whether another one follows."""
+        """Runs one request and its calls. Returns whether another step follows."""
         if compaction.is_due(self._history, self._connection.room):
             await self._compact()
         compaction.take_restored(self._history, self._connection.room, self._bench.host)

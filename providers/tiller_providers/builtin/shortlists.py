@@ -9,7 +9,7 @@ import re
 from collections.abc import Mapping
 from typing import Literal
 
-from tiller.conversation.commands import command_name
+from tiller.conversation.slash_commands import command_name
 from tiller.decisions.families.skill_tool_selection import SHORTLIST, SkillToolSelectionFamily
 from tiller.events import Notice
 from tiller.model.receipt import Outcome, Receipt

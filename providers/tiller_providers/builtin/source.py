@@ -65,8 +65,10 @@ class BuiltinSource:
         return BuiltinAgent(spec)
 
     async def write(self, route: Route, prompt: str, host: TurnHost) -> str:
-        writing = await asyncio.to_thread(import_module, "tiller_providers.builtin.writing")
-        text: str = await writing.write(route.model, prompt, host)
+        requests = await asyncio.to_thread(
+            import_module, "tiller_providers.builtin.models.requests"
+        )
+        text: str = await requests.complete(route.model, prompt, host)
         return text
 
     def _problem(self, name: str, entry: ModelSettings) -> tuple[str, str] | None:

@@ -123,7 +123,7 @@ def _listing(event: Compacted, core: "Core") -> list[ContextEntry]:
 
 
 def _restored(event: Compacted, numbers: list[int], core: "Core") -> list[ContextEntry]:
-    from tiller.conversation.restoring import restore
+    from tiller.conversation.dropped_context import restore
 
     restore(core.host.tasks, core.host.receipts, event.task, numbers)
     return _listing(event, core)

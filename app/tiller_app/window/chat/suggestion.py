@@ -41,6 +41,6 @@ def suggestion_chip(result: Result, actions: ChatActions) -> QBoxLayout:
 
 
 def _accept(result: Result, core: "Core") -> Path | None:
-    from tiller.safeguards.suggesting import accept
+    from tiller.safeguards.suggestions import accept
 
     return accept(core.host.tasks, core.host.receipts, result)

@@ -29,7 +29,7 @@ from tiller.diagnosis.service.records import (
 from tiller.diagnosis.service.survey import Survey
 from tiller.markdown import escaped
 from tiller.phrases import first_few
-from tiller.safeguards.planted import planted_in
+from tiller.safeguards.injection import planted_in
 
 SAVED = "diagnosis.json"
 ENTRY = "the entry"

@@ -24,7 +24,7 @@ class DeviceModel(Struct):
 
 
 def fitting(memory_bytes: int | None = None) -> list[DeviceModel]:
-    """The best first. By default, for this machine's memory."""
+    """The models that fit in memory, by default this machine's. The best comes first."""
     import psutil
 
     listed = tomllib.loads((FOLDER / "device_models.toml").read_text("utf-8"))["models"]

@@ -14,7 +14,7 @@ import psutil
 from tiller.phrases import size_in_words
 from tiller.processes import metal
 from tiller.processes.channel import Channel
-from tiller_providers.builtin.device.dialect import ReplyReader, tokens_for
+from tiller_providers.builtin.device.chat_format import ReplyReader, tokens_for
 from tiller_providers.builtin.device.engine import Engine, Stopped
 from tiller_providers.builtin.device.process import (
     OUT_OF_MEMORY,

@@ -32,7 +32,7 @@ class StaleThinking(ProviderError):
 
 
 def pause_before_retry(error: errors.AgentRunError, retries_done: int) -> float | None:
-    """None where another try would not help."""
+    """The seconds to wait, or None if another try would not help."""
     if retries_done >= _retries_for(error):
         return None
     if isinstance(error, errors.ModelAPIError) and error.retry_after is not None:

@@ -10,20 +10,31 @@ from typing import Any
 
 from pydantic_ai import exceptions as errors
 from pydantic_ai import messages as parts
-from pydantic_ai.messages import ModelMessage, ModelResponse, TextPart, ToolCallPart, ToolReturnPart
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    TextPart,
+    ToolCallPart,
+    ToolReturnPart,
+    UserPromptPart,
+)
 from pydantic_ai.models import Model, ModelRequestParameters
 
 from tiller.events import Notice, Text, Thought, Usage
 from tiller.provider import ProviderError, TurnHost
 from tiller.redaction import whole_characters
 from tiller_providers.builtin import history
+from tiller_providers.builtin.masks import masked
 from tiller_providers.builtin.models import failures
-from tiller_providers.builtin.models.connection import Connection
+from tiller_providers.builtin.models.connection import Connection, connect
 
 #: Built-in: A model's reply, in characters. The turn ends.
 MAX_REPLY = 2_000_000
 
 CHARACTERS_A_TOKEN = 4
+
+FORM = "Reply with a few candidates alone: one on each line, with no numbers, quotes or remarks."
 
 
 class Requests:
@@ -36,7 +47,7 @@ class Requests:
     async def send(
         self, messages: list[ModelMessage], parameters: ModelRequestParameters, *, shown: bool
     ) -> ModelResponse:
-        """A whole reply. With `shown`, the user watches it arrive."""
+        """Returns the whole reply. With `shown`, it also streams to the user."""
         connection = self._connection
         for retries_done in count():
             try:
@@ -206,3 +217,14 @@ class Spending:
         with suppress(LookupError, ValueError):
             return float(response.cost().total_price)
         return None
+
+
+async def complete(name: str, prompt: str, host: TurnHost) -> str:
+    """Asks a model for plain text, with no tools, on behalf of an authored task."""
+    connection = await connect(name, host.settings.models[name], host)
+    try:
+        request = ModelRequest([UserPromptPart(f"{masked(prompt)}\n\n{FORM}")])
+        requests = Requests(connection, host)
+        return (await requests.send([request], ModelRequestParameters(), shown=False)).text or ""
+    finally:
+        await connection.close()

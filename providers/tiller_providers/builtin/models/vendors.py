@@ -51,7 +51,7 @@ class Transport(httpx2.AsyncClient):
 
 
 def _history_last(body: bytes) -> bytes:
-    """So that each request starts with the bytes of the one before."""
+    """Puts the messages last, so that each request starts with the bytes of the one before."""
     fields = _decode_fields(body)
     names = sorted(fields, key=lambda name: name in _GROWING_FIELDS)
     return msgspec.json.encode({name: fields[name] for name in names})

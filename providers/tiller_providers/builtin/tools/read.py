@@ -14,10 +14,10 @@ from pydantic import Field
 from tiller.events import ToolCall
 from tiller.permissions.paths import is_open, is_protected, resolve
 from tiller.workspace.text_files import read_text
-from tiller_providers.builtin.clipping import clip
+from tiller_providers.builtin.content import clip
+from tiller_providers.builtin.history import Memory
 from tiller_providers.builtin.instructions import project_instructions
 from tiller_providers.builtin.masks import masked
-from tiller_providers.builtin.memory import Memory
 from tiller_providers.builtin.tools.tool import Done, Tool, ToolError
 from tiller_providers.builtin.tools.workbench import PathText, Workbench
 
@@ -92,7 +92,7 @@ class List(Tool):
         require(folder, bench)
         names = sorted(os.listdir(folder), key=str.casefold)
         lines = [
-            name + "/" * os.path.isdir(folder / name)
+            f"{name}/" if os.path.isdir(folder / name) else name
             for name in names[:MAX_ENTRIES]
             if not is_protected(bench.workspace, folder / name)
         ]

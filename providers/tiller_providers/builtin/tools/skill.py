@@ -99,7 +99,7 @@ def instructions_of(skill: Skill, bench: Workbench) -> str:
 
 
 def _files_in(folder: Path) -> Iterator[Path]:
-    """Relative to it, without secrets and without links that lead out."""
+    """A skill's files by relative path, without secrets and without links that lead out."""
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if name[0] != "." and name != "node_modules")
         for path in (Path(parent, name) for name in sorted(names)):
@@ -108,7 +108,7 @@ def _files_in(folder: Path) -> Iterator[Path]:
 
 
 def _copy(folder: Path, files: list[Path], scratch: Path) -> Path:
-    """The sandbox hides this folder from commands, which could then run none of its scripts."""
+    """Copies a skill that the sandbox hides to the scratch folder, so its scripts can run."""
     copy, room = Path(tempfile.mkdtemp(prefix="skill-", dir=scratch)), MAX_COPIED
     for file in files:
         if (size := (folder / file).stat().st_size) <= room:

@@ -1,4 +1,4 @@
-"""What every tool is: its arguments, its description for the model, and what it does."""
+"""The base class of tools: arguments, a description for the model, and an action."""
 
 from typing import ClassVar
 
@@ -9,7 +9,7 @@ from tiller.errors import TillerError
 from tiller.events import ToolCall
 from tiller.provider import Answered
 from tiller.terms import Focus
-from tiller_providers.builtin.memory import Memory
+from tiller_providers.builtin.history import Memory
 from tiller_providers.builtin.tools.workbench import Workbench
 
 
@@ -38,7 +38,7 @@ class Tool(Arguments):
 
     @classmethod
     def is_offered(cls, bench: Workbench) -> bool:
-        """A change within a session throws the prompt cache away."""
+        """Whether the model gets this tool. A change within a session loses the prompt cache."""
         return True
 
     def needs(self) -> set[str]:
@@ -50,7 +50,7 @@ class Tool(Arguments):
         return "inspect"
 
     def subject(self) -> str:
-        """Its path, pattern or command."""
+        """The call's path, pattern or command."""
         return ""
 
     def outgoing(self) -> list[str]:

@@ -11,7 +11,7 @@ from tiller.events import Notice
 from tiller.permissions.scratch import Scratch
 from tiller.provider import TurnHost
 from tiller.skills.catalog import Skill
-from tiller_providers.builtin.memory import Memory
+from tiller_providers.builtin.history import Memory
 from tiller_providers.mcp.hub import Hub
 
 PathText = Annotated[str, Field(max_length=4096)]

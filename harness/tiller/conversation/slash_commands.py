@@ -18,7 +18,7 @@ class SlashCommand(Struct):
 
 
 def command_name(prompt: str) -> str | None:
-    """If the prompt has the form of a command."""
+    """The name after a prompt's opening slash, if it has the form of a command."""
     return match[1] if (match := re.match(r"/([^\s/]+)(\s|$)", prompt)) else None
 
 
@@ -27,7 +27,7 @@ class SlashCommands:
         self._memos = memos
 
     def of(self, provider: str, workspace: str) -> list[SlashCommand]:
-        """A project can add its own. Where the agent has not run yet, its latest list stands in."""
+        """The agent's commands in this workspace, or its latest list if it has not run here."""
         if provider == "builtin":
             from tiller.skills.catalog import find_skills
 
@@ -43,7 +43,7 @@ class SlashCommands:
                 self._memos.put(key, commands)
 
     async def is_one(self, provider: str, workspace: str, prompt: str) -> bool:
-        """The built-in agent finds a skill's name after a hand-over too."""
+        """Whether the prompt is a command of an outside agent. Waits briefly for its list."""
         name = command_name(prompt) if provider != "builtin" else None
         for _ in range(20 if name else 0):
             if any(command.name == name for command in self.of(provider, workspace)):

@@ -8,7 +8,7 @@ from pydantic import Field
 from tiller import events
 from tiller.events import PlanEntry, ToolCall
 from tiller.terms import Focus
-from tiller_providers.builtin.memory import Memory
+from tiller_providers.builtin.history import Memory
 from tiller_providers.builtin.tools.tool import Arguments, Done, Tool
 from tiller_providers.builtin.tools.workbench import Workbench
 

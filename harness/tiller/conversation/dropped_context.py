@@ -1,4 +1,4 @@
-"""Bringing back an entry that compaction dropped. It is safe while the task runs, anywhere."""
+"""Restores entries that compaction dropped. It is safe while the task runs in any process."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,7 +16,7 @@ from tiller.store.tasks import TaskStore
 def restore(
     store: TaskStore, receipts: ReceiptStore, id: str, numbers: Sequence[int]
 ) -> list[ContextEntry]:
-    """All of them or none. Returns the entries as they now stand."""
+    """Restores all of the entries or none, and returns them as they then stand."""
     task, manifest = store.get(id), Manifest(store.database, id)
     entries = []
     for number in dict.fromkeys(numbers):

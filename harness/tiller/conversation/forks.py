@@ -53,7 +53,7 @@ def fork(store: TaskStore, id: str, turn: int | None = None) -> Task:
 
 
 def _copy(event: Event, task: str) -> Event | None:
-    """Without checkpoints: they belong to the first task, and are released with it."""
+    """The event for the fork, without checkpoints, which belong to the first task."""
     if isinstance(event, Prompt | Steer):
         return replace(event, attachments=adopt(task, event.attachments))
     if isinstance(event, Result):

@@ -12,7 +12,7 @@ from tiller.turns.context import TurnContext
 
 
 async def suggest(turn: TurnContext, answer: str, result: Result) -> Suggestion | None:
-    """Nothing is run."""
+    """Picks the action to offer. It runs only when the user clicks."""
     if not result.changes and DesktopActionFamily.name not in turn.settings.families:
         return None  # only a user who set its stage wants a receipt of an empty menu
     workspace = Path(result.workspace)

@@ -1,4 +1,4 @@
-"""The tools' definitions for the model, and from a model's call back to a tool."""
+"""Lists the tools for the model, and parses the model's calls."""
 
 import hashlib
 import inspect
@@ -14,13 +14,12 @@ from pydantic_ai.tools import ToolDefinition
 
 from tiller_providers.builtin.tools.browser import BrowserAct, BrowserOpen
 from tiller_providers.builtin.tools.edit import Edit, Write
-from tiller_providers.builtin.tools.mcp_call import McpCall
+from tiller_providers.builtin.tools.interaction import Ask, Plan
+from tiller_providers.builtin.tools.mcp import McpCall, acceptable
 from tiller_providers.builtin.tools.read import List, Read
-from tiller_providers.builtin.tools.schemas import acceptable
 from tiller_providers.builtin.tools.search import Glob, Grep
 from tiller_providers.builtin.tools.shell import SANDBOX_NOTE, Shell
 from tiller_providers.builtin.tools.skill import UseSkill
-from tiller_providers.builtin.tools.talk import Ask, Plan
 from tiller_providers.builtin.tools.tool import Tool, ToolError
 from tiller_providers.builtin.tools.workbench import Workbench
 from tiller_providers.mcp.hub import McpTool
@@ -43,12 +42,12 @@ class Definitions(Struct):
 
 
 def definitions(bench: Workbench) -> Definitions:
-    """As they are now. They follow the access level, the sandbox and MCP, never the focus."""
+    """The tools on offer. They depend on access, the sandbox and MCP, never on the focus."""
     own = _definitions(_offered(bench), bench.host.settings.permissions.sandbox)
     if not bench.hub.tools:
         return own
-    lent = _lent(msgspec.json.encode(list(bench.hub.tools.values())))
-    return Definitions(own.tools + lent.tools, _hash([own.hash, lent.hash]))
+    mcp = _mcp_definitions(msgspec.json.encode(list(bench.hub.tools.values())))
+    return Definitions(own.tools + mcp.tools, _hash([own.hash, mcp.hash]))
 
 
 def parse(call: ToolCallPart, bench: Workbench) -> Tool:
@@ -98,7 +97,7 @@ def _definitions(names: tuple[str, ...], sandboxed: bool) -> Definitions:
 
 
 @lru_cache(16)
-def _lent(listing: bytes) -> Definitions:
+def _mcp_definitions(listing: bytes) -> Definitions:
     served = msgspec.json.decode(listing, type=list[McpTool])
     tools = [_defined(tool.name, tool.description, acceptable(tool.schema)) for tool in served]
     return Definitions(tools, _hash(served))
@@ -122,7 +121,7 @@ class _Untitled(GenerateJsonSchema):
 
 
 def _schema(tool: type[Tool]) -> dict[str, Any]:
-    """With no references, which many servers cannot follow."""
+    """The tool's JSON schema, with references inlined because many servers cannot follow them."""
     top = tool.model_json_schema(schema_generator=_Untitled)
     models = top.pop("$defs", {})
 

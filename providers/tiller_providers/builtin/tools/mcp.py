@@ -1,0 +1,106 @@
+"""The tools of MCP servers: their calls, and their schemas as the model APIs accept them."""
+
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+from pydantic import InstanceOf
+
+from tiller.events import ToolCall
+from tiller.provider import Answered
+from tiller.terms import Focus
+from tiller_providers.acp.fields import Json, at, table_at, tables_at, text_at
+from tiller_providers.builtin.tools.tool import Done, Tool
+from tiller_providers.builtin.tools.workbench import Workbench
+from tiller_providers.mcp.hub import McpTool
+
+_COMBINERS = ("allOf", "anyOf", "oneOf")
+_NOT_AT_THE_TOP = (*_COMBINERS, "enum", "not")
+_DATA = ("const", "default", "enum", "examples")
+_BY_NAME = ("properties", "$defs", "definitions")
+
+
+class McpCall(Tool):
+    name = "mcp"
+
+    tool: InstanceOf[McpTool]
+    arguments: dict[str, Any]
+
+    def needs(self) -> set[str]:
+        return {"mcp-read" if self.tool.only_reads else "mcp-act"}
+
+    def focus(self) -> Focus:
+        return "inspect" if self.tool.only_reads else "verify"
+
+    def subject(self) -> str:
+        return self.tool.name
+
+    def outgoing(self) -> list[str]:
+        return [] if self.tool.only_reads else [msgspec.json.encode(self.arguments).decode()]
+
+    async def describe(self, call: ToolCall, bench: Workbench) -> ToolCall:
+        described = self.tool.describe(call.id, self.arguments)
+        return replace(described, focus=call.focus, receipt=call.receipt)
+
+    async def permit(self, call: ToolCall, bench: Workbench) -> Answered:
+        answer = await super().permit(call, bench)
+        if answer.allowed:  # so that the dispatch's last check sees the definitions of now
+            await bench.hub.refresh(self.tool.server, bench.host)
+        return answer
+
+    async def run(self, call: ToolCall, bench: Workbench) -> Done:
+        result = await bench.hub.call(self.tool, self.arguments, bench.host)
+        return Done(_text_of(result), ok=not result.get("isError"))
+
+
+def _text_of(result: Json) -> str:
+    parts = [
+        text_at(part, "text", "resource.text", "uri") or f"[{text_at(part, 'type')}, not shown]"
+        for part in tables_at(result, "content")
+    ]
+    if not parts and "structuredContent" in result:
+        return msgspec.json.encode(result["structuredContent"]).decode()
+    return "\n".join(parts) or "It returned nothing."
+
+
+def acceptable(schema: Json) -> Json:
+    """Flattens a top-level choice, which the model APIs refuse, into one object."""
+    top = {key: value for key, value in schema.items() if key not in _NOT_AT_THE_TOP}
+    properties = table_at(schema, "properties")
+    for key in _COMBINERS:
+        for branch in (_resolved(each, schema) for each in tables_at(schema, key)):
+            for name, field in table_at(branch, "properties").items():
+                if name not in table_at(schema, "properties"):
+                    known = properties.get(name, field)
+                    properties = properties | {name: _either(known, field)}
+            if key == "allOf" and (required := at(branch, "required", list)):
+                known = at(top, "required", list) or []
+                top["required"] = known + [name for name in required if name not in known]
+    return dict(_with_items(top | {"type": "object", "properties": properties}))
+
+
+def _either(known: Any, field: Any) -> Any:
+    choices = tables_at(known, "anyOf") or [known]
+    return known if field == known or field in choices else {"anyOf": [*choices, field]}
+
+
+def _resolved(branch: Json, schema: Json) -> Json:
+    reference = at(branch, "$ref", str) or ""
+    return table_at(schema, reference.removeprefix("#/").replace("/", ".")) or branch
+
+
+def _with_items(node: Any) -> Any:
+    """OpenAI refuses an array that does not say what it holds."""
+    if isinstance(node, list):
+        return list(map(_with_items, node))
+    if not isinstance(node, dict):
+        return node
+    walked = {}
+    for key, value in node.items():
+        if key in _BY_NAME and isinstance(value, dict):
+            walked[key] = {name: _with_items(each) for name, each in value.items()}
+        else:
+            walked[key] = value if key in _DATA else _with_items(value)
+    if "array" in (at(node, "type", list) or [node.get("type")]):
+        walked.setdefault("items", {})
+    return walked
