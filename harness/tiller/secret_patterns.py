@@ -198,11 +198,11 @@ def _by_format(text: str) -> Iterator[Span]:
         if not is_within_data and not _reads_as_words(body) and not _is_sample(body):
             yield key.span()
     # Most vendors, listed or not, write a short name and then letters of both cases.
-    for body in _compiled(r"_(?<=[a-z]{2}_)([A-Za-z0-9]{32,128}+)(?![\w+/-])").finditer(text):
-        is_random = _is_jumbled(body[1]) and not _is_sample(body[1])
+    for tail in _compiled(r"_(?<=[a-z]{2}_)([A-Za-z0-9]{32,128}+)(?![\w+/-])").finditer(text):
+        is_random = _is_jumbled(tail[1]) and not _is_sample(tail[1])
         name = _compiled(r"(?<![\w+/.-])[a-z_]{2,12}\Z")
-        if is_random and (prefix := name.search(text, max(0, body.start() - 12), body.start())):
-            yield prefix.start(), body.end()
+        if is_random and (prefix := name.search(text, max(0, tail.start() - 12), tail.start())):
+            yield prefix.start(), tail.end()
 
 
 def _by_place(text: str) -> Iterator[Span]:

@@ -17,7 +17,7 @@ from pydantic_ai.models.openai import OpenAIResponsesModel
 
 from model_server import Call, Say, ScriptedModel
 from support.builtin_rig import configure, play, play_raw, running
-from support.builtin_server import RawModel, Response, chunk, frames, refuse, say
+from support.builtin_server import RawModel, Response, calls, chunk, frames, refuse, say
 from tiller.events import Thought
 from tiller.model.route import Route
 from tiller.settings.schema import ModelSettings, Settings
@@ -218,3 +218,17 @@ async def test_a_wrong_or_retiring_model_name_is_pointed_out(home, workspace):
     assert "Check `model` in [models.m]" in rig.result.error
     rig = await play(home, workspace, [], api="anthropic", model="claude-sonnet-4-5")
     assert rig.result.status == "done" and "retiring" in rig.notices[0]
+
+
+async def test_the_context_is_the_one_that_ollama_loaded(home, workspace):
+    (workspace / "long.txt").write_text("a line of text\n" * 2000)
+    loaded = {"/api/ps": {"models": [{"name": "scripted:latest", "context_length": 8192}]}}
+    with RawModel(calls(("read", {"path": "long.txt"})), say("done"), pages=loaded) as model:
+        configure(home, model.url)
+        config = home / "config.toml"
+        config.write_text(config.read_text().replace("[models.m]", "[models.ollama-m]"))
+        async with running(workspace) as rig:
+            task = await rig.host.create_task(workspace, "go")
+            await rig.host.send(task.id, "go", route="builtin/ollama-m")
+    assert 4000 < len(model.requests[-1].body["messages"][-1]["content"]) < 8192
+    assert "only 8,192 tokens" in str(rig.events)

@@ -35,6 +35,18 @@ def waiting(task):
     return texts
 
 
+async def test_a_queued_key_is_sent_whole(host, follow_ups, home, workspace, monkeypatch):
+    monkeypatch.setattr("tiller.redaction._secrets", ["made-up-key"])
+    agent = Agent(home, [*ASKS, END], [END])
+    task, _ = await start(host, workspace)
+    request = await first(host, Permission)
+    follow_ups.add(task, Message("use made-up-key"))
+    assert waiting(task) == ["use [redacted]"]
+    host.reply(task, request.id, Reply(allowed=True))
+    await until(lambda: len(seen(host, Result)) == 2)
+    assert agent.prompts == ["go", "use made-up-key"]
+
+
 async def test_the_queue_goes_in_order_when_turns_end_well(host, follow_ups, home, workspace):
     agent = Agent(home, [*ASKS, END], [END])
     task, _ = await start(host, workspace)

@@ -66,6 +66,17 @@ async def test_an_edit_keeps_the_old_turns_and_the_agent_gets_none_of_them(host,
         await host.send(task, "again", replaces=9)
 
 
+async def test_a_stored_mask_is_not_sent_again_as_if_it_were_the_key(host, home, workspace):
+    agent = Agent(home)
+    result = await finish(host, workspace, "Set DB_PASSWORD=tigerlily")
+    (prompt,) = stored(host, result.task, Prompt)
+    with pytest.raises(UsageError, match="did not store the key"):
+        await host.send(result.task, f"{prompt.text} please", replaces=1)
+    with pytest.raises(UsageError, match="did not store the key"):
+        await host.overrule(result.task, result.route)
+    assert agent.prompts == ["Set DB_PASSWORD=tigerlily"]
+
+
 async def test_an_edit_clears_the_built_in_agents_own_history(home, workspace):
     with ScriptedModel([Say("one"), Say("two"), Say("three")]) as model:
         builtin_rig.configure(home, model.url)

@@ -62,13 +62,21 @@ def refuse(status, message="no", code=None, **headers):
 class RawModel:
     """Plays responses in order, and the last one for good. A function gets the request."""
 
-    def __init__(self, *responses):
+    def __init__(self, *responses, pages=None):
         self.requests = []
         requests = self.requests
 
         class Handler(BaseHTTPRequestHandler):
             def log_message(self, *_):
                 pass
+
+            def do_GET(self):
+                if self.path not in (pages or {}):
+                    self.send_error(404)
+                    return
+                self.send_response(200)
+                self.end_headers()
+                self.wfile.write(json.dumps(pages[self.path]).encode())
 
             def do_POST(self):
                 raw = self.rfile.read(int(self.headers["Content-Length"]))

@@ -40,7 +40,7 @@ async def add_task(
         name="-".join(re.findall(r"\w{1,14}", task.title.lower())[:4]) or "task",
         repository=os.path.relpath(project, suite.parent) if is_near else str(project),
         commit=commit,
-        prompt=redaction.mask(prompt.text),
+        prompt=redaction.mask_secrets(prompt.text, typed=True),
         check=check,
         held_out=held_out,
     )

@@ -9,6 +9,7 @@ from tiller.conversation.attachments import adopt, check_limits
 from tiller.errors import StoreError, TillerError
 from tiller.events import Event, Prompt, Result
 from tiller.model.task import Message
+from tiller.redaction import mask
 from tiller.store.unsent import Unsent
 from tiller.tasks.host import Host
 from tiller.tasks.ownership import TaskBusy
@@ -22,6 +23,7 @@ class FollowUps:
         self._host = host
         self._on_error = on_error
         self._in_flight: dict[str, str] = {}  # the message that each task is being sent
+        self._as_typed: dict[str, str] = {}  # by id, since the stored queue has known keys masked
         self._held: set[str] = set()  # messages on their way into a running turn
         self._hurrying: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._jobs: set[asyncio.Task[None]] = set()
@@ -33,6 +35,8 @@ class FollowUps:
         check_limits(message.attachments)
         message.attachments = adopt(task, message.attachments)
         id = self.unsent.enqueue(task, message)
+        if mask(message.text) != message.text:
+            self._as_typed[id] = message.text
         self._go_on(task)  # the turn may have ended this very moment
         return id
 
@@ -64,7 +68,13 @@ class FollowUps:
 
     def _waiting(self, task: str) -> dict[str, Message]:
         leaving = {*self._held, self._in_flight.get(task)}
-        return {id: each for id, each in self.unsent.queue(task).items() if id not in leaving}
+        return {id: each for id, each in self._queue(task).items() if id not in leaving}
+
+    def _queue(self, task: str) -> dict[str, Message]:
+        queue = self.unsent.queue(task)
+        for id in queue.keys() & self._as_typed.keys():
+            queue[id].text = self._as_typed[id]
+        return queue
 
     async def _steer_or_stop(self, task: str, message: Message) -> bool:
         now = self._host.tasks.get(task)
@@ -98,7 +108,7 @@ class FollowUps:
                 return
             await self._host.ended(task)
             async with self._hurrying[task]:
-                queue = self.unsent.queue(task)
+                queue = self._queue(task)
             if queue and task not in self._in_flight:
                 await self._send(task, *next(iter(queue.items())))
         except TaskBusy:

@@ -9,6 +9,7 @@ from tiller.conversation.slash_commands import command_name
 from tiller.errors import UsageError
 from tiller.events import Attachment
 from tiller.model.task import Task
+from tiller.redaction import MASK
 
 #: Prompts: A prompt, in characters.
 MAX_PROMPT = 1_000_000
@@ -25,6 +26,14 @@ def check_prompt(prompt: str) -> None:
         raise UsageError("The prompt is empty. Say what the agent should do.")
     if len(prompt) > MAX_PROMPT:
         raise UsageError(f"The prompt is longer than {MAX_PROMPT:,} characters. {SHORTEN}")
+
+
+def refuse_masked_resend(prompt: str, stored: str) -> None:
+    """A prompt is stored with its keys masked, and an agent would take a mask for the key."""
+    if MASK in prompt and MASK in stored:
+        raise UsageError(
+            f"Tiller did not store the key in that prompt. Send it with the key in place of {MASK}."
+        )
 
 
 def attached(task: Task, request: str, given: Sequence[Attachment]) -> list[Attachment]:

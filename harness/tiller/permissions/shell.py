@@ -56,7 +56,7 @@ class Output:
 
     def latest(self, length: int) -> str:
         """For watching it run."""
-        text = self.text()[-length:]
+        text = redaction.mask_secrets(self.text())[-length:]  # the cut could hide a key's start
         return text[: len(text) - redaction.unfinished_secret(text)]
 
 

@@ -12,6 +12,7 @@ from msgspec import Struct
 from tiller.errors import UsageError
 from tiller.events import Prompt, Steer, Text
 from tiller.model.task import Task
+from tiller.redaction import mask_secrets
 from tiller.store.tasks import TaskStore
 
 #: Prompts: Words in a search of tasks.
@@ -70,7 +71,7 @@ def _passages_with(tasks: TaskStore, word: str) -> dict[str, int]:
 
 def _snippet(tasks: TaskStore, passage: int, word: str) -> str:
     row = tasks.database.row("SELECT text FROM passages WHERE seq = ?", [passage])
-    text = row["text"] if row else ""
+    text = mask_secrets(row["text"], typed=True) if row else ""  # earlier releases stored keys
     match = re.search(re.escape(word), text, re.IGNORECASE)
     at = match.start() if match else 0
     start, end = max(0, at - BEFORE), at + len(word) + AFTER

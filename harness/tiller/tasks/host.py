@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tiller.audit.maintenance import Maintenance
 from tiller.checks.commands import StandingChecks
-from tiller.conversation.prompts import attached, check_prompt
+from tiller.conversation.prompts import attached, check_prompt, refuse_masked_resend
 from tiller.conversation.slash_commands import command_name
 from tiller.decisions.service import DecisionService, SelectorSource
 from tiller.errors import StoreError
@@ -167,6 +167,7 @@ class Host:
             opening.attachments = attached(task, request, attachments)
             if replaces is not None:
                 check_turn(replaces, task.turns)
+                refuse_masked_resend(prompt, self._prompts(id)[replaces - 1].text)
                 await self._services.sessions.end(id)
                 self.tasks.update(task, session=None)
             task.turns += 1  # the turn stores these with its prompt
@@ -238,12 +239,15 @@ class Host:
     async def overrule(self, id: str, route: str, access: Access | None = None) -> Result:
         """Stop the task's route, and put its last prompt to this one instead."""
         self.routes.runnable(route, access or self.tasks.get(id).access)
+        if id in self._running:
+            last = self._running[id].prompt
+        else:
+            last = self._prompts(id)[-1]
+            refuse_masked_resend(last.text, last.text)
         await self.stop(id)
         with owning(self.tasks, self.receipts, id):
             for receipt in self.receipts.placements(id)[:1]:
                 self.receipts.conclude(receipt.id, Outcome(outcome="overruled", verdict="failed"))
-            prompts = [event for _, event in self.tasks.events(id) if isinstance(event, Prompt)]
-        last = prompts[-1]
         files, is_for_team = last.attachments, last.collaborative
         return await self.send(
             id, last.text, route=route, access=access, attachments=files, collaborative=is_for_team
@@ -283,6 +287,9 @@ class Host:
             del self._running[id]
             self._released.pop(id).set()
             self._upkeep.soon(self.settings.last_good)
+
+    def _prompts(self, id: str) -> list[Prompt]:
+        return [e for _, e in self.tasks.events_of_type(id, "prompt") if isinstance(e, Prompt)]
 
     def _request(self, task: Task, prompt: Prompt, pin: str | None) -> str:
         """The user's own words. Raises UsageError for a prompt that cannot be sent."""

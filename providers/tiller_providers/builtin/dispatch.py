@@ -74,7 +74,7 @@ class Dispatch:
         if isinstance(tool, Ask):  # the user's own words
             text = self._history.from_user(done.text)
         else:
-            text = masked(done.text, call.command or " ".join(call.paths))
+            text = masked(done.text, call.command or " ".join([*call.paths, call.input]))
         text = _valid(clip(text, bench.text_limit + SHOWN_INPUT))
         text = text if text.strip() else "[No output]"  # Anthropic refuses blank text
         self._history.add_result(part, text, done.learned or Memory())

@@ -84,6 +84,8 @@ class Loop:
         if step.note:
             self._history.add_note(step.note)
         response = await self._ask()
+        await self._connection.learn_context(self._bench.host)
+        self._bench.text_limit = self._connection.text_limit
         if response.finish_reason == "content_filter":  # what came before it is incomplete
             name = self._connection.name
             raise ProviderError(f"{name} declined to answer. Reword it, or choose another route.")

@@ -7,6 +7,7 @@ from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QPlainTextEdit, QWidget
 
 from tiller.model.task import Task
+from tiller.redaction import mask_title
 from tiller.review.commits import commit, committable
 from tiller.review.diffs import FileDiff
 from tiller_app.window.bridge import Bridge, Work
@@ -24,7 +25,8 @@ class CommitDialog(ListingDialog):
         self._files: list[FileDiff] = []
         if task.has_worktree:
             self.heading.setText("Commit to the worktree's branch")
-        self.message = QPlainTextEdit(task.title, placeholderText="Message", tabChangesFocus=True)
+        title = mask_title(task.title)
+        self.message = QPlainTextEdit(title, placeholderText="Message", tabChangesFocus=True)
         self.message.setAccessibleName("Commit message")
         self.message.setFixedHeight(96)
         self.body.insertWidget(3, self.message)

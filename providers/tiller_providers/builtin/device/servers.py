@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -13,6 +13,8 @@ DEFAULTS = {"Ollama": "http://127.0.0.1:11434", "LM Studio": "http://127.0.0.1:1
 VARIABLE = "TILLER_LOCAL_SERVERS"  # NAME=URL,… in place of the defaults; empty asks none
 DEADLINE_SECONDS = 1.5
 MAX_REPLY_BYTES = 1_000_000
+
+T = TypeVar("T")
 
 
 class FoundModel(Struct):
@@ -38,6 +40,15 @@ class _Listing(Struct):
     data: list[_Listed]
 
 
+class _Loaded(Struct):
+    name: str
+    context_length: int | None = None
+
+
+class _Running(Struct):
+    models: list[_Loaded]
+
+
 async def find_servers(addresses: Mapping[str, str] | None = None) -> list[FoundModel]:
     """`addresses` maps a server's name to its root. One that does not answer offers nothing."""
     if addresses is None and VARIABLE in os.environ:
@@ -48,21 +59,35 @@ async def find_servers(addresses: Mapping[str, str] | None = None) -> list[Found
     return [model for models in found for model in models]
 
 
+async def loaded_context(base_url: str, model: str) -> int | None:
+    """The tokens that Ollama has given a loaded model. It cuts longer input without an error."""
+    running = await _get(f"{base_url.removesuffix('/v1')}/api/ps", _Running)
+    names = (model.casefold(), f"{model}:latest".casefold())
+    loaded = running.models if running else []
+    return next((each.context_length for each in loaded if each.name.casefold() in names), None)
+
+
 async def _models_of(server: str, root: str) -> list[FoundModel]:
+    base_url = root.rstrip("/").removesuffix("/v1") + "/v1"
+    listing = await _get(f"{base_url}/models", _Listing)
+    listed = listing.data if listing else []
+    names = [model.id for model in listed if model.id.strip() and "embed" not in model.id.lower()]
+    return [FoundModel(server, name, base_url) for name in names]
+
+
+async def _get(url: str, kind: type[T]) -> T | None:
     import httpx2
 
-    base_url, body = root.rstrip("/").removesuffix("/v1") + "/v1", b""
+    body = b""
     try:
         async with (
             httpx2.AsyncClient(trust_env=False, headers={"Accept-Encoding": "identity"}) as client,
             asyncio.timeout(DEADLINE_SECONDS),
-            client.stream("GET", f"{base_url}/models") as response,
+            client.stream("GET", url) as response,
         ):
             async for chunk in response.aiter_raw():
                 if len(body := body + chunk) > MAX_REPLY_BYTES:
-                    return []
-        listed = msgspec.json.decode(body, type=_Listing).data
+                    return None
+        return msgspec.json.decode(body, type=kind)
     except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, RecursionError):
-        return []
-    names = [model.id for model in listed if model.id.strip() and "embed" not in model.id.lower()]
-    return [FoundModel(server, name, base_url) for name in names]
+        return None

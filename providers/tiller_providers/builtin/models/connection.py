@@ -12,11 +12,13 @@ from tiller.errors import NetworkError
 from tiller.events import Notice
 from tiller.provider import ProviderError, TurnHost
 from tiller.settings.schema import ModelSettings
+from tiller_providers.builtin.device.servers import loaded_context
 from tiller_providers.builtin.models.endpoint import DEVICE_APIS, Endpoint
 from tiller_providers.builtin.models.vendors import Transport, build_model
 
 ASSUMED_CONTEXT = 128_000  # tokens, until the server says that they do not fit
 SMALLEST_CONTEXT = 4000
+COMFORTABLE_CONTEXT = 16_000
 #: Built-in: A tool's result, in characters. It is cut, and sooner for a small context.
 MAX_TEXT = 40_000
 
@@ -30,6 +32,7 @@ class Connection:
     endpoint: Endpoint | None = None  # None on this machine
     is_running: Callable[[], bool] = lambda: True
     _shrunk: int | None = None
+    _has_asked_for_context: bool = False
 
     @property
     def alive(self) -> bool:
@@ -39,6 +42,22 @@ class Connection:
     def room(self) -> int:
         """The tokens that a request and its reply may take."""
         return self._shrunk or self.context or ASSUMED_CONTEXT
+
+    async def learn_context(self, host: TurnHost) -> None:
+        """Asks Ollama for the context's size, which it knows once the model is loaded."""
+        endpoint = self.endpoint
+        if self._has_asked_for_context or not (endpoint and endpoint.is_ollama):
+            return
+        self._has_asked_for_context = True
+        if not (tokens := await loaded_context(endpoint.url, endpoint.entry.model)):
+            return
+        self.context = min(tokens, endpoint.entry.context or tokens)
+        if tokens < COMFORTABLE_CONTEXT:
+            text = (
+                f"Ollama gives {endpoint.entry.model} a context of only {tokens:,} tokens, so "
+                "older messages are summarized early. Raise the context length in Ollama."
+            )
+            host.emit(Notice(text, "warning"))
 
     def shrink_to(self, tokens: int) -> None:
         """For when the server says that a request does not fit."""

@@ -37,6 +37,12 @@ class Endpoint:
         return keys.look_up(self.keychain_name, env=self.entry.api_key_env)
 
     @property
+    def is_ollama(self) -> bool:
+        """By its usual port, or by the name that Tiller gives to the entries that it finds."""
+        is_named = self.name.casefold().startswith("ollama")
+        return not self.needs_key and (is_named or self.url.removesuffix("/v1").endswith(":11434"))
+
+    @property
     def billing(self) -> Billing:
         if self.needs_key:
             return "metered"

@@ -36,6 +36,9 @@ class BrowserOpen(Tool):
     def subject(self) -> str:
         return self.url
 
+    def outgoing(self) -> list[str]:
+        return [self.url]
+
     async def describe(self, call: ToolCall, bench: Workbench) -> ToolCall:
         if problem := installation.problem():
             raise ToolError(problem)
@@ -72,6 +75,9 @@ class BrowserAct(Tool):
     @classmethod
     def is_offered(cls, bench: Workbench) -> bool:
         return installation.is_ready() and not bench.read_only
+
+    def outgoing(self) -> list[str]:
+        return [action.value or "" for action in self.actions]
 
     async def describe(self, call: ToolCall, bench: Workbench) -> ToolCall:
         return replace(call, title="Act on the open page")

@@ -19,6 +19,7 @@ from tiller.skills.catalog import Skill
 from tiller.skills.skill_file import BrokenSkill, read_skill
 from tiller.workspace.text_files import read_text
 from tiller_providers.builtin.instructions import template
+from tiller_providers.builtin.masks import masked
 from tiller_providers.builtin.tools.tool import Done, Tool, ToolError
 from tiller_providers.builtin.tools.workbench import PathText, Workbench
 
@@ -72,7 +73,8 @@ class UseSkill(Tool):
         folder = resolve(skill.file.parent)
         if not is_open(folder, folder / self.file):
             raise ToolError(f"{self.file} lies outside the skill's folder, or is protected.")
-        text, end = read_text(folder / self.file), self.offset + bench.text_limit
+        text = masked(read_text(folder / self.file), self.file)
+        end = self.offset + bench.text_limit
         more = f"\n[Go on with offset {end}.]" if end < len(text) else ""
         return (text[self.offset : end] + more) or "There is nothing more in it."
 
@@ -81,7 +83,7 @@ def instructions_of(skill: Skill, bench: Workbench) -> str:
     if skill.scope == "project" and not is_open(bench.workspace, skill.file):
         raise ToolError(f"The skill {skill.name} now leads outside the project.")
     try:
-        body = read_skill(skill.file).body
+        body = masked(read_skill(skill.file).body)
     except BrokenSkill as problem:
         raise ToolError(f"The skill {skill.name} cannot be loaded: it {problem}.") from problem
     folder = resolve(skill.file.parent)
