@@ -16,7 +16,7 @@ from tiller.diagnosis.repository.failures import failures_in
 from tiller.diagnosis.service.reader import Reply
 from tiller.diagnosis.service.survey import Survey
 from tiller.events import ToolCall
-from tiller.permissions.ruling import rule_on
+from tiller.permissions.access import rule_on
 from tiller.review import diffs
 from tiller.workspace.text_diff import unified
 from tiller_app import export

@@ -14,7 +14,7 @@ from mcp.server.mcpserver import Context, MCPServer
 from model_server import Call, Say, ScriptedModel
 from support.builtin_rig import Picks, configure, play, results, running
 from tiller.events import ToolCall
-from tiller.permissions.ruling import rule_on
+from tiller.permissions.access import rule_on
 from tiller.settings.file import parse_settings
 from tiller.turns.desk.inbox import Reply
 from tiller_providers.mcp.hub import name_for

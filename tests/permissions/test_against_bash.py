@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tiller.events import ToolCall
-from tiller.permissions.ruling import rule_on
+from tiller.permissions.access import rule_on
 from tiller.permissions.script import read_script
 
 BASH = shutil.which("bash")

@@ -4,8 +4,8 @@ import pytest
 
 from support.folders import plant
 from tiller.events import ToolCall
+from tiller.permissions.access import rule_on
 from tiller.permissions.commands import classify
-from tiller.permissions.ruling import rule_on
 
 
 @pytest.fixture

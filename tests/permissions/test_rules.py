@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from support.folders import plant
 from tiller.events import ToolCall
-from tiller.permissions.denying import command_denial, managed_denial
-from tiller.permissions.keeping import narrowed
+from tiller.permissions.access import rule_on
+from tiller.permissions.denials import command_denial, managed_denial
+from tiller.permissions.grants import narrowed
 from tiller.permissions.rules import Unusable, denied_prefixes, read_rule
-from tiller.permissions.ruling import rule_on
 from tiller.permissions.verdicts import scope_of
 
 
@@ -101,6 +101,10 @@ SPELLINGS = [
     ("Bash(git push --force*)", "git push -f, git push --force-with-lease", "", "git push"),
     ("Bash(npm run db:*)", "npm run db, npm run db:drop", "", "npm run dbg"),
     ("run_shell_command(rm)", "rm a", "", "rmdir a"),
+    ("python manage.py flush", "./manage.py flush, python3 a/manage.py flush", "", "./manage.py a"),
+    ("./deploy.sh", "bash deploy.sh, source ./deploy.sh", "", "cat deploy.sh"),
+    ("Bash(./scripts/*)", "scripts/a.sh b", "", "ls scripts/a.sh"),
+    ("Bash(*prod*)", "kubectl --context prod get pods", "", "kubectl get pods"),
     ("Bash", "ls, make", "", ""),
 ]
 
@@ -162,6 +166,11 @@ def test_other_tools_allow_rules_are_read(rule, allow, allowed, asked):
         ("WebFetch(https://example.com/a)", "deny", "domain:"),
         ("Bash(git push", "deny", "names a command"),
         ("rm $DIR", "deny", "no variable"),
+        (".env", "deny", "Read(.env)"),
+        ("secrets/**", "deny", "Read(secrets/**)"),
+        ("^git push.*", "deny", "regular expression"),
+        ("git push, git tag", "deny", "one command"),
+        ("https://example.com", "deny", "domain:"),
         ("Bash(*)", "allow", "“full”"),
         ("Edit(src/**)", "allow", "“edit”"),
         ("Read(src/**)", "allow", "without a rule"),

@@ -4,7 +4,7 @@ import pytest
 
 from support.folders import plant
 from tiller.events import Diff, ToolCall
-from tiller.permissions.ruling import rule_on
+from tiller.permissions.access import rule_on
 from tiller.workspace.checkpoints import Checkpoints
 
 LEVELS = ("read-only", "ask", "edit", "full")

@@ -45,7 +45,7 @@ async def run_check(
 
 
 async def _execute(run: CheckRun, workspace: Path, host: TurnHost, unconfined: bool) -> Ending:
-    from tiller.permissions.denying import managed_denial
+    from tiller.permissions.denials import managed_denial
 
     settings, is_read_only = host.settings, host.access == "read-only"
     call = ToolCall(run.id, "Check", "execute", command=run.command, cwd=str(workspace))

@@ -13,13 +13,13 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice, takewhile
 from pathlib import Path
 
+from tiller.permissions.command_paths import MAX_NAMES, CommandPaths
+from tiller.permissions.commands import reader_call
 from tiller.permissions.confinement import secrets_and_repositories
-from tiller.permissions.matching import Match, has_option, split_git
 from tiller.permissions.paths import inside, is_secret_file, protection, resolve
-from tiller.permissions.reach import MAX_NAMES, Reach
-from tiller.permissions.reading import reading_of
+from tiller.permissions.patterns import Match, has_option, split_git
 from tiller.permissions.script import Script, read_script
-from tiller.permissions.words import Word
+from tiller.permissions.syntax import Word
 from tiller.redaction import mask
 from tiller.workspace.folders import origins_of
 from tiller.workspace.project import read_small, repository_of
@@ -66,7 +66,7 @@ class Exposure:
 
     def printed_by(self, line: str, cwd: str | None = None) -> list[Path]:
         script = read_script(line)
-        reach = Reach(self._workspace, cwd, script)
+        reach = CommandPaths(self._workspace, cwd, script)
         found: list[Path] = []
         is_unsure = not script.is_readable
         for part in script.parts:
@@ -106,7 +106,7 @@ class Exposure:
 
     def mentioned_in(self, line: str, cwd: str | None = None) -> list[Path]:
         """The secrets whose names stand anywhere in the line, as in a loop or an inline script."""
-        folders = Reach(self._workspace, cwd, read_script(line)).folders
+        folders = CommandPaths(self._workspace, cwd, read_script(line)).folders
         names = [os.path.expandvars(os.path.expanduser(name)) for name in _NAME.findall(line)]
         matches = (
             folder / match
@@ -133,7 +133,7 @@ class Exposure:
             )
         return True
 
-    def _found_by(self, script: Script, reach: Reach) -> list[Path]:
+    def _found_by(self, script: Script, reach: CommandPaths) -> list[Path]:
         """The secrets that the script's `find` commands list."""
         found: list[Path] = []
         for part in (part for part in script.parts if _split(part.words)[0] == "find"):
@@ -155,7 +155,7 @@ class Exposure:
 
     def _output(self, words: list[Word], arguments: list[str], folder: Path) -> str | None:
         """Runs the program of `words` with `arguments`, provided that `words` only read."""
-        reading = reading_of(words)
+        reading = reader_call(words)
         program = shutil.which(words[0].program, path=self._search_path)
         if not (program and reading and reading.only_reads):
             return None

@@ -8,12 +8,11 @@ from typing import Literal, TypeVar
 
 from msgspec import Struct
 
-from tiller.permissions.matching import Match, resembles_any
+from tiller.permissions.patterns import Match, resembles_any
 from tiller.permissions.script import Part, read_script
-from tiller.permissions.syntax import parse
+from tiller.permissions.syntax import Word, parse
 from tiller.permissions.tables import programs
 from tiller.permissions.verdicts import ONLY
-from tiller.permissions.words import Word
 from tiller.settings.schema import Settings
 
 Side = Literal["allow", "deny"]
@@ -184,6 +183,8 @@ def _command(text: str, line: str, side: Side, *, is_whole: bool) -> Rule:
     has_variants = not is_whole and bool(re.search(r"\S:\*\Z", line))
     if not is_whole:
         line = re.sub(r"(?<=\S)\s*[ :]\*\Z", "", line)
+    if problem := _mistaken_for_command(line):
+        return Unusable(text, problem)
     if side == "deny":
         return _denied(text, line, has_variants)
     if line.startswith("*"):
@@ -200,6 +201,20 @@ def _command(text: str, line: str, side: Side, *, is_whole: bool) -> Rule:
     if resembles_any([first, *rest], programs().irreversible) is Match.YES:
         return Unusable(text, "What cannot be undone is asked, except at the access level “full”.")
     return AllowedCommand(text, Part([first, *rest], via), is_whole, has_variants)
+
+
+def _mistaken_for_command(line: str) -> str | None:
+    """What to write instead, where the shell would parse the text but it names no program."""
+    first = line.partition(" ")[0]
+    if re.match(r"https?://|domain:", first):
+        return "For a web host, write “WebFetch(domain:example.com)”."
+    if re.fullmatch(r"\*\*/.*|.*/\*\*|.*/|\*?\.\w[\w.*]*", line):
+        return f"For files, deny “Read({line})” or “Edit({line})”."
+    if re.match(r"/?\^", first):
+        return "A rule is no regular expression. Write the command's start, where * is any text."
+    if re.match(r"[-“‘]|[\w.]+:.", first) or re.search(r"\A[^'\"]*, ", line):
+        return "Write one command for each rule, starting with its program."
+    return None
 
 
 def _denied(text: str, line: str, has_variants: bool) -> Rule:

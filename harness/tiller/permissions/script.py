@@ -6,8 +6,8 @@ from itertools import takewhile
 
 from msgspec import Struct
 
+from tiller.permissions.syntax import UNKNOWN, Word, parse
 from tiller.permissions.tables import Wrapper, programs
-from tiller.permissions.words import UNKNOWN, Word
 
 #: Commands: Wrappers, such as `env`, around one command. No rule can allow it.
 MAX_WRAPPING = 8
@@ -43,8 +43,6 @@ def read_script(line: str) -> Script:
 
 
 def _add_line(script: Script, line: str, via: list[Word], depth: int) -> None:
-    from tiller.permissions.syntax import parse
-
     syntax = parse(line)
     script.inputs += syntax.inputs
     script.outputs += syntax.outputs

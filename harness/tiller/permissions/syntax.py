@@ -4,16 +4,20 @@ tree-sitter-bash and bash disagree in corners. So only known shapes are accepted
 nodes is checked, and each word is read again from its source. All else marks the line unreadable.
 """
 
+from __future__ import annotations
+
+import glob
+import os
 import re
 import time
 from functools import cache
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
-import tree_sitter_bash
 from msgspec import Struct
-from tree_sitter import Language, Node, Parser
 
-from tiller.permissions.words import UNKNOWN, UnreadableError, Word, read_word
+if TYPE_CHECKING:
+    from tree_sitter import Language, Node
 
 #: Commands: A command line, in bytes. No rule can allow it.
 MAX_BYTES = 200_000
@@ -41,6 +45,76 @@ _REDIRECTS = {"file_redirect", "heredoc_redirect", "herestring_redirect"}
 _SPACE = re.compile(rb"(?:[ \t\n](?:\\\n)*)*")
 _SPACE_IN_LINE = re.compile(rb"(?:[ \t](?:\\\n)*)*")
 
+UNKNOWN = "\0"  # stands for a part that only the running shell knows
+
+_VARIABLE = r"\$(?:\w+|[?$!#@*-]|\{\w+\})"
+_PIECE = re.compile(
+    rf"""'(?P<single>[^']*)'
+    | "(?P<double>(?:[^"\\]|\\.)*)"
+    | \\(?P<escaped>[^\n])
+    | (?P<variable>{_VARIABLE}|\$'[^'\\]*(?:\\[^'][^'\\]*)*')
+    | (?P<bare>[^ \t\n'"`$\\;&|<>()]+|\$\Z)""",
+    re.VERBOSE | re.DOTALL | re.ASCII,
+)
+_IN_QUOTES = re.compile(rf'\\([$`"\\\n])|({_VARIABLE})|(`|\$[({{\[]|\$\\\n)', re.ASCII)
+
+
+class UnreadableError(Exception):
+    """The shell might read this differently than Tiller does."""
+
+
+class Word(Struct, frozen=True):
+    text: str
+    pattern: str | None = None  # where the shell will replace it with the names that match
+    may_split: bool = False  # it holds an unquoted variable, so it may become several words
+
+    @property
+    def is_known(self) -> bool:
+        return UNKNOWN not in self.text
+
+    @property
+    def is_option(self) -> bool:
+        return self.text.startswith("-") and self.text != "-"
+
+    @property
+    def program(self) -> str:
+        """Its name as a program, wherever it lies. A Mac's disk ignores letter case."""
+        return self.text.rpartition("/")[2].casefold()
+
+
+def read_word(source: str) -> Word:
+    """Remove the quoting. In `source`, each substitution has been replaced with UNKNOWN."""
+    text, pattern, bare = [], [], []
+    position, may_split = 0, False
+    while position < len(source):
+        if (piece := _PIECE.match(source, position)) is None:
+            raise UnreadableError
+        position, kind = piece.end(), str(piece.lastgroup)
+        value = UNKNOWN if kind == "variable" else piece[kind]
+        may_split |= kind != "double" and UNKNOWN in value
+        if kind == "double":
+            value = _IN_QUOTES.sub(_unquote, value)
+        text.append(value)
+        pattern.append(value if kind == "bare" else glob.escape(value))
+        bare.append(value if kind == "bare" else "'")
+    unquoted, home = "".join(bare), ""
+    if unquoted == "~" or unquoted.startswith("~/"):
+        home, text[0], pattern[0] = os.path.expanduser("~"), text[0][1:], pattern[0][1:]
+    elif re.match(r"~|=\w", unquoted):  # another user's home, or zsh's path of a program
+        return Word(UNKNOWN)
+    between_braces = unquoted.partition("{")[2].rpartition("}")[0]
+    if "," in between_braces or ".." in between_braces:
+        return Word("".join(text).partition("{")[0] + UNKNOWN, may_split=True)
+    is_pattern = "*" in unquoted or "?" in unquoted or "]" in unquoted.partition("[")[2]
+    whole = glob.escape(home) + "".join(pattern) if is_pattern else None
+    return Word(home + "".join(text), whole, may_split)
+
+
+def _unquote(special: re.Match[str]) -> str:
+    if special[3]:
+        raise UnreadableError
+    return UNKNOWN if special[2] else special[1].strip("\n")
+
 
 class Syntax(Struct):
     commands: list[list[Word]] = []  # each with its leading assignments
@@ -64,6 +138,8 @@ def parse(line: str) -> Syntax:
 
 def _tree(source: bytes) -> Node | None:
     """None if it takes too long. The parser is fed in pieces, so that its input can be cut off."""
+    from tree_sitter import Parser
+
     parser = Parser(_bash())
     deadline = time.thread_time() + MAX_SECONDS
 
@@ -76,6 +152,9 @@ def _tree(source: bytes) -> Node | None:
 
 @cache
 def _bash() -> Language:
+    import tree_sitter_bash
+    from tree_sitter import Language
+
     return Language(tree_sitter_bash.language())
 
 

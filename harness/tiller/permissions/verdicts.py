@@ -1,4 +1,4 @@
-"""The answer to a request, and every rule that can give one."""
+"""The answer to a request, and the reasons that Tiller can give for one."""
 
 import re
 from typing import Literal
@@ -16,7 +16,7 @@ class Ruling(Struct, frozen=True):
 
     @property
     def unquoted(self) -> str:
-        """The reason in the host's words alone."""
+        """The reason without the user's rule that it quotes."""
         return re.sub(" ?“.*”", "", self.reason, flags=re.DOTALL)
 
 

@@ -166,7 +166,7 @@ class Guard:
 
     def _inspect(self, call: ToolCall, settings: Settings) -> tuple[list[Path], bool]:
         """The secrets that the call would show, and whether the host must rule on it."""
-        from tiller.permissions.denying import denial, managed_denial
+        from tiller.permissions.denials import denial, managed_denial
         from tiller.permissions.exposure import Exposure, prints_variables
         from tiller.permissions.rules import PathRule, rules_of
 
@@ -189,7 +189,7 @@ class Guard:
         return secrets, is_suspect and bool(exposure.mentioned_in(call.command, call.cwd))
 
     def _only_reads(self, call: ToolCall, settings: Settings) -> bool:
-        from tiller.permissions.ruling import rule_on
+        from tiller.permissions.access import rule_on
 
         deny = [*settings.permissions.deny, *settings.managed.deny]
         ruling = rule_on(

@@ -119,8 +119,8 @@ class Approvals:
         return None if said is None else is_recorded and said == yes
 
     def _rule(self, call: ToolCall, sandbox: str | None, ask: bool) -> Ruling:
-        from tiller.permissions.denying import managed_denial
-        from tiller.permissions.ruling import rule_on
+        from tiller.permissions.access import rule_on
+        from tiller.permissions.denials import managed_denial
 
         settings, workspace = self._turn.settings, Path(self._task.workspace)
         ruling = managed_denial(call, settings.managed.deny, workspace) or rule_on(

@@ -115,7 +115,7 @@ class PermissionsSection(Section):
 
 def _grants(core: "Core") -> list[tuple[str, str, str]]:
     """Each folder, with a rule as it is stored and as it applies."""
-    from tiller.permissions.keeping import narrowed
+    from tiller.permissions.grants import narrowed
 
     return [(folder, rule, narrowed(rule)) for folder, rule in core.host.grants.all()]
 

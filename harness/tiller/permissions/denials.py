@@ -10,15 +10,15 @@ from pathlib import Path
 import msgspec
 
 from tiller.events import ToolCall
-from tiller.permissions.matching import Match, guises, has_option, resembles, resembles_any
+from tiller.permissions.command_paths import CommandPaths
+from tiller.permissions.commands import reader_call
 from tiller.permissions.paths import protection, resolve
-from tiller.permissions.reach import Reach
-from tiller.permissions.reading import reading_of
+from tiller.permissions.patterns import Match, commands_in, has_option, resembles, resembles_any
 from tiller.permissions.rules import DeniedCommand, DomainRule, McpRule, PathRule, rules_of
 from tiller.permissions.script import Part, read_script
+from tiller.permissions.syntax import Word
 from tiller.permissions.tables import programs
 from tiller.permissions.verdicts import UNNAMED_COMMAND, Ruling, denied_by, doubted_by
-from tiller.permissions.words import Word
 
 _MAX_PATH = 1_024
 _PATH_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
@@ -50,7 +50,7 @@ def command_denial(line: str, deny: Sequence[str]) -> Ruling | None:
     if not (rules := rules_of(DeniedCommand, deny, "deny")):
         return None
     script = read_script(line)
-    commands = script.wrapped + [words for part in script.parts for words in guises(part)]
+    commands = script.wrapped + [words for part in script.parts for words in commands_in(part)]
     if not script.is_readable:
         commands += _guessed_commands(line, rules)
 
@@ -146,7 +146,7 @@ def _files(call: ToolCall, workspace: Path) -> tuple[list[Path], list[Path], lis
         folders = [resolve(path) for path in named or [folder] if os.path.isdir(path)]
         return named, [] if is_read else named, folders if call.kind == "search" else []
     script = read_script(call.command)
-    reach = Reach(workspace, call.cwd, script)
+    reach = CommandPaths(workspace, call.cwd, script)
     read, written, searched = reach.paths(script.inputs), reach.paths(script.outputs), []
     for part in script.parts:
         named = reach.named_paths(reach.file_arguments(part))
@@ -159,7 +159,7 @@ def _files(call: ToolCall, workspace: Path) -> tuple[list[Path], list[Path], lis
 
 
 def _searches_folders(part: Part) -> bool:
-    if (reading := reading_of(part.words)) is None:
+    if (reading := reader_call(part.words)) is None:
         return False
     is_recursive = any(has_option(reading.arguments, o) for o in ("-r", "-R", "--recursive"))
     return reading.name in ("rg", "git grep") or (reading.name.endswith("grep") and is_recursive)

@@ -10,8 +10,8 @@ from functools import cache, lru_cache
 from msgspec import Struct
 
 from tiller.permissions.script import MAX_WRAPPING, Part, read_script
+from tiller.permissions.syntax import UNKNOWN, Word
 from tiller.permissions.tables import Grammar, programs, readers, synonyms
-from tiller.permissions.words import UNKNOWN, Word
 
 _MAX_RUNNER_WORDS = 64
 _MAX_REWRITTEN = 1_000  # characters of one argument
@@ -48,6 +48,10 @@ def resembles(words: list[Word], rule: Sequence[str], *, wary: bool = False) -> 
 
     With `wary`, an alias or a short option that the tables do not know gives MAYBE.
     """
+    if "*" in (wanted := " ".join(rule).removeprefix("./")):  # it may span words, as in `*prod*`
+        line = " ".join(word.text for word in words).removeprefix("./")
+        if fnmatchcase(line, wanted):
+            return Match.YES
     return _resembles(_forms(words), tuple(rule), wary)
 
 
@@ -79,8 +83,8 @@ def split_git(arguments: list[Word]) -> tuple[list[Word], list[Word]]:
     return arguments[:at], arguments[at:]
 
 
-def guises(part: Part, depth: int = 0) -> Iterator[list[Word]]:
-    """Each command that the part might amount to: itself, and what it runs."""
+def commands_in(part: Part, depth: int = 0) -> Iterator[list[Word]]:
+    """The command itself, and those that it may run, as `uv run` and `python -m` do."""
     yield part.words
     if module := python_module(part.words):
         yield module
@@ -92,13 +96,17 @@ def guises(part: Part, depth: int = 0) -> Iterator[list[Word]]:
             if re.search(r"\s", word.text):
                 code = re.sub(r"^[\w-]+=", "", word.text).replace(UNKNOWN, "$_")
                 for inner in read_script(code).parts:
-                    yield from guises(inner, depth + 1)
+                    yield from commands_in(inner, depth + 1)
 
 
 def python_module(words: list[Word]) -> list[Word]:
     """What `python -m` runs, as a command of its own."""
     is_module = words[1:2] == [Word("-m")] and words[0].program.startswith("python")
     return words[2:] if is_module else []
+
+
+def is_interpreter(word: Word) -> bool:
+    return word.program.rstrip("0123456789.") in programs().interpreters + programs().shells
 
 
 def _resembles(forms: list[_Command], rule: tuple[str, ...], wary: bool) -> Match:
@@ -129,11 +137,18 @@ def _forms(words: list[Word]) -> list[_Command]:
     for alias, (program, *subcommands) in _aliases().get(command.program, []):
         if (rest := _without(command.arguments, alias)) is not None:
             forms.append(_Command(program, [*map(Word, subcommands), *rest], command.git_options))
+    # `python manage.py` is `./manage.py`, and `python -m pip` is `pip`.
+    if is_interpreter(words[0]) or command.program in ("source", "."):
+        script = python_module(words) or words[1:]
+        if script and not script[0].is_option and "*" not in script[0].text:
+            forms.append(_Command(script[0].program, script[1:]))
     return forms
 
 
 @lru_cache(maxsize=1_024)
 def _rule_forms(rule: tuple[str, ...]) -> list[_Command]:
+    if rule and re.search(r"/\*+\Z", rule[0]):  # any program of a folder: its name says nothing
+        return []
     forms = _forms(list(map(Word, rule)))
     # `yarn run build` is `yarn build`, but `yarn run` is not all of `yarn`.
     return forms[:1] + [f for f in forms[1:] if f.arguments or f.program != forms[0].program]

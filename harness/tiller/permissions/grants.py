@@ -8,13 +8,19 @@ import re
 import shlex
 from collections.abc import Iterable
 
-from tiller.permissions.matching import guises, python_module, resembles_any, split_git
-from tiller.permissions.reading import reading_of
+from tiller.permissions.commands import reader_call
+from tiller.permissions.patterns import (
+    commands_in,
+    is_interpreter,
+    python_module,
+    resembles_any,
+    split_git,
+)
 from tiller.permissions.rules import AllowedCommand, fits, read_rule
 from tiller.permissions.script import Part
+from tiller.permissions.syntax import Word
 from tiller.permissions.tables import grant_scopes, programs
 from tiller.permissions.verdicts import ONLY
-from tiller.permissions.words import Word
 from tiller.redaction import mask
 
 MAX_RULE = 200  # characters, so that a prompt can show all of it
@@ -51,7 +57,7 @@ def narrowed(grant: str) -> str:
 
 def is_unusual(part: Part, rule: Part) -> bool:
     """Whether it has an option such as `--amend`, which the rule lacks."""
-    given, ruled = list(guises(part)), list(guises(rule))
+    given, ruled = list(commands_in(part)), list(commands_in(rule))
     return any(
         any(resembles_any(words, [entry]) for words in given)
         and not any(resembles_any(words, [entry]) for words in ruled)
@@ -74,9 +80,9 @@ def _is_never_kept(words: list[Word]) -> bool:
     never = [*grant_scopes().never, *table.deleters, *table.runners, *table.wrappers]
     if words[0].is_option or resembles_any(words, never):
         return True
-    if (reading := reading_of(words)) and words[0].text != "git":
-        return not reading.only_reads
-    if _is_interpreter(words[0]):  # with no script it runs any code
+    if (reader := reader_call(words)) and words[0].text != "git":
+        return not reader.only_reads
+    if is_interpreter(words[0]):  # with no script it runs any code
         has_script = len(words) > 1 and not re.match(r"-|/dev/", words[1].text)
         return not has_script and not _start_length(words, grant_scopes().open)
     if words[0].program == "git":  # its settings can name a program to run
@@ -88,9 +94,9 @@ def _is_never_kept(words: list[Word]) -> bool:
 def _open_length(words: list[Word]) -> int:
     """How many words say what is done, whatever follows. Zero if the rest matters too."""
     scopes = grant_scopes()
-    if reading := reading_of(words):
-        is_plain = reading.only_reads and reading.reader.only is None
-        return _start_length(words, [reading.name]) if is_plain else 0
+    if reader := reader_call(words):
+        is_plain = reader.only_reads and reader.reader.only is None
+        return _start_length(words, [reader.name]) if is_plain else 0
     named = [Word(words[0].text.rpartition("/")[2]), *words[1:]]  # as in .venv/bin/pytest
     if count := _start_length(named, scopes.open):
         return count
@@ -100,9 +106,9 @@ def _open_length(words: list[Word]) -> int:
     if count := _start_length(named[:1] + words[at:], scopes.launchers):
         return _job_end(words, at + count - 1)
     is_script = "/" in words[0].text and not words[0].text.startswith("/")
-    if not (_is_interpreter(words[0]) or is_script):
+    if not (is_interpreter(words[0]) or is_script):
         return 0
-    script = 1 if _is_interpreter(words[0]) else 0
+    script = 1 if is_interpreter(words[0]) else 0
     name = words[script].program
     if re.fullmatch(scopes.job_scripts, name):
         return script + 1
@@ -112,10 +118,6 @@ def _open_length(words: list[Word]) -> int:
 def _job_end(words: list[Word], at: int) -> int:
     is_job = at < len(words) and re.fullmatch(grant_scopes().jobs, words[at].text)
     return at + 1 if is_job else 0
-
-
-def _is_interpreter(word: Word) -> bool:
-    return word.program.rstrip("0123456789.") in programs().interpreters + programs().shells
 
 
 def _start_length(words: list[Word], entries: Iterable[str]) -> int:

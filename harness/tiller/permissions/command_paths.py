@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
 from pathlib import Path
 
-from tiller.permissions.matching import split_git
+from tiller.permissions.commands import reader_call
 from tiller.permissions.paths import inside, protection
-from tiller.permissions.reading import reading_of
+from tiller.permissions.patterns import split_git
 from tiller.permissions.script import Part, Script
-from tiller.permissions.words import UNKNOWN, Word
+from tiller.permissions.syntax import UNKNOWN, Word
 
 MAX_NAMES = 1_000  # that the patterns of one command line may match
 _MAX_PATTERN_LEVELS = 3
@@ -19,8 +19,8 @@ _MAX_FOLDERS = 16
 _MAX_PATH = 1_024
 
 
-class Reach:
-    """Any `cd` may fail or sit in a subshell, so a name is judged from every folder it could be."""
+class CommandPaths:
+    """A `cd` may fail or be in a subshell, so each name is judged from every possible folder."""
 
     def __init__(self, workspace: Path, cwd: str | None, script: Script) -> None:
         self.workspace = workspace
@@ -63,18 +63,18 @@ class Reach:
     def file_arguments(self, part: Part) -> list[Word]:
         """The arguments that may be files. A search pattern is one only if it exists."""
         words = self.expanded(part.words[1:])
-        if (reading := reading_of(part.words[:1] + words)) is None:
+        if (reader := reader_call(part.words[:1] + words)) is None:
             return words
-        if reading.reader.text:  # only a pattern, or a variable that holds an option, matters
-            is_strict = reading.reader.only is not None
+        if reader.reader.text:  # only a pattern, or a variable that holds an option, matters
+            is_strict = reader.reader.only is not None
             return [word for word in words if is_strict and not word.is_known] + self.expanded(
                 word for word in part.words[1:] if word.pattern
             )
-        words = list(reading.arguments)
-        for first in reading.operands[:1] if reading.reader.pattern else []:
+        words = list(reader.arguments)
+        for first in reader.operands[:1] if reader.reader.pattern else []:
             if first.is_known and not any(map(os.path.lexists, self.paths([first]))):
                 words.remove(first)
-        if reading.name == "find":
+        if reader.name == "find":
             tests = re.compile(r"-i?(?:name|path|wholename|regex)")
             pairs = pairwise([Word(""), *words])
             words = [w for before, w in pairs if not (tests.fullmatch(before.text) and w.is_known)]
