@@ -208,7 +208,7 @@ def _mistaken_for_command(line: str) -> str | None:
     first = line.partition(" ")[0]
     if re.match(r"https?://|domain:", first):
         return "For a web host, write “WebFetch(domain:example.com)”."
-    if re.fullmatch(r"\*\*/.*|.*/\*\*|.*/|\*?\.\w[\w.*]*", line):
+    if line == first and re.fullmatch(r"\*\*/.*|.*/\*\*|.*/|\*?\.\w[\w.*]*", line):
         return f"For files, deny “Read({line})” or “Edit({line})”."
     if re.match(r"/?\^", first):
         return "A rule is no regular expression. Write the command's start, where * is any text."
