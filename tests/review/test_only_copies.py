@@ -116,6 +116,13 @@ async def test_ignored_content_reaches_no_patch(bench, project):
     assert "-local.json" in diff and "secret" not in diff and "1,2" not in diff
 
 
+async def test_a_key_in_a_source_file_is_masked_in_the_diff_for_a_model(bench, project):
+    key = "ghp_" + "a1B2c3D4e5F6" * 3
+    result = await bench.turn({"client.py": f'token = "{key}"\n'})
+    diff = await bench.changes.task_diff([result])
+    assert "+token" in diff and key not in diff
+
+
 @pytest.mark.parametrize("kind", ["edit", "execute"])
 async def test_what_another_task_wrote_during_a_command_stays(bench, project, kind):
     other, command = Bench(project), ToolCall("long", "Run", "execute")

@@ -9,7 +9,7 @@ import time
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import islice
+from itertools import accumulate, islice
 
 import msgspec
 from msgspec import Struct
@@ -36,6 +36,8 @@ _CACHE_FOLDERS = frozenset(
     b".angular .vite .cache .gradle .tox .nox .hypothesis .nyc_output htmlcov .dart_tool "
     b".zig-cache .build DerivedData Pods".split()
 )
+_BUILD_FOLDERS = frozenset(b"build dist target out obj _build coverage".split())
+_MAX_BUILD_ENTRIES = 200  # a larger one counts as a cache
 _CACHE_MARKS = (b"CACHEDIR.TAG", b"pyvenv.cfg", b"conda-meta", b"CMakeCache.txt")
 _JUNK = frozenset(b"__pycache__ .DS_Store .coverage .eslintcache".split())
 _JUNK_ENDINGS = (b".pyc", b".o", b".class", b".tsbuildinfo", b".tiller-rewrite.tmp")
@@ -113,9 +115,7 @@ def _walk(
             if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
                 files[name] = status
         elif not os.path.samestat(status, own):
-            is_cache = leaf in _CACHE_FOLDERS or any(
-                os.path.lexists(b"%s%s/%s" % (base, name, mark)) for mark in _CACHE_MARKS
-            )
+            is_cache = _is_cache(base + name)
             limit = 0 if is_cache or leaf == b".git" else min(room, MAX_FOLDER_ENTRIES)
             inner = _entries(base + name, limit) if limit > 0 else None
             if inner is None:
@@ -125,6 +125,16 @@ def _walk(
                 room -= len(inner)
                 waiting += (os.path.join(name, each) for each in inner)
     return files, folders
+
+
+def _is_cache(folder: bytes) -> bool:
+    leaf = os.path.basename(folder)
+    if leaf in _CACHE_FOLDERS or any(os.path.lexists(folder + b"/" + m) for m in _CACHE_MARKS):
+        return True
+    if leaf not in _BUILD_FOLDERS:
+        return False
+    counts = accumulate(len(folders) + len(files) for _, folders, files in os.walk(folder))
+    return any(count > _MAX_BUILD_ENTRIES for count in counts)
 
 
 def _entries(folder: bytes, limit: int) -> list[bytes] | None:

@@ -33,6 +33,7 @@ MAX_FILES = 300_000
 MAX_NEW_BYTES = 1 << 30
 
 _MEMORY_VERSION = 2  # an earlier index may hold one file under two spellings
+_MAX_NAMED = 100
 _MAX_WATCHED = 1_000
 _MAX_PERMISSIONS = 2_000  # so many come from the umask, which new files get anyway
 _RECENT_NS = 2 * 10**9
@@ -109,7 +110,7 @@ class Snapshot:
         self._next.permissions = dict(self._last.permissions)
         self._exclusions = ignore_rules.exclusions(shadow)
         self._tracked: set[bytes] | None = None  # listed only when it may have changed
-        self._has_other_names = False  # than the index had
+        self._has_dropped = False
         self._recent_from = time.time_ns() - _RECENT_NS
 
     def take(self) -> Memory:
@@ -120,12 +121,12 @@ class Snapshot:
             self._read_sources()
         elif ignore_rules.sources(self._repositories()) != last.sources:
             self._read_sources(unless=last.digest)
-        names = self._list_new()
+        memory.leftovers = set(split(shadow.git.output(leftovers)))
+        names = self._list_new_among(memory.leftovers)
         fields = split(shadow.git.output(comparing))
         kinds = dict(zip(fields[1::2], fields[::2], strict=True))
         # Git trusts these by their times, so they must leave the index to be read again.
         missed = {name for name, was in last.recent.items() if stamp_at(self._base + name) != was}
-        memory.leftovers = set(split(shadow.git.output(leftovers)))
         respelled = self._respelled(memory.leftovers - last.leftovers)
         edited = {name for name, kind in kinds.items() if kind == b"M"} - respelled
         dropped = missed.union(kinds, respelled) - edited
@@ -142,8 +143,10 @@ class Snapshot:
         stored = self._store(names.union(map(spellings.on_disk, memory.watched)), {*kinds, *missed})
         self._drop(edited - stored)
         self._watch(set(kinds).union(memory.watched) - stored)
-        if self._has_other_names or stored - edited:
+        if self._has_dropped or not memory.leftovers.issuperset(stored - edited):
             memory.leftovers = set(split(shadow.run(*_LEFTOVERS)))
+        else:
+            memory.leftovers -= stored
         if stamp_at(shadow.index) != last.index or not last.tree:
             memory.tree = self._write_tree()
             memory.index = stamp_at(shadow.index)
@@ -182,8 +185,15 @@ class Snapshot:
         if self._next.digest != unless:
             self._tracked = ignore_rules.tracked_names(listings)
 
-    def _list_new(self) -> set[bytes]:
-        listing = self._shadow.run("ls-files", "-z", "--others", *self._exclusions)
+    def _list_new_among(self, leftovers: set[bytes]) -> set[bytes]:
+        """Naming them saves git a second walk through the workspace."""
+        places = [name for name in leftovers if not name.endswith((b"__pycache__/", b".DS_Store"))]
+        if len(places) > _MAX_NAMED:
+            return self._list_new()
+        return self._list_new(*(name.rstrip(b"/") for name in places)) if places else set()
+
+    def _list_new(self, *places: bytes) -> set[bytes]:
+        listing = self._shadow.run("ls-files", "-z", "--others", *self._exclusions, "--", *places)
         if listing.count(b"\0") > MAX_FILES:
             raise TillerError(
                 f"This folder has more than {MAX_FILES:,} files, too many for a checkpoint. "
@@ -272,7 +282,7 @@ class Snapshot:
     def _drop(self, names: Collection[bytes]) -> None:
         for name in names:
             self._next.permissions.pop(name, None)
-            self._has_other_names = True
+            self._has_dropped = True
         self._shadow.drop_files(names)
 
     def _write_tree(self) -> str:

@@ -11,6 +11,7 @@ from tiller.errors import TillerError
 from tiller.events import Event, FileChange, Notice, Result
 from tiller.model.task import Task
 from tiller.phrases import first_few
+from tiller.redaction import mask_secrets
 from tiller.review.activity import Activity
 from tiller.review.trail import BEAT_SECONDS, Trail, trail_file
 from tiller.workspace.checkpoints import Checkpoints
@@ -87,6 +88,7 @@ class TurnChanges:
                     patch = await self._checkpoints.patch(
                         first or self._trail.first.id, self.latest.id, path
                     )
+            patch = mask_secrets(patch, path) if len(patch) <= room else ""
             parts.append(patch if 0 < len(patch) <= room else f"(changed, not shown: {path})\n")
             room -= len(parts[-1])
         return "".join(parts).strip()
