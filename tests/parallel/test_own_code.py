@@ -82,7 +82,8 @@ async def test_python_imports_the_worktree(kind, project, install, host, home):
     install(kind)
     plant(project, {"src/shop/_version.py": "N = 7"})
     edit = "echo \"NAME = 'worktree'\" > src/shop/__init__.py; rm src/shop/cart.py src/solo.py"
-    result, copy = await turn(host, home, project, f"{edit}; shop > seen", "shop | grep worktree")
+    check = "shop | grep worktree && python -c 'import shop._version'"
+    result, copy = await turn(host, home, project, f"{edit}; shop > seen", check)
     assert result.status == "done" and (copy / "seen").read_text() == "worktree\n"
     for command in (SHOW, f".venv/bin/{SHOW}", f"{project}/.venv/bin/shop"):
         assert output(copy, command) == "worktree"

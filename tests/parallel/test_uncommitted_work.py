@@ -155,7 +155,7 @@ async def test_apply_names_ignored_work_and_leaves_links_to_the_folder(project, 
     (copy / "out").symlink_to(project / "out")  # `out/` ignores a folder, and no link
     done = await apply_worktree(host.tasks, host.receipts, id, Options())
     assert [step.path for step in done.plan.steps] == ["b.txt"]
-    assert "git ignores them: .env." in done.summary
+    assert "stay in the worktree: .env." in done.summary
 
 
 @pytest.mark.parametrize("is_repository", [True, False])

@@ -51,10 +51,7 @@ async def preview(tasks: TaskStore, id: str, options: Options) -> Merge:
     elif worktree := _existing(worktrees, task):
         merge = await plan_merge(worktree, overwrite=options.overwrite)
         if ignored := await ignored_work(worktree):
-            merge.remark = (
-                f"Left in the worktree, since git ignores them: {first_few(ignored, 5)}. "
-                "Copy what you need by hand."
-            )
+            merge.remark = f"Ignored files stay in the worktree: {first_few(ignored, 5)}."
     else:
         raise TillerError(f"The worktree of task {id} is gone, so there is nothing to apply.")
     if options.marks and can_be_marked(merge.plan):

@@ -105,7 +105,7 @@ class ApplyDialog(ListingDialog):
             detail = "Your folder has other changes in the same places. Make the two sides agree."
         elif not plan.writes:
             detail = "There is nothing to change in your folder."
-        self.detail.setText(visible(f"{detail} {merge.remark}".rstrip()))
+        self.detail.setText(visible(f"{detail}\n{merge.remark}".rstrip()))
         self._marks.setVisible(can_be_marked(plan) or self._marks.isChecked())
         self._overwrite.setVisible(bool(merge.dropped))
         self.go.setEnabled(bool(plan.writes) and not plan.conflicts)
