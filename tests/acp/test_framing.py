@@ -9,10 +9,10 @@ from support.acp_rig import END, Rig, say, update
 from tiller.nesting import MAX_NESTING
 from tiller.provider import ProviderError
 from tiller_providers.acp.definition import definitions
-from tiller_providers.acp.framing import Framer, FramingError
 from tiller_providers.acp.options import Options
 from tiller_providers.acp.turn import Turn
 from tiller_providers.acp.usage import RunningCost
+from tiller_providers.rpc.framing import Framer, FramingError
 
 NOISE = st.binary().map(lambda junk: b"log " + junk.replace(b"\n", b"")) | st.sampled_from(
     [b"", b"42", b"[" * 5000, b'{"level": "info"}', b'{"method": "session/upd', b"{\xff}"]

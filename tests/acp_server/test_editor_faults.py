@@ -13,7 +13,7 @@ from support.host import NORMAL
 from support.real_agents import INSTALL, isolated
 from support.terminal import TILLER, configure, flood_entry, tiller, wait_for
 from tiller.store.tasks import TaskStore
-from tiller_providers.acp.framing import MAX_MESSAGE_BYTES, Framer
+from tiller_providers.rpc.framing import MAX_MESSAGE_BYTES, Framer
 
 PEERS = os.environ.get("TILLER_PEERS_DIR") or INSTALL.with_name("tiller-peers")
 ACPX = f"{PEERS}/node_modules/.bin/acpx"

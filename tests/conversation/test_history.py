@@ -20,7 +20,7 @@ from tiller.events import Notice, Prompt, Result, Steer, Text
 from tiller.model.task import in_context
 from tiller.turns.handover import briefing
 from tiller.workspace.checkpoints import Checkpoints
-from tiller_providers.acp.trust import Trust
+from tiller_providers.acp.memory import Trust
 
 LOADS = {"loadSession": True}
 LISTS = [

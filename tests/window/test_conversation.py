@@ -9,7 +9,7 @@ from support.acp_rig import ANSWERED, END, request, update
 from support.conversation import FORM, HANG, SEES, STEERS, Agent, copies, steered
 from support.terminal import configure, flood_entry
 from support.window import NORMAL_MODE, opened, wait_for
-from tiller_providers.acp.trust import Trust
+from tiller_providers.acp.memory import Trust
 
 ENTER = Qt.Key.Key_Return
 

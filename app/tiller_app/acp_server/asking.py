@@ -10,9 +10,9 @@ from tiller.events import Event, Field, Option, Permission, Question
 from tiller.permissions.verdicts import scope_of
 from tiller.turns.desk.inbox import Reply
 from tiller_app.acp_server.updates import Updates
-from tiller_providers.acp.connection import ELICITATION, PERMISSION, Connection
 from tiller_providers.acp.elicitation import BOUNDS
-from tiller_providers.acp.fields import Json, table_at, text_at
+from tiller_providers.rpc.connection import ELICITATION, PERMISSION, Connection
+from tiller_providers.rpc.fields import Json, table_at, text_at
 
 UNANSWERED = "(No answer. If you need one, end your turn with the question.)"
 
@@ -118,7 +118,7 @@ class Asking:
         try:
             answer = await asyncio.shield(call)
         finally:
-            self._connection.take_back(call)
+            self._connection.cancel_request(call)
         return answer if isinstance(answer, dict) else {}
 
     def _update(self, **update: object) -> None:

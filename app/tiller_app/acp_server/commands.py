@@ -7,7 +7,7 @@ from tiller.model.route import Route
 from tiller.tasks.host import Host
 from tiller.teams.strategy import MULTITASK
 from tiller.terms import Access
-from tiller_providers.acp.fields import Json
+from tiller_providers.rpc.fields import Json
 
 
 def commands_for(host: Host, workspace: Path, route: str | None, access: Access) -> list[Json]:

@@ -11,7 +11,7 @@ from tiller.conversation.attachments import NEW_TASK, attach_bytes, check_limits
 from tiller.errors import UsageError
 from tiller.events import Attachment
 from tiller.settings.schema import McpSettings
-from tiller_providers.acp.fields import Json, at, tables_at, text_at
+from tiller_providers.rpc.fields import Json, at, tables_at, text_at
 
 #: MCP: Servers that an editor passes to Tiller.
 MAX_SERVERS = 100

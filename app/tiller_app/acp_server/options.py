@@ -10,7 +10,7 @@ from tiller.routes.catalog import OfferSource, RouteCatalog
 from tiller.settings.managed import Managed
 from tiller.terms import Access, Mode
 from tiller_app.access_words import ACCESS
-from tiller_providers.acp.fields import Json
+from tiller_providers.rpc.fields import Json
 
 AUTO = "(auto)"  # no route can have this id
 _MODES: dict[Mode, str] = {

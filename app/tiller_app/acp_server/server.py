@@ -15,7 +15,8 @@ from tiller.redaction import mask
 from tiller.tasks.host import Host
 from tiller_app.acp_server.session import Session
 from tiller_app.acp_server.stdio import Stdio
-from tiller_providers.acp.connection import (
+from tiller_providers.acp.launch import HOSTS_ABOVE, host_mark
+from tiller_providers.rpc.connection import (
     ABOUT,
     INTERNAL_ERROR,
     INVALID_PARAMS,
@@ -24,9 +25,8 @@ from tiller_providers.acp.connection import (
     Connection,
     RpcError,
 )
-from tiller_providers.acp.fields import Json, table_at, tables_at, text_at
-from tiller_providers.acp.framing import Framer
-from tiller_providers.acp.launch import HOSTS_ABOVE, host_mark
+from tiller_providers.rpc.fields import Json, table_at, tables_at, text_at
+from tiller_providers.rpc.framing import Framer
 
 NOT_FOUND = -32002
 PAGE = 100

@@ -17,8 +17,8 @@ from tiller_app.acp_server.commands import commands_for
 from tiller_app.acp_server.content import read_prompt, read_servers
 from tiller_app.acp_server.options import Options
 from tiller_app.acp_server.updates import Updates
-from tiller_providers.acp.connection import INTERNAL_ERROR, Connection, RpcError
-from tiller_providers.acp.fields import Json, at
+from tiller_providers.rpc.connection import INTERNAL_ERROR, Connection, RpcError
+from tiller_providers.rpc.fields import Json, at
 
 
 class Session:

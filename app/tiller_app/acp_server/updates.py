@@ -26,7 +26,7 @@ from tiller.events import (
 from tiller.model.receipt import Receipt
 from tiller.teams.lane_status import CHOOSERS, FINISHED, outcome
 from tiller_app import event_words
-from tiller_providers.acp.fields import Json
+from tiller_providers.rpc.fields import Json
 
 _CHECKS = {"running": "in_progress", "passed": "completed"}
 _LANES = {"queued": "pending", "running": "in_progress", "waiting": "in_progress"}

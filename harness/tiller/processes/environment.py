@@ -15,7 +15,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -77,6 +77,15 @@ async def user_environment(needing: Iterable[str] = ()) -> dict[str, str]:
         variables, _ = await asyncio.wrap_future(ask_login_shell())
         path = _joined(path, variables["PATH"])
     return {**os.environ, "PATH": path}
+
+
+def find_program(program: str, user_env: Mapping[str, str]) -> str | None:
+    # A relative folder on PATH would let a repository supply the program.
+    folders = [
+        folder for folder in user_env.get("PATH", "").split(os.pathsep) if os.path.isabs(folder)
+    ]
+    found = shutil.which(os.path.expanduser(program), path=os.pathsep.join(folders))
+    return os.path.abspath(found) if found else None
 
 
 def _merged(variables: dict[str, str]) -> dict[str, str]:

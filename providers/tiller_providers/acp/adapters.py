@@ -12,10 +12,10 @@ from tiller.errors import TillerError, UsageError
 from tiller.files import locked
 from tiller.paths import data_folder
 from tiller.processes.child import spawn
-from tiller.processes.environment import user_environment
+from tiller.processes.environment import find_program, user_environment
 from tiller.redaction import mask
 from tiller_providers.acp.definition import Adapter, Definition
-from tiller_providers.acp.launch import adapter_folder, which
+from tiller_providers.acp.launch import adapter_folder
 
 _INSTALL_SECONDS = 900
 _NPM_FLAGS = ("--ignore-scripts", "--no-audit", "--no-fund", "--save-exact", "--loglevel=http")
@@ -50,7 +50,7 @@ async def install(agent: Definition, on_line: Callable[[str], None]) -> None:
 
 async def _find_npm(adapter: Adapter, env: Mapping[str, str]) -> str:
     cure = f"Install Node.js {adapter.node} or later, for example with `brew install node`."
-    node, npm = which("node", env), which("npm", env)
+    node, npm = find_program("node", env), find_program("npm", env)
     if not (node and npm):
         raise TillerError(f"The adapter needs Node.js and npm, which were not found. {cure}")
     lines: list[str] = []

@@ -6,8 +6,8 @@ import signal
 from tiller.processes.child import Child
 from tiller.provider import ProviderError
 from tiller.redaction import mask
-from tiller_providers.acp.connection import READ_BYTES, Connection, Listener
-from tiller_providers.acp.framing import Framer, FramingError
+from tiller_providers.rpc.connection import READ_BYTES, Connection, Listener
+from tiller_providers.rpc.framing import Framer, FramingError
 
 _END_SECONDS = 2.0
 _STDERR_BYTES = 1 << 14

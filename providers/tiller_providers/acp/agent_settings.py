@@ -9,7 +9,7 @@ from string import Template
 from tiller.provider import ProviderError
 from tiller.settings.schema import Settings
 from tiller_providers.acp.definition import PolicyFile, SettingsPlace, expand
-from tiller_providers.acp.fields import Json
+from tiller_providers.rpc.fields import Json
 from tiller_resources import FOLDER
 
 _COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)

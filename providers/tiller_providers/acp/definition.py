@@ -1,4 +1,4 @@
-"""An agent is a data file, which a `[providers.X]` entry may override or stand in for."""
+"""The fields of an agent's TOML file, and how a `[providers.X]` entry overrides them."""
 
 import os
 import re
@@ -184,7 +184,7 @@ def _shipped() -> dict[str, Definition]:
 
 
 def _of_entry(id: str, entry: ProviderSettings) -> Definition:
-    base = _shipped().get(id) or _stranger(id, entry.command or [])
+    base = _shipped().get(id) or _unknown_agent(id, entry.command or [])
     return replace(
         base,
         name=entry.name or base.name,
@@ -195,7 +195,7 @@ def _of_entry(id: str, entry: ProviderSettings) -> Definition:
     )
 
 
-def _stranger(id: str, command: list[str]) -> Definition:
+def _unknown_agent(id: str, command: list[str]) -> Definition:
     # A known program under another id must still be made to ask.
     program = os.path.basename(command[0]) if command else None
     for known in _shipped().values():

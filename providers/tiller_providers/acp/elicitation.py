@@ -1,10 +1,10 @@
-"""An agent's `elicitation/create` in form mode, as a form for the user."""
+"""Shows an agent's `elicitation/create` request to the user as a form."""
 
 from tiller.conversation.forms import as_entered
 from tiller.events import Field, Option
 from tiller.provider import TurnHost
-from tiller_providers.acp.connection import INVALID_PARAMS, RpcError
-from tiller_providers.acp.fields import Json, at, table_at, tables_at, text_at
+from tiller_providers.rpc.connection import INVALID_PARAMS, RpcError
+from tiller_providers.rpc.fields import Json, at, table_at, tables_at, text_at
 
 #: Agents: Fields in an agent's form.
 MAX_FIELDS = 50

@@ -1,4 +1,4 @@
-"""Says what an agent's error means. Codes, data and wording all vary, so all are read."""
+"""Classifies an agent's error by its code, data and wording, which all vary by agent."""
 
 import re
 
@@ -6,9 +6,9 @@ import msgspec
 
 from tiller.provider import ProviderError, UsageLimit
 from tiller.redaction import mask
-from tiller_providers.acp.connection import RpcError
 from tiller_providers.acp.definition import Definition
-from tiller_providers.acp.fields import text_at
+from tiller_providers.rpc.connection import RpcError
+from tiller_providers.rpc.fields import text_at
 
 _AUTH_REQUIRED = -32000
 _SHOWN = 800

@@ -12,9 +12,9 @@ from tiller.ids import new_id
 from tiller.permissions.paths import inside
 from tiller.provider import TurnHost
 from tiller.workspace.text_files import read_text, write_text
-from tiller_providers.acp.connection import INTERNAL_ERROR, INVALID_PARAMS, RpcError
-from tiller_providers.acp.fields import Json, at, count_at, text_at
 from tiller_providers.acp.tool_calls import is_showable
+from tiller_providers.rpc.connection import INTERNAL_ERROR, INVALID_PARAMS, RpcError
+from tiller_providers.rpc.fields import Json, at, count_at, text_at
 
 _NOT_FOUND = -32002
 

@@ -19,8 +19,8 @@ from tiller.ids import new_id
 from tiller.provider import ProviderError, TurnHost
 from tiller.settings.schema import Settings
 from tiller_providers.acp.definition import Definition
-from tiller_providers.acp.fields import Json, at, table_at, text_at
 from tiller_providers.acp.project_files import read_dotenv
+from tiller_providers.rpc.fields import Json, at, table_at, text_at
 
 HOOK_VARIABLE = "TILLER_HOOK"
 _SHOWN_FILES = 5

@@ -1,17 +1,21 @@
-"""Where an agent's program is, and the environment that it gets."""
+"""Finds an agent's program, builds its environment, and says whether it can run."""
 
-import os
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
 
 from tiller.keys import VARIABLES
 from tiller.paths import data_folder
+from tiller.processes.environment import find_program, user_environment
 from tiller.provider import ProviderError
 from tiller.redaction import remember_environment
 from tiller.settings.schema import Settings
 from tiller_providers.acp.accounts import inherited_keys
 from tiller_providers.acp.definition import Adapter, Definition, entry_environment
+from tiller_providers.acp.failures import sign_in_cure
+from tiller_providers.acp.memory import Seen
 
 HOSTS_ABOVE = "TILLER_HOSTS_ABOVE"  # by which `tiller acp` sees that Tiller would route to itself
 
@@ -24,13 +28,10 @@ def adapter_folder(agent: Definition, adapter: Adapter) -> Path:
     return data_folder() / "adapters" / f"{agent.id}-{adapter.version}"
 
 
-def which(program: str, user_env: Mapping[str, str]) -> str | None:
-    # A relative folder on PATH would let a repository supply the program.
-    folders = [
-        folder for folder in user_env.get("PATH", "").split(os.pathsep) if os.path.isabs(folder)
-    ]
-    found = shutil.which(os.path.expanduser(program), path=os.pathsep.join(folders))
-    return os.path.abspath(found) if found else None
+async def lookup_environment(settings: Settings) -> dict[str, str]:
+    """A program that the user named is worth a look in the login shell's PATH."""
+    entries = settings.providers.values()
+    return await user_environment([e.command[0] for e in entries if e.command and e.enabled])
 
 
 def locate(agent: Definition, user_env: Mapping[str, str]) -> str | None:
@@ -42,7 +43,9 @@ def locate(agent: Definition, user_env: Mapping[str, str]) -> str | None:
         pinned = adapter_folder(agent, agent.adapter) / "node_modules/.bin" / program
         if pinned.exists():
             return str(pinned)
-    return which(program, entry_environment(agent, user_env)) or which(program, user_env)
+    return find_program(program, entry_environment(agent, user_env)) or find_program(
+        program, user_env
+    )
 
 
 def environment(
@@ -65,3 +68,36 @@ def command(agent: Definition, user_env: Mapping[str, str]) -> list[str]:
     if not (program := locate(agent, user_env)):
         raise ProviderError(f"{agent.name} is not installed. `tiller doctor` says what to do.")
     return [program, *agent.command[1:]]
+
+
+State = Literal[
+    "missing", "needs_adapter", "needs_sign_in", "unchecked", "ready", "broken", "disabled"
+]
+
+
+class Status(Struct):
+    state: State
+    problem: str | None = None  # enters receipts
+    cure: str | None = None
+
+
+def status_of(agent: Definition, seen: Seen, user_env: Mapping[str, str]) -> Status:
+    entry = f"[providers.{agent.id}] in config.toml"
+    if not agent.enabled:
+        return Status("disabled", "disabled", f"Set `enabled = true` under {entry}.")
+    if not agent.command:
+        return Status("missing", "its entry has no command", f"Add `command` to {entry}.")
+    if not locate(agent, user_env):
+        if agent.adapter and find_program(agent.adapter.cli, user_env):
+            cure = f"Run `tiller agents install {agent.id}`."
+            return Status("needs_adapter", "its ACP adapter is not installed", cure)
+        if agent.install:
+            return Status("missing", "not installed", f"Install it with `{agent.install}`.")
+        cure = f"Install {agent.command[0]!r}, or correct `command` under {entry}."
+        return Status("missing", "not installed", cure)
+    if seen.signed_out:
+        return Status("needs_sign_in", "not signed in", sign_in_cure(agent))
+    if seen.failure:
+        cure = "Run `tiller doctor` to see why and to check again."
+        return Status("broken", "it did not start when last checked", cure)
+    return Status("ready" if seen.worker else "unchecked")

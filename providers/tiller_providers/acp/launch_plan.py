@@ -1,4 +1,4 @@
-"""How an agent starts in one workspace, and what the user should know before the first prompt."""
+"""Plans an agent's start in one workspace: command, settings, trust and sandbox."""
 
 import asyncio
 
@@ -12,11 +12,11 @@ from tiller_providers.acp import launch, project_files
 from tiller_providers.acp.accounts import inherited_keys, key_notice
 from tiller_providers.acp.agent_settings import merged, policy_arguments, settings_variables
 from tiller_providers.acp.definition import Definition, Distrust, expand
-from tiller_providers.acp.fields import Json
 from tiller_providers.acp.guard import Guard
+from tiller_providers.acp.launch import lookup_environment
 from tiller_providers.acp.memory import Memory
-from tiller_providers.acp.standing import lookup_environment
 from tiller_providers.mcp.gate import Gate
+from tiller_providers.rpc.fields import Json
 
 TRUST = "Trust this project"
 _ANSWERS = [TRUST, "Not now"]
@@ -45,7 +45,7 @@ async def plan_launch(
     plan.env |= await guard.open(state, plan.env.get("PATH", ""))
     plan.env |= guard_variables(plan.env, spec.workspace, owner=spec.log.task)
     values = agent.settings.values
-    if distrust := await _keep_out_the_project(agent, spec, memory, host, plan.env):
+    if distrust := await _project_restrictions(agent, spec, memory, host, plan.env):
         plan.env |= distrust.env
         values = merged(values, distrust.settings)
         if distrust.marks_folders:
@@ -81,7 +81,7 @@ async def _may_trust(agent: Definition, spec: SessionSpec, memory: Memory, host:
     return memory.is_trusted(spec.project)
 
 
-async def _keep_out_the_project(
+async def _project_restrictions(
     agent: Definition, spec: SessionSpec, memory: Memory, host: TurnHost, env: dict[str, str]
 ) -> Distrust | None:
     """What to switch off so that the project neither picks the account nor grants itself more."""

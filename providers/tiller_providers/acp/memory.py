@@ -1,6 +1,5 @@
-"""What Tiller last saw of an agent, so that menus need not start it."""
+"""What Tiller stores about an agent: its last handshake and the projects that it may trust."""
 
-import re
 import zlib
 from pathlib import Path
 
@@ -11,7 +10,8 @@ from tiller.conversation.slash_commands import SlashCommand, SlashCommands
 from tiller.store.database import KeyValues
 from tiller_providers.acp.definition import Definition
 from tiller_providers.acp.options import Value, find
-from tiller_providers.acp.trust import Trust
+
+_TRUST_KEY = "trusted-projects"
 
 
 class Seen(Struct):
@@ -65,13 +65,16 @@ class Memory:
         self._memos.put(f"{self._key}/cost/{session}", total)
 
 
-def real_model(agent: Definition, seen: Seen, wanted: str | None) -> str | None:
-    """The best known name of the model behind a route."""
-    id, dialect = seen.model_id(wanted), agent.dialect
-    if id in seen.revealed or not (value := find(seen.models, id)):
-        return seen.revealed.get(id, id) or None
-    value = find(seen.models, value.description) or value  # an alias described as just another
-    pattern = dialect.model_pattern
-    if pattern and (named := re.search(pattern, f"{value.name} {value.description}")):
-        return dialect.model_prefix + re.sub(r"[ .]", "-", named[0].lower())
-    return value.name if value.id.startswith(value.name) else value.id
+class Trust:
+    def __init__(self, memos: KeyValues) -> None:
+        self._memos = memos
+
+    def all(self) -> list[tuple[str, str]]:
+        """Each folder with an agent's id."""
+        return self._memos.get(_TRUST_KEY, list[tuple[str, str]]) or []
+
+    def add(self, workspace: str, agent: str) -> None:
+        self._memos.put(_TRUST_KEY, sorted({*self.all(), (workspace, agent)}))
+
+    def revoke(self, workspace: str, agent: str) -> None:
+        self._memos.put(_TRUST_KEY, [each for each in self.all() if each != (workspace, agent)])

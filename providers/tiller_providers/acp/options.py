@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tiller_providers.acp.fields import Json, at, table_at, tables_at, text_at
+from tiller_providers.rpc.fields import Json, at, table_at, tables_at, text_at
 
 Category = Literal["mode", "model", "thought_level"]
 _CATEGORIES: tuple[Category, ...] = ("mode", "model", "thought_level")

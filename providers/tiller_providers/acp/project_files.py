@@ -1,4 +1,4 @@
-"""Files by which a project could steer an agent, looked for where agents look."""
+"""Finds the files in a project that an agent would load as its own settings."""
 
 import os
 import re
@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tiller.workspace.file_list import file_names
-from tiller_providers.acp.fields import Json
+from tiller_providers.rpc.fields import Json
 
 _DOTENV_BYTES = 1 << 20
 _ASSIGNMENT = r"(?m)^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*[=:]"

@@ -1,4 +1,4 @@
-"""What a prompt may hold for an agent: its blocks of content, and the agent's own commands."""
+"""Builds the content blocks of a prompt, and reads an agent's slash commands."""
 
 from base64 import b64encode
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from tiller.conversation.attachments import as_text, content_of, media_of
 from tiller.conversation.slash_commands import SlashCommand
 from tiller.events import Attachment
 from tiller.terms import Media
-from tiller_providers.acp.fields import Json, at, tables_at, text_at
+from tiller_providers.rpc.fields import Json, at, tables_at, text_at
 
 #: Agents: An agent's slash commands. The rest are not listed.
 MAX_COMMANDS = 1000

@@ -1,19 +1,17 @@
-"""An outside agent as a provider."""
+"""Runs a task's turns on an outside agent."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 
 from msgspec.structs import replace
 
-from tiller.events import Steer
+from tiller.events import Steer, ToolCall
 from tiller.provider import ProviderError, Session, SessionSpec, TurnHost
 from tiller_providers.acp import prompts
-from tiller_providers.acp.connection import RpcError, Silence
 from tiller_providers.acp.definition import Definition
 from tiller_providers.acp.failures import SignInNeeded, explain
-from tiller_providers.acp.fields import Json, at
 from tiller_providers.acp.guard import Guard
 from tiller_providers.acp.launch_plan import LaunchPlan, plan_launch
 from tiller_providers.acp.memory import Memory
@@ -21,8 +19,9 @@ from tiller_providers.acp.options import find
 from tiller_providers.acp.session import AgentSession
 from tiller_providers.acp.turn import Turn
 from tiller_providers.acp.usage import RunningCost
-from tiller_providers.acp.watching import watching
 from tiller_providers.mcp.gate import Gate
+from tiller_providers.rpc.connection import RpcError, Silence
+from tiller_providers.rpc.fields import Json, at
 
 STOP_SECONDS = 2.0
 STEER_SECONDS = 30.0
@@ -78,12 +77,12 @@ class AcpProvider:
         try:
             with self._noting_sign_out():
                 await session.turn_asking_on()
-                await self._gate.begin_turn(host, session.connection.excusing_silence)
-                self._guard.begin_turn(host, session.connection.excusing_silence)
+                await self._gate.begin_turn(host, session.connection.pause_silence_timer)
+                self._guard.begin_turn(host, session.connection.pause_silence_timer)
                 turn.gate, turn.guard = self._gate, self._guard
                 session.turn = turn
                 advise = self.steer if _takes_steering(session) else None
-                async with watching(turn.ended, prompt, host, advise):
+                async with _watch_for_loops(turn.ended, prompt, host, advise):
                     turn.conclude(await self._prompt(session, turn, prompt, host))
             self._memory.update(signed_out=False)
             self._gate.note_if_unused(self._agent.name, host)
@@ -191,3 +190,39 @@ class AcpProvider:
 
 def _takes_steering(session: AgentSession) -> bool:
     return bool(at(session.hello, "_meta.steering.supported", bool))
+
+
+Advise = Callable[[Steer], Awaitable[bool]]
+
+
+@asynccontextmanager
+async def _watch_for_loops(
+    ended: asyncio.Queue[ToolCall], prompt: str, host: TurnHost, advise: Advise | None
+) -> AsyncIterator[None]:
+    following = asyncio.create_task(_follow(ended, prompt, host, advise))
+    try:
+        yield
+    finally:
+        following.cancel()
+        await asyncio.gather(following, return_exceptions=True)
+
+
+async def _follow(
+    ended: asyncio.Queue[ToolCall], prompt: str, host: TurnHost, advise: Advise | None
+) -> None:
+    """Feeds loop-control the calls that end. The agent runs on, so the user cannot be asked."""
+    call = await ended.get()
+    from tiller.decisions.families.focus import Step
+    from tiller_providers.loop_watch import LoopWatch
+
+    watch = LoopWatch(prompt, host, is_builtin=False, can_ask=False, can_advise=bool(advise))
+    known: set[str] = set()
+    while True:
+        known.add(call.id)
+        subject = call.command or call.title
+        step = Step("inspect", call.kind, subject, call.status == "completed", call.output)
+        whole = str((subject, call.input, call.paths, call.diffs))
+        if (advice := await watch.advice_after([whole], [step])) and advise:
+            await advise(Steer(advice))
+        while call.id in known:
+            call = await ended.get()

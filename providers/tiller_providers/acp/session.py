@@ -9,9 +9,16 @@ from tiller.conversation.slash_commands import SlashCommand
 from tiller.model.route import Route
 from tiller.processes.child import Child, spawn
 from tiller.provider import ProviderError
-from tiller_providers.acp import naming
+from tiller_providers.acp import labels
 from tiller_providers.acp.agent_connection import AgentConnection
-from tiller_providers.acp.connection import (
+from tiller_providers.acp.definition import Definition
+from tiller_providers.acp.failures import explain
+from tiller_providers.acp.launch_plan import LaunchPlan
+from tiller_providers.acp.memory import Memory
+from tiller_providers.acp.options import Category, Options, find, pick_one
+from tiller_providers.acp.prompts import commands_in
+from tiller_providers.acp.turn import Turn
+from tiller_providers.rpc.connection import (
     ABOUT,
     ELICITATION,
     METHOD_NOT_FOUND,
@@ -21,14 +28,7 @@ from tiller_providers.acp.connection import (
     RpcError,
     Silence,
 )
-from tiller_providers.acp.definition import Definition
-from tiller_providers.acp.failures import explain
-from tiller_providers.acp.fields import Json, at, table_at, text_at
-from tiller_providers.acp.launch_plan import LaunchPlan
-from tiller_providers.acp.memory import Memory
-from tiller_providers.acp.options import Category, Options, find, pick_one
-from tiller_providers.acp.prompts import commands_in
-from tiller_providers.acp.turn import Turn
+from tiller_providers.rpc.fields import Json, at, table_at, text_at
 
 PROTOCOL_VERSION = 1
 #: Agents: Silence in a step of an agent's handshake, in seconds. The start fails.
@@ -48,7 +48,7 @@ class AgentSession:
         self.turn: Turn | None = None
         self._agent = agent
         self._place = place
-        self._patience = min(silence, HANDSHAKE_SECONDS)
+        self._timeout = min(silence, HANDSHAKE_SECONDS)
         self._correcting: asyncio.Task[None] | None = None
 
     @classmethod
@@ -72,18 +72,18 @@ class AgentSession:
 
     @property
     def worker(self) -> str:
-        return naming.worker(self._agent, text_at(self.hello, "agentInfo.name"), self.version)
+        return labels.worker(self._agent, text_at(self.hello, "agentInfo.name"), self.version)
 
-    async def call(self, method: str, params: Json, patience: float | None = None) -> Json:
-        patience = patience or self._patience
+    async def call(self, method: str, params: Json, timeout: float | None = None) -> Json:
+        timeout = timeout or self._timeout
         try:
-            async with asyncio.timeout(max(patience, 2 * HANDSHAKE_SECONDS)):  # if it only chatters
-                return await self.connection.finish(self.connection.start(method, params), patience)
+            async with asyncio.timeout(max(timeout, 2 * HANDSHAKE_SECONDS)):  # if it only chatters
+                return await self.connection.finish(self.connection.start(method, params), timeout)
         except RpcError as error:
             raise explain(self._agent, error) from error
         except (Silence, TimeoutError):
             stuck = ProviderError(
-                f"{self._agent.name} did not answer `{method}` within {patience:g} s. "
+                f"{self._agent.name} did not answer `{method}` within {timeout:g} s. "
                 "Check that its command starts an ACP agent."
             )
             self.connection.fail(stuck)

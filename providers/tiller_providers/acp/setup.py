@@ -1,24 +1,30 @@
-"""What the doctor and the first screen need: each agent's state, and the cures."""
+"""Checks an agent, signs it in and chooses its account, for the doctor and the window."""
 
 import shlex
-from collections.abc import Callable
+import tempfile
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
 
 from msgspec import Struct
 
 from tiller.errors import UsageError
+from tiller.processes.terminal import run_here, run_in_new_terminal
 from tiller.provider import ProviderError
-from tiller.redaction import mask
+from tiller.redaction import is_secret_name, mask
 from tiller.settings.file import SettingsFile
 from tiller.settings.schema import Account, Settings
 from tiller.store.database import KeyValues
+from tiller_providers.acp import launch
 from tiller_providers.acp.accounts import inherited_keys
 from tiller_providers.acp.adapters import install
-from tiller_providers.acp.definition import Definition, definitions
+from tiller_providers.acp.definition import Definition, definitions, entry_environment
 from tiller_providers.acp.failures import SignInNeeded
+from tiller_providers.acp.launch import State, lookup_environment, status_of
+from tiller_providers.acp.launch_plan import LaunchPlan
 from tiller_providers.acp.memory import Memory
-from tiller_providers.acp.probe import probe
-from tiller_providers.acp.sign_in import sign_in
-from tiller_providers.acp.standing import State, lookup_environment, standing
+from tiller_providers.acp.session import AgentSession
+from tiller_providers.rpc.fields import Json, at, table_at, tables_at, text_at
 
 _NOTHING_TO_START = ("missing", "needs_adapter", "disabled")
 _DETAILS = {"ready": "its last handshake succeeded", "unchecked": "installed, not yet started"}
@@ -52,7 +58,7 @@ class AgentSetup:
             return before
         memory = Memory(self._memos, agent)
         try:
-            async with probe(agent, settings, user_env) as session:
+            async with _probe(agent, settings, user_env) as session:
                 await session.create(memory)
                 await session.turn_asking_on()
                 memory.update(signed_out=await session.is_signed_out())
@@ -71,7 +77,7 @@ class AgentSetup:
         agent, user_env = _find(id, settings), await lookup_environment(settings)
         if (state := self._state(agent, settings, user_env)).state in _NOTHING_TO_START:
             raise ProviderError(f"{agent.name} cannot sign in: {state.detail}. {state.cure}")
-        await sign_in(agent, settings, user_env, in_this_terminal=in_this_terminal)
+        await _sign_in(agent, settings, user_env, in_this_terminal=in_this_terminal)
         return await self.check(id, settings)
 
     def choose_account(self, id: str, account: Account, file: SettingsFile) -> None:
@@ -86,7 +92,7 @@ class AgentSetup:
 
     def _state(self, agent: Definition, settings: Settings, user_env: dict[str, str]) -> AgentState:
         seen = Memory(self._memos, agent).seen
-        now = standing(agent, seen, user_env)
+        now = status_of(agent, seen, user_env)
         state = AgentState(
             id=agent.id,
             name=agent.name,
@@ -110,3 +116,59 @@ def _find(id: str, settings: Settings) -> Definition:
     if id.lower() not in agents:
         raise UsageError(f"There is no agent {id!r}. Pick one of: {', '.join(agents)}.")
     return agents[id.lower()]
+
+
+@asynccontextmanager
+async def _probe(
+    agent: Definition, settings: Settings, user_env: Mapping[str, str]
+) -> AsyncIterator[AgentSession]:
+    argv, env = launch.command(agent, user_env), launch.environment(agent, settings, user_env)
+    with tempfile.TemporaryDirectory(prefix="tiller-check-", ignore_cleanup_errors=True) as folder:
+        silence = settings.agents.silence_seconds
+        session = await AgentSession.start(
+            agent, LaunchPlan(argv, env), Path(folder).resolve(), silence
+        )
+        try:
+            await session.initialize()
+            yield session
+        finally:
+            await session.close()
+
+
+SIGN_IN_SECONDS = 600
+
+
+async def _sign_in(
+    agent: Definition, settings: Settings, user_env: Mapping[str, str], *, in_this_terminal: bool
+) -> None:
+    command, extra = launch.command(agent, user_env), entry_environment(agent, user_env)
+    if agent.sign_in_args is not None:
+        argv = [command[0], *agent.sign_in_args]
+    elif method := await _authenticate(agent, settings, user_env):
+        argv = [*command, *map(str, at(method, "args", list) or [])]
+        extra |= {name: str(value) for name, value in table_at(method, "env").items()}
+    else:
+        return
+    if in_this_terminal:
+        await run_here(argv, launch.environment(agent, settings, user_env) | extra)
+    else:
+        public = {name: value for name, value in extra.items() if not is_secret_name(name)}
+        await run_in_new_terminal(argv, {"PATH": user_env["PATH"], **public}, SIGN_IN_SECONDS)
+
+
+async def _authenticate(
+    agent: Definition, settings: Settings, user_env: Mapping[str, str]
+) -> Json | None:
+    """Sign in over ACP, or return the agent's method if that needs a terminal."""
+    async with _probe(agent, settings, user_env) as session:
+        methods = tables_at(session.hello, "authMethods")
+        preferred = [method for method in methods if method.get("id") == agent.sign_in_method]
+        if not (method := next(iter(preferred + methods), None)):
+            raise ProviderError(f"{agent.name} offers no sign-in. Use its own command line.")
+        if method.get("type") == "terminal":
+            return method
+        try:
+            await session.call("authenticate", {"methodId": text_at(method, "id")}, SIGN_IN_SECONDS)
+        finally:
+            await session.connection.child.end_alone()
+    return None

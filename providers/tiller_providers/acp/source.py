@@ -1,4 +1,4 @@
-"""The routes that lead to outside agents."""
+"""Lists the routes to outside agents, and creates their providers."""
 
 import os
 
@@ -10,11 +10,11 @@ from tiller.store.database import KeyValues
 from tiller.terms import Access
 from tiller_providers.acp.accounts import inherited_keys
 from tiller_providers.acp.definition import Definition, definitions, entry_environment, resembled
-from tiller_providers.acp.memory import Memory, real_model
-from tiller_providers.acp.naming import model_label
+from tiller_providers.acp.labels import model_label, real_model
+from tiller_providers.acp.launch import lookup_environment, status_of
+from tiller_providers.acp.memory import Memory
 from tiller_providers.acp.options import Value, find, pick_one
 from tiller_providers.acp.provider import AcpProvider
-from tiller_providers.acp.standing import lookup_environment, standing
 
 
 class AcpSource:
@@ -37,7 +37,7 @@ class AcpSource:
         picked = find(seen.models, route.model) if route.model else None
         named = model_label(picked.name, route.model or "") if picked else route.model
         parts = (agent.name, named, route.reasoning)
-        now = standing(agent, seen, self._user_env)
+        now = status_of(agent, seen, self._user_env)
         is_policed = bool(settings.managed.forbid_routes and agent.entry)
         offer = Offer(
             route=route,

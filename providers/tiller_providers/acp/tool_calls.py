@@ -12,7 +12,7 @@ from tiller.events import Diff, ToolCall, ToolKind, ToolStatus
 from tiller.ids import new_id
 from tiller.redaction import mask_secrets
 from tiller_providers.acp.definition import Dialect
-from tiller_providers.acp.fields import Json, at, table_at, tables_at, text_at
+from tiller_providers.rpc.fields import Json, at, table_at, tables_at, text_at
 
 #: Agents: A tool call's output, in characters. The middle is left out.
 MAX_OUTPUT = 32_000

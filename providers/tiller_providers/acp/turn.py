@@ -8,21 +8,21 @@ from msgspec.structs import replace
 
 from tiller.events import Notice, Plan, PlanEntry, Text, Thought, ToolCall, Usage
 from tiller.provider import ProviderError, TurnHost
-from tiller_providers.acp.connection import (
+from tiller_providers.acp.definition import Definition
+from tiller_providers.acp.failures import explain, is_limit_notice
+from tiller_providers.acp.guard import Guard
+from tiller_providers.acp.tool_calls import ToolCalls
+from tiller_providers.acp.usage import Meter, RunningCost
+from tiller_providers.mcp.gate import Gate
+from tiller_providers.rpc.connection import (
     ELICITATION,
     INTERNAL_ERROR,
     NO_ANSWER,
     PERMISSION,
     RpcError,
 )
-from tiller_providers.acp.definition import Definition
-from tiller_providers.acp.failures import explain, is_limit_notice
-from tiller_providers.acp.fields import Json, table_at, tables_at, text_at
-from tiller_providers.acp.framing import FramingError
-from tiller_providers.acp.guard import Guard
-from tiller_providers.acp.tool_calls import ToolCalls
-from tiller_providers.acp.usage import Meter, RunningCost
-from tiller_providers.mcp.gate import Gate
+from tiller_providers.rpc.fields import Json, table_at, tables_at, text_at
+from tiller_providers.rpc.framing import FramingError
 
 if TYPE_CHECKING:
     from tiller_providers.acp.file_requests import FileRequests

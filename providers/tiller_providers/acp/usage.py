@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from tiller.events import Usage
-from tiller_providers.acp.fields import Json, amount_at, count_at, text_at
+from tiller_providers.rpc.fields import Json, amount_at, count_at, text_at
 
 
 class RunningCost:

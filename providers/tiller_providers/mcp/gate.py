@@ -10,22 +10,22 @@ from tempfile import TemporaryDirectory
 from tiller.events import Notice
 from tiller.ids import new_id
 from tiller.provider import Answered, TurnHost
-from tiller_providers.acp.connection import METHOD_NOT_FOUND, Connection, RpcError
-from tiller_providers.acp.fields import Json, table_at, text_at
-from tiller_providers.acp.framing import Framer, FramingError
 from tiller_providers.mcp.hub import Hub, failure
+from tiller_providers.rpc.connection import METHOD_NOT_FOUND, Connection, RpcError
+from tiller_providers.rpc.fields import Json, table_at, text_at
+from tiller_providers.rpc.framing import Framer, FramingError
 
 NAME = "tiller"
 PROGRESS_SECONDS = 10.0
 _VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 
-Excuse = Callable[[], AbstractContextManager[None]]
+TimerPause = Callable[[], AbstractContextManager[None]]
 
 
 class Gate:
     def __init__(self, workspace: Path) -> None:
         self.hub = Hub(workspace)
-        self.is_heeded = False  # the agent has listed the tools, or the user knows that it has not
+        self.is_listed = False  # the agent has listed the tools, or the user knows that it has not
         self.folder: Path | None = None  # holds the socket, and only this user can enter it
         self._temporary: TemporaryDirectory[str] | None = None
         self._listening: asyncio.Server | None = None
@@ -33,7 +33,7 @@ class Gate:
         self._host: TurnHost | None = None
         self._opened_for: TurnHost | None = None
         self._ruled: list[tuple[str, Json, Answered]] = []
-        self._excuse: Excuse = nullcontext
+        self._pause_timer: TimerPause = nullcontext
 
     async def open(self, host: TurnHost) -> list[Json]:
         """The `mcpServers` of the agent's session."""
@@ -51,20 +51,20 @@ class Gate:
         relay = ["-I", "-S", str(Path(__file__).with_name("relay.py")), str(self.folder / "mcp")]
         return [{"name": NAME, "command": sys.executable, "args": relay, "env": []}]
 
-    async def begin_turn(self, host: TurnHost, excuse: Excuse) -> None:
-        """`excuse` keeps a wait at the gate from counting as the agent's silence."""
+    async def begin_turn(self, host: TurnHost, pause_timer: TimerPause) -> None:
+        """`pause_timer` keeps a wait at the gate from counting as the agent's silence."""
         if self.folder and host is not self._opened_for:
             with self._announcing_changes():
                 await self.hub.begin_turn(host)
-        self._host, self._excuse = host, excuse
+        self._host, self._pause_timer = host, pause_timer
 
     async def end_turn(self) -> None:
         self._host, self._ruled = None, []
         await asyncio.gather(*(caller.connection.withdraw_requests() for caller in self._callers))
 
     def note_if_unused(self, agent: str, host: TurnHost) -> None:
-        if self.folder and self.hub.tools and not self.is_heeded:
-            self.is_heeded = True
+        if self.folder and self.hub.tools and not self.is_listed:
+            self.is_listed = True
             cure = "If it has a folder trust of its own, trust this folder there."
             host.emit(Notice(f"{agent} did not load your MCP servers. {cure}", "warning"))
 
@@ -79,7 +79,7 @@ class Gate:
             return failure("No turn is running.")
         if not (tool := self.hub.tools.get(name)):
             return failure(f"There is no tool {name[:80]!r}.")
-        with self._excuse(), self._announcing_changes():
+        with self._pause_timer(), self._announcing_changes():
             early = self._early_answer(name, arguments)
             answer = early or await host.permit(tool.describe(new_id("c"), arguments))
             if not answer.allowed:
@@ -151,7 +151,7 @@ class Caller:
             case "ping":
                 return {}
             case "tools/list":
-                self._gate.is_heeded = True
+                self._gate.is_listed = True
                 tools = [
                     {"name": tool.name, "description": tool.description, "inputSchema": tool.schema}
                     for tool in self._gate.hub.tools.values()

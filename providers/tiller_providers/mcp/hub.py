@@ -16,9 +16,9 @@ from tiller.errors import TillerError
 from tiller.events import Notice, ToolCall
 from tiller.ids import new_id
 from tiller.provider import TurnHost
-from tiller.redaction import masked
+from tiller.redaction import mask, masked
 from tiller.settings.schema import McpSettings
-from tiller_providers.acp.fields import Json, at, table_at, text_at
+from tiller_providers.rpc.fields import Json, at, table_at, text_at
 
 if TYPE_CHECKING:
     from tiller_providers.mcp.server import Server
@@ -54,7 +54,7 @@ class Hub:
         self.tools: dict[str, McpTool] = {}  # the same object for as long as nothing changes
         self._workspace = workspace
         self._servers: dict[str, Server] = {}
-        self._told: set[str] = set()
+        self._warnings: set[str] = set()
 
     @property
     def has_servers(self) -> bool:
@@ -64,14 +64,16 @@ class Hub:
         """Start what is not running. One that hung at its start is not waited for again."""
         wanted = {name: entry for name, entry in host.settings.mcp.items() if entry.enabled}
         if wanted and host.access == "read-only":
-            self._tell(host, "MCP servers run outside the sandbox, so read-only access has none.")
+            self._warn_once(
+                host, "MCP servers run outside the sandbox, so read-only access has none."
+            )
             return
-        self._told.clear()
+        self._warnings.clear()
         await asyncio.gather(*(self._ready(name, entry, host) for name, entry in wanted.items()))
 
     async def refresh(self, name: str, host: TurnHost) -> None:
         await self._servers[name].refresh()
-        self._take_stock(name, host)
+        self._update_tools(name, host)
 
     async def call(self, tool: McpTool, arguments: Json, host: TurnHost) -> Json:
         """For a call that has been permitted. Returns MCP's result, also for a failure."""
@@ -108,15 +110,15 @@ class Hub:
         if server := self._servers.get(name):
             await server.refresh()
             if not server.problem or server.hung_at_start:
-                return self._take_stock(name, host)
+                return self._update_tools(name, host)
             await server.close()
         self._servers[name] = Server(entry, self._workspace)
         return await self.refresh(name, host)
 
-    def _take_stock(self, name: str, host: TurnHost) -> None:
+    def _update_tools(self, name: str, host: TurnHost) -> None:
         if problem := self._servers[name].problem:
             without = f"The turn goes on without the MCP server {name}"
-            self._tell(host, f"{without}, which {problem.rstrip('.')}.")
+            self._warn_once(host, f"{without}, which {problem.rstrip('.')}.")
         tools = {tool.name: tool for each in self._servers for tool in self._tools_of(each, host)}
         if tools != self.tools:
             self.tools = dict(sorted(tools.items()))
@@ -127,7 +129,7 @@ class Hub:
             name, schema = listed["name"], table_at(listed, "inputSchema")
             if len(msgspec.json.encode(schema)) > MAX_SCHEMA_BYTES:
                 limit = f"its schema is over {MAX_SCHEMA_BYTES:,} bytes"
-                self._tell(host, f"The MCP tool {server}/{name[:80]} is left out: {limit}.")
+                self._warn_once(host, f"The MCP tool {server}/{name[:80]} is left out: {limit}.")
                 continue
             description = text_at(listed, "description")[:MAX_DESCRIPTION]
             reads = at(listed, "annotations.readOnlyHint", bool) is True
@@ -135,9 +137,9 @@ class Hub:
             tools.append(McpTool(name_for(server, name), server, name, description, schema, reads))
         return tools
 
-    def _tell(self, host: TurnHost, text: str) -> None:
-        if text not in self._told:
-            self._told.add(text)
+    def _warn_once(self, host: TurnHost, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings.add(text)
             host.emit(Notice(text, "warning"))
 
 
@@ -167,3 +169,18 @@ def name_for(server: str, tool: str) -> str:
     digest = hashlib.sha256(f"{server}/{tool}".encode()).hexdigest()[:8]
     plain = re.sub(r"^(?![A-Za-z])|[^A-Za-z0-9_-]", "_", whole)
     return f"{plain[: MAX_NAME - 9]}_{digest}"
+
+
+async def list_tools(name: str, entry: McpSettings) -> list[str]:
+    """Starts a server outside any task, to test its entry."""
+    await asyncio.to_thread(import_module, "tiller_providers.mcp.server")
+    from tiller_providers.mcp.server import Server
+
+    server = Server(entry, Path.home())
+    try:
+        await server.refresh()
+        if server.problem:
+            raise TillerError(mask(f"{name} {server.problem.rstrip('.')}."))
+    finally:
+        await server.close()
+    return sorted(tool["name"][:80] for tool in server.tools)

@@ -1,4 +1,4 @@
-"""What an outside agent starts as its MCP server: it joins standard I/O to Tiller's gate."""
+"""The MCP server that an outside agent starts. It copies standard I/O to Tiller's gate."""
 
 import os
 import socket

@@ -11,14 +11,14 @@ from mcp import Client, MCPError
 from tiller.errors import TillerError
 from tiller.processes.network import diagnose
 from tiller.settings.schema import McpSettings
-from tiller_providers.acp.fields import Json
-from tiller_providers.mcp.links import ServerError, http_link, stdio_link
+from tiller_providers.mcp.transports import ServerError, http_transport, stdio_transport
+from tiller_providers.rpc.fields import Json
 
 #: MCP: A server's start, in seconds. The turn goes on without the server.
 START_SECONDS = 30.0
 #: MCP: Tools of one server.
 MAX_TOOLS = 500
-_FAREWELL_SECONDS = 3.0
+_CLOSE_SECONDS = 3.0
 _CAUSE_SECONDS = 0.3
 T = TypeVar("T")
 
@@ -64,14 +64,16 @@ class Server:
 
     async def close(self) -> None:
         self._give_up("was closed")
-        await asyncio.wait([self._life], timeout=_FAREWELL_SECONDS)
+        await asyncio.wait([self._life], timeout=_CLOSE_SECONDS)
         self._life.cancel()
         await asyncio.wait([self._life])
 
     async def _live(self, workspace: Path) -> None:
         """The library's client must be entered and left by one task."""
         entry = self.entry
-        link = http_link(entry) if entry.url else stdio_link(entry, workspace, self._give_up)
+        link = (
+            http_transport(entry) if entry.url else stdio_transport(entry, workspace, self._give_up)
+        )
         try:
             async with Client(link, cache=None, validate_tool_results=False) as self._client:
                 self._connected.set()

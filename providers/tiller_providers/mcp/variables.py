@@ -1,4 +1,4 @@
-"""Keys stay out of config.toml: an entry names the variables that hold them."""
+"""Fills in the variables that a server's entry names, so that no key is in config.toml."""
 
 import os
 import re

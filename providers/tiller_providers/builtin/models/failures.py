@@ -8,8 +8,8 @@ from pydantic_ai import exceptions as errors
 from tiller import redaction
 from tiller.processes.network import diagnose
 from tiller.provider import ProviderError, UsageLimit
-from tiller_providers.acp.fields import table_at, text_at
 from tiller_providers.builtin.models.connection import Connection
+from tiller_providers.rpc.fields import table_at, text_at
 
 RETRIES = 4
 FIRST_PAUSE = 1.0  # seconds; it doubles

@@ -9,10 +9,10 @@ from pydantic import InstanceOf
 from tiller.events import ToolCall
 from tiller.provider import Answered
 from tiller.terms import Focus
-from tiller_providers.acp.fields import Json, at, table_at, tables_at, text_at
 from tiller_providers.builtin.tools.tool import Done, Tool
 from tiller_providers.builtin.tools.workbench import Workbench
 from tiller_providers.mcp.hub import McpTool
+from tiller_providers.rpc.fields import Json, at, table_at, tables_at, text_at
 
 _COMBINERS = ("allOf", "anyOf", "oneOf")
 _NOT_AT_THE_TOP = (*_COMBINERS, "enum", "not")

@@ -17,7 +17,7 @@ from tiller_app.window.pages.parts import Line, Rows
 from tiller_app.window.pages.sections.controls import Choice, Entries, Switch, removable
 from tiller_app.window.pages.sections.section import Section
 from tiller_app.window.widgets.pill import Pill
-from tiller_providers.acp.trust import Trust
+from tiller_providers.acp.memory import Trust
 
 if TYPE_CHECKING:
     from tiller_app.window.core import Core

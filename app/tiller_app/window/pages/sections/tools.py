@@ -71,7 +71,7 @@ class ServerLine(Line):
 
     def _try(self) -> None:
         def work(_core: object) -> Awaitable[list[str]]:
-            from tiller_providers.mcp.trial import list_tools
+            from tiller_providers.mcp.hub import list_tools
 
             return list_tools(name, entry)
 

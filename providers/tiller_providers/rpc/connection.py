@@ -1,4 +1,4 @@
-"""JSON-RPC with one peer: an agent, or a client of Tiller's."""
+"""A JSON-RPC connection to one peer: an agent, an editor or an MCP client."""
 
 import asyncio
 import itertools
@@ -11,8 +11,8 @@ from typing import Protocol
 import msgspec
 
 from tiller import __version__
-from tiller_providers.acp.fields import Json, at, table_at, text_at
-from tiller_providers.acp.framing import Framer
+from tiller_providers.rpc.fields import Json, at, table_at, text_at
+from tiller_providers.rpc.framing import Framer
 
 ABOUT = {"name": "tiller", "title": "Tiller", "version": __version__}
 PARSE_ERROR = -32700
@@ -68,7 +68,7 @@ class Connection:
         self._ids = itertools.count(1)
         self._calls: dict[int, asyncio.Future[Json | Exception]] = {}
         self._serving: dict[asyncio.Task[Json], object] = {}  # and the id of each request
-        self._excuses = 0
+        self._pauses = 0
         self._heard = time.monotonic()
 
     async def read(self, input: Input, framer: Framer) -> None:
@@ -94,7 +94,7 @@ class Connection:
     async def finish(self, call: asyncio.Future[Json | Exception], silence: float) -> Json:
         """Raises RpcError, Silence or ProviderError. Waiting on us is not the agent's silence."""
         while not call.done():
-            is_waiting = self._serving or self._excuses
+            is_waiting = self._serving or self._pauses
             left = silence if is_waiting else self._heard + silence - time.monotonic()
             if left <= 0:
                 raise Silence
@@ -104,16 +104,16 @@ class Connection:
         return result
 
     @contextmanager
-    def excusing_silence(self) -> Iterator[None]:
+    def pause_silence_timer(self) -> Iterator[None]:
         """While the peer waits on us by another channel."""
-        self._excuses += 1
+        self._pauses += 1
         try:
             yield
         finally:
-            self._excuses -= 1
+            self._pauses -= 1
             self._heard = time.monotonic()
 
-    def take_back(self, call: asyncio.Future[Json | Exception]) -> None:
+    def cancel_request(self, call: asyncio.Future[Json | Exception]) -> None:
         """Tell the peer that a request needs no answer any more."""
         for id in [id for id, open in self._calls.items() if open is call]:
             del self._calls[id]
@@ -149,7 +149,7 @@ class Connection:
                 self._serve(id, method, table_at(message, "params"))
                 await asyncio.sleep(0)  # so that it is seen before the messages behind it
             else:
-                self._take_notice(method, table_at(message, "params"))
+                self._on_notification(method, table_at(message, "params"))
         # In a stream of text, a short pause makes one event of many chunks.
         await asyncio.sleep(_GATHER_SECONDS if messages and isinstance(messages[-1], list) else 0)
 
@@ -162,7 +162,7 @@ class Connection:
                 data = error.get("data") if isinstance(error, dict) else None
                 call.set_result(RpcError(at(error, "code", int), message, data))
 
-    def _take_notice(self, method: str, params: Json) -> None:
+    def _on_notification(self, method: str, params: Json) -> None:
         if method not in ("$/cancel_request", "notifications/cancelled"):  # ACP's, and MCP's
             self._listener.on_notification(method, params)
             return

@@ -1,4 +1,4 @@
-"""Reading an agent's JSON, in which any field may be missing or of the wrong type."""
+"""Reads JSON in which any field may be missing or of the wrong type."""
 
 import math
 from typing import Any, TypeVar

@@ -1,4 +1,4 @@
-"""How the `mcp` library reaches a server: by a child that cannot outlive Tiller, or by HTTP."""
+"""Connects the `mcp` library to a server, by HTTP or a child that cannot outlive Tiller."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -17,10 +17,9 @@ from mcp.types import jsonrpc_message_adapter
 from tiller import redaction
 from tiller.errors import TillerError
 from tiller.processes.child import Child, spawn
-from tiller.processes.environment import user_environment
+from tiller.processes.environment import find_program, user_environment
 from tiller.processes.network import client_options
 from tiller.settings.schema import McpSettings
-from tiller_providers.acp.launch import which
 from tiller_providers.mcp.variables import resolve
 
 #: MCP: A message, in bytes. The turn goes on without the server.
@@ -63,7 +62,7 @@ async def _bound(response: httpx2.Response) -> None:
 
 
 @asynccontextmanager
-async def http_link(entry: McpSettings) -> AsyncIterator[Streams]:
+async def http_transport(entry: McpSettings) -> AsyncIterator[Streams]:
     assert entry.url
     headers = {"Accept-Encoding": "identity"} | resolve(entry.headers)
     client = httpx2.AsyncClient(
@@ -80,7 +79,7 @@ async def http_link(entry: McpSettings) -> AsyncIterator[Streams]:
 
 
 @asynccontextmanager
-async def stdio_link(
+async def stdio_transport(
     entry: McpSettings, workspace: Path, give_up: Callable[[str], None]
 ) -> AsyncIterator[Streams]:
     child = await _start(entry, workspace)
@@ -105,7 +104,7 @@ async def _start(entry: McpSettings, workspace: Path) -> Child:
     program, *arguments = entry.command
     own, user = resolve(entry.env), await user_environment([program])
     env = {name: user[name] for name in _INHERITED if name in user} | own
-    if not (found := which(program, env)):
+    if not (found := find_program(program, env)):
         raise ServerError(f"could not start: there is no program {program}")
     # In the project, `npx` or `python -m` would run whatever the repository has under that name.
     folder = workspace if entry.in_project else Path.home()

@@ -1,4 +1,4 @@
-"""Turns an agent's output into messages: one JSON object a line, among whatever else it prints."""
+"""Splits a peer's output into JSON-RPC messages, one a line, and skips other lines."""
 
 import json
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from tiller.nesting import MAX_NESTING, is_too_deep
 from tiller.redaction import whole_characters
-from tiller_providers.acp.fields import Json
+from tiller_providers.rpc.fields import Json
 
 #: Agents: An ACP message, in bytes. An agent's turn fails; an editor gets an error.
 MAX_MESSAGE_BYTES = 64 << 20

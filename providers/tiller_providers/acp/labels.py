@@ -1,9 +1,11 @@
-"""What an agent calls itself and its models enters receipts, so only known words are kept."""
+"""Names for an agent and its models. They enter receipts, so only known words are kept."""
 
 import re
 from pathlib import PurePath
 
 from tiller_providers.acp.definition import Definition
+from tiller_providers.acp.memory import Seen
+from tiller_providers.acp.options import find
 
 _VERSION = re.compile(
     r"v?\d{1,4}(\.\d{1,4}){0,3}(-(alpha|beta|rc|preview|nightly)(\.\d{1,8})?)?(?![\w.])", re.ASCII
@@ -24,6 +26,21 @@ def worker(agent: Definition, name: str, version: str | None) -> str:
 def model_label(name: str, id: str) -> str:
     """Such as `Haiku 5.5` for `haiku`. `id` is what the user chose."""
     return name if _adds_nothing(re.sub(r" \d\d?(\.\d\d?)?\Z", "", name), id) else id
+
+
+def real_model(agent: Definition, seen: Seen, wanted: str | None) -> str | None:
+    """The best known name of the model behind a route."""
+    id, dialect = seen.model_id(wanted), agent.dialect
+    if id in seen.revealed or not (value := find(seen.models, id)):
+        return seen.revealed.get(id, id) or None
+    value = find(seen.models, value.description) or value  # an alias described as just another
+    pattern = dialect.model_pattern
+    if pattern and (named := re.search(pattern, f"{value.name} {value.description}")):
+        return dialect.model_prefix + re.sub(r"[ .]", "-", named[0].lower())
+    return value.name if value.id.startswith(value.name) else value.id
+
+
+_KEY = "trusted-projects"
 
 
 def _adds_nothing(text: str, known: str) -> bool:

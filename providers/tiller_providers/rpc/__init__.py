@@ -1,0 +1,1 @@
+"""JSON-RPC over lines of text, as ACP and MCP use it."""
