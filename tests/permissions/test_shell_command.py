@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from tiller.permissions import sandbox
+from tiller.permissions.scratch import Scratch
 from tiller.permissions.shell import run_command
 
 pytestmark = pytest.mark.skipif(bool(sandbox.problem()), reason="needs the sandbox")
@@ -33,7 +34,8 @@ async def test_a_command_cannot_leave_git_pointing_at_its_own_settings(run, work
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Seatbelt mounts nothing")
 async def test_it_runs_once_though_a_socket_goes_as_the_sandbox_starts(run, tmp_path, monkeypatch):
-    path, confine = tmp_path / "s", sandbox.confine_shell
+    scratch = Scratch()  # the look-alike of APFS holds no sockets
+    path, confine = scratch.path / "s", sandbox.confine_shell
 
     def confine_then_remove(*arguments, **options):
         argv = confine(*arguments, **options)
@@ -42,7 +44,7 @@ async def test_it_runs_once_though_a_socket_goes_as_the_sandbox_starts(run, tmp_
         return argv
 
     monkeypatch.setattr(sandbox, "confine_shell", confine_then_remove)
-    with socket.socket(socket.AF_UNIX) as listener:
+    with scratch, socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(path))
         ending = await run(f'echo ran >> log; echo "bwrap: Can\'t create {path}: no"; exit 1')
     assert (ending.status, (tmp_path / "project/log").read_text()) == (1, "ran\n")
