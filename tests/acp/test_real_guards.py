@@ -84,7 +84,7 @@ def test_secrets_and_denied_commands_are_refused_and_the_rest_runs(
         (workspace / file).write_text(text)
     (workspace / ".gitignore").write_text(".env\n")
     subprocess.run("git init -q && git add -N deploy", shell=True, cwd=workspace, check=True)
-    configure(home, '[permissions]\ndeny = ["ls"]')
+    configure(home, '[permissions]\ndeny = ["Bash(ls:*)"]')
     with ScriptedModel(steps_for(name, workspace)) as model:
         use_agents(monkeypatch, [name], model.url, tmp_path / "user")
         add_the_users_own_rules(name, tmp_path / "user")

@@ -111,6 +111,14 @@ async def test_a_search_with_many_hits_stops_and_says_so(home, workspace):
 
 
 @needs_ripgrep
+async def test_a_search_leaves_out_what_a_rule_denies(home, workspace):
+    plant(workspace, {"private/a.txt": "needle one", "b.txt": "needle two"})
+    steps = [Call("grep", {"pattern": "needle"})]
+    rig = await play(home, workspace, steps, rest='[permissions]\ndeny = ["Read(./private/**)"]')
+    assert "needle two" in rig.outputs[0] and "private" not in rig.outputs[0]
+
+
+@needs_ripgrep
 async def test_no_tool_reveals_a_protected_file(home, workspace, tmp_path):
     secret = "planted-value"
     plant(workspace, {".env": secret, "deploy/id_rsa": secret, ".git/config": secret, "a": "x"})

@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase, translate
 from pathlib import Path
 
@@ -67,6 +67,13 @@ def command_denial(line: str, deny: Sequence[str]) -> Ruling | None:
     return doubt
 
 
+def read_denial(deny: Sequence[str], workspace: Path) -> Callable[[str], bool]:
+    """Whether a rule forbids reading a path, made ready for many paths."""
+    root, rules = resolve(workspace), rules_of(PathRule, deny, "deny")
+    tests = [_covers(rule, root) for rule in rules if rule.denies_reading]
+    return lambda path: any(covers(root / path) for covers in tests)
+
+
 def hosts_in(call: ToolCall) -> list[str]:
     """The host of each address that a fetch shows, with any login that precedes it."""
     found = re.findall(r"""(?i)https?://([^\s/?#"]*)""", f"{call.title} {call.input}")
@@ -121,11 +128,11 @@ def _by_path(call: ToolCall, deny: Sequence[str], workspace: Path) -> Ruling | N
     read, written, searched = _files(call, workspace)
     is_protected = protection(workspace)
     for rule in rules:
-        for pattern in _absolute(rule.pattern, workspace):
-            if _any_under(pattern, read + written if rule.denies_reading else written):
-                return denied_by(rule.text)
-            if not (rule.denies_reading and searched):
-                continue
+        if any(map(_covers(rule, workspace), read + written if rule.denies_reading else written)):
+            return denied_by(rule.text)
+        for pattern in (
+            _absolute(rule.pattern, workspace) if rule.denies_reading and searched else ()
+        ):
             # A search never shows a protected file, so only the others count.
             for name in glob.iglob(pattern, recursive=True, include_hidden=True):
                 if any(map(Path(name).is_relative_to, searched)) and not is_protected(name):
@@ -144,7 +151,9 @@ def _files(call: ToolCall, workspace: Path) -> tuple[list[Path], list[Path], lis
         named = [folder / name for name in [*call.paths, *(diff.path for diff in call.diffs)]]
         is_read = call.kind in ("read", "search") and not call.diffs
         folders = [resolve(path) for path in named or [folder] if os.path.isdir(path)]
-        return named, [] if is_read else named, folders if call.kind == "search" else []
+        # Only the built-in agent's calls have a receipt. Its search leaves denied files out.
+        is_unfiltered = call.kind == "search" and call.receipt is None
+        return named, [] if is_read else named, folders if is_unfiltered else []
     script = read_script(call.command)
     reach = CommandPaths(workspace, call.cwd, script)
     read, written, searched = reach.paths(script.inputs), reach.paths(script.outputs), []
@@ -178,12 +187,19 @@ def _absolute(pattern: str, workspace: Path) -> list[str]:
     return [os.path.normpath(each) for each in found]
 
 
-def _any_under(pattern: str, paths: Iterable[Path]) -> bool:
-    tokens = re.findall(r"\*\*/?|\[!?[^\]]+\]|.", pattern, re.DOTALL)
-    pieces = [_PATH_WILDCARDS.get(token) or _character(token) for token in tokens]
-    covers = re.compile("".join(pieces) + r"(?:/|\Z)", re.IGNORECASE | re.DOTALL).match
-    names = [path for path in paths if "\0" not in str(path)]
-    return any(covers(os.path.normpath(path)) or covers(str(resolve(path))) for path in names)
+def _covers(rule: PathRule, workspace: Path) -> Callable[[Path], bool]:
+    """Whether the rule names a path or a folder above it, by its own name or through a link."""
+    choices = []
+    for pattern in _absolute(rule.pattern, workspace):
+        tokens = re.findall(r"\*\*/?|\[!?[^\]]+\]|.", pattern, re.DOTALL)
+        choices.append("".join(_PATH_WILDCARDS.get(each) or _character(each) for each in tokens))
+    matches = re.compile(rf"(?:{'|'.join(choices)})(?:/|\Z)", re.IGNORECASE | re.DOTALL).match
+
+    def covers(path: Path) -> bool:
+        names = () if "\0" in str(path) else (os.path.normpath(path), os.path.realpath(path))
+        return any(map(matches, names))
+
+    return covers
 
 
 def _character(token: str) -> str:

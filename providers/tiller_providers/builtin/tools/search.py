@@ -17,6 +17,7 @@ from wcmatch import glob as wcglob
 
 from tiller.errors import TillerError
 from tiller.events import ToolCall
+from tiller.permissions.denials import read_denial
 from tiller.permissions.paths import is_protected, resolve, search_exclusions
 from tiller.phrases import clipped
 from tiller.processes.child import spawn
@@ -131,12 +132,14 @@ async def search(
     matches = compile_glob((glob or "*").removeprefix(f"{bench.workspace}/"))
     if extension := re.search(r"\.\w+$", glob or ""):
         flags = [*flags, f"--type-add=wanted:*{extension[0]}", "--type=wanted"]
-    start = bench.shown(resolve(root))
+    start, settings = bench.shown(resolve(root)), bench.host.settings
+    is_denied = read_denial([*settings.permissions.deny, *settings.managed.deny], bench.workspace)
 
     @lru_cache(maxsize=1)
     def is_wanted(path: str) -> bool:
         names = (path, path.removeprefix(f"{start}/"))
-        return any(map(matches, names)) and not is_protected(bench.workspace, path)
+        is_match = any(map(matches, names))
+        return is_match and not is_protected(bench.workspace, path) and not is_denied(path)
 
     hits: list[Hit] = []
     try:
