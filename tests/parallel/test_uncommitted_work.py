@@ -89,6 +89,15 @@ async def test_work_that_is_moved_or_extended_is_applied(command, dirty, branch_
     assert contents(dirty) == files_of(copy)
 
 
+async def test_work_that_an_apply_has_moved_outlasts_a_later_wipe(dirty, branch_off, apply):
+    id, copy = await branch_off(dirty)
+    shell(copy, "mv notes docs; echo scratch > tmp.txt")
+    await apply(id)
+    shell(copy, WIPE)
+    await apply(id)
+    assert (dirty / "docs/todo.md").exists() and not (dirty / "tmp.txt").exists()
+
+
 async def test_an_edit_that_nobody_saw_leaves_a_copy(dirty, branch_off, host):
     before = (dirty / "a.txt").read_text()
     id, copy = await branch_off(dirty)

@@ -20,8 +20,7 @@ from tiller.workspace.checkpoints import Checkpoints
 from tiller.workspace.git import shown, split
 from tiller.workspace.plans import Change, Plan, Step, changes_between, plan_changes
 from tiller.workspace.project import repository_of
-from tiller.workspace.shadow import Shadow, in_shadow
-from tiller.workspace.snapshot import MAX_FILE_BYTES
+from tiller.workspace.shadow import MAX_FILE_BYTES, Shadow, in_shadow
 from tiller.workspace.versions import Version, blob_lines, parse_blobs, parse_tree, versions
 from tiller.worktrees.removal import OWNER
 from tiller.worktrees.repository import UserGit
@@ -61,6 +60,8 @@ async def plan_merge(worktree: Worktree, *, overwrite: bool = False) -> Merge:
         unheld = {path for path in unheld if not is_within(os.fsencode(path), here)}
         started = versions(shadow, worktree.start or worktree.base, changes)
         committed = _committed(git, source, worktree.commit, changes, started)
+        if worktree.start not in ("", worktree.base):
+            started |= _moved_earlier(shadow, git, source, worktree, changes)
         work = _Uncommitted(committed, started, changes)
         dropped = work.dropped()
         protected = set() if overwrite else dropped
@@ -160,6 +161,26 @@ class _Uncommitted:
         old, new = map(_lines, self._changes[name])
         deleted = _lines(self._committed.get(name)) - _lines(self._started.get(name))
         return _size(deleted & (new - old)) * 2 > _size(deleted)
+
+
+def _moved_earlier(
+    shadow: Shadow, git: UserGit, source: Path, worktree: Worktree, changes: Mapping[bytes, Change]
+) -> dict[bytes, Version]:
+    """The files that an earlier apply moved uncommitted work into. It is still the user's there."""
+    applied, _ = changes_between(shadow, worktree.start, worktree.base)
+    started = {name: old for name, (old, _) in applied.items() if old}
+    committed = _committed(git, source, worktree.commit, started, started)
+    left = (
+        _lines(old) - _lines(committed.get(n)) - _lines(applied[n][1]) for n, old in started.items()
+    )
+    moves = list(filter(None, left))
+    found = {}
+    for name in applied.keys() & changes.keys() if moves else ():
+        old, new = applied[name]
+        arrived = _lines(new) - _lines(old)
+        if new and any(_size(lines & arrived) * 2 > _size(lines) for lines in moves):
+            found[name] = new
+    return found
 
 
 def _committed(
