@@ -26,9 +26,12 @@ from tiller.workspace.shadow import (
     unusual_permissions,
 )
 
-MAX_ENTRIES = 5_000  # files and folders that are looked at, the shallowest first
+#: Workspaces: Ignored files and folders in a checkpoint. The deepest are not held.
+MAX_ENTRIES = 5_000
+#: Workspaces: Ignored entries in one folder. The folder is not held.
 MAX_FOLDER_ENTRIES = 2_000
-MAX_BYTES = 128 << 20  # the smallest files first
+#: Workspaces: Ignored files in a checkpoint together, in bytes. The largest are not held.
+MAX_BYTES = 128 << 20
 CACHE, FOLDER = "cache", "folder"  # the stamp of an unheld folder is one of these and its inode
 
 _CACHE_FOLDERS = frozenset(
