@@ -48,6 +48,16 @@ def test_a_call_is_judged_by_what_it_carries_and_not_by_its_label(workspace):
     assert verdicts(workspace, kind="execute", deny=["git push"]) == "deny ask ask ask"
 
 
+async def test_overwriting_asks_where_no_checkpoint_has_room(workspace, monkeypatch):
+    monkeypatch.setattr("tiller.workspace.ignored_files.MAX_FOLDER_ENTRIES", 1)
+    names = ["local.json", "data/a", "data/b", "node_modules/a"]
+    plant(workspace, {".gitignore": "data/\nlocal.json\n", **dict.fromkeys(names, "x")})
+    await Checkpoints(workspace).take()
+    assert verdicts(workspace, kind="edit", paths=["data/a"]) == "deny ask ask allow"
+    for name in ("local.json", "data/new", "node_modules/a"):
+        assert verdicts(workspace, kind="edit", paths=[name]) == "deny ask allow allow"
+
+
 async def test_deleting_asks_unless_a_checkpoint_holds_it(workspace):
     plant(workspace, {".gitignore": "*.db\n", "src/a": "", "data/only.db": "", "b": ""})
     plant(workspace, {"clone/.git/HEAD": "ref: refs/heads/main\n", "clone/a": ""})

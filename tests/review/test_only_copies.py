@@ -74,6 +74,7 @@ async def test_it_all_comes_back_and_goes_again(bench, project, command):
         ("tar cf all.tar many; rm -r many", "all.tar"),
         ("gzip -1c data/big.db > db.gz; : > data/big.db", "db.gz"),
         ("mv many/3 three", "three"),
+        ("cat many/* > all; rm -r many", "all"),
         ("mv ../download .", "download"),
     ],
 )
@@ -167,6 +168,23 @@ async def test_head_goes_back_with_the_files(bench, branches, command):
     assert "goes back" in (await bench.undo()).git_note and state() == before
     await bench.redo()
     assert state() == after
+
+
+@pytest.mark.parametrize(
+    "command", ["git mv a A", "echo x | tee a > n; git add a n", "git rm a", "git checkout -- mine"]
+)
+async def test_what_the_turn_staged_goes_and_what_the_user_staged_stays(bench, branches, command):
+    shell(branches, "git add mine; echo more >> mine; sleep 0.03")()
+    before = contents(branches), git(branches, "ls-files", "-s")
+    await bench.turn(shell(branches, command))
+    await bench.undo()
+    assert (contents(branches), git(branches, "ls-files", "-s")) == before
+
+
+async def test_the_pieces_of_a_large_file_stay(bench, project):
+    (project / "big.log").write_bytes(b"a line\n" * (MAX_FILE_BYTES // 6))
+    await bench.turn(shell(project, "split -n 2 big.log part; rm big.log"))
+    assert set((await bench.propose()).marked) == {"partaa", "partab"}
 
 
 async def test_a_commit_stays_and_the_undo_says_so(bench, branches):

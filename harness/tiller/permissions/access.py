@@ -127,6 +127,11 @@ def _rule_on_files(call: ToolCall, access: Access, workspace: Path) -> Ruling:
 
         if not is_covered(workspace, paths):
             return verdicts.IRREVERSIBLE
+    elif call.kind in _EDITS:
+        from tiller.workspace.checkpoints import lacks_copy
+
+        if lacks_copy(workspace, paths):
+            return verdicts.IRREVERSIBLE
     if access == "edit" and call.kind in _EDITS:
         return verdicts.EDITS_ALLOWED
     return verdicts.CHANGES_FILES

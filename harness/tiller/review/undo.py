@@ -65,6 +65,8 @@ async def propose_undo(
         elif not done:
             heads = (shadow.checkpoint(id).head for id in result.checkpoints)
             plan.head, note = plan_head(shadow.git, shadow.workspace, *heads)
+        if plan.unstage:
+            note = f"{note} The undone changes are also unstaged.".strip()
         planned = {step.path for step in plan.steps}
         kept = marked.keys() - planned - set(include)
         _add_kept(plan, {path: marked[path] for path in kept} | dict.fromkeys(keep, ""))

@@ -3,19 +3,21 @@
 import os
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from functools import cached_property
 
 from tiller.events import Result
 from tiller.files import FILE_CLOCK_NS
 from tiller.workspace import differences
 from tiller.workspace.disk import Disk, Unreadable
 from tiller.workspace.git import shown, split
+from tiller.workspace.git_head import staged_blobs, was_added_since
 from tiller.workspace.ignore_rules import ignored_at
 from tiller.workspace.merge import Conflict, merge
 from tiller.workspace.moves import Moves, is_within, losses, moves_back
 from tiller.workspace.plans import Plan, Step, changes_between, plan_changes
 from tiller.workspace.shadow import Shadow, holds_ignored
 from tiller.workspace.spelling import Spellings, folded
-from tiller.workspace.versions import Version, list_files, versions
+from tiller.workspace.versions import Version, entries, list_files, versions
 
 OUTSIDE = "It changed while the agent had no tool call running."
 OTHER_TASK = "Another task was writing in this folder when it changed."
@@ -85,7 +87,29 @@ class UndoPlanner:
                 if (step.old is None and self._changes[step.name][0]) or step.name in ignored:
                     step.action, step.lines = "keep", ""
         plan.steps += blocked
+        plan.unstage = self._staged_by_turn(plan)
         return plan
+
+    @cached_property
+    def _held(self) -> set[bytes]:
+        """The blobs of the first checkpoint."""
+        listing = split(list_files(self._shadow, self._before.id))
+        return {line.split(maxsplit=3)[2] for line in listing}
+
+    def _staged_by_turn(self, plan: Plan) -> dict[bytes, bytes | None]:
+        """Left in the index, the undone changes would go into the user's next commit."""
+        staged = staged_blobs(self._shadow.git, plan.folder)
+        names = staged.keys() & {step.name for step in plan.writes}
+        after = entries(self._shadow, self._after.id, names)
+        since = self._before.time_ns - FILE_CLOCK_NS
+
+        def is_the_turns(name: bytes, blob: bytes | None) -> bool:
+            if blob != (after[name].blob if name in after else None):
+                return False
+            # A checkout may have copied the user's staged version over the file.
+            return not blob or blob in self._held or was_added_since(plan.folder, blob, since)
+
+        return {name: staged[name] for name in names if is_the_turns(name, staged[name])}
 
     def _restore_replaced(self) -> None:
         """Brings back the files whose names are free only once the undo has made room."""
@@ -137,8 +161,11 @@ class UndoPlanner:
         if not (lost := losses(plan.folder, self._before, self._found)):
             return
         by_turn = [path for path in lost if path in self._result.changed_files]
-        for step in plan.writes:
-            if _may_be_archive(step) or (by_turn and step.action == "delete"):
+        new = [step for step in plan.writes if step.old and step.old.entry.blob not in self._held]
+        size = sum(len(step.old.content) for step in new if step.old and _is_new_text(step))
+        may_be_pieces = any(size > _BULK_BYTES or path.endswith("/") for path in by_turn)
+        for step in new:
+            if _may_be_archive(step) or (may_be_pieces and step.action == "delete"):
                 yield step, ONLY_COPY.format((by_turn or lost)[0])
 
     def _moved_in(self, plan: Plan) -> Iterator[tuple[Step, str]]:
@@ -149,14 +176,10 @@ class UndoPlanner:
                 written = (plan.folder / os.fsdecode(step.name)).lstat().st_mtime_ns
                 if step.old and written < self._before.time_ns - FILE_CLOCK_NS:
                     older.append((step, step.old.entry.blob))
-        if not older:
-            return
-        listing = split(list_files(self._shadow, self._before.id))
-        held = {line.split(maxsplit=3)[2] for line in listing}
         # gzip and its like give their output the time of their input.
         restored = {_stem(step.name) for step in plan.writes if step.action == "create"}
         for step, blob in older:
-            if blob not in held and _stem(step.name) not in restored:
+            if _stem(step.name) not in restored and blob not in self._held:
                 yield step, OLDER
 
 
@@ -171,6 +194,10 @@ def _may_be_archive(step: Step) -> bool:
         return False
     growth = len(step.old.content) - len(step.new.content if step.new else b"")
     return b"\0" in step.old.content or growth > _BULK_BYTES
+
+
+def _is_new_text(step: Step) -> bool:
+    return bool(step.old and not step.new and b"\0" not in step.old.content)
 
 
 def _stem(name: bytes) -> bytes:

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from tiller.errors import TillerError
 from tiller.events import FileChange
-from tiller.workspace import differences, ignore_rules, snapshot
+from tiller.workspace import differences, ignore_rules, ignored_files, snapshot
 from tiller.workspace.git import Git
+from tiller.workspace.moves import with_parents
 from tiller.workspace.project import repository_of
 from tiller.workspace.shadow import Checkpoint, Shadow, in_shadow
-from tiller.workspace.spelling import real_path
+from tiller.workspace.spelling import folded, real_path
 
 
 class Checkpoints:
@@ -66,6 +67,19 @@ class Checkpoints:
 def _insist_on(shadow: Shadow, *ids: str) -> None:
     for id in ids:
         shadow.checkpoint(id)
+
+
+def lacks_copy(workspace: Path, paths: list[Path]) -> bool:
+    """Whether one is an ignored file, outside caches, for which the last checkpoint had no room."""
+    unheld = ignored_files.recall(Shadow(Path(os.path.realpath(workspace)), Git(0))).unheld
+    places = {
+        folded(path.rstrip("/").encode())
+        for path, state in unheld.items()
+        if not state.startswith(ignored_files.CACHE)
+    }
+    top = os.path.realpath(workspace)
+    names = (os.path.relpath(os.path.realpath(p), top) for p in paths if os.path.isfile(p))
+    return any(folded(place) in places for n in names for place in with_parents(os.fsencode(n)))
 
 
 def is_covered(workspace: Path, paths: list[Path]) -> bool:

@@ -57,7 +57,7 @@ def ignored_changes(
     changes = [
         change
         for change in _as_changes(found, unheld, before, after)
-        if not (before.hides(change.path) or after.hides(change.path.rstrip("/")))
+        if not (before.hides(change.path) or after.hides(change.path))
     ]
     lost = {each.old[1] for each in held.values() if each.old}
     return changes, {path for path, each in found.items() if each.new and each.new[1] in lost}

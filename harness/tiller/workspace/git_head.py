@@ -1,6 +1,7 @@
-"""What the user's repository has checked out, and how an undo puts that back."""
+"""What the user's repository has checked out and staged, and how an undo puts that back."""
 
 import os
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from msgspec import Struct
@@ -16,6 +17,7 @@ _OPERATIONS = {
     "CHERRY_PICK_HEAD": "cherry-pick",
     "REVERT_HEAD": "revert",
 }
+_NAMES_FOLLOW = ("--pathspec-from-file=-", "--pathspec-file-nul")
 
 
 class GitHead(Struct, frozen=True):
@@ -55,7 +57,7 @@ def plan_head(
         return None, ""
     has_switched = before.ref != after.ref and (now.ref != before.ref or before.is_detached)
     if not has_switched and now.ref != before.ref:
-        return None, f"The turn ran on {before}. The files change on {now}, where you are now."
+        return None, f"The turn ran on `{before}`. The files change on `{now}`, where you are now."
     if not has_switched and (before.commit == after.commit or before.ref != after.ref):
         return None, ""
     if not (has_switched or redo) and _is_ancestor(git, folder, before, after):
@@ -66,41 +68,73 @@ def plan_head(
         wanted = GitHead(tip or before.commit, before.ref)
     obstacle = "HEAD has moved since" if now != after else _obstacle(git, folder, now, wanted)
     if not obstacle and has_switched:
-        note = f"Git goes back from {now} to {wanted}. No commit is removed."
+        note = f"Git goes back from `{now}` to `{wanted}`. No commit is removed."
         return (now, wanted), note if wanted == before else f"{note} {_commits_stay(before)}"
     if not obstacle:
-        return (now, wanted), f"{now} goes back from {now.commit[:10]} to {wanted.commit[:10]}."
+        return (now, wanted), f"`{now}` goes back from {now.commit[:10]} to {wanted.commit[:10]}."
     if not has_switched:
         return None, f"Only the files go back to how they were at {before.commit[:10]}: {obstacle}."
     if before.commit == after.commit:
-        return None, f"You stay on {now}, though the turn began on {before}: {obstacle}."
+        return None, f"You stay on `{now}`, but the turn began on `{before}`: {obstacle}."
     raise TillerError(
-        f"That would put the files of {before} on {now}. Tiller cannot switch back: {obstacle}. "
+        f"The files of `{before}` would lie on `{now}`. Tiller cannot switch back: {obstacle}. "
         f"Run `git checkout {before}`, then try again for what is left."
     )
 
 
 def move_head(git: Git, folder: Path, start: GitHead, wanted: GitHead) -> None:
     """Moves HEAD and the index but no file, and runs no hook. What the user staged stays so."""
-    top = repository.top if (repository := repository_of(folder)) else folder
-    env = without_filters(git, top)
-
-    def run(*arguments: str | bytes, feed: bytes = b"") -> bytes:
-        process = git.start("-c", f"core.hooksPath={os.devnull}", *arguments, cwd=top, env=env)
-        return git.output(process, feed)
-
+    run = _runner(git, repository.top if (repository := repository_of(folder)) else folder)
     commits = (start.commit, wanted.commit)
     first, second = (
         set(split(run("diff-index", "--cached", "--name-only", "-z", c))) for c in commits
     )
     differing = split(run("diff-tree", "-r", "-z", "--name-only", *commits))
     if names := set(differing) - (first & second):
-        options = ("--pathspec-from-file=-", "--pathspec-file-nul")
-        run("reset", "-q", wanted.commit, *options, feed=b"\0".join(names))
+        run("reset", "-q", wanted.commit, *_NAMES_FOLLOW, feed=b"\0".join(names))
     reason = ("-m", "tiller: undo")
     run("update-ref", *reason, "--no-deref", wanted.ref, wanted.commit)
     if not wanted.is_detached and wanted.ref != start.ref:
         run("symbolic-ref", *reason, "HEAD", wanted.ref)
+
+
+def staged_blobs(git: Git, folder: Path) -> dict[bytes, bytes | None]:
+    """What differs from HEAD in the index; None is a deletion. Nothing in the midst of a merge."""
+    repository = repository_of(folder)
+    if not repository or any((repository.git_dir / file).exists() for file in _OPERATIONS):
+        return {}
+    listing = git.start("diff-index", "--cached", "--relative", "-z", "HEAD", "--", cwd=folder)
+    fields = split(git.output(listing, check=False))
+    return {
+        name: None if facts.endswith(b"D") else facts.split()[3]
+        for facts, name in zip(fields[::2], fields[1::2], strict=True)
+        if not facts.endswith(b"U")
+    }
+
+
+def was_added_since(folder: Path, blob: bytes, time_ns: int) -> bool:
+    """`git add` writes or touches the blob's own file, and a checkout does not."""
+    repository, name = repository_of(folder), blob.decode()
+    assert repository
+    file = repository.common_dir / "objects" / name[:2] / name[2:]
+    return file.exists() and file.stat().st_mtime_ns >= time_ns
+
+
+def unstage(git: Git, folder: Path, blobs: Mapping[bytes, bytes | None]) -> None:
+    """Only those that are still staged with these blobs."""
+    if names := [name for name, _ in blobs.items() & staged_blobs(git, folder).items()]:
+        _runner(git, folder)("reset", "-q", "HEAD", *_NAMES_FOLLOW, feed=b"\0".join(names))
+
+
+def _runner(git: Git, folder: Path) -> Callable[..., bytes]:
+    """Runs git in the user's repository without its hooks and filters."""
+    env = without_filters(git, folder)
+
+    def run(*arguments: str | bytes, feed: bytes = b"") -> bytes:
+        process = git.start("-c", f"core.hooksPath={os.devnull}", *arguments, cwd=folder, env=env)
+        return git.output(process, feed)
+
+    return run
 
 
 def _obstacle(git: Git, folder: Path, now: GitHead, wanted: GitHead) -> str:
@@ -128,6 +162,6 @@ def _is_ancestor(git: Git, folder: Path, older: GitHead, newer: GitHead) -> bool
 
 def _commits_stay(before: GitHead) -> str:
     return (
-        f"The commits that the turn added to {before} stay, so the undo shows as uncommitted "
+        f"The commits that the turn added to `{before}` stay, so the undo shows as uncommitted "
         f"changes. `git reset {before.commit[:10]}` takes off those and any later ones."
     )

@@ -38,6 +38,7 @@ class Plan(Struct):
     folder: Path
     steps: list[Step]
     head: HeadMove | None = None
+    unstage: dict[bytes, bytes | None] = {}  # the blobs that leave the index
 
     @property
     def writes(self) -> list[Step]:

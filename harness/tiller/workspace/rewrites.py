@@ -15,7 +15,7 @@ from tiller.paths import data_folder
 from tiller.workspace import differences
 from tiller.workspace.disk import Disk, Unreadable
 from tiller.workspace.git import GitError, shown
-from tiller.workspace.git_head import GitHead, move_head, read_head
+from tiller.workspace.git_head import GitHead, move_head, read_head, unstage
 from tiller.workspace.moves import Moves, is_within
 from tiller.workspace.plans import Plan, Step, changes_between, plan_changes
 from tiller.workspace.shadow import Checkpoint, Shadow, in_shadow, opened
@@ -97,6 +97,9 @@ async def _apply(plan: Plan, owner: str, record: Callable[[tuple[str, str]], Non
             _close(journal)
             raise
         _close(journal)
+    if plan.unstage:
+        with suppress(GitError):  # the index is locked, and the files are back all the same
+            await in_shadow(plan.folder, lambda s: unstage(s.git, plan.folder, plan.unstage))
 
 
 def roll_back_interrupted(is_recorded: Callable[[Rewrite], bool]) -> list[Rewrite]:

@@ -72,7 +72,7 @@ class Checkpoint(Struct):
 
     def hides(self, path: str) -> bool:
         """Whether the path lies in a folder that was not entered."""
-        while path := path.rpartition("/")[0]:
+        while path := path.rstrip("/").rpartition("/")[0]:
             if f"{path}/" in self.unheld:
                 return True
         return False

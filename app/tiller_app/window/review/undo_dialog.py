@@ -94,11 +94,10 @@ class UndoDialog(ListingDialog):
         sentences = [detail if writes else "There is nothing to change."]
         if conflicts:
             sentences.append("A file in conflict is not touched.")
-        if writes and proposal.git_note:
-            sentences.append(visible(proposal.git_note))
         if writes and self._is_in_worktree:
             sentences.append(undo_words.ONLY_THE_WORKTREE)
-        self.detail.setText(" ".join(sentences))
+        git_note = f"\n\n{visible(proposal.git_note)}" if writes and proposal.git_note else ""
+        self.detail.setText(" ".join(sentences) + git_note)
         self._all.setVisible(len(proposal.marked) > 1)
         self._all.setChecked(self._include.issuperset(proposal.marked))
         self.go.setText(f"{self._verb} the rest" if conflicts and writes else self._verb)
