@@ -186,6 +186,7 @@ async def test_a_stream_that_stalls_in_a_key_lets_none_of_it_through(monkeypatch
 
 def test_a_stream_that_ends_in_a_key_shows_none_of_it():
     assert SecretFilter().release(f"It is ghp_{TOKEN[:9]}", is_last=True) == f"It is {WITHHELD}"
+    assert SecretFilter().release(f"It is ghp_{TOKEN}.", is_last=True) == f"It is {WITHHELD}."
     running = ToolCall("c", "Run", status="in_progress", output=f"got ghp_{TOKEN[:9]}")
     assert without_secrets(running).output == "got "
 

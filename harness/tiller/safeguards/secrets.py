@@ -60,7 +60,7 @@ class SecretFilter:
                 known.append((len(text) - length, len(text)))
             start = len(text) - secret_patterns.unfinished(text)
             if secret_patterns.is_cut_key(text[start:]):
-                spans.append((start, len(text)))
+                spans.append((start, len(text.rstrip("."))))
         shown, position = [], offset
         for start, end in secret_patterns.merged(spans + known):
             if end > offset:
