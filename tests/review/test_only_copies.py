@@ -11,16 +11,18 @@ from support.folders import git, plant, repository
 from support.review import Bench, actions, contents, numbered, shell
 from tiller.errors import TillerError
 from tiller.events import Permission, ToolCall
-from tiller.workspace import ignored_files
+from tiller.workspace import disk, ignored_files, snapshot
 from tiller.workspace.checkpoints import Checkpoints
-from tiller.workspace.shadow import MAX_FILE_BYTES
 
+MAX_FILE_BYTES = 100_000  # in place of the real limit
 DECOMPOSED = unicodedata.normalize("NFD", "café.txt")
 
 
 @pytest.fixture
 async def project(workspace, monkeypatch):
     """`many/` has too many files to hold, and `big.log` and `data/big.db` are too large."""
+    for module in (disk, ignored_files, snapshot):
+        monkeypatch.setattr(module, "MAX_FILE_BYTES", MAX_FILE_BYTES)
     monkeypatch.setattr(ignored_files, "MAX_FOLDER_ENTRIES", 5)
     rules = "data/\nmany/\ndist/\nlocal.json\n*.out\n"
     repository(workspace, {".gitignore": rules, "button.js": numbered(), "lib/a": "a\n"})

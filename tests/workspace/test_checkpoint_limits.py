@@ -79,6 +79,8 @@ def test_an_unreadable_file_is_skipped(workspace):
     for name in ("closed", "shut"):
         (workspace / name).chmod(0)
     as_user = ["setpriv", "--bounding-set=-all"] if os.getuid() == 0 else []
+    if subprocess.run([*as_user, "cat", workspace / "closed"], capture_output=True).stdout:
+        pytest.skip("This disk does not enforce permissions.")
     said = subprocess.check_output([*as_user, sys.executable, "-c", TAKE, workspace], text=True)
     (workspace / "shut").chmod(0o700)
     assert said.split()[1:] == ["closed"]
