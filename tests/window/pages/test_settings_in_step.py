@@ -17,7 +17,7 @@ from tiller_app.window.pages.sections.controls import Setting
 from tiller_app.window.pages.settings import SECTIONS
 
 DOCS = Path(__file__).parents[3] / "docs"
-SET_BY_TICKS = {"default_route", "selector.allow"}
+SET_ON_AN_AGENTS_ROW = {"default_route", "selector.allow", "agents.account"}
 
 
 def keys(kind, place=()):
@@ -41,7 +41,8 @@ def test_the_page_has_a_control_for_every_key(machine):
     page = ui.window.settings
     wait_for(lambda: page.findChild(Setting, "families.route"))
     wanted = {key for key in keys(inspect.type_info(Config)) if ".X" not in key}
-    assert wanted - SET_BY_TICKS - {row.objectName() for row in page.findChildren(Setting)} == set()
+    rows = {row.objectName() for row in page.findChildren(Setting)}
+    assert wanted - SET_ON_AN_AGENTS_ROW - rows == set()
 
 
 def test_the_docs_name_every_field_column_and_status_of_a_receipt():
