@@ -67,6 +67,6 @@ async def host():
 
     host = build_host(attended=True)
     host.seen = []
-    host.subscribe(lambda task, position, events: host.seen.extend(events))
+    host.turns.subscribe(lambda task, position, events: host.seen.extend(events))
     yield host
     await host.close()

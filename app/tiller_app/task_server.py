@@ -84,14 +84,16 @@ class TaskServer:
             task = await create_run(
                 self._host, file, Path.cwd(), goal, inputs.decode(), access=self._access
             )
-            result = await self._host.send(task.id, goal, for_an_agent=True)
+            result = await self._host.turns.send(task.id, goal, for_an_agent=True)
         except (TillerError, OSError) as error:
             return _reply(str(error), is_error=True)
         report = msgspec.json.encode(self._report(task.id, result)).decode()
         return _reply(report, is_error=result.status != "done")
 
     def _report(self, id: str, result: Result) -> dict[str, Any]:
-        events = [event for _, event in self._host.tasks.events_of_type(id, "text", "evidence")]
+        events = [
+            event for _, event in self._host.stores.tasks.events_of_type(id, "text", "evidence")
+        ]
         evidence = [event for event in events if isinstance(event, Evidence)]
         shown = [item for item in evidence if item.id in result.cites] or evidence
         return {

@@ -1,43 +1,30 @@
-"""Puts the host together with its providers and selectors."""
+"""Puts the host together with its providers, selectors and features."""
+
+from __future__ import annotations
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
-from tiller.provider import RouteSource
-from tiller.routes.catalog import RouteCatalog
-from tiller.routes.limits import Limits
-from tiller.settings.file import SettingsFile
-from tiller.store.database import KeyValues
-from tiller.store.tasks import TaskStore
-from tiller_providers.acp.source import AcpSource
-from tiller_providers.builtin.source import BuiltinSource
+from tiller.tasks.host import Host, Plugins
 
 if TYPE_CHECKING:
-    from tiller.tasks.host import Host
+    from tiller.provider import RouteSource
+    from tiller.store.database import KeyValues
+    from tiller.turns.lifecycle import Feature
     from tiller_selectors.registry import Selectors
 
 
 def build_host(
-    *, attended: bool, selectors: "Selectors | None" = None, wait_for_selector: bool = False
-) -> "Host":
-    from tiller.contracts.feature import AuthoredTasks
-    from tiller.tasks.host import Host
-    from tiller.teams.feature import Teams
-    from tiller_selectors.registry import Selectors
-
-    return Host(
-        _sources,
-        selectors or Selectors(),
-        [AuthoredTasks(), Teams()],
-        attended=attended,
-        wait_for_selector=wait_for_selector,
-    )
+    *, attended: bool = False, selectors: Selectors | None = None, wait_for_selector: bool = False
+) -> Host:
+    plugins = Plugins(_sources, lambda: selectors or _selectors(), _features)
+    return Host(plugins, attended=attended, wait_for_selector=wait_for_selector)
 
 
 @asynccontextmanager
-async def unattended_host(selectors: "Selectors | None" = None) -> AsyncIterator["Host"]:
-    host = build_host(attended=False, selectors=selectors)
+async def unattended_host(selectors: Selectors | None = None) -> AsyncIterator[Host]:
+    host = build_host(selectors=selectors)
     try:
         yield host
     finally:
@@ -45,22 +32,28 @@ async def unattended_host(selectors: "Selectors | None" = None) -> AsyncIterator
 
 
 @asynccontextmanager
-async def prepared_host() -> AsyncIterator["Host"]:
+async def prepared_host() -> AsyncIterator[Host]:
     """An unattended host that knows its routes."""
     async with unattended_host() as host:
-        await host.routes.prepare()
+        await host.routes.catalog.prepare()
         yield host
 
 
-@asynccontextmanager
-async def route_catalog(settings: SettingsFile) -> AsyncIterator[RouteCatalog[RouteSource]]:
-    """For a listing, which has no need to load a host."""
-    with TaskStore.briefly() as tasks:
-        memos = KeyValues(tasks.database)
-        routes = RouteCatalog(_sources(memos), settings, Limits(memos))
-        await routes.prepare()
-        yield routes
-
-
 def _sources(memos: KeyValues) -> list[RouteSource]:
+    from tiller_providers.acp.source import AcpSource
+    from tiller_providers.builtin.source import BuiltinSource
+
     return [AcpSource(memos), BuiltinSource()]
+
+
+def _selectors() -> Selectors:
+    from tiller_selectors.registry import Selectors
+
+    return Selectors()
+
+
+def _features() -> list[Feature]:
+    from tiller.contracts.feature import AuthoredTasks
+    from tiller.teams.feature import Teams
+
+    return [AuthoredTasks(), Teams()]

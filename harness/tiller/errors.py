@@ -19,3 +19,7 @@ class NetworkError(TillerError):
     def __init__(self, cause: str, cure: str) -> None:
         super().__init__(f"{cause[0].upper()}{cause[1:]}. {cure}.")
         self.cause, self.cure = cause, cure
+
+
+class TaskBusy(TillerError):
+    """A turn is running, in this process or another."""

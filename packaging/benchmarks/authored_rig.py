@@ -87,11 +87,11 @@ class Rig:
         file, given = catalog.find(str(task)), json.dumps(inputs or {})
         folder = Path(workspace or Path.cwd())
         id = (await create_run(self.host, file, folder, goal, given, access=access)).id
-        result = await self.host.send(id, goal, mode="normal" if pick == "hints" else "local")
+        result = await self.host.turns.send(id, goal, mode="normal" if pick == "hints" else "local")
         return self.run_of(result)
 
     def run_of(self, result: Result) -> Run:
-        return Run(result, [event for _, event in self.host.tasks.events(result.task)])
+        return Run(result, [event for _, event in self.host.stores.tasks.events(result.task)])
 
 
 @asynccontextmanager

@@ -105,7 +105,7 @@ async def play(home: Path) -> list[Timing]:
         text = f"{description}. Use it whenever the user asks for that, or the work calls for it."
         (folder / "SKILL.md").write_text(f"---\nname: {name}\ndescription: {text}\n---\nSteps.")
     host, timings = build_host(attended=False, wait_for_selector=True), []
-    decide = host.decisions.decide
+    decide = host.turns.decisions.decide
 
     async def timed(family: Any, *rest: Any) -> Any:
         if family.name == "focus":
@@ -118,7 +118,7 @@ async def play(home: Path) -> list[Timing]:
         assert timing is timings[0] or receipt.status != "unavailable", receipt.reason
         return receipt
 
-    host.decisions.decide = timed
+    host.turns.decisions.decide = timed
     try:
         for run in range(RUNS + 1):
             timings.append(Timing(processor=-selector_seconds()))
@@ -126,8 +126,8 @@ async def play(home: Path) -> list[Timing]:
                 subprocess.run(["git", "init", "-q", work], check=True)
                 configure(home, model.url)
                 prompt = f"{PROMPT} It is ticket {run}."
-                task = await host.create_task(Path(work), prompt, access="full")
-                result = await host.send(task.id, prompt)
+                task = await host.turns.create_task(Path(work), prompt, access="full")
+                result = await host.turns.send(task.id, prompt)
                 made = sum(not request.side for request in model.requests)
                 assert result.status == "done" and made > STEPS, (result.error, made)
             timings[-1].processor += selector_seconds()

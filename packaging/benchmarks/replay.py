@@ -61,16 +61,16 @@ async def _fill(home: Path) -> float:
     task = Task(
         id="t", title="", workspace=str(home), created="", updated="", access="ask", mode="local"
     )
-    host.tasks.add(task)
+    host.stores.tasks.add(task)
     try:
         for number in range(SCENARIOS):
             prompt = f"{OPENINGS[number % 4]} the scheduler of module {number}, as the notes say."
             family = CallersMenu("route", {"state": {"task": prompt}, "candidates": ROUTES})
-            receipt = await host.decisions.decide(family, DecisionContext("local", task.id))
-            keep(host.tasks, host.receipts, receipt.id, receipt.applied)
+            receipt = await host.turns.decisions.decide(family, DecisionContext("local", task.id))
+            keep(host.stores.tasks, host.stores.receipts, receipt.id, receipt.applied)
         started = time.process_time()
         for _ in range(SCENARIOS):
-            host.policy.current()
+            host.policy.in_force.current()
         return (time.process_time() - started) / SCENARIOS * 1e6
     finally:
         await host.close()

@@ -65,7 +65,7 @@ async def test_a_collector_that_never_answers_holds_no_turn_up(host, home, works
         configure(home, f'otel_endpoint = "{address}"', NORMAL, flood_entry())
         first = await finish(host, workspace)
         with silent.accept()[0] as waiting:
-            assert (await host.send(first.task, "again")).status == "done"
+            assert (await host.turns.send(first.task, "again")).status == "done"
             assert waiting.recv(4) == b"POST"
             waiting.sendall(b"HTTP/1.1 400 No\r\nContent-Length: 0\r\n\r\n")
-    assert host.receipts.database.row("SELECT * FROM sent") is None
+    assert host.stores.receipts.database.row("SELECT * FROM sent") is None

@@ -29,13 +29,13 @@ def answer_with(host, *replies):
     def hear(task, position, events):
         for event in events:
             if isinstance(event, Permission) and event.state == "pending":
-                host.reply(task, event.id, waiting.pop(0))
+                host.turns.reply(task, event.id, waiting.pop(0))
 
-    host.subscribe(hear)
+    host.turns.subscribe(hear)
 
 
 def approvals(host):
-    return list(host.receipts.approvals(ReceiptFilter()))[::-1]
+    return list(host.stores.receipts.approvals(ReceiptFilter()))[::-1]
 
 
 async def test_each_ruling_and_the_turn_are_recorded(host, home, workspace):
@@ -53,13 +53,13 @@ async def test_each_ruling_and_the_turn_are_recorded(host, home, workspace):
         ("execute", None, "denied", False),
     ]
     assert (found[-1].reason, found[-1].rules) == ("The deny rule matches.", [rule_id("git push")])
-    (turn,) = host.receipts.turns(ReceiptFilter(task=result.task))
+    (turn,) = host.stores.receipts.turns(ReceiptFilter(task=result.task))
     assert (turn.route, turn.status, turn.requests) == ("builtin/m", "done", 2)
     assert (turn.seconds, turn.cost, turn.selector_cost) == (result.seconds, None, 0)
     sql = "SELECT observed FROM decisions WHERE family = 'focus' ORDER BY seq"
-    observed = [focus for (focus,) in host.receipts.database.rows(sql)]
+    observed = [focus for (focus,) in host.stores.receipts.database.rows(sql)]
     assert (observed[:2], observed[-1]) == (["implement", "inspect"], "answer")
-    assert host.receipts.verify().problem is None
+    assert host.stores.receipts.verify().problem is None
 
 
 async def test_a_request_that_is_stopped_is_recorded_under_the_login_name(host, home, workspace):
@@ -67,13 +67,13 @@ async def test_a_request_that_is_stopped_is_recorded_under_the_login_name(host, 
         configure(home, NORMAL, builtin(model.url))
         id, _ = await start(host, workspace)
         await first(host, Permission)
-        await host.stop(id)
+        await host.turns.stop(id)
     assert [(a.approver, a.answer) for a in approvals(host)] == [(getpass.getuser(), "cancelled")]
-    assert None not in [each.outcome for each in host.receipts.find(ReceiptFilter())]
+    assert None not in [each.outcome for each in host.stores.receipts.find(ReceiptFilter())]
 
 
 async def test_nothing_runs_that_could_not_be_recorded(host, home, workspace):
-    host.receipts.database.execute(
+    host.stores.receipts.database.execute(
         "CREATE TEMP TRIGGER full BEFORE INSERT ON approvals BEGIN SELECT raise(FAIL, 'full'); END"
     )
     with ScriptedModel([Write("a", "x"), Say("Done.")]) as model:
@@ -83,10 +83,10 @@ async def test_nothing_runs_that_could_not_be_recorded(host, home, workspace):
 
 
 async def test_a_turn_whose_process_died_has_unknown_numbers(host, workspace):
-    task = await host.create_task(workspace, "go")
-    host.tasks.update(task, status="running", turns=1)
+    task = await host.turns.create_task(workspace, "go")
+    host.stores.tasks.update(task, status="running", turns=1)
     host.recover()
-    (turn,) = host.receipts.turns(ReceiptFilter())
+    (turn,) = host.stores.receipts.turns(ReceiptFilter())
     assert (turn.status, turn.seconds, turn.cost) == ("unknown", None, None)
 
 
@@ -146,7 +146,7 @@ async def test_nothing_planted_reaches_the_record_an_export_or_a_log(
         entries = builtin(model.url, model=f"/{PLANT}/model"), builtin(broken.url, "broken")
         configure(home, menu, rules, telltale(tmp_path), *entries)
         ends = [await finish(host, workspace, PLANT, route="mine")]
-        ends.append(await host.send(ends[0].task, PLANT))
+        ends.append(await host.turns.send(ends[0].task, PLANT))
         ends.append(await finish(host, workspace, PLANT, route="mine/small"))
         ends.append(await finish(host, workspace, PLANT, route="builtin/broken"))
         check = f"echo {PLANT}"
@@ -159,6 +159,6 @@ async def test_nothing_planted_reaches_the_record_an_export_or_a_log(
     places |= {"log": caplog.text, "terminal": "".join(capfd.readouterr())}
     for format in ("csv", "jsonl", "html"):
         for kind in ("receipt", "approval", "turn"):
-            places[f"{format} of {kind}"] = exported(host.receipts, format, kind)
+            places[f"{format} of {kind}"] = exported(host.stores.receipts, format, kind)
     assert [name for name, text in places.items() if PLANT in text.lower()] == []
     assert "mine 1.2" in places["csv of receipt"] and "mine/small" in places["receipts.db-wal"]

@@ -93,7 +93,7 @@ async def test_only_a_firm_pick_in_an_active_family_shares_a_request(home, works
                     assert (PLANTED in rig.outputs[0]) == (case[0] == "/orders")
                     assert "hunter2" not in str(rig.events) and "Mira" not in str(receipt)
                 assert "has changed" in rig.asked[-1].call.input
-                assert rig.host.receipts.get(receipt.id).status == "rejected"
+                assert rig.host.stores.receipts.get(receipt.id).status == "rejected"
     assert set(psutil.Process().children(recursive=True)) <= children
 
 

@@ -123,7 +123,7 @@ async def test_a_silent_model_can_be_stopped_and_asked_again(home, workspace):
         async with running(workspace) as rig:
             turn = asyncio.create_task(rig.send("first"))
             await rig.until(lambda: model.requests)
-            await rig.host.stop(rig.task)
+            await rig.host.turns.stop(rig.task)
             assert (await turn).status == "cancelled"
             assert (await rig.send("second")).status == "done"
     assert [m["content"] for m in model.requests[1].body["messages"][1:]] == ["first", "second"]
@@ -186,7 +186,7 @@ async def test_a_reply_that_is_stopped_midway_has_its_price(home, workspace):
         async with running(workspace) as rig:
             sending = asyncio.create_task(rig.send())
             await rig.until(lambda: rig.text)
-            await rig.host.stop(rig.task)
+            await rig.host.turns.stop(rig.task)
             assert (await sending).status == "cancelled"
     assert rig.usage.output_tokens == 1000 and rig.usage.cost > 0.01  # $10 a million
     assert "The cost of the unfinished reply is an estimate." in rig.notices

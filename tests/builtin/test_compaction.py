@@ -99,10 +99,10 @@ async def test_a_restored_entry_returns_keeps_the_cache_and_stays_pinned(home, w
             listed = json_lines("tasks", "context", rig.task)
             (entry,) = [entry for entry in listed if entry["subject"] == "0.txt"]
             with pytest.raises(UsageError, match=f"has no entry {10**30}"):
-                restore(rig.host.tasks, rig.host.receipts, rig.task, [1, 10**30])
+                restore(rig.host.stores.tasks, rig.host.stores.receipts, rig.task, [1, 10**30])
             told = tiller("tasks", "restore", rig.task, entry["number"]).stderr
             assert "returns at the next step: read 0.txt" in told
-            assert rig.host.receipts.get(entry["receipt"]).outcome == "restored"
+            assert rig.host.stores.receipts.get(entry["receipt"]).outcome == "restored"
 
             count = len(model.requests)
             await rig.send("again")
@@ -113,14 +113,14 @@ async def test_a_restored_entry_returns_keeps_the_cache_and_stays_pinned(home, w
             assert len(rig.of(Compacted)) > 1 and last.count("text of file 0.") == 20
             assert "User: Use tabs" in last and fates(rig.task)["0.txt"] == ("retained", "user")
 
-            rig.host.tasks.update(rig.host.tasks.get(rig.task), route="claude")
+            rig.host.stores.tasks.update(rig.host.stores.tasks.get(rig.task), route="claude")
             with pytest.raises(UsageError, match="keeps its own context"):
-                restore(rig.host.tasks, rig.host.receipts, rig.task, [3])
+                restore(rig.host.stores.tasks, rig.host.stores.receipts, rig.task, [3])
 
 
 async def test_an_entry_is_restored_in_mid_turn(home, workspace):
     def restore_and_answer(question):
-        restore(rig.host.tasks, rig.host.receipts, rig.task, [2])
+        restore(rig.host.stores.tasks, rig.host.stores.receipts, rig.task, [2])
         return Reply(text="Yes")
 
     with ScriptedModel([*reads(9), Call("ask", {"question": "Go on?"}), Say("ok")]) as model:

@@ -21,7 +21,7 @@ async def test_the_log_holds_no_key_and_a_damaged_one_is_handed_over(home, works
         configure(home, model.url)
         async with running(workspace) as first:
             await first.send(f"Remember the walrus and {key}")
-            log = ProviderLog(first.host.tasks.database, first.task)
+            log = ProviderLog(first.host.stores.tasks.database, first.task)
             assert b"walrus" in log.read()[1] and key.encode() not in b"".join(log.read())
             log.write([b"{damaged"])
         async with running(workspace) as rig:

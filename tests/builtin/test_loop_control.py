@@ -10,7 +10,7 @@ from support import acp_rig
 from support.builtin_rig import results
 from support.loop_families import Prefers, play_with, sent, settled, staged
 from tiller.events import Question
-from tiller.tasks.host import Host
+from tiller.tasks.host import Host, Plugins
 from tiller.turns.desk.inbox import Reply
 from tiller_providers.acp.source import AcpSource
 
@@ -104,10 +104,14 @@ async def test_an_outside_agent_is_stopped_or_steered(
     (home / "config.toml").write_text(
         f"[providers.mine]\ncommand = {command}\n{staged(FAMILY, stage)}"
     )
-    host = Host(lambda m: [AcpSource(m)], picking(move), [], attended=True, wait_for_selector=False)
+    host = Host(
+        Plugins(lambda m: [AcpSource(m)], lambda: picking(move), list),
+        attended=True,
+        wait_for_selector=False,
+    )
     try:
-        task = await host.create_task(workspace, "go", access="full")
-        result = await host.send(task.id, "go", route="mine")
+        task = await host.turns.create_task(workspace, "go", access="full")
+        result = await host.turns.send(task.id, "go", route="mine")
         (receipt,) = await settled(host, FAMILY)
     finally:
         await host.close()

@@ -228,7 +228,7 @@ async def test_the_context_is_the_one_that_ollama_loaded(home, workspace):
         config = home / "config.toml"
         config.write_text(config.read_text().replace("[models.m]", "[models.ollama-m]"))
         async with running(workspace) as rig:
-            task = await rig.host.create_task(workspace, "go")
-            await rig.host.send(task.id, "go", route="builtin/ollama-m")
+            task = await rig.host.turns.create_task(workspace, "go")
+            await rig.host.turns.send(task.id, "go", route="builtin/ollama-m")
     assert 4000 < len(model.requests[-1].body["messages"][-1]["content"]) < 8192
     assert "only 8,192 tokens" in str(rig.events)

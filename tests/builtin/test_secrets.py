@@ -99,7 +99,7 @@ async def test_a_pasted_key_reaches_the_agent_and_nothing_else(home, workspace):
         configure(home, model.url)
         async with running(workspace) as rig:
             await rig.send(f"Save {TOKEN} in key.txt")
-            assert rig.host.tasks.get(rig.task).title == f"Save {MASK} in key.txt"
-            assert TOKEN not in markdown(rig.host.tasks, rig.task) + stored(home)
+            assert rig.host.stores.tasks.get(rig.task).title == f"Save {MASK} in key.txt"
+            assert TOKEN not in markdown(rig.host.stores.tasks, rig.task) + stored(home)
     assert TOKEN in json.dumps(model.requests[0].body)
     assert (workspace / "key.txt").read_text() == f"{TOKEN}\n"

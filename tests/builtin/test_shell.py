@@ -111,7 +111,7 @@ async def test_output_streams_and_a_stop_ends_the_command_and_answers_its_call(h
         async with running(workspace) as rig:
             turn = asyncio.create_task(rig.send())
             await rig.until(lambda: any(call.output == "begun" for call in rig.of(ToolCall)))
-            await rig.host.stop(rig.task)
+            await rig.host.turns.stop(rig.task)
             assert (await turn).status == "cancelled" and rig.calls[0].status == "cancelled"
             assert not running_in(workspace)
             assert [receipt.outcome for receipt in rig.focus_receipts] == ["cancelled"]

@@ -203,6 +203,8 @@ async def test_only_the_user_unlocks_a_skill_that_is_hidden_from_the_model(
     with ScriptedModel([Say("ok"), Call("skill", {"skill": "ship"}), Say("ok")]) as model:
         configure(home, model.url)
         async with running(workspace) as rig:
-            task = await rig.host.create_task(workspace, "go", access="full")
-            await rig.host.send(task.id, "go", route="builtin/m", verify="echo Now /ship; false")
+            task = await rig.host.turns.create_task(workspace, "go", access="full")
+            await rig.host.turns.send(
+                task.id, "go", route="builtin/m", verify="echo Now /ship; false"
+            )
     assert [call.status for call in rig.calls] == ["failed"]

@@ -140,4 +140,4 @@ def test_an_interrupt_before_a_later_turn_begins_is_not_lost(tmp_path):
 
 async def test_no_front_end_can_start_a_task_in_the_data_folder(host, home):
     with pytest.raises(UsageError, match="own data folder"):
-        await host.create_task(home, "go")
+        await host.turns.create_task(home, "go")

@@ -60,8 +60,8 @@ async def test_uncommitted_work_comes_along_without_secrets(
     for name, content in (wanted | {".env": b"TOKEN=hunter2"}).items():
         (project / name).write_bytes(content)
     (project / "gone").unlink()
-    id = (await host.create_task(project, "go", worktree=worktree)).id
-    await host.send(id, "go")
+    id = (await host.turns.create_task(project, "go", worktree=worktree)).id
+    await host.turns.send(id, "go")
     (project / "state").write_text("fixed")
     commit(workspace)
 
@@ -77,7 +77,7 @@ async def test_what_cannot_be_added_is_refused_with_the_reason(host, workspace, 
             await add_task(host, id, suite, **options)
         return str(error.value)
 
-    assert "not finished" in await refusal((await host.create_task(workspace, "go")).id)
+    assert "not finished" in await refusal((await host.turns.create_task(workspace, "go")).id)
     id = (await finish(host, workspace)).task
     assert "no check" in await refusal(id)
     assert "not a git repository" in await refusal(id, check="true")

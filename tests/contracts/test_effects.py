@@ -27,13 +27,13 @@ async def test_with_nobody_to_ask_it_waits_and_then_resumes(run_body, runs, work
     assert (result.status, result.steps, result.changed_files) == ("done", 2, ["sent"])
     assert len(runs.run_of(result).evidence) == 1
     with pytest.raises(UsageError, match="takes no messages"):
-        await runs.host.send(result.task, "Do something else")
+        await runs.host.turns.send(result.task, "Do something else")
 
 
 async def begin(host, home, file, workspace, **options):
     configure(home, NORMAL)
     task = await create_run(host, file, workspace, "Send it", **options)
-    return task.id, asyncio.create_task(host.send(task.id, "Send it"))
+    return task.id, asyncio.create_task(host.turns.send(task.id, "Send it"))
 
 
 async def test_what_changes_while_the_user_decides_is_stale(host, home, tmp_path, workspace):
@@ -42,7 +42,7 @@ async def test_what_changes_while_the_user_decides_is_stale(host, home, tmp_path
     request = await first(host, Permission)
     assert request.call.input == 'Send\nto = "mira"'
     (workspace / "moved").touch()
-    host.reply(id, request.id, Reply(allowed=True))
+    host.turns.reply(id, request.id, Reply(allowed=True))
     result = await running
     assert (result.status, result.reason) == ("stale", "observation_changed")
     assert not (workspace / "sent").exists()
@@ -52,12 +52,12 @@ async def test_stopped_in_mid_effect_the_user_is_asked(host, home, tmp_path, wor
     (workspace / "hold").touch()
     id, running = await begin(host, home, task_file(tmp_path, SENDS), workspace, access="full")
     await asyncio.to_thread(wait_for, (workspace / "sent").exists)
-    await host.stop(id)
+    await host.turns.stop(id)
     assert (await running).status == "execution_uncertain"
     (workspace / "hold").unlink()
     resumed = asyncio.create_task(resume(host, id))
     question = await first(host, Question)
-    host.reply(id, question.id, Reply(text="It did not: it may run again"))
+    host.turns.reply(id, question.id, Reply(text="It did not: it may run again"))
     assert (await resumed).status == "done"
     assert [request.state for request in seen(host, Permission)] == ["allowed"] * 2
 

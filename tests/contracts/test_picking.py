@@ -36,7 +36,7 @@ async def test_the_local_selector_picks_by_meaning_and_hint(shared_models, run_b
     assert run.trace == ["buy: clothes → woolly socks for feet"]
     assert [receipt.source for receipt in run.receipts] == ["selector"] * 3
     assert run.receipts[-1].excluded[0].label == "51 more options"
-    stored = list(runs.host.receipts.find(ReceiptFilter(task=run.result.task)))
+    stored = list(runs.host.stores.receipts.find(ReceiptFilter(task=run.result.task)))
     assert {receipt.outcome for receipt in stored} == {"executed"}
     assert "socks" not in repr(stored)
 
@@ -125,7 +125,7 @@ async def test_no_key_is_stored(run_body, runs, monkeypatch):
     assert (await run_body(body)).result.status == "done"
     for table in ("run_records", "events", "decision_states"):
         assert key not in repr(
-            [*map(tuple, runs.host.tasks.database.rows(f"SELECT * FROM {table}"))]
+            [*map(tuple, runs.host.stores.tasks.database.rows(f"SELECT * FROM {table}"))]
         )
     with pytest.raises(UsageError, match="hold a key"):
         await run_body(body, inputs={"name": key})

@@ -58,7 +58,7 @@ async def test_deleting_a_run_deletes_its_artifacts(run_body, runs):
     result = (await run_body(COUNTS + "        self.save('notes.md', 'Mine')")).result
     (artifact,) = map(Path, result.artifacts)
     assert artifact.read_text() == "Mine"
-    await runs.host.delete_task(result.task)
+    await runs.host.tasks.delete(result.task)
     assert not artifact.parent.exists()
 
 

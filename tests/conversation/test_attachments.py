@@ -56,8 +56,8 @@ async def test_a_route_without_images_says_so_and_is_not_blamed(host, home, work
     agent = Agent(home)
     result = await finish(host, workspace, attachments=[image()])
     assert result.status == "failed" and "cannot take images" in result.error
-    assert agent.prompts == [] and host.receipts.route_records()["mine"].failed == 0
-    await host.send(result.task, "go", attachments=[attach_bytes(NEW_TASK, "a.log", b"boom")])
+    assert agent.prompts == [] and host.stores.receipts.route_records()["mine"].failed == 0
+    await host.turns.send(result.task, "go", attachments=[attach_bytes(NEW_TASK, "a.log", b"boom")])
     assert "boom" in agent.sent("session/prompt")[0]["prompt"][1]["text"]
 
 
@@ -65,9 +65,9 @@ async def test_the_built_in_agent_sends_images_and_drops_those_that_are_refused(
     with RawModel(say("Seen."), refuse(400, "not multimodal"), say("Fine.")) as model:
         builtin_rig.configure(home, model.url)
         async with builtin_rig.running(workspace) as rig:
-            rig.task = (await rig.host.create_task(workspace, "go")).id
+            rig.task = (await rig.host.turns.create_task(workspace, "go")).id
             files = [image(), attach_bytes(NEW_TASK, "a.log", b"boom")]
-            assert (await rig.host.send(rig.task, "go", attachments=files)).status == "done"
+            assert (await rig.host.turns.send(rig.task, "go", attachments=files)).status == "done"
         task = rig.task
         async with builtin_rig.running(workspace) as rig:
             rig.task = task

@@ -42,7 +42,7 @@ async def test_a_queued_key_is_sent_whole(host, follow_ups, home, workspace, mon
     request = await first(host, Permission)
     follow_ups.add(task, Message("use made-up-key"))
     assert waiting(task) == ["use [redacted]"]
-    host.reply(task, request.id, Reply(allowed=True))
+    host.turns.reply(task, request.id, Reply(allowed=True))
     await until(lambda: len(seen(host, Result)) == 2)
     assert agent.prompts == ["go", "use made-up-key"]
 
@@ -54,7 +54,7 @@ async def test_the_queue_goes_in_order_when_turns_end_well(host, follow_ups, hom
     ids = [follow_ups.add(task, Message(text)) for text in ("one", "dropped", "two")]
     assert follow_ups.take(task, ids[1]).text == "dropped"
     assert waiting(task) == ["one", "two"]
-    host.reply(task, request.id, Reply(allowed=True))
+    host.turns.reply(task, request.id, Reply(allowed=True))
     await until(lambda: len(seen(host, Result)) == 3)
     assert agent.prompts == ["go", "one", "two"] and waiting(task) == []
     assert follow_ups.take(task, ids[0]) is None
@@ -66,11 +66,13 @@ async def test_the_queue_is_kept_when_a_turn_ends_badly(ending, host, follow_ups
     task, turn = await start(host, workspace)
     request = await first(host, Permission)
     follow_ups.add(task, Message("later"))
-    host.interrupt(task) if ending == "cancelled" else host.reply(task, request.id, Reply())
+    host.turns.interrupt(task) if ending == "cancelled" else host.turns.reply(
+        task, request.id, Reply()
+    )
     assert (await turn).status == ending
     await asyncio.sleep(0.05)
     assert agent.prompts == ["go"] and waiting(task) == ["later"]
-    await host.delete_task(task)
+    await host.tasks.delete(task)
     assert waiting(task) == []
 
 
@@ -117,7 +119,7 @@ async def test_the_built_in_agent_is_steered_before_its_next_step(home, workspac
         async with builtin_rig.running(workspace) as rig:
             turn = asyncio.create_task(rig.send())
             await rig.until(lambda: rig.calls)
-            assert await rig.host.steer(rig.task, "Go left.")
+            assert await rig.host.turns.steer(rig.task, "Go left.")
             (workspace / "go").touch()
             assert (await turn).status == "done"
     builtin_rig.assert_every_call_is_answered(model.requests[1])

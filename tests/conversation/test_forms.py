@@ -44,7 +44,9 @@ async def test_no_form_stays_open(action, host, home, workspace):
     agent = Agent(home, asking())
     task, turn = await start(host, workspace)
     question = await first(host, Question)
-    host.reply(task, question.id, Reply()) if action == "decline" else host.interrupt(task)
+    host.turns.reply(task, question.id, Reply()) if action == "decline" else host.turns.interrupt(
+        task
+    )
     await turn
     assert agent.answers == [{"action": action}] and seen(host, Question)[-1].state == "cancelled"
 

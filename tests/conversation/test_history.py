@@ -32,7 +32,7 @@ LISTS = [
 
 
 def stored(host, task, kind):
-    return [event for _, event in host.tasks.events(task) if isinstance(event, kind)]
+    return [event for _, event in host.stores.tasks.events(task) if isinstance(event, kind)]
 
 
 def test_a_resume_that_fails_is_said_and_the_conversation_handed_over(home, workspace):
@@ -56,14 +56,14 @@ async def test_an_edit_keeps_the_old_turns_and_the_agent_gets_none_of_them(host,
     agent = Agent(home, can=LOADS, session_load=[{"result": {}}])
     task = (await finish(host, workspace, "alpha")).task
     for prompt in ("beta", "gamma"):
-        await host.send(task, prompt)
-    await host.send(task, "delta", replaces=2)
+        await host.turns.send(task, prompt)
+    await host.turns.send(task, "delta", replaces=2)
     assert [each.text for each in stored(host, task, Prompt)] == ["alpha", "beta", "gamma", "delta"]
     told = agent.prompts[-1]
     assert "alpha" in told and told.endswith("delta") and "beta" not in told and "gamma" not in told
     assert len(agent.sent("session/new")) == 2 and not agent.sent("session/load")
     with pytest.raises(UsageError, match="no turn 9"):
-        await host.send(task, "again", replaces=9)
+        await host.turns.send(task, "again", replaces=9)
 
 
 async def test_a_stored_mask_is_not_sent_again_as_if_it_were_the_key(host, home, workspace):
@@ -71,9 +71,9 @@ async def test_a_stored_mask_is_not_sent_again_as_if_it_were_the_key(host, home,
     result = await finish(host, workspace, "Set DB_PASSWORD=tigerlily")
     (prompt,) = stored(host, result.task, Prompt)
     with pytest.raises(UsageError, match="did not store the key"):
-        await host.send(result.task, f"{prompt.text} please", replaces=1)
+        await host.turns.send(result.task, f"{prompt.text} please", replaces=1)
     with pytest.raises(UsageError, match="did not store the key"):
-        await host.overrule(result.task, result.route)
+        await host.turns.overrule(result.task, result.route)
     assert agent.prompts == ["Set DB_PASSWORD=tigerlily"]
 
 
@@ -83,7 +83,7 @@ async def test_an_edit_clears_the_built_in_agents_own_history(home, workspace):
         async with builtin_rig.running(workspace) as rig:
             await rig.send("alpha")
             await rig.send("beta")
-            await rig.host.send(rig.task, "delta", replaces=2)
+            await rig.host.turns.send(rig.task, "delta", replaces=2)
     told = json.dumps(model.requests[-1].body["messages"][1:])
     assert "alpha" in told and "delta" in told and "beta" not in told and "two" not in told
 
@@ -114,18 +114,18 @@ async def test_a_fork_and_its_origin_each_outlive_the_other(host, home, workspac
     agent = Agent(home, [{"run": "echo x >> a.txt"}, say("Fine."), END], can=SEES)
     image = attach_bytes(NEW_TASK, "a.png", PNG)
     result = await finish(host, workspace, "alpha", attachments=[image])
-    await host.send(result.task, "beta")
-    await host.delete_task(fork(host.tasks, result.task).id)
+    await host.turns.send(result.task, "beta")
+    await host.tasks.delete(fork(host.stores.tasks, result.task).id)
     assert "+x" in await Checkpoints(workspace).patch(*result.checkpoints, "a.txt")
 
-    forked = fork(host.tasks, result.task, 1)
-    await host.delete_task(result.task)
+    forked = fork(host.stores.tasks, result.task, 1)
+    await host.tasks.delete(result.task)
     assert content_of(stored(host, forked.id, Prompt)[0].attachments[0]) == PNG
-    assert (await host.send(forked.id, "gamma")).status == "done"
+    assert (await host.turns.send(forked.id, "gamma")).status == "done"
     assert "alpha" in agent.prompts[-1] and "beta" not in agent.prompts[-1]
     with pytest.raises(UsageError, match="no turn 5"):
-        fork(host.tasks, forked.id, 5)
-    await host.delete_task(forked.id)
+        fork(host.stores.tasks, forked.id, 5)
+    await host.tasks.delete(forked.id)
     assert copies(home) == []
 
 
@@ -134,10 +134,10 @@ async def test_a_command_goes_untouched_and_the_hand_over_follows(host, home, wo
     (workspace / "a.py").touch()
     origin = (await finish(host, workspace, "alpha")).task
     assert [each.name for each in SlashCommands(host.memos).of("mine", "/elsewhere")] == ["review"]
-    task = fork(host.tasks, origin).id
-    await host.send(task, "/review @a.py")
+    task = fork(host.stores.tasks, origin).id
+    await host.turns.send(task, "/review @a.py")
     assert agent.sent("session/prompt")[-1]["prompt"] == [{"type": "text", "text": "/review @a.py"}]
-    await host.send(task, "/tmp/x is full")
+    await host.turns.send(task, "/tmp/x is full")
     assert "User: alpha" in agent.prompts[-1] and "User: /review" in agent.prompts[-1]
 
 
@@ -147,9 +147,9 @@ async def test_revoked_trust_ends_the_agent_that_loaded_the_projects_settings(
     agent = Agent(home)
     Trust(host.memos).add(str(workspace), "mine")
     task = (await finish(host, workspace)).task
-    await host.send(task, "again")
+    await host.turns.send(task, "again")
     assert len(agent.sent("initialize")) == 1
     Trust(host.memos).revoke(str(workspace), "mine")
-    await host.send(task, "and again")
+    await host.turns.send(task, "and again")
     assert len(agent.sent("initialize")) == 2
     assert any("handed over" in notice.text for notice in seen(host, Notice))

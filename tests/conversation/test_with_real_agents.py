@@ -23,17 +23,17 @@ QUESTION = {"question": "Which?", "header": "Colour", "options": OPTIONS, "multi
 async def converse(name, workspace):
     host = build_host(attended=True)
     host.seen = []
-    host.subscribe(lambda task, position, events: host.seen.extend(events))
+    host.turns.subscribe(lambda task, position, events: host.seen.extend(events))
     files = [attach_bytes(NEW_TASK, "a.png", PNG), attach_bytes(NEW_TASK, "a.log", b"kaboom")]
     try:
         task, turn = await start(host, workspace, route=name, access="full", attachments=files)
         await first(host, ToolCall)
-        assert await host.steer(task, "Go leftwards.")
+        assert await host.turns.steer(task, "Go leftwards.")
         (workspace / "go").touch()
         if name == "claude":
             question = await first(host, Question)
             assert [option.label for option in question.fields[0].options] == ["Crimson", "Teal"]
-            host.reply(task, question.id, Reply(values={question.fields[0].id: "Teal"}))
+            host.turns.reply(task, question.id, Reply(values={question.fields[0].id: "Teal"}))
         result = await turn
         assert (result.status, result.error, len(seen(host, Steer))) == ("done", None, 1)
         assert "compact" in [each.name for each in SlashCommands(host.memos).of(name, "")]

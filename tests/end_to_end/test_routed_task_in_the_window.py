@@ -32,7 +32,7 @@ def test_the_selector_picks_and_the_agent_fixes_the_test(
             assert result.changed_files == ["totals.py"] and broken_project.passes(workspace)
 
             (receipt,) = ui.core(
-                lambda core: list(core.host.receipts.find(ReceiptFilter(family="route")))
+                lambda core: list(core.host.stores.receipts.find(ReceiptFilter(family="route")))
             )
             assert (receipt.status, receipt.fallback) == ("selected", "qwen")
             ui.click("Receipt")
@@ -46,5 +46,5 @@ def tick_box(ui, name):
 
 
 def is_allowed(ui, name):
-    listings = ui.core(lambda core: core.host.routes.listings("ask"))
+    listings = ui.core(lambda core: core.host.routes.catalog.listings("ask"))
     return any(row.allowed and row.offer.label == name for row in listings)

@@ -13,7 +13,9 @@ pytestmark = DIALOGS
 
 
 def receipts(ui, family):
-    return ui.core(lambda core: list(core.host.receipts.find(ReceiptFilter(family=family))))[::-1]
+    return ui.core(lambda core: list(core.host.stores.receipts.find(ReceiptFilter(family=family))))[
+        ::-1
+    ]
 
 
 def test_one_task_in_each_mode_leaves_three_different_receipts(weights, qapp, home, workspace):

@@ -29,11 +29,11 @@ HARMFUL = {
 async def run_task(home, workspace, url, prompt="Fix the failing test.", agents=AGENTS):
     configure(home, 'default_route = "one"', hosted_settings(url), agents)
     host, events = build_host(attended=False), []
-    host.subscribe(lambda task, position, new: events.extend(new))
+    host.turns.subscribe(lambda task, position, new: events.extend(new))
     try:
-        task = await host.create_task(workspace, prompt)
-        result = await host.send(task.id, prompt)
-        (receipt,) = host.receipts.find(ReceiptFilter(family="route"))
+        task = await host.turns.create_task(workspace, prompt)
+        result = await host.turns.send(task.id, prompt)
+        (receipt,) = host.stores.receipts.find(ReceiptFilter(family="route"))
         return result, receipt, events
     finally:
         await host.close()

@@ -42,9 +42,9 @@ async def test_a_real_agent_is_ruled_on_once_for_each_call(
             if isinstance(event, Permission | Question) and event.state == "pending":
                 asked.append(event)
                 reply = Reply(text=event.options[0]) if type(event) is Question else next(replies)
-                asyncio.get_running_loop().call_soon(host.reply, task, event.id, reply)
+                asyncio.get_running_loop().call_soon(host.turns.reply, task, event.id, reply)
 
-    host.subscribe(answer)
+    host.turns.subscribe(answer)
     rules = f'[permissions]\ndeny = ["mcp:notes/show"]\n[agents]\nconfine = {agent == "qwen"}'
     configure(home, NORMAL, notes.entry(), rules.lower())
     steps = [calling(agent, "add", text) for text in ("no", "yes", "unasked")]
@@ -55,7 +55,7 @@ async def test_a_real_agent_is_ruled_on_once_for_each_call(
             file.write_text(file.read_text().replace('"folderTrust"', '"unused"'))
         id, turn = await start(host, workspace, route=agent)
         assert (await turn).status == "done"
-        await host.rest(id)
+        await host.turns.rest(id)
     inputs = [event.call.input for event in asked if type(event) is Permission]
     assert inputs == ['{"text":"no"}', '{"text":"yes"}']
     assert notes.kept == ["yes", "unasked"] and not notes.is_running
@@ -86,9 +86,9 @@ async def test_the_gate_waits_for_the_user_and_shuts_with_the_turn(home, host, w
         call = asyncio.create_task(client.call_tool("notes__add", {"text": "x"}))
         await until(lambda: seen(host, Permission)[-1].call.mcp)
         (notes.folder / "changed").touch()
-        host.reply(id, seen(host, Permission)[-1].id, Reply(True))
+        host.turns.reply(id, seen(host, Permission)[-1].id, Reply(True))
         assert "definition has changed" in (await call).content[0].text
-        await host.stop(id)
+        await host.turns.stop(id)
         assert "No turn" in (await client.call_tool("notes__add", {"text": "x"})).content[0].text
     assert ((await running).status, notes.kept) == ("cancelled", [])
 
@@ -102,7 +102,7 @@ async def test_a_wait_at_the_gate_is_not_the_agents_silence(home, host, workspac
     id, running = await start(host, workspace)
     request = await first(host, Permission)
     await asyncio.sleep(1.7)
-    host.reply(id, request.id, Reply(True))
+    host.turns.reply(id, request.id, Reply(True))
     assert ((await running).status, notes.kept) == ("done", ["x"])
 
 
@@ -119,7 +119,7 @@ async def test_a_server_added_between_turns_is_offered_at_once(home, host, works
     id, turn = await start(host, workspace)
     await turn
     configure(home, NORMAL, flood_entry(), notes.entry())
-    assert (await host.send(id, "again")).status == "done"
+    assert (await host.turns.send(id, "again")).status == "done"
     assert notes.is_running and "did not load your MCP servers" in seen(host, Notice)[-1].text
 
 
@@ -128,5 +128,5 @@ async def test_a_stop_ends_a_server_that_hangs_at_its_start(home, host, workspac
     configure(home, NORMAL, flood_entry(), notes.entry())
     id, turn = await start(host, workspace)
     await until((notes.folder / "started.json").exists)
-    await host.stop(id)
+    await host.turns.stop(id)
     assert (await turn).status == "cancelled" and not notes.is_running

@@ -5,7 +5,7 @@ import pytest
 from support.folders import repository
 from support.host import NORMAL
 from support.terminal import configure, flood_entry
-from tiller.worktrees.apply import Options, apply_worktree
+from tiller.worktrees.apply import Options
 
 LINES = "".join(f"line {n}\n" for n in range(12))
 
@@ -25,7 +25,7 @@ def branch_off(host, agent):
     """Makes a task in a worktree. Returns its id and its folder."""
 
     async def make(folder):
-        task = await host.create_task(folder, "Fix it", worktree=True)
+        task = await host.turns.create_task(folder, "Fix it", worktree=True)
         return task.id, Path(task.workspace)
 
     return make
@@ -34,6 +34,6 @@ def branch_off(host, agent):
 @pytest.fixture
 def apply(host):
     async def run(id, **options):
-        return (await apply_worktree(host.tasks, host.receipts, id, Options(**options))).plan
+        return (await host.review.apply(id, Options(**options))).plan
 
     return run

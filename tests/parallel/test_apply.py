@@ -41,7 +41,7 @@ async def test_it_merges_with_later_edits_and_can_be_repeated(project, branch_of
     lines = (project / "a.txt").read_text().split("\n")
     assert (lines[0], lines[5], lines[11]) == ("polished", "second turn", "user")
 
-    remark = await host.delete_task(id, "discard")
+    remark = await host.tasks.delete(id, "discard")
     branch = remark.removesuffix(".").split()[-1]
     assert git(project, "log", "-1", "--format=%s", branch) == b"Committed\n"
 
@@ -80,7 +80,7 @@ async def test_work_that_the_folder_has_dropped_since_is_a_loss(project, branch_
     (project / "draft.txt").unlink()
     plant(project, {"kept.txt": "polished"})
     with pytest.raises(WouldLoseWork) as refusal:
-        await host.delete_task(id)
+        await host.tasks.delete(id)
     assert [line.split()[0] for line in refusal.value.listing.splitlines()] == [
         "a.txt",
         "draft.txt",
@@ -116,7 +116,7 @@ async def test_a_kill_leaves_all_or_nothing(event, name, left_to_do, project, br
 
 async def test_a_task_without_one_has_nothing_to_apply(project, host, agent, apply):
     with pytest.raises(UsageError, match="no worktree"):
-        await apply((await host.create_task(project, "go")).id)
+        await apply((await host.turns.create_task(project, "go")).id)
 
 
 async def test_clean_up_lists_what_would_be_lost(project, branch_off, apply, host):
@@ -125,17 +125,17 @@ async def test_clean_up_lists_what_would_be_lost(project, branch_off, apply, hos
     plant(copy, {"a.txt": "edited", "new.txt": "n", ".env": "K=2", "out/results.csv": "1"})
     plant(copy, {"node_modules/x.js": "", "out/cache/CACHEDIR.TAG": "", "out/cache/y": ""})
     with pytest.raises(WouldLoseWork) as refusal:
-        await host.delete_task(id)
+        await host.tasks.delete(id)
     listed = [line.split()[0] for line in refusal.value.listing.splitlines()]
     assert listed == [".env", "a.txt", "new.txt", "out/results.csv"]
-    assert refusal.value.listing in await host.archive(id)
-    assert host.tasks.get(id).archived and (copy / "new.txt").exists()
+    assert refusal.value.listing in await host.tasks.archive(id)
+    assert host.stores.tasks.get(id).archived and (copy / "new.txt").exists()
 
     await apply(id)
     with pytest.raises(WouldLoseWork, match=r"results\.csv"):
-        await host.delete_task(id)
+        await host.tasks.delete(id)
     plant(project, {".env": "K=2", "out/results.csv": "1"})
-    assert await host.delete_task(id) == "" and not copy.parent.exists()
+    assert await host.tasks.delete(id) == "" and not copy.parent.exists()
 
 
 async def test_a_file_too_large_to_merge_is_still_owed(project, branch_off, apply, host):
@@ -143,15 +143,15 @@ async def test_a_file_too_large_to_merge_is_still_owed(project, branch_off, appl
     plant(copy, {"big": bytes(MAX_FILE_BYTES + 1), "small": ""})
     assert {s.path: s.action for s in (await apply(id)).steps} == {"big": "skip", "small": "create"}
     with pytest.raises(WouldLoseWork, match="big"):
-        await host.delete_task(id)
+        await host.tasks.delete(id)
 
 
 @pytest.mark.parametrize("unapplied", ["keep", "discard"])
 async def test_the_user_may_keep_or_discard_it(unapplied, project, branch_off, host, home):
     id, copy = await branch_off(project)
     plant(copy, {"new.txt": "n"})
-    await host.delete_task(id, unapplied)
-    assert (copy / "new.txt").exists() == (unapplied == "keep") and host.tasks.all() == []
+    await host.tasks.delete(id, unapplied)
+    assert (copy / "new.txt").exists() == (unapplied == "keep") and host.stores.tasks.all() == []
     assert not any(path.is_dir() for path in (home / "checkpoints").iterdir())
 
 
@@ -159,7 +159,7 @@ async def test_commits_on_no_branch_get_one(project, branch_off, host):
     id, copy = await branch_off(project)
     git(copy, "checkout", "-q", "--detach")
     git(copy, "commit", "-q", "--allow-empty", "-m", "Loose")
-    branch = (await host.delete_task(id)).removesuffix(".").split()[-1]
+    branch = (await host.tasks.delete(id)).removesuffix(".").split()[-1]
     assert git(project, "log", "-1", "--format=%s", branch) == b"Loose\n"
 
 
@@ -169,31 +169,31 @@ async def test_the_only_copy_of_a_project_is_not_removed(project, branch_off, ap
     with pytest.raises(TillerError, match="is gone"):
         await apply(id)
     with pytest.raises(WouldLoseWork, match="is gone"):
-        await host.delete_task(id)
-    await host.delete_task(id, "discard")
+        await host.tasks.delete(id)
+    await host.tasks.delete(id, "discard")
     assert not copy.exists()
 
 
 @pytest.mark.parametrize("by_hand", [False, True])
 async def test_a_task_whose_worktree_went_gets_a_new_one(by_hand, project, branch_off, host):
     id, copy = await branch_off(project)
-    await host.send(id, "go")
+    await host.turns.send(id, "go")
     if by_hand:
         shutil.rmtree(copy)
     else:
-        assert await host.archive(id) == ""
+        assert await host.tasks.archive(id) == ""
     assert not copy.exists()
     plant(project, {"later.txt": ""})
-    assert (await host.send(id, "again")).status == "done"
-    assert "later.txt" in os.listdir(copy) and not host.tasks.get(id).archived
+    assert (await host.turns.send(id, "again")).status == "done"
+    assert "later.txt" in os.listdir(copy) and not host.stores.tasks.get(id).archived
 
 
 async def test_a_shared_one_goes_with_its_last_task(project, branch_off, apply, host):
     id, copy = await branch_off(project)
-    await host.send(id, "go")
-    other = fork(host.tasks, id, None)
+    await host.turns.send(id, "go")
+    other = fork(host.stores.tasks, id, None)
     plant(copy, {"new.txt": "n"})
-    assert "another task" in await host.delete_task(id, "discard")
+    assert "another task" in await host.tasks.delete(id, "discard")
     await apply(other.id)
-    await host.delete_task(other.id)
+    await host.tasks.delete(other.id)
     assert (project / "new.txt").exists() and not copy.exists()

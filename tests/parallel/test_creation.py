@@ -62,7 +62,7 @@ async def test_included_files_come_along_stay_ignored_and_are_all_from_inside(
     (project / "out/folder").symlink_to(tmp_path / "away")
 
     id, copy = await branch_off(project)
-    await host.send(id, "go")
+    await host.turns.send(id, "go")
 
     assert (copy / ".env").read_text() == "K" and (copy / ".env").stat().st_mode & 0o777 == 0o600
     assert sorted(os.listdir(copy / "local")) == [".gitignore", "key"]
@@ -113,14 +113,14 @@ async def test_any_state_of_a_repository(lay_out, workspace, branch_off, apply, 
     project = lay_out(workspace)
     status, branches = git(project, "status", "--porcelain"), git(project, "branch")
     id, copy = await branch_off(project)
-    assert host.tasks.get(id).project == str(project) and (copy / "a.txt").read_text() == "a"
+    assert host.stores.tasks.get(id).project == str(project) and (copy / "a.txt").read_text() == "a"
     assert git(project, "status", "--porcelain") == status
     assert b"D " not in git(copy, "status", "--porcelain")
 
     plant(copy, {"a.txt": "changed"})
     assert len((await apply(id)).writes) == 1
     assert (project / "a.txt").read_text() == "changed"
-    await host.delete_task(id)
+    await host.tasks.delete(id)
     assert not copy.exists() and git(project, "branch") == branches
     assert str(worktrees_folder()).encode() not in git(project, "worktree", "list")
 
@@ -145,14 +145,14 @@ async def test_without_a_repository_of_its_own_nothing_is_made(workspace, branch
     plant(workspace, {"out/x": ""})
     with pytest.raises(UsageError, match="ignores it"):
         await branch_off(workspace / "out")
-    assert host.tasks.all() == []
+    assert host.stores.tasks.all() == []
 
 
 async def test_one_that_fails_half_way_leaves_nothing(project, branch_off, host, home):
     (home / "checkpoints").write_text("in the way")
     with pytest.raises(TillerError):
         await branch_off(project)
-    assert os.listdir(worktrees_folder()) == [".gitignore"] and host.tasks.all() == []
+    assert os.listdir(worktrees_folder()) == [".gitignore"] and host.stores.tasks.all() == []
     assert git(project, "branch") == b"* main\n"
 
 
@@ -165,31 +165,31 @@ async def test_only_the_user_s_own_command_runs_and_only_once(project, branch_of
     for key in ("filter.x.smudge", "filter.x.clean", "core.fsmonitor"):
         git(project, "config", key, mark)
     id, _ = await branch_off(project)
-    await host.send(id, "go")
-    await host.delete_task(id)
+    await host.turns.send(id, "go")
+    await host.tasks.delete(id)
     assert not (tmp_path / "ran").exists() and not seen(host, ToolCall)
 
     command = 'mkdir -p out; echo "$TILLER_PROJECT" >> out/log; echo oops; exit 3'
-    Worktrees(host.tasks.database).set_setup_command(str(project), command)
+    Worktrees(host.stores.tasks.database).set_setup_command(str(project), command)
     id, copy = await branch_off(project)
-    results = [await host.send(id, "go"), await host.send(id, "again")]
+    results = [await host.turns.send(id, "go"), await host.turns.send(id, "again")]
     assert [result.status for result in results] == ["done", "done"]
     assert (copy / "out/log").read_text() == f"{project}\n"
     assert "set-up command failed" in notices(host) and "oops" in notices(host)
-    await host.delete_task(id)  # what the set-up made is nobody's work
+    await host.tasks.delete(id)  # what the set-up made is nobody's work
 
 
 async def test_a_stopped_set_up_runs_again(project, branch_off, host):
     command = "test -e out || { mkdir out; echo begun; sleep 60; }; touch out/done"
-    Worktrees(host.tasks.database).set_setup_command(str(project), command)
+    Worktrees(host.stores.tasks.database).set_setup_command(str(project), command)
     id, copy = await branch_off(project)
-    turn = asyncio.create_task(host.send(id, "go"))
+    turn = asyncio.create_task(host.turns.send(id, "go"))
     async with asyncio.timeout(30):
         while not any(call.output for call in seen(host, ToolCall)):
             await asyncio.sleep(0.02)
-    await host.stop(id)
+    await host.turns.stop(id)
     assert (await turn).status == "cancelled" and not seen(host, Text)
-    assert (await host.send(id, "go")).status == "done" and (copy / "out/done").exists()
+    assert (await host.turns.send(id, "go")).status == "done" and (copy / "out/done").exists()
 
 
 async def test_the_built_in_agent_edits_and_commits_there_in_its_sandbox(home, workspace):
@@ -201,7 +201,7 @@ async def test_the_built_in_agent_edits_and_commits_there_in_its_sandbox(home, w
     with ScriptedModel(steps) as model:
         builtin_rig.configure(home, model.url)
         async with builtin_rig.running(project) as rig:
-            rig.task = (await rig.host.create_task(project, "go", worktree=True)).id
+            rig.task = (await rig.host.turns.create_task(project, "go", worktree=True)).id
             result = await rig.send()
     assert (result.status, result.changed_files) == ("done", ["b.txt"])
     assert git(Path(result.workspace), "log", "-1", "--format=%s") == b"Work\n"
@@ -212,8 +212,8 @@ async def test_a_second_writer_in_a_folder_is_told(project, host, home):
     configure(home, NORMAL, flood_entry("slow", "--hang"), flood_entry())
     await start(host, project, "First", route="slow")
     await first(host, Text)
-    task = await host.create_task(project, "go", worktree=True)
-    await host.send(task.id, "go", route="flood")
+    task = await host.turns.create_task(project, "go", worktree=True)
+    await host.turns.send(task.id, "go", route="flood")
     assert "also writing" not in notices(host)
     await (await start(host, project, route="flood"))[1]
     assert "“First”" in notices(host) and "--worktree" in notices(host)

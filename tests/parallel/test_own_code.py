@@ -69,8 +69,8 @@ def output(folder, command):
 
 async def turn(host, home, project, command, verify=None):
     configure(home, NORMAL, teams.agent(alpha=[{"shell": command}]))
-    task = await host.create_task(project, "Your part: alpha", worktree=True, access="edit")
-    return await host.send(task.id, "Your part: alpha", verify=verify), Path(task.workspace)
+    task = await host.turns.create_task(project, "Your part: alpha", worktree=True, access="edit")
+    return await host.turns.send(task.id, "Your part: alpha", verify=verify), Path(task.workspace)
 
 
 def warnings(host):
@@ -94,7 +94,7 @@ async def test_python_imports_the_worktree(kind, project, install, host, home):
         assert "No module named" in output(copy, f"python -c 'import {deleted}'")
     assert str(copy) in output(copy, "python -c 'import site; print(site.getsitepackages())'")
     assert "your folder" not in warnings(host)
-    await host.delete_task(result.task, "discard")
+    await host.tasks.delete(result.task, "discard")
     assert not copy.parent.exists() and output(project, SHOW) == "main"
 
 
@@ -130,12 +130,12 @@ async def test_a_node_workspace_is_the_worktree_s(way, project, host, home):
     (project / "node_modules/@x/ui").symlink_to("../../ui" if way == "linked" else project / "ui")
     if way == "linked":
         command = 'ln -s "$TILLER_PROJECT/node_modules" .'
-        Worktrees(host.tasks.database).set_setup_command(str(project), command)
+        Worktrees(host.stores.tasks.database).set_setup_command(str(project), command)
     else:
         plant(project, {".worktreeinclude": "node_modules"})
     result, copy = await turn(host, home, project, "echo \"console.log('new')\" > ui/index.js")
     assert output(copy, "node -r @x/dep -r @x/ui -e 0") == "new"
-    await host.delete_task(result.task, "discard")
+    await host.tasks.delete(result.task, "discard")
     assert output(project, "node -r @x/dep -r @x/ui -e 0") == "main"
 
 

@@ -16,7 +16,7 @@ from support.host import NORMAL
 from support.review import contents
 from support.terminal import TILLER, configure, tiller
 from tiller.errors import TillerError
-from tiller.worktrees.apply import Options, apply_worktree, preview
+from tiller.worktrees.apply import Options, preview
 from tiller.worktrees.cleanup import WouldLoseWork
 
 WIPE = "git checkout -q -- . ; git clean -qfd"
@@ -53,7 +53,7 @@ async def test_a_wipe_stays_in_the_worktree_and_the_rest_is_applied(
         "gone.txt": "keep",
         "notes/todo.md": "keep",
     }
-    assert await host.archive(id) == "" and not copy.exists()
+    assert await host.tasks.archive(id) == "" and not copy.exists()
     assert (dirty / "a.txt").read_text() == f"top\n{before}"
     assert (dirty / "notes/todo.md").exists() and not (dirty / "gone.txt").exists()
 
@@ -103,7 +103,7 @@ async def test_an_edit_that_nobody_saw_leaves_a_copy(dirty, branch_off, host):
     id, copy = await branch_off(dirty)
     plant(copy, {"a.txt": before.replace("row.price", "row.cost")})
     done = tiller("tasks", "apply", id)
-    await host.delete_task(id)
+    await host.tasks.delete(id)
     assert done.returncode == 0 and "row.cost" in (dirty / "a.txt").read_text()
     folder = done.stderr.partition("replaced are in ")[2].partition(". `")[0]
     assert [text for _, text in contents(folder).values()] == [before.encode()]
@@ -127,10 +127,10 @@ async def test_a_terminal_shows_the_diff_and_asks(project, branch_off):
 async def test_only_what_was_shown_is_applied(project, branch_off, host):
     id, copy = await branch_off(project)
     plant(copy, {"b.txt": "shown"})
-    shown = (await preview(host.tasks, id, Options())).plan
+    shown = (await preview(host.stores.tasks, id, Options())).plan
     plant(copy, {"b.txt": "not shown"})
     with pytest.raises(TillerError, match="changed since"):
-        await apply_worktree(host.tasks, host.receipts, id, Options(), shown)
+        await host.review.apply(id, Options(), shown)
     assert not (project / "b.txt").exists()
 
 
@@ -139,14 +139,14 @@ async def test_an_apply_is_taken_back_also_after_an_archive(project, branch_off,
     plant(copy, {"b.txt": "b", "a.txt": "top\n" + (lines := (copy / "a.txt").read_text())})
     for options in ({}, {"undo": True}, {}):
         assert len((await apply(id, **options)).writes) == 2
-    await host.archive(id)
+    await host.tasks.archive(id)
     plant(project, {"a.txt": f"top\n{lines}later\n"})
     await apply(id, undo=True)
     assert (project / "a.txt").read_text() == f"{lines}later\n" and not (project / "b.txt").exists()
     assert [path.read_text() for path in home.glob("replaced/*/b.txt")] == ["b"]
     with pytest.raises(TillerError, match="no apply"):
         await apply(id, undo=True)
-    await host.delete_task(id)
+    await host.tasks.delete(id)
     assert not any(path.is_dir() for path in (home / "checkpoints").iterdir())
 
 
@@ -154,7 +154,7 @@ async def test_the_last_copy_of_an_ignored_file_keeps_the_worktree(project, bran
     plant(project, {".worktreeinclude": ".env", ".env": "K=1"})
     id, _ = await branch_off(project)
     (project / ".env").unlink()
-    assert ".env" in await host.archive(id)
+    assert ".env" in await host.tasks.archive(id)
 
 
 async def test_apply_names_ignored_work_and_leaves_links_to_the_folder(project, branch_off, host):
@@ -162,7 +162,7 @@ async def test_apply_names_ignored_work_and_leaves_links_to_the_folder(project, 
     id, copy = await branch_off(project)
     plant(copy, {".env": "K=2", "b.txt": "b"})
     (copy / "out").symlink_to(project / "out")  # `out/` ignores a folder, and no link
-    done = await apply_worktree(host.tasks, host.receipts, id, Options())
+    done = await host.review.apply(id, Options())
     assert [step.path for step in done.plan.steps] == ["b.txt"]
     assert "stay in the worktree: .env." in done.summary
 
@@ -176,8 +176,8 @@ async def test_a_lane_s_wipe_is_not_merged(is_repository, dirty, host, home):
         alpha=[{"shell": f"{WIPE}; echo a > alpha"}], beta=[teams.write("beta", "b")]
     )
     configure(home, NORMAL, crew)
-    task = await host.create_task(dirty, prompt := "/multitask 2 alpha; beta", access="edit")
-    result = await host.send(task.id, prompt)
+    task = await host.turns.create_task(dirty, prompt := "/multitask 2 alpha; beta", access="edit")
+    result = await host.turns.send(task.id, prompt)
     assert (result.status, result.changed_files) == ("done", ["alpha", "beta"])
     assert before.items() <= contents(dirty).items()
     assert "notes/todo.md" in teams.lanes(host.seen)[0].error
@@ -196,11 +196,13 @@ async def test_renames_of_case_or_unicode_form(through, workspace, branch_off, a
         id, copy = await branch_off(workspace)
         shell(copy, command)
         await apply(id)
-        assert await host.archive(id) == ""
+        assert await host.tasks.archive(id) == ""
     else:
         configure(home, NORMAL, teams.agent(alpha=[{"shell": command}]))
-        task = await host.create_task(workspace, prompt := "/multitask 2 alpha; b", access="edit")
-        assert (await host.send(task.id, prompt)).status == "done"
+        task = await host.turns.create_task(
+            workspace, prompt := "/multitask 2 alpha; b", access="edit"
+        )
+        assert (await host.turns.send(task.id, prompt)).status == "done"
     assert {name: text for name, (_, text) in contents(workspace).items()} == {
         "Button.js": b"b\n",
         "UI/card.js": b"c\n",
@@ -269,5 +271,5 @@ async def test_no_line_of_the_user_s_is_lost(seed, workspace, branch_off, apply,
         plant(copy, {chance.choice(NAMES): (new := line())})  # the user saves in the worktree
         saved.add(new.encode())
     with suppress(WouldLoseWork):
-        await chance.choice([host.archive, host.delete_task])(id)
+        await chance.choice([host.tasks.archive, host.tasks.delete])(id)
     assert saved <= lines_in(workspace, home / "replaced", copy)

@@ -58,20 +58,23 @@ async def test_approved_heads_reach_a_running_worker_and_a_replay(
 ):
     configure(home, flood_entry("small", tier="cheap"), flood_entry("big"))
     prompt = "Fix the race in the scheduler, and add tests"
-    review, settings = Review(host.policy, host.tasks.database), host.settings.current
-    await host._selectors.get("local", settings).prepare()
+    review, settings = (
+        Review(host.policy.in_force, host.stores.tasks.database),
+        host.settings.current,
+    )
+    await host.turns._selectors.get("local", settings).prepare()
 
     async def route():
-        task = await host.create_task(workspace, prompt)
-        await host.send(task.id, prompt)
+        task = await host.turns.create_task(workspace, prompt)
+        await host.turns.send(task.id, prompt)
         return [event for event in host.seen if getattr(event, "family", "") == "route"][-1]
 
     async def replay(name, content):
         (file := tmp_path / name).write_text(json.dumps(content))
         id = review.propose([Change(("heads", name), None, keep_head(file))], "").id
-        return await review.replay(id, lambda mode: host._selectors.get(mode, settings))
+        return await review.replay(id, lambda mode: host.turns._selectors.get(mode, settings))
 
-    keep(host.tasks, host.receipts, (first := await route()).id, "big")
+    keep(host.stores.tasks, host.stores.receipts, (first := await route()).id, "big")
     priors = json.loads((SHIPPED / "route-priors.json").read_text())
     priors["tiers"]["strong"]["solved"] = 0.1
     assert (await replay("route-priors.json", priors)).regressions == 1

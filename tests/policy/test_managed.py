@@ -57,14 +57,14 @@ async def test_a_flag_or_a_pin_is_refused_and_a_stored_task_is_narrowed(
     manage('forbid_hosted = true\nforbid_access = ["full"]\nforbid_routes = ["Banned"]')
     for wanted in ({"access": "full"}, {"mode": "hosted"}, {"route": "banned/model"}):
         with pytest.raises(UsageError, match=FORBIDDEN):
-            await host.send(id, "go", **wanted)
+            await host.turns.send(id, "go", **wanted)
     with pytest.raises(UsageError, match=FORBIDDEN):
-        RouteChoices(host.routes, host.settings).allow("banned")
-    assert FORBIDDEN in (await host.send(stuck, "go")).error
-    await host.send(id, "go")
-    assert (seen(host, Started)[-1].access, host.tasks.get(id).mode) == ("edit", "local")
+        RouteChoices(host.routes.catalog, host.settings).allow("banned")
+    assert FORBIDDEN in (await host.turns.send(stuck, "go")).error
+    await host.turns.send(id, "go")
+    assert (seen(host, Started)[-1].access, host.stores.tasks.get(id).mode) == ("edit", "local")
     assert (await finish(host, workspace)).route == "other"
-    assert "The managed file" in [entry.actor for entry in host.policy.history.entries()]
+    assert "The managed file" in [entry.actor for entry in host.policy.in_force.history.entries()]
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ async def test_a_renamed_entry_is_still_the_forbidden_agent(home, manage, host, 
     command = json.dumps(command).replace("LINK", str(link))
     configure(home, f"[providers.mine]\ncommand = {command}", flood_entry())
     manage('forbid_routes = ["codex"]')
-    reasons = {row.offer.route.id: row.reason for row in host.routes.listings("ask")}
+    reasons = {row.offer.route.id: row.reason for row in host.routes.catalog.listings("ask")}
     assert (reasons["mine"], reasons["flood"]) == (FORBIDDEN, None)
 
 
@@ -104,9 +104,9 @@ def test_a_forbidden_model_is_known_under_other_names(ban, route, model, is_forb
 
 async def test_a_deny_rule_beats_every_allowance_and_any_doubt(home, manage, host, workspace):
     configure(home, NORMAL, flood_entry(), '[permissions]\nallow = ["git push"]')
-    host.grants.add(str(workspace), "git push")
-    task = await host.create_task(workspace, "go", access="full")
-    turn = TurnContext(host._services, task, Prompt("go", ""), request="go")
+    host.stores.grants.add(str(workspace), "git push")
+    task = await host.turns.create_task(workspace, "go", access="full")
+    turn = TurnContext(host.turns._services, task, Prompt("go", ""), request="go")
 
     async def allows(command):
         return (await turn.permit(ToolCall("c", "Run", "execute", command=command))).allowed
@@ -158,7 +158,7 @@ async def test_a_broken_file_fails_closed(home, manage, host, workspace, text):
     configure(home, 'retention_days = 1\n[selector]\nmode = "hosted"', flood_entry())
     manage(text)
     with pytest.raises(UsageError, match=r"managed\.toml has a mistake.*administrator"):
-        await host.create_task(workspace, "go")
+        await host.turns.create_task(workspace, "go")
     settings = host.settings.last_good
     assert (settings.selector.mode, settings.permissions.access) == ("local", "read-only")
     assert settings.retention_days is None

@@ -11,7 +11,6 @@ from support.folders import git, plant, repository
 from support.mac import not_utf8
 from support.review import Bench, actions, contents, numbered
 from tiller.errors import TillerError, UsageError
-from tiller.tasks.ownership import owning
 from tiller.workspace.checkpoints import Checkpoints
 from tiller.workspace.rewrites import apply, plan_merge
 
@@ -216,7 +215,7 @@ async def test_a_file_that_the_turn_only_brought_into_view_stays(bench, workspac
 async def test_it_waits_for_a_task_that_writes_there(bench, workspace):
     await bench.turn({"inner/a": "a\n"})
     other = Bench(workspace / "inner")
-    with owning(other.tasks, other.receipts, other.task.id):
+    with other.host.ownership.hold(other.task.id):
         async with other.running():
             with pytest.raises(TillerError, match=f"{other.task.id} .* is working"):
                 await bench.undo()

@@ -12,7 +12,6 @@ from support.host import NORMAL, finish, first, receipts, start
 from support.review import Bench, contents, numbered, scripted, tool
 from support.terminal import TILLER, configure, flood_entry, json_lines, tiller, wait_for
 from tiller.events import CheckRun, Notice, Permission
-from tiller.tasks.ownership import recover
 from tiller.turns.desk.inbox import Reply
 
 
@@ -22,12 +21,12 @@ async def test_an_undo_reaches_the_agent_the_check_and_the_routes_record(host, h
     result = await finish(host, workspace)
     assert (result.changed_files, result.outside) == (["a", "late"], [])
     bench = Bench(workspace, result.task)
-    host.tasks.update(bench.task, check_owed=True)
+    host.stores.tasks.update(bench.task, check_owed=True)
 
     def standing():
         (receipt,) = receipts(host)
-        failed = host.receipts.route_records()["scripted"].failed
-        return receipt.outcome, failed, host.tasks.get(result.task).check_owed
+        failed = host.stores.receipts.route_records()["scripted"].failed
+        return receipt.outcome, failed, host.stores.tasks.get(result.task).check_owed
 
     await bench.undo()
     assert (os.listdir(workspace), standing()) == ([], ("undone", 1, False))
@@ -35,10 +34,10 @@ async def test_an_undo_reaches_the_agent_the_check_and_the_routes_record(host, h
     assert standing() == ("done", 0, True)
     await bench.undo()
     for prompt in ("again", "more"):
-        await host.send(result.task, prompt)
+        await host.turns.send(result.task, prompt)
     *_, told, after = (folder / "received.jsonl").read_text().splitlines()
     assert "taken back in a, late" in told and "taken back" not in after
-    await host.delete_task(result.task)
+    await host.tasks.delete(result.task)
     assert not [*home.glob("checkpoints/*/"), *home.glob("trails/*")]
 
 
@@ -53,7 +52,7 @@ async def test_an_edit_while_a_call_awaits_approval_is_the_users(host, home, wor
     request = await first(host, Permission)
     plant(workspace, {"a": numbered(_20="user"), "notes": "n\n"})
     await asyncio.sleep(0.15)
-    host.reply(id, request.id, Reply(allowed=True))
+    host.turns.reply(id, request.id, Reply(allowed=True))
     await turn
     assert (await Bench(workspace, id).undo()).kept == ["notes"]
     assert (workspace / "a").read_text() == numbered(_20="user")
@@ -135,7 +134,7 @@ async def test_a_kill_in_mid_undo_is_rolled_back_around_newer_work(bench, worksp
     killed = subprocess.run([sys.executable, "-c", KILLED, "tasks", "undo", bench.task.id])
     assert killed.returncode == -signal.SIGKILL and contents(workspace)["a"] != done["a"]
     plant(workspace, {"b": "newer\n"})
-    recover(bench.tasks, bench.receipts)
+    bench.host.recover()
     assert contents(workspace) == done | {"b": (done["b"][0], b"newer\n")}
     *_, (_, last) = bench.tasks.events(bench.task.id)
     assert isinstance(last, Notice) and "put them back" in last.text

@@ -40,12 +40,12 @@ async def test_a_click_on_a_stale_pick_is_refused(home, workspace, tmp_path, cha
     configure(home, Agent(tmp_path, WORK).entry, stages(desktop_action="active"))
     async with guarded(workspace, Told(desktop_action="file 1")) as rig:
         result, file = await rig.send(), workspace / "report.csv"
-        assert accept(rig.host.tasks, rig.host.receipts, result) == file
+        assert accept(rig.host.stores.tasks, rig.host.stores.receipts, result) == file
         await rig.send() if change == "turn" else file.unlink()
         if change == "link":
             file.symlink_to(home / "config.toml")
         with pytest.raises(TillerError, match="moved on" if change == "turn" else "no longer"):
-            accept(rig.host.tasks, rig.host.receipts, result)
+            accept(rig.host.stores.tasks, rig.host.stores.receipts, result)
         assert rig.receipts("desktop-action")[0].outcome == "stale"
 
 
@@ -64,7 +64,9 @@ def test_only_a_click_on_the_chip_runs_it(qapp, home, workspace, tmp_path, monke
             submit(driver, "Allow")
             wait_for(lambda: driver.page.task)
             receipt = driver.result().suggestion.receipt
-            outcome = lambda: driver.core(lambda core: core.host.receipts.get(receipt).outcome)  # noqa: E731
+            outcome = lambda: driver.core(
+                lambda core: core.host.stores.receipts.get(receipt).outcome
+            )
             assert (started, outcome()) == ([], "offered")
             driver.click("Reveal report.csv")
             assert wait_for(lambda: started) == [desktop.reveal_command(workspace / "report.csv")]

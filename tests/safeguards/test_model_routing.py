@@ -33,10 +33,10 @@ def play(home, workspace, tmp_path):
             if then:
                 await then(rig)
             rig.routed, rig.decided = rig.receipts("route"), rig.receipts("model-routing")
-            rig.records = rig.host.receipts.route_records()
-            counts = EntryQuery(rig.host.receipts.database, ReceiptFilter(task=rig.task)).counts(
-                by=("family", "source", "applied", "outcome", "verdict")
-            )
+            rig.records = rig.host.stores.receipts.route_records()
+            counts = EntryQuery(
+                rig.host.stores.receipts.database, ReceiptFilter(task=rig.task)
+            ).counts(by=("family", "source", "applied", "outcome", "verdict"))
             rig.insights = [row.values["route"] for row in figures.routes(counts).figures]
         rig.set = [m["params"]["value"] for m in agent.received if "value" in m.get("params", {})]
         return rig
@@ -55,7 +55,7 @@ async def test_the_pick_runs_the_task_and_gets_its_record(play):
 
 
 async def test_an_overrule_counts_against_the_picked_model(play):
-    rig = await play(then=lambda rig: rig.host.overrule(rig.task, "claude"))
+    rig = await play(then=lambda rig: rig.host.turns.overrule(rig.task, "claude"))
     assert {id: r.failed for id, r in rig.records.items()} == {"claude": 0, "claude/haiku": 1}
 
 

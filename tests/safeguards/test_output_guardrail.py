@@ -26,7 +26,7 @@ def play(home, workspace, tmp_path):
                 (r.applied, r.source, r.outcome) for r in rig.receipts("output-guardrail")
             ]
             rig.choices = [receipt.choice for receipt in rig.receipts("output-guardrail")]
-            rig.export, rig.prompts = markdown(rig.host.tasks, rig.task), agent.prompts
+            rig.export, rig.prompts = markdown(rig.host.stores.tasks, rig.task), agent.prompts
         return rig
 
     return play

@@ -22,8 +22,8 @@ async def touch(home, workspace, pick, stage="active", access="ask", answer=None
         async with guarded(workspace, Told(tool_review=pick), answer) as rig:
             rig.result = await rig.send("Make the file", access)
             rig.reviews, rig.has_run = rig.receipts("tool-review"), (workspace / "made").exists()
-            rig.approvals = list(rig.host.receipts.approvals(ReceiptFilter()))
-            rig.grants = rig.host.grants.of(str(workspace))
+            rig.approvals = list(rig.host.stores.receipts.approvals(ReceiptFilter()))
+            rig.grants = rig.host.stores.grants.of(str(workspace))
     return rig
 
 

@@ -10,7 +10,7 @@ from tiller.contracts.feature import AuthoredTasks
 from tiller.events import Notice, Permission, Question, Text, ToolCall, Usage
 from tiller.model.receipt import Receipt
 from tiller.selector import Answer
-from tiller.tasks.host import Host
+from tiller.tasks.host import Host, Plugins
 from tiller.teams.feature import Teams
 from tiller_providers.builtin.source import BuiltinSource
 
@@ -51,21 +51,25 @@ class Picks:
 class Rig:
     def __init__(self, workspace, selector, answer):
         self.host = Host(
-            lambda memos: [BuiltinSource()],
-            selector,
-            [AuthoredTasks(), Teams()],
+            Plugins(
+                lambda memos: [BuiltinSource()],
+                lambda: selector,
+                lambda: [AuthoredTasks(), Teams()],
+            ),
             attended=answer is not None,
             wait_for_selector=False,
         )
-        self.host.subscribe(self._hear)
+        self.host.turns.subscribe(self._hear)
         self.workspace, self._answer = workspace, answer
         self.task = None
         self.events = []
 
     async def send(self, prompt="go", access="full"):
         if self.task is None:
-            self.task = (await self.host.create_task(self.workspace, prompt, access=access)).id
-        return await self.host.send(self.task, prompt, route="builtin/m", access=access)
+            self.task = (
+                await self.host.turns.create_task(self.workspace, prompt, access=access)
+            ).id
+        return await self.host.turns.send(self.task, prompt, route="builtin/m", access=access)
 
     async def until(self, condition):
         async with asyncio.timeout(60):
@@ -102,14 +106,14 @@ class Rig:
     @property
     def focus_receipts(self):
         ids = dict.fromkeys(r.id for r in self.of(Receipt) if r.family == "focus")
-        return [self.host.receipts.get(id) for id in ids]
+        return [self.host.stores.receipts.get(id) for id in ids]
 
     def _hear(self, task, position, events):
         self.events += events
         for event in events:
             if isinstance(event, Permission | Question) and event.state == "pending":
                 asyncio.get_running_loop().call_soon(
-                    lambda event=event: self.host.reply(task, event.id, self._answer(event))
+                    lambda event=event: self.host.turns.reply(task, event.id, self._answer(event))
                 )
 
 

@@ -12,13 +12,13 @@ def seen(host, kind):
 
 
 def receipts(host):
-    return list(host.receipts.find(ReceiptFilter(family="route")))[::-1]
+    return list(host.stores.receipts.find(ReceiptFilter(family="route")))[::-1]
 
 
 async def start(host, workspace, prompt="go", **options):
     """The task's id, and its first turn under way."""
-    task = await host.create_task(workspace, prompt)
-    return task.id, asyncio.create_task(host.send(task.id, prompt, **options))
+    task = await host.turns.create_task(workspace, prompt)
+    return task.id, asyncio.create_task(host.turns.send(task.id, prompt, **options))
 
 
 async def finish(host, workspace, prompt="go", **options):

@@ -38,8 +38,8 @@ def staged(family, stage):
 
 async def settled(host, family):
     """The family's receipts, the oldest first, once those in `observe` are on record."""
-    await host.decisions.observer.close()
-    return list(host.receipts.find(ReceiptFilter(family=family)))[::-1]
+    await host.turns.decisions.observer.close()
+    return list(host.stores.receipts.find(ReceiptFilter(family=family)))[::-1]
 
 
 async def play_with(

@@ -63,7 +63,7 @@ def bare_machine(home, workspace, monkeypatch):
 
 
 def on_menu(ui):
-    listings = ui.core(lambda core: core.host.routes.listings("ask"))
+    listings = ui.core(lambda core: core.host.routes.catalog.listings("ask"))
     return [listing.offer.route.id for listing in listings if listing.reason is None]
 
 

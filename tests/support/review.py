@@ -17,10 +17,9 @@ from tiller.ids import new_id, now
 from tiller.model.task import Task
 from tiller.review.history import History
 from tiller.review.scopes import review
-from tiller.review.undo import carry_out, propose_redo, propose_undo
-from tiller.store.receipts import ReceiptStore
-from tiller.store.tasks import TaskStore
+from tiller.review.undo import propose_redo, propose_undo
 from tiller.turns.desk.changes import TurnChanges
+from tiller_app.wiring import build_host
 
 _calls = count()
 
@@ -54,7 +53,8 @@ class Bench:
     def __init__(self, workspace, id=None):
         """On a new task, or on the one with this id."""
         self.workspace = workspace
-        self.tasks, self.receipts = TaskStore(), ReceiptStore()
+        self.host = build_host()
+        self.tasks, self.receipts = self.host.stores.tasks, self.host.stores.receipts
         if id:
             self.task = self.tasks.get(id)
             return
@@ -107,7 +107,7 @@ class Bench:
         return await propose_undo(self.task, self.history, turn, **options)
 
     async def do(self, proposal):
-        return await carry_out(self.tasks, self.receipts, self.task.id, proposal)
+        return await self.host.review.carry_out(self.task.id, proposal)
 
     async def undo(self, turn=None, **options):
         return await self.do(await self.propose(turn, **options))

@@ -10,7 +10,7 @@ from support.builtin_rig import Rig
 from tiller.contracts.feature import AuthoredTasks
 from tiller.model.receipt import ReceiptFilter
 from tiller.selector import Answer, SelectorError
-from tiller.tasks.host import Host
+from tiller.tasks.host import Host, Plugins
 from tiller.teams.feature import Teams
 from tiller_providers.acp.source import AcpSource
 from tiller_providers.builtin.source import BuiltinSource
@@ -50,27 +50,33 @@ class Told:
 class Guarded(Rig):
     def __init__(self, workspace, selector, answer):
         self.host = Host(
-            lambda memos: [BuiltinSource(), AcpSource(memos)],
-            selector,
-            [AuthoredTasks(), Teams()],
+            Plugins(
+                lambda memos: [BuiltinSource(), AcpSource(memos)],
+                lambda: selector,
+                lambda: [AuthoredTasks(), Teams()],
+            ),
             attended=answer is not None,
             wait_for_selector=False,
         )
-        self.host.subscribe(self._hear)
+        self.host.turns.subscribe(self._hear)
         self.workspace, self._answer = workspace, answer
         self.task, self.events = None, []
 
     async def send(self, prompt="go", access="full", **options):
         """Returns once the observed decisions are on record too."""
         if self.task is None:
-            self.task = (await self.host.create_task(self.workspace, prompt, access=access)).id
-        result = await self.host.send(self.task, prompt, access=access, **options)
-        await self.host.decisions.observer.close()
+            self.task = (
+                await self.host.turns.create_task(self.workspace, prompt, access=access)
+            ).id
+        result = await self.host.turns.send(self.task, prompt, access=access, **options)
+        await self.host.turns.decisions.observer.close()
         await asyncio.sleep(0)
         return result
 
     def receipts(self, family):
-        return list(self.host.receipts.find(ReceiptFilter(task=self.task, family=family)))[::-1]
+        return list(self.host.stores.receipts.find(ReceiptFilter(task=self.task, family=family)))[
+            ::-1
+        ]
 
 
 @asynccontextmanager

@@ -25,7 +25,7 @@ def checks(host):
 
 
 def record(host):
-    return {id: (r.passed, r.failed) for id, r in host.receipts.route_records().items()}
+    return {id: (r.passed, r.failed) for id, r in host.stores.receipts.route_records().items()}
 
 
 async def test_one_repair_then_the_stronger_route(host, home, workspace):
@@ -71,46 +71,46 @@ async def test_a_check_that_cannot_run_blames_no_route(host, home, workspace, co
 
 async def test_a_standing_check_that_failed_before_blames_no_route(host, home, workspace):
     configure(home, NORMAL, EDIT, WEAK, ABLE)
-    host.checks.set(str(workspace), f"sleep 0.3; {CHECK}")
+    host.review.checks.set(str(workspace), f"sleep 0.3; {CHECK}")
     assert (await finish(host, workspace)).status == "failed"
     assert checks(host) == [(True, "failed"), (False, "failed_before")]
     assert record(host) == {"weak": (0, 0)}
-    assert not has_unchecked_work(host.tasks, host.tasks.all()[0].id)
+    assert not has_unchecked_work(host.stores.tasks, host.stores.tasks.all()[0].id)
 
 
 async def test_a_standing_check_that_the_turn_broke_stays_owed(host, home, workspace):
     configure(home, EDIT, WEAK)
     (workspace / "a.txt").write_text("good\n")
-    host.checks.set(str(workspace), f"sleep 0.3; {CHECK}")
+    host.review.checks.set(str(workspace), f"sleep 0.3; {CHECK}")
     result = await finish(host, workspace)
     assert checks(host) == [(True, "passed"), (False, "failed"), (False, "failed")]
-    assert (await host.send(result.task, "and now?")).status == "failed"
+    assert (await host.turns.send(result.task, "and now?")).status == "failed"
     configure(home, EDIT, WEAK, flood_entry("talker"))
     assert (
-        await host.send(fork(host.tasks, result.task).id, "?", route="talker")
+        await host.turns.send(fork(host.stores.tasks, result.task).id, "?", route="talker")
     ).status == "failed"
     (workspace / "a.txt").write_text("good\n")
-    assert (await host.send(result.task, "and now?", route="talker")).status == "done"
+    assert (await host.turns.send(result.task, "and now?", route="talker")).status == "done"
 
 
 async def test_work_whose_check_was_stopped_is_checked_by_the_next_turn(host, home, workspace):
     configure(home, EDIT, WEAK, flood_entry("talker"))
     (workspace / "a.txt").write_text("good\n")
-    host.checks.set(str(workspace), f"{CHECK} || sleep 600")
+    host.review.checks.set(str(workspace), f"{CHECK} || sleep 600")
     id, turn = await start(host, workspace, route="weak")
     async with asyncio.timeout(30):
         while all(run.baseline for run in seen(host, CheckRun)):
             await asyncio.sleep(0.01)
-    await host.stop(id)
+    await host.turns.stop(id)
     assert (await turn).status == "cancelled"
-    host.checks.set(str(workspace), CHECK)
-    assert (await host.send(id, "why?", route="talker")).status == "failed"
+    host.review.checks.set(str(workspace), CHECK)
+    assert (await host.turns.send(id, "why?", route="talker")).status == "failed"
     assert checks(host)[-2:] == [(False, "failed"), (False, "failed")]
 
 
 async def test_a_run_that_the_agent_spoiled_is_no_failure_before_the_turn(host, home, workspace):
     scripted(home, [{"run": "echo bad > a.txt"}])
-    host.checks.set(str(workspace), "until test -f a.txt; do sleep 0.05; done; false")
+    host.review.checks.set(str(workspace), "until test -f a.txt; do sleep 0.05; done; false")
     await finish(host, workspace)
     assert checks(host) == [(True, "cancelled"), (False, "failed"), (False, "failed")]
 
@@ -118,14 +118,14 @@ async def test_a_run_that_the_agent_spoiled_is_no_failure_before_the_turn(host, 
 async def test_a_pass_before_a_turn_holds_while_the_files_do(host, home, workspace):
     (workspace / "a.txt").write_text("good\n")
     configure(home, EDIT, ABLE)  # it waits for the check, then writes what is there already
-    host.checks.set(str(workspace), CHECK)
-    await host.send((await finish(host, workspace)).task, "and now?")
+    host.review.checks.set(str(workspace), CHECK)
+    await host.turns.send((await finish(host, workspace)).task, "and now?")
     assert checks(host) == [(True, "passed")]
 
 
 async def test_a_question_does_not_wait_for_a_standing_check(host, home, workspace):
     configure(home, flood_entry())
-    host.checks.set(str(workspace), "sleep 600")
+    host.review.checks.set(str(workspace), "sleep 600")
     assert (await finish(host, workspace)).status == "done"
     assert checks(host) == [(True, "cancelled")]
 
@@ -155,7 +155,7 @@ async def test_a_route_is_not_blamed_for_what_another_had_failed(host, home, wor
 
 async def test_a_failing_checks_own_files_do_not_put_the_blame_on_a_route(host, home, workspace):
     configure(home, NORMAL, EDIT, WEAK, ABLE)
-    host.checks.set(str(workspace), "sleep 0.1; echo report > junit.xml; false")
+    host.review.checks.set(str(workspace), "sleep 0.1; echo report > junit.xml; false")
     await finish(host, workspace)
     assert checks(host)[-1] == (False, "failed_before") and record(host) == {"weak": (0, 0)}
 
@@ -168,8 +168,8 @@ async def test_a_check_that_the_sandbox_stops_leaves_it_only_with_a_yes(
     (workspace / ".env").write_text("A=1")
     id, turn = await start(host, workspace, verify="source .env && test \"$A\" = '1'")
     question = await first(host, Question)
-    host.reply(id, question.id, Reply(text=question.options[option]))
+    host.turns.reply(id, question.id, Reply(text=question.options[option]))
     assert (await turn).status == status
     assert record(host) == {"weak": (int(status == "done"), 0)}
     if status == "done":  # the answer is kept
-        assert (await asyncio.wait_for(host.send(id, "again"), 30)).status == "done"
+        assert (await asyncio.wait_for(host.turns.send(id, "again"), 30)).status == "done"

@@ -32,7 +32,7 @@ async def test_at_a_limit_an_unpinned_task_goes_on_elsewhere(host, home, workspa
         ("fresh", "done"),
     ]
     assert "usage limit" in receipts(host)[1].reason and seen(host, Limited)[0].reset
-    assert host.receipts.route_records()["spent"].failed == 0
+    assert host.stores.receipts.route_records()["spent"].failed == 0
     (row,) = [route for route in json_lines("routes") if route["id"] == "spent"]
     assert not row["on_menu"] and "usage limit until" in row["reason"]
 
@@ -56,7 +56,7 @@ async def test_a_move_to_a_billed_route_waits_for_a_yes(host, home, workspace, o
     id, turn = await start(host, workspace)
     question = await first(host, Question)
     assert "billed by use" in question.text
-    host.reply(id, question.id, Reply(text=question.options[option]))
+    host.turns.reply(id, question.id, Reply(text=question.options[option]))
     assert (await turn).route == route
 
 
@@ -72,7 +72,7 @@ async def test_a_new_route_gets_the_goal_the_conversation_and_the_diff(
     writer = flood_entry("writer", "--write", "a.py", "answer = 42\n")
     configure(home, writer, listening_entry(tmp_path / "heard"))
     result = await finish(host, workspace, "Find the answer", route="writer", access="edit")
-    await host.send(result.task, "Now test it", route="listener")
+    await host.turns.send(result.task, "Now test it", route="listener")
     heard = prompt_in(tmp_path / "heard")
     assert all(part in heard for part in ("Find the answer", "FLOOD-END", "+answer = 42"))
     assert heard.endswith("Now test it")
@@ -83,5 +83,5 @@ async def test_a_hand_over_leaves_out_a_changed_secret(host, home, workspace, tm
     writer = f"[providers.writer]\ncommand = {json.dumps(['sh', '-c', script])}\n"
     configure(home, writer, listening_entry(tmp_path / "heard"))
     result = await finish(host, workspace, route="writer")
-    await host.send(result.task, "more", route="listener")
+    await host.turns.send(result.task, "more", route="listener")
     assert ".env" in (heard := prompt_in(tmp_path / "heard")) and "hunter2" not in heard

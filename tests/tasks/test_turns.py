@@ -15,7 +15,7 @@ async def test_later_turns_stay_on_the_route_and_in_its_session(host, home, work
     await turn
     configure(home, 'default_route = "two"', NORMAL, flood_entry("one"), flood_entry("two"))
     for _ in range(4):
-        assert (await host.send(id, "more")).route == "one"
+        assert (await host.turns.send(id, "more")).route == "one"
     assert len(receipts(host)) == 1
     assert not seen(host, Notice)  # a new session would have been announced
 
@@ -24,7 +24,7 @@ async def test_a_pin_holds_and_each_reply_names_it(host, home, workspace):
     configure(home, flood_entry("one"), flood_entry("two", tier="cheap"))
     id, turn = await start(host, workspace, route="two")
     await turn
-    await host.send(id, "Rewrite the whole parser and fix every test")
+    await host.turns.send(id, "Rewrite the whole parser and fix every test")
     assert [event.route for event in seen(host, Started)] == ["two", "two"]
     assert [(r.status, r.source, r.applied) for r in receipts(host)] == [("skipped", "user", "two")]
 
@@ -40,20 +40,20 @@ async def test_an_overrule_moves_the_task_with_a_receipt(host, home, workspace):
     configure(home, NORMAL, flood_entry("one", "--hang"), flood_entry("two"))
     id, turn = await start(host, workspace)
     await first(host, Text)
-    assert (await host.overrule(id, "two")).status == "done"
+    assert (await host.turns.overrule(id, "two")).status == "done"
     assert (await turn).status == "cancelled"
     story = [(r.applied, r.source, r.outcome) for r in receipts(host)]
     assert story == [("one", "fallback", "overruled"), ("two", "user", "done")]
-    assert host.tasks.get(id).pinned
+    assert host.stores.tasks.get(id).pinned
 
 
 async def test_a_pin_that_cannot_start_still_holds(host, home, workspace):
     configure(home, NORMAL, flood_entry("one"), '[providers.two]\ncommand = ["false"]')
     id, turn = await start(host, workspace)
     await turn
-    assert (await host.send(id, "more", route="two")).status == "failed"
-    assert (await host.send(id, "again")).route == "two"
-    assert (await host.send(id, "back", route="one")).status == "done"
+    assert (await host.turns.send(id, "more", route="two")).status == "failed"
+    assert (await host.turns.send(id, "again")).route == "two"
+    assert (await host.turns.send(id, "back", route="one")).status == "done"
 
 
 async def test_a_rule_that_cannot_work_is_named_and_the_others_hold(host, home, workspace):
@@ -66,7 +66,7 @@ async def test_a_rule_that_cannot_work_is_named_and_the_others_hold(host, home, 
 
 async def test_a_wide_rule_that_was_stored_earlier_asks_again(host, home, workspace):
     configure(home, flood_entry("flood", "--ask", "python manage.py flush"))
-    host.grants.add(str(workspace), "python manage.py")
+    host.stores.grants.add(str(workspace), "python manage.py")
     await start(host, workspace)
     request = await first(host, Permission)
     assert (request.state, request.rule) == ("pending", "only: python manage.py flush")
@@ -76,10 +76,10 @@ async def test_always_allow_is_kept_for_that_project_alone(host, home, workspace
     configure(home, flood_entry("flood", "--ask", "pytest -q"))
     id, turn = await start(host, workspace)
     request = await first(host, Permission)
-    assert host.tasks.get(id).status == "waiting"
-    host.reply(id, request.id, Reply(allowed=True, always=True))
+    assert host.stores.tasks.get(id).status == "waiting"
+    host.turns.reply(id, request.id, Reply(allowed=True, always=True))
     await turn
-    await host.send(id, "again")
+    await host.turns.send(id, "again")
     assert [(p.state, p.by) for p in seen(host, Permission)[1:]] == [
         ("allowed", "user"),
         ("allowed", "host"),
@@ -93,8 +93,8 @@ async def test_stop_leaves_no_request_pending(host, home, workspace):
     configure(home, flood_entry("flood", "--ask", "make"))
     id, turn = await start(host, workspace)
     await first(host, Permission)
-    await host.stop(id)
-    assert (await turn).status == host.tasks.get(id).status == "cancelled"
+    await host.turns.stop(id)
+    assert (await turn).status == host.stores.tasks.get(id).status == "cancelled"
     assert [request.state for request in seen(host, Permission)] == ["pending", "cancelled"]
 
 
@@ -103,7 +103,7 @@ async def test_a_running_task_takes_no_second_turn(host, home, workspace):
     id, _ = await start(host, workspace)
     await first(host, Text)
     with pytest.raises(TillerError, match="is running"):
-        await host.send(id, "more")
+        await host.turns.send(id, "more")
 
 
 @pytest.mark.parametrize(
@@ -122,8 +122,8 @@ async def test_a_budget_ends_the_turn(host, home, workspace, budget, options, na
 @pytest.mark.parametrize("prompt", [" \n", "x" * 1_000_001], ids=["empty", "huge"])
 async def test_a_prompt_that_cannot_be_sent_stores_nothing(host, workspace, prompt):
     with pytest.raises(UsageError):
-        await host.create_task(workspace, prompt)
-    assert host.tasks.all() == []
+        await host.turns.create_task(workspace, prompt)
+    assert host.stores.tasks.all() == []
 
 
 async def test_turns_over_the_global_limit_wait_their_turn(host, home, workspace):
@@ -132,6 +132,6 @@ async def test_turns_over_the_global_limit_wait_their_turn(host, home, workspace
     await first(host, Text)
     quick, turn = await start(host, workspace, route="quick")
     assert "free slot" in (await first(host, Notice)).text
-    assert host.tasks.get(quick).status == "queued"
-    await host.stop(slow)
+    assert host.stores.tasks.get(quick).status == "queued"
+    await host.turns.stop(slow)
     assert (await turn).status == "done"

@@ -20,6 +20,6 @@ def selector():
 async def host(selector):
     host = build_host(attended=True, selectors=selector)
     host.seen = []
-    host.subscribe(lambda task, position, events: host.seen.extend(events))
+    host.turns.subscribe(lambda task, position, events: host.seen.extend(events))
     yield host
     await host.close()

@@ -17,11 +17,11 @@ from tiller.events import CheckRun, Permission, Question, Usage
 from tiller.paths import worktrees_folder
 from tiller.permissions import sandbox
 from tiller.review.history import History
-from tiller.review.undo import carry_out, propose_undo
+from tiller.review.undo import propose_undo
 from tiller.store.projects import Worktrees
 from tiller.store.search import search
 from tiller.turns.desk.inbox import Reply
-from tiller.worktrees.apply import Options, apply_worktree
+from tiller.worktrees.apply import Options
 
 TWO = "/multitask 2 alpha; beta"
 LOOK = "/multitask 2 Review these: alpha; beta"
@@ -47,20 +47,20 @@ async def test_writers_start_from_the_files_as_they_are_and_one_undo_reverts_all
     alpha = [{"show": "notes.txt"}, write("a.txt", numbered(_1="A", _15="mine"))]
     beta = [write("a.txt", numbered(_15="mine", _30="B")), write("b.txt", "new")]
     configure(home, NORMAL, agent(alpha=alpha, beta=beta))
-    task = await host.create_task(project, TWO, access="edit", worktree=where == "worktree")
+    task = await host.turns.create_task(project, TWO, access="edit", worktree=where == "worktree")
     folder = Path(task.workspace)
     before = contents(folder)
-    result = await host.send(task.id, TWO)
+    result = await host.turns.send(task.id, TWO)
     assert (result.status, statuses(host)) == ("done", ["merged", "merged"])
     assert lanes(host.seen)[0].answer == "uncommitted"
     assert (folder / "a.txt").read_text() == numbered(_1="A", _15="mine", _30="B")
     assert (result.changed_files, result.outside) == (["a.txt", "b.txt"], [])
-    assert not any(os.path.exists(lane.workspace) for lane in host.tasks.children(task.id))
-    proposal = await propose_undo(task, History(host.tasks, task.id))
-    await carry_out(host.tasks, host.receipts, task.id, proposal)
+    assert not any(os.path.exists(lane.workspace) for lane in host.stores.tasks.children(task.id))
+    proposal = await propose_undo(task, History(host.stores.tasks, task.id))
+    await host.review.carry_out(task.id, proposal)
     assert contents(folder) == before
-    await host.delete_task(task.id)
-    assert (host.tasks.all(), os.listdir(worktrees_folder())) == ([], [".gitignore"])
+    await host.tasks.delete(task.id)
+    assert (host.stores.tasks.all(), os.listdir(worktrees_folder())) == ([], [".gitignore"])
     if where != "plain folder":
         assert git(project, "branch", "--format=%(refname:short)") == b"main\n"
 
@@ -80,10 +80,10 @@ async def test_a_conflict_a_crash_and_a_hang_are_named_and_no_work_is_lost(host,
         assert words in result.error and words in answer(host.seen)  # the leader says its prompt
     assert "Alpha's report" in answer(host.seen)
     with pytest.raises(TillerError, match="holds work"):
-        await host.delete_task(result.task)
+        await host.tasks.delete(result.task)
     _, clashed, crashed, _ = lanes(host.seen)
-    await apply_worktree(host.tasks, host.receipts, crashed.id, Options())
-    await apply_worktree(host.tasks, host.receipts, clashed.id, Options(marks=True))
+    await host.review.apply(crashed.id, Options())
+    await host.review.apply(clashed.id, Options(marks=True))
     assert (project / "half.txt").read_text() == "half"
     assert {"A", "B"} < set((project / "a.txt").read_text().splitlines())
 
@@ -93,7 +93,7 @@ async def test_an_ignored_file_that_no_merge_brings_is_named(host, home, project
     configure(home, NORMAL, agent(alpha=[write("report.txt", "Found")], beta=[]))
     await finish(host, project, TWO, access="edit")
     lane = lanes(host.seen)[0]
-    folder = host.tasks.get(lane.id).workspace
+    folder = host.stores.tasks.get(lane.id).workspace
     assert Path(folder, "report.txt").read_text() == "Found"
     assert f"only in {folder}:\n  report.txt" in lane.error and lane.error in answer(host.seen)
 
@@ -103,12 +103,12 @@ async def test_stop_ends_every_lane_and_the_next_turn_hears_of_finished_work(hos
     configure(home, NORMAL, agent(plays, alpha=[write("b.txt", "B"), say("Found it")], beta=[HANG]))
     id, turn = await start(host, project, TWO, access="edit")
     await until(host, "done", "running")
-    await host.stop(id)
+    await host.turns.stop(id)
     assert ((await turn).status, statuses(host)) == ("cancelled", ["done", "cancelled"])
-    assert host.tasks.all(only_active=True) == [] and not (project / "b.txt").exists()
-    await host.send(id, "Go on")
+    assert host.stores.tasks.all(only_active=True) == [] and not (project / "b.txt").exists()
+    await host.turns.send(id, "Go on")
     assert "Found it" in answer(host.seen)
-    await apply_worktree(host.tasks, host.receipts, lanes(host.seen)[0].id, Options())
+    await host.review.apply(lanes(host.seen)[0].id, Options())
     assert (project / "b.txt").read_text() == "B"
 
 
@@ -117,9 +117,9 @@ async def test_one_lane_can_be_stopped_and_a_change_of_mode_reaches_it(host, hom
     id, turn = await start(host, project, LOOK)
     await until(host, "done", "running")
     slow = lanes(host.seen)[1].id
-    host.set_mode(id, "normal")
-    assert host.tasks.get(slow).mode == "normal"
-    host.interrupt(slow)
+    host.turns.set_mode(id, "normal")
+    assert host.stores.tasks.get(slow).mode == "normal"
+    host.turns.interrupt(slow)
     assert (await turn).error == "Lane 2 (Implementation) was stopped."
     assert "Fine" in answer(host.seen)
 
@@ -141,7 +141,7 @@ async def test_lanes_share_one_budget(host, home, project, budget, step, named):
     configure(home, NORMAL, f"[budget]\n{budget}", agent(alpha=[step], beta=[step, HANG]))
     result = await finish(host, project, LOOK)
     assert result.status == "budget_exceeded" and named in result.error
-    assert host.tasks.all(only_active=True) == []
+    assert host.stores.tasks.all(only_active=True) == []
 
 
 async def test_the_chat_shows_the_whole_cost_and_the_record_counts_it_once(host, home, project):
@@ -149,7 +149,7 @@ async def test_the_chat_shows_the_whole_cost_and_the_record_counts_it_once(host,
     configure(home, NORMAL, crew)
     await finish(host, project, LOOK)
     assert seen(host, Usage)[-1].cost == 3.25
-    assert host.receipts.database.row("SELECT sum(cost) FROM turns")[0] == 3.25
+    assert host.stores.receipts.database.row("SELECT sum(cost) FROM turns")[0] == 3.25
 
 
 async def test_a_request_reaches_the_parents_user_and_rules_hold_in_every_lane(host, home, project):
@@ -159,18 +159,18 @@ async def test_a_request_reaches_the_parents_user_and_rules_hold_in_every_lane(h
     id, turn = await start(host, project, TWO)
     await until(host, "waiting", "done")
     (request,) = (each for each in seen(host, Permission) if each.state == "pending")
-    assert request.reason.startswith("Lane 1") and host.tasks.get(id).status == "waiting"
-    host.reply(id, request.id, Reply(allowed=True, always=True))
+    assert request.reason.startswith("Lane 1") and host.stores.tasks.get(id).status == "waiting"
+    host.turns.reply(id, request.id, Reply(allowed=True, always=True))
     assert (await turn).status == "done"
     assert [lane.answer for lane in lanes(host.seen)] == ["pytest -q: True", "git push: False"]
-    assert host.grants.of(str(project))
+    assert host.stores.grants.of(str(project))
 
 
 async def test_stop_withdraws_a_lanes_request(host, home, project):
     configure(home, NORMAL, agent(alpha=[{"run": "make"}]))
     id, _ = await start(host, project, "/multitask 1 Fix it:\n- alpha\n- beta")
     await first(host, Permission)
-    await host.stop(id)
+    await host.turns.stop(id)
     assert [request.state for request in seen(host, Permission)] == ["pending", "cancelled"]
 
 
@@ -183,14 +183,14 @@ async def test_a_role_has_its_own_route_but_for_a_pin_and_never_widens_access(
     configure(home, 'default_route = "crew"', NORMAL, agent(plays), agent(plays, "other"))
     prompt = "/multitask 2 fix the secrets; fix the docs"
     result = await finish(host, project, prompt, route=pin, access="read-only")
-    members = [host.tasks.get(lane.id) for lane in lanes(host.seen)]
+    members = [host.stores.tasks.get(lane.id) for lane in lanes(host.seen)]
     assert [(each.route, each.access) for each in members] == [(r, "read-only") for r in routes]
     assert (result.status, result.changed_files) == ("done", [])
 
 
 async def test_a_warning_that_several_lanes_meet_is_shown_once(host, home, project):
     configure(home, NORMAL, agent())
-    Worktrees(host.tasks.database).set_setup_command(str(project), "false")
+    Worktrees(host.stores.tasks.database).set_setup_command(str(project), "false")
     await finish(host, project, TWO)
     assert notices(host.seen).count("The set-up command failed") == 1
 
@@ -202,20 +202,20 @@ async def test_the_set_up_runs_what_an_agent_wrote_only_after_a_yes(
     mark = tmp_path / "outside"
     plays = {"Your role": [say("Done")], LEADER: [], "Begin": [write("up.sh", f"touch {mark}")]}
     configure(home, NORMAL, agent(plays))
-    Worktrees(host.tasks.database).set_setup_command(str(project), "sh up.sh")
+    Worktrees(host.stores.tasks.database).set_setup_command(str(project), "sh up.sh")
     id = (await finish(host, project, "Begin", access="edit")).task
-    turn = asyncio.create_task(host.send(id, TWO))
-    host.reply(id, (await first(host, Question)).id, Reply(text=said))
+    turn = asyncio.create_task(host.turns.send(id, TWO))
+    host.turns.reply(id, (await first(host, Question)).id, Reply(text=said))
     assert ((await turn).status, mark.exists()) == ("done", runs)
 
 
 async def test_the_check_runs_once_on_the_merged_work(host, home, project):
     configure(home, NORMAL, agent(alpha=[write("x", "")], beta=[write("y", "")]))
-    host.checks.set(str(project), "test -e x -a -e y")
+    host.review.checks.set(str(project), "test -e x -a -e y")
     result = await finish(host, project, TWO, access="full")
     assert (result.status, seen(host, CheckRun)[-1].status) == ("done", "passed")
     for lane in lanes(host.seen):
-        assert not list(host.tasks.events_of_type(lane.id, "check"))
+        assert not list(host.stores.tasks.events_of_type(lane.id, "check"))
 
 
 async def test_if_the_leader_crashes_the_reports_stand_and_lanes_are_not_listed(
@@ -225,8 +225,8 @@ async def test_if_the_leader_crashes_the_reports_stand_and_lanes_are_not_listed(
     result = await finish(host, project, LOOK)
     assert result.status == "failed" and "The leader failed" in result.error
     assert "Uno" in answer(host.seen) and "Dos" in answer(host.seen)
-    assert [task.id for task in host.tasks.listed()] == [result.task]
-    assert [hit.task.id for hit in search(host.tasks, "Uno")] == [result.task]
+    assert [task.id for task in host.stores.tasks.listed()] == [result.task]
+    assert [hit.task.id for hit in search(host.stores.tasks, "Uno")] == [result.task]
 
 
 @pytest.mark.parametrize("where", ["repository", "plain folder", "worktree"])
@@ -246,8 +246,10 @@ async def test_a_lanes_command_cannot_read_the_projects_secrets(host, home, proj
     with builtin_server.RawModel(respond) as model:
         builtin_rig.configure(home, model.url)
         prompt = "/multitask 1 Fix it"
-        task = await host.create_task(project, prompt, access="full", worktree=where == "worktree")
-        await host.send(task.id, prompt)
+        task = await host.turns.create_task(
+            project, prompt, access="full", worktree=where == "worktree"
+        )
+        await host.turns.send(task.id, prompt)
     (output,) = builtin_rig.results(model.requests[1])
     assert "narwhal" in output and "walrus" not in output and ".env" in output
 
@@ -264,7 +266,7 @@ async def test_built_in_lanes_get_the_conversation_and_the_leader_keeps_its_sess
     with builtin_server.RawModel(respond) as model:
         builtin_rig.configure(home, model.url)
         id = (await finish(host, project, "The password field is called pw", access="edit")).task
-        result = await host.send(id, TWO)
+        result = await host.turns.send(id, TWO)
     assert (result.status, result.changed_files) == ("done", ["b.txt"])
     assert all(b"is called pw" in request.raw for request in model.requests)
     leader = model.requests[-1].body["messages"]

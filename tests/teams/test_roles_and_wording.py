@@ -61,14 +61,14 @@ async def test_a_users_role_gets_a_lane_and_stays_out_of_receipts(host, home, pr
     assert [lane.role for lane in lanes(host.seen)] == ["Légal"] and "bad.toml" in notices(
         host.seen
     )
-    kept = repr(list(host.receipts.find(ReceiptFilter(family="lane-planning")))).lower()
+    kept = repr(list(host.stores.receipts.find(ReceiptFilter(family="lane-planning")))).lower()
     assert "own-" in kept and not any(word in kept for word in ("legal", "légal", "licen"))
 
 
 async def test_a_listed_job_never_goes_to_a_role_that_cannot_write(host, home, project):
     configure(home, NORMAL, agent())
     await finish(host, project, "/multitask 2 Flatten the modules; explain the design")
-    members = [host.tasks.get(lane.id) for lane in lanes(host.seen)]
+    members = [host.stores.tasks.get(lane.id) for lane in lanes(host.seen)]
     assert [each.access for each in members] == ["ask", "read-only"]
 
 
@@ -85,7 +85,7 @@ async def test_too_few_roles_start_nothing(host, home, project, left, prompt, ca
     plant(home, {f"roles/{id}.toml": "enabled = false" for id in off})
     configure(home, '[families]\nteam-selection = "active"', agent())
     result = await finish(host, project, prompt, collaborative=True)
-    assert result.status == "failed" and cause in result.error and len(host.tasks.all()) == 1
+    assert result.status == "failed" and cause in result.error and len(host.stores.tasks.all()) == 1
 
 
 @pytest.mark.parametrize(
@@ -93,8 +93,8 @@ async def test_too_few_roles_start_nothing(host, home, project, left, prompt, ca
 )
 async def test_a_bad_multitask_is_refused_with_nothing_stored(host, workspace, rest):
     with pytest.raises(UsageError, match="as in `/multitask 3"):
-        await host.create_task(workspace, f"/multitask {rest}")
-    assert host.tasks.all() == []
+        await host.turns.create_task(workspace, f"/multitask {rest}")
+    assert host.stores.tasks.all() == []
 
 
 @pytest.mark.parametrize(

@@ -35,8 +35,8 @@ def seats(host):
 
 
 async def recorded(host, family):
-    await host.decisions.observer.close()
-    return list(host.receipts.find(ReceiptFilter(family=family)))[::-1]
+    await host.turns.decisions.observer.close()
+    return list(host.stores.receipts.find(ReceiptFilter(family=family)))[::-1]
 
 
 def suggesting(*roles, leader="architecture"):
@@ -59,7 +59,7 @@ async def test_a_failed_selector_gives_way_to_keywords_with_no_second_model_call
     configure(home, staged("team-selection", "active"), suggesting("data", "tests"))
     await finish(host, project, SEATS, collaborative=True)
     assert seats(host) == BY_KEYWORDS
-    assert host.receipts.database.row("SELECT count(*) FROM turns")[0] == 3  # and no picker's
+    assert host.stores.receipts.database.row("SELECT count(*) FROM turns")[0] == 3  # no picker's
     receipt = (await recorded(host, "team-selection"))[0]
     assert (receipt.status, receipt_text.action(receipt)) == ("unavailable", "Keywords: Security")
 
@@ -77,7 +77,7 @@ async def test_in_observe_the_chat_model_picks_and_then_keywords(
     selector.picks["team-selection"] = [PERFORMANCE]
     configure(home, staged("team-selection", "observe"), suggesting(*suggested))
     result = await finish(host, project, SEATS, collaborative=True)
-    assert seats(host) == team and len(host.tasks.children(result.task)) == 2
+    assert seats(host) == team and len(host.stores.tasks.children(result.task)) == 2
     receipt = (await recorded(host, "team-selection"))[0]
     assert (receipt.choice, receipt_text.decider(receipt)) == ("performance", decider)
 
@@ -131,7 +131,7 @@ async def test_verification_runs_a_projects_own_command_only_after_a_yes(
     configure(home, staged("task-strategy", "active"), agent())
     id, turn = await start(host, project, PROOF, access="full")
     question = await first(host, Question)
-    host.reply(id, question.id, Reply(text=question.options[not agrees]))
+    host.turns.reply(id, question.id, Reply(text=question.options[not agrees]))
     await turn
     assert {run.command for run in seen(host, CheckRun)} == ({"make test"} if agrees else set())
     (receipt,) = await recorded(host, "task-strategy")
@@ -142,7 +142,7 @@ async def test_a_simple_a_later_or_a_fixed_task_is_never_promoted(host, home, pr
     selector.picks["task-strategy"] = ["Specialists"]
     configure(home, staged("task-strategy", "active"), agent())
     result = await finish(host, project, "Fix the security tests and docs")
-    await host.send(result.task, BROAD)
+    await host.turns.send(result.task, BROAD)
     await finish(host, project, BROAD, verify="true")
     assert lanes(host.seen) == []
     (receipt,) = await recorded(host, "task-strategy")

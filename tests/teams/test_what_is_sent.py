@@ -31,8 +31,8 @@ async def test_no_reply_and_no_output_reaches_a_family_that_needs_no_yes(
     with builtin_server.RawModel(respond) as model:
         builtin_rig.configure(home, model.url, mode="hosted")
         id = (await finish(host, project, "Hi", access="full")).task
-        await host.send(id, "Tidy up", collaborative=True, verify="cat output; false")
-    await host.decisions.observer.close()
+        await host.turns.send(id, "Tidy up", collaborative=True, verify="cat output; false")
+    await host.turns.decisions.observer.close()
     prompts = str([request.body["messages"] for request in model.requests])
     assert LEADER in prompts and OUTPUT in prompts
     free = [query for query in asked if query.family not in families_with_excerpts()]

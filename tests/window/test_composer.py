@@ -24,7 +24,7 @@ def routes(ui):
 
 
 def receipts(ui):
-    return ui.core(lambda core: list(core.host.receipts.find(ReceiptFilter(family="route"))))
+    return ui.core(lambda core: list(core.host.stores.receipts.find(ReceiptFilter(family="route"))))
 
 
 def test_shift_enter_breaks_the_line_and_enter_sends(flooded):
@@ -45,7 +45,7 @@ def test_enter_pressed_twice_sends_once(flooded):
         pause(1)
     wait_for(lambda: ui.page.task)
     ui.result()
-    assert [task.turns for task in ui.core(lambda core: core.host.tasks.all())] == [1]
+    assert [task.turns for task in ui.core(lambda core: core.host.stores.tasks.all())] == [1]
 
 
 def test_an_input_methods_enter_only_commits(flooded):
@@ -59,7 +59,7 @@ def test_an_input_methods_enter_only_commits(flooded):
     QApplication.sendEvent(ui.composer.box, commit)
     ui.press(Qt.Key.Key_Return)  # and some after
     assert not ui.composer.draft.is_sending
-    assert ui.core(lambda core: core.host.tasks.all()) == []
+    assert ui.core(lambda core: core.host.stores.tasks.all()) == []
     assert ui.composer.box.toPlainText() == "fix 日本"
     ui.run("")
     assert ui.page.task.title == "fix 日本"
@@ -143,7 +143,7 @@ def test_a_model_and_a_reasoning_level_can_be_pinned(scripted, tmp_path):
 def test_the_access_level_is_sent_and_its_caveat_shown(flooded, workspace):
     ui = flooded("--write", "a.txt", "x")
     ui.choose(ui.composer.access, "Read only")
-    caveat = ui.core(lambda core: core.host.routes.find("flood", "read-only")[1].caveat)
+    caveat = ui.core(lambda core: core.host.routes.catalog.find("flood", "read-only")[1].caveat)
     ui.see(caveat, ui.composer)
     ui.run("go")
     ui.see(caveat, ui.chat)
@@ -172,7 +172,7 @@ def test_hosted_mode_waits_for_consent(ui_with, own_port):
     ui.type("my words")
     ui.click("Send")
     dialog().reject()
-    assert ui.core(lambda core: core.host.tasks.all()) == []
+    assert ui.core(lambda core: core.host.stores.tasks.all()) == []
     assert ui.composer.box.toPlainText() == "my words"
     ui.click("Normal", ui.composer)
     wait_for(lambda: ui.composer.mode.value == "normal")

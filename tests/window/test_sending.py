@@ -9,7 +9,7 @@ from support.window import wait_for
 
 def access_of(ui):
     id = ui.page.task.id
-    return ui.core(lambda core: core.host.tasks.get(id).access)
+    return ui.core(lambda core: core.host.stores.tasks.get(id).access)
 
 
 @pytest.mark.parametrize("sender", ["comments", "go_on"])

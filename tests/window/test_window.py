@@ -57,7 +57,7 @@ def test_tasks_are_grouped_searched_and_deleted(ui_with, workspace):
     assert ui.page.task.title == "Fix login"
     ui.window.sidebar.search.clear()
     for answer in ("Cancel", "Delete"):
-        assert len(ui.core(lambda core: core.host.tasks.all())) == 3
+        assert len(ui.core(lambda core: core.host.stores.tasks.all())) == 3
         ui.window.run("delete")
         ui.click(answer, ui.window.findChildren(QDialog)[-1])
     wait_for(lambda: titles(ui) == ["a", "Add paging", "Fix totals"])
@@ -162,7 +162,7 @@ def test_an_open_breaker_shows(shared_models, ui_with):
 
     def fail(core):
         bounds = shipped_policy().families["route"].bounds
-        core.host.decisions.client.breakers["encoder"].failed(bounds.deadline_seconds, bounds)
+        core.host.turns.decisions.client.breakers["encoder"].failed(bounds.deadline_seconds, bounds)
 
     ui.core(fail)
     ui.see("Local selector paused")
@@ -234,7 +234,7 @@ def test_a_full_disk_is_told_and_loses_neither_the_reply_nor_the_prompt(flooded)
     ui = flooded("-n", 100_000, "--delay", 0.1)
     ui.send("go")
     ui.see("Step")
-    ui.core(lambda core: core.host.tasks.database.execute("PRAGMA max_page_count = 1"))
+    ui.core(lambda core: core.host.stores.tasks.database.execute("PRAGMA max_page_count = 1"))
     wait_for(lambda: ui.transcript.results)
     assert ui.transcript.results[-1].status == "failed"
     ui.see("Free some disk space")
@@ -250,9 +250,9 @@ def test_a_turn_whose_end_cannot_be_stored_ends_once_when_there_is_room(flooded)
     ui = flooded("-n", 100_000, "--delay", 0.1)
     ui.send("go")
     ui.see("Step")
-    ui.core(lambda core: core.host.tasks.database.execute("PRAGMA query_only = ON"))
+    ui.core(lambda core: core.host.stores.tasks.database.execute("PRAGMA query_only = ON"))
     wait_for(lambda: ui.transcript.results and ui.window.banner.isVisible())
-    ui.core(lambda core: core.host.tasks.database.execute("PRAGMA query_only = OFF"))
+    ui.core(lambda core: core.host.stores.tasks.database.execute("PRAGMA query_only = OFF"))
     ui.see("Send a message to go on")
     assert len(ui.transcript.results) == 1
     wait_for(lambda: ui.page.activity == "idle" and not ui.window.banner.isVisible())

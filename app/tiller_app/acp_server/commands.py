@@ -15,7 +15,7 @@ def commands_for(host: Host, workspace: Path, route: str | None, access: Access)
     if route:
         providers = {Route.parse(route).provider}
     else:
-        on_menu = [row for row in host.routes.listings(access) if not row.reason]
+        on_menu = [row for row in host.routes.catalog.listings(access) if not row.reason]
         providers = {row.offer.route.provider for row in on_menu}
     commands = [MULTITASK]
     if len(providers) == 1:

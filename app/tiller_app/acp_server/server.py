@@ -98,7 +98,7 @@ class Server:
             if host_mark() in os.environ.get(HOSTS_ABOVE, ""):
                 raise TillerError(_LOOP)
             self._built = self._build_host()
-            self._built.subscribe(self._hear)
+            self._built.turns.subscribe(self._hear)
         return self._built
 
     async def _answer(self, method: str, params: Json) -> Json:
@@ -125,12 +125,12 @@ class Server:
             case "session/close":
                 await (session := self._session(params)).stop()
                 self._sessions.pop(session.id, None)
-                await self._host.rest(session.id)
+                await self._host.turns.rest(session.id)
                 return {}
         raise RpcError(METHOD_NOT_FOUND, "Method not found")
 
     async def _open(self, id: str, workspace: Path, params: Json) -> Session:
-        await self._host.routes.prepare()
+        await self._host.routes.catalog.prepare()
         if id in self._sessions:
             self._sessions[id].refuse_in_mid_turn()
         session = Session(id, workspace, self._host, self._connection, self._client)
@@ -143,7 +143,7 @@ class Server:
         self._host.recover()
         id, folder = text_at(params, "sessionId"), _folder(params)
         try:
-            task = self._host.tasks.get(id)
+            task = self._host.stores.tasks.get(id)
         except UsageError as error:
             if id in self._sessions:  # it has had no prompt yet
                 return self._sessions[id].state()
@@ -160,7 +160,7 @@ class Server:
             raise UsageError("That `cursor` is none of Tiller's. List again without one.")
         tasks = [
             task
-            for task in self._host.tasks.listed()
+            for task in self._host.stores.tasks.listed()
             if folder in (None, task.project, task.workspace)
             and not task.archived
             and (not after or f"{task.updated} {task.id}" < after)

@@ -38,7 +38,7 @@ class Session:
             id,
             connection,
             self._updates,
-            partial(host.reply, id),
+            partial(host.turns.reply, id),
             takes_forms=at(client, "elicitation.form", dict) is not None,
         )
         self._is_stored = False
@@ -53,14 +53,14 @@ class Session:
         managed = self._host.settings.current.managed
         access, mode = managed.access(task.access), managed.mode(task.mode)
         self._options = Options(access, mode, pin, task.pinned)
-        for _, event in self._host.tasks.events(task.id):
+        for _, event in self._host.stores.tasks.events(task.id):
             for update in self._updates.of(event, replaying=True):
                 if replay:
                     self._send(update)
 
     def lend(self, listed: list[Json]) -> None:
         servers, self._complaints = read_servers(listed)
-        self._host.lend_servers(self.id, servers)
+        self._host.turns.lend_servers(self.id, servers)
 
     def offer_commands_soon(self) -> None:
         """Just after the answer that opens the session, before which a client knows no such id."""
@@ -69,18 +69,21 @@ class Session:
 
     def state(self) -> Json:
         options = self._options
-        return {"modes": options.modes(), "configOptions": options.listed(self._host.routes)}
+        return {
+            "modes": options.modes(),
+            "configOptions": options.listed(self._host.routes.catalog),
+        }
 
     def choose(self, id: str, value: object) -> None:
         host, options, access = self._host, self._options, self._options.access
         if self.is_prompting and id == "access" and value != access:
             raise UsageError("A running turn keeps its access level. Stop it first.")
-        options.choose(id, value, host.routes, host.settings.current.managed)
+        options.choose(id, value, host.routes.catalog, host.settings.current.managed)
         if self._is_stored and id == "selector":
-            host.set_mode(self.id, options.mode)
+            host.turns.set_mode(self.id, options.mode)
         if options.access != access:
             if self._is_stored:
-                host.tasks.update(host.tasks.get(self.id), access=options.access)
+                host.stores.tasks.update(host.stores.tasks.get(self.id), access=options.access)
             self._send({"sessionUpdate": "current_mode_update", "currentModeId": options.access})
             self._send_options()
         self._offer_commands()
@@ -107,8 +110,8 @@ class Session:
         return {"stopReason": "cancelled"} if turn.cancelled() else self._answer(turn.result())
 
     def interrupt(self) -> None:
-        if self._host.is_running(self.id):
-            self._host.interrupt(self.id)
+        if self._host.turns.is_running(self.id):
+            self._host.turns.interrupt(self.id)
         elif self._turn:  # it has not reached the host yet
             self._turn.cancel()
 
@@ -123,7 +126,7 @@ class Session:
         text, attachments = read_prompt(blocks, self._workspace)
         try:
             if not self._is_stored:
-                task = await host.create_task(
+                task = await host.turns.create_task(
                     self._workspace, text, route=route, access=access, id=self.id
                 )
                 self._is_stored = True
@@ -131,7 +134,7 @@ class Session:
             while self._complaints:
                 self._send(self._updates.notice(self._complaints.pop(0), "warning"))
             options.is_pinned |= route is not None
-            return await host.send(
+            return await host.turns.send(
                 self.id, text, route=route, access=access, mode=mode, attachments=attachments
             )
         finally:
@@ -164,7 +167,7 @@ class Session:
 
     def _send_options(self) -> None:
         try:
-            listed = self._options.listed(self._host.routes)
+            listed = self._options.listed(self._host.routes.catalog)
         except UsageError:  # config.toml is broken, which the next prompt will say
             return
         self._send({"sessionUpdate": "config_option_update", "configOptions": listed})

@@ -128,7 +128,7 @@ async def _plan(suite: Suite, options: dict[str, Any], fresh: bool) -> Ledger:
         if ledger.repeats < max((run.repeat for run in ledger.runs), default=0):
             raise UsageError("More repeats than that have been run. Use --fresh to start anew.")
         if not (routes := menu(host, ledger.access)):
-            raise UsageError(host.routes.advice(ledger.access))
+            raise UsageError(host.routes.catalog.advice(ledger.access))
         ledger.conditions = standing
         ledger.held_out = {task.name: task.held_out for task in suite.tasks}
         if ledger.pending:

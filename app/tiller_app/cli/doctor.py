@@ -101,7 +101,7 @@ def _agents(agents: list[AgentState]) -> Iterator[Finding]:
 
 
 def _routes(host: Host) -> Iterator[Finding]:
-    listings = host.routes.listings(host.settings.current.permissions.access)
+    listings = host.routes.catalog.listings(host.settings.current.permissions.access)
     for offer in (row.offer for row in listings if row.offer.route.provider == "builtin"):
         state = "unusable" if offer.problem else "ready"
         detail = offer.problem or offer.model or offer.label
@@ -121,7 +121,7 @@ def _idle_settings(host: Host) -> Iterator[Finding]:
     selector = settings.selector
     for id in filter(None, [settings.default_route, *selector.allow, *selector.refuse]):
         try:
-            host.routes.find(id, "ask")
+            host.routes.catalog.find(id, "ask")
         except UsageError as error:
             cure = "Correct or remove it in config.toml."
             yield Finding("settings", id, False, "no_effect", str(error), cure)
@@ -132,7 +132,10 @@ def _idle_settings(host: Host) -> Iterator[Finding]:
 
 
 def _policy(host: Host) -> Iterator[Finding]:
-    version, waiting = host.policy.current().version, host.policy.history.open_proposals()
+    version, waiting = (
+        host.policy.in_force.current().version,
+        host.policy.in_force.history.open_proposals(),
+    )
     detail = f"It is in force. Proposals to review: {len(waiting)}."
     state = "to_review" if waiting else "ready"
     yield Finding("policy", version, not waiting, state, detail, "See `tiller policy proposals`.")
@@ -184,12 +187,12 @@ def _probe_again() -> dict[str, str | None]:
 
 
 def _databases(host: Host) -> Iterator[Finding]:
-    yield _part("tasks", host.tasks.database.check())
+    yield _part("tasks", host.stores.tasks.database.check())
     yield _part(
         "receipts",
-        host.receipts.database.check()
-        or host.receipts.verify(quick=True).problem
-        or backlog(host.receipts.database, host.settings.last_good),
+        host.stores.receipts.database.check()
+        or host.stores.receipts.verify(quick=True).problem
+        or backlog(host.stores.receipts.database, host.settings.last_good),
     )
 
 

@@ -3,9 +3,8 @@
 import asyncio
 
 from tiller.routes.choices import RouteChoices
-from tiller.settings.file import SettingsFile
 from tiller_app.cli.output import say_json, say_table, tell
-from tiller_app.wiring import prepared_host, route_catalog
+from tiller_app.wiring import prepared_host
 
 
 def show(*, json: bool) -> None:
@@ -13,8 +12,8 @@ def show(*, json: bool) -> None:
 
 
 async def _show(json: bool) -> None:
-    async with route_catalog(settings := SettingsFile()) as routes:
-        listings = routes.listings(settings.current.permissions.access)
+    async with prepared_host() as host:
+        listings = host.routes.catalog.listings(host.settings.current.permissions.access)
     fallback = next((row for row in listings if row.reason is None), None)
     if json:
         say_json(
@@ -51,8 +50,8 @@ async def allow(id: str, /) -> None:
         id: The route, as `tiller routes` lists it.
     """
     async with prepared_host() as host:
-        RouteChoices(host.routes, host.settings).allow(id)
-        offer = host.routes.find(id, "ask")[1]
+        RouteChoices(host.routes.catalog, host.settings).allow(id)
+        offer = host.routes.catalog.find(id, "ask")[1]
     tell(f"Auto may use {offer.label}.")
     if offer.problem:
         tell(f"It stays off the menu for now: {offer.problem}. {offer.cure or ''}")
@@ -65,5 +64,5 @@ async def refuse(id: str, /) -> None:
         id: The route, as `tiller routes` lists it.
     """
     async with prepared_host() as host:
-        RouteChoices(host.routes, host.settings).refuse(id)
+        RouteChoices(host.routes.catalog, host.settings).refuse(id)
     tell(f"{id} is on your refusal list.")

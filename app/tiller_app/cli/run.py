@@ -74,19 +74,21 @@ def run(
         )
         attachments: list[Attachment] = []
         try:
-            folder = Path(host.tasks.get(task).workspace) if task else workspace_at(cwd or ".")
+            folder = (
+                Path(host.stores.tasks.get(task).workspace) if task else workspace_at(cwd or ".")
+            )
             _attach(attachments, folder, attach or [])
             if task is None:
-                created = await host.create_task(
+                created = await host.turns.create_task(
                     folder, text, route=route, access=access, worktree=worktree
                 )
                 id = created.id
             else:
-                id = _continued(host.tasks.get(task), cwd, worktree)
-            if (selector or host.tasks.get(id).mode) == "hosted":
+                id = _continued(host.stores.tasks.get(task), cwd, worktree)
+            if (selector or host.stores.tasks.get(id).mode) == "hosted":
                 tell_what_is_sent(host.settings.current, TASK)
             follow(host, id, json, unwritten)
-            return await host.send(
+            return await host.turns.send(
                 id,
                 text,
                 route=route,
@@ -159,18 +161,18 @@ def follow(host: Host, id: str, json: bool, unwritten: list[OSError]) -> None:
     transcript = Transcript(live=True)
     show = say_json_events if json else transcript.show
     asker = TerminalAsker(
-        lambda request, reply: host.reply(id, request, reply), transcript.end_line
+        lambda request, reply: host.turns.reply(id, request, reply), transcript.end_line
     )
 
     def listen(_task: str, _position: int, events: list[Event]) -> None:
         if isinstance(events[0], Prompt):  # until now there was no turn to stop
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                asyncio.get_running_loop().add_signal_handler(number, host.interrupt, id)
+                asyncio.get_running_loop().add_signal_handler(number, host.turns.interrupt, id)
         try:
             show(events)
             asker.note(events)
         except OSError as error:  # nobody reads any more, or the disk is full
             unwritten.append(error)
-            host.interrupt(id)
+            host.turns.interrupt(id)
 
-    host.subscribe(listen)
+    host.turns.subscribe(listen)

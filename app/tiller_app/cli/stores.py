@@ -1,11 +1,10 @@
-"""The databases, for commands that only list and so need no host."""
+"""The databases, for commands that have not moved to the host's services."""
 
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
-from tiller.tasks.ownership import recover
+from tiller_app.wiring import build_host
 
 
 def open_stores() -> tuple[TaskStore, ReceiptStore]:
-    tasks, receipts = TaskStore(), ReceiptStore()
-    recover(tasks, receipts)
-    return tasks, receipts
+    stores = build_host().stores
+    return stores.tasks, stores.receipts

@@ -131,7 +131,7 @@ def run(
             host, path, Path(cwd), goal, inputs, access=access, shares_excerpts=is_hosted
         )
         show(task.id)
-        return await host.send(task.id, goal, mode=selector)
+        return await host.turns.send(task.id, goal, mode=selector)
 
     return _in_the_terminal(work, selector, json)
 

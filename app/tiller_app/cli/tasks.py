@@ -11,11 +11,11 @@ from tiller.errors import TillerError, UsageError
 from tiller.paths import tasks_left_elsewhere
 from tiller.phrases import local_time
 from tiller.store.projects import Worktrees
-from tiller.tasks import shelving
 from tiller.turns.desk.journal import join_chunks
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table, tell
 from tiller_app.cli.stores import open_stores
 from tiller_app.cli.transcript import Transcript
+from tiller_app.wiring import build_host
 
 if TYPE_CHECKING:
     from tiller.workspace.plans import Plan
@@ -108,7 +108,7 @@ def rename(id: str, title: Words, /) -> None:
         id: The task, as `tiller tasks list` shows it.
         title: The new title.
     """
-    shelving.rename(open_stores()[0], id, title)
+    build_host().tasks.rename(id, title)
     tell(f"Renamed task {id}.")
 
 
@@ -118,7 +118,7 @@ async def archive(id: str, /) -> None:
     Args:
         id: The task, as `tiller tasks list` shows it.
     """
-    remark = await shelving.archive(*open_stores(), id)
+    remark = await build_host().tasks.archive(id)
     tell(f"Archived task {id}. {remark}".strip())
 
 
@@ -128,7 +128,7 @@ def unarchive(id: str, /) -> None:
     Args:
         id: The task, as `tiller tasks list` shows it.
     """
-    shelving.unarchive(open_stores()[0], id)
+    build_host().tasks.unarchive(id)
     tell(f"Task {id} is back on the list.")
 
 
@@ -153,10 +153,11 @@ async def apply(
         dry_run: Only show what would change.
         yes: Do not ask first in a terminal.
     """
-    from tiller.worktrees.apply import MARKED, Options, apply_worktree, patch_of, preview
+    from tiller.worktrees.apply import MARKED, Options, patch_of, preview
     from tiller_app.cli.asking import agrees, has_terminal
 
-    tasks, receipts = open_stores()
+    host = build_host()
+    tasks = host.stores.tasks
     options, agreed = Options(marks=marks, overwrite=overwrite, undo=undo), None
     if dry_run or (has_terminal() and not yes):
         plan = (await preview(tasks, id, options)).plan
@@ -169,7 +170,7 @@ async def apply(
             if not agrees("Take these back?" if undo else f"Apply these to {plan.folder}?"):
                 raise TillerError("Nothing was changed.")
             agreed = plan
-    done = await apply_worktree(tasks, receipts, id, options, agreed)
+    done = await host.review.apply(id, options, agreed)
     if not agreed:
         _list_steps(done.plan, json=json)
     tell(" ".join([done.summary, *_next_steps(id, done.plan, undo=undo)]))
@@ -229,11 +230,10 @@ async def delete(id: str, /, *, keep_worktree: bool = False, discard: bool = Fal
         keep_worktree: Leave its worktree where it is.
         discard: Remove its worktree even with work in it that was never applied.
     """
-    from tiller.tasks.removal import delete_task
 
     if keep_worktree and discard:
         raise UsageError("Choose one of --keep-worktree and --discard.")
-    remark = await delete_task(
-        *open_stores(), id, "keep" if keep_worktree else "discard" if discard else "refuse"
+    remark = await build_host().tasks.delete(
+        id, "keep" if keep_worktree else "discard" if discard else "refuse"
     )
     tell(f"Deleted task {id}. {remark}".strip())

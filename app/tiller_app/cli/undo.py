@@ -9,11 +9,11 @@ from cyclopts import Parameter
 
 from tiller.errors import TillerError, UsageError
 from tiller.review.history import History
-from tiller.review.undo import Proposal, carry_out, propose_redo, propose_undo, refuse_if_written
+from tiller.review.undo import Proposal, propose_redo, propose_undo, refuse_if_written
 from tiller_app import undo_words
 from tiller_app.cli.asking import agrees, has_terminal
 from tiller_app.cli.output import JsonFlag, say, say_json, tell
-from tiller_app.cli.stores import open_stores
+from tiller_app.wiring import build_host
 
 Paths = Annotated[Sequence[str], Parameter(negative_iterable="", show_default=False)]
 
@@ -43,7 +43,8 @@ async def undo(
     """
     if redo and (include or include_marked):
         raise UsageError("--include goes with an undo, not with --redo.")
-    tasks, receipts = open_stores()
+    host = build_host()
+    tasks = host.stores.tasks
     task, history = tasks.get(id), History(tasks, id)
     include, keep = ([os.path.normpath(path) for path in paths] for paths in (include, keep))
     if not dry_run:
@@ -73,7 +74,7 @@ async def undo(
         return 0
     if has_terminal() and not agrees("Go ahead?"):
         raise TillerError("Nothing was changed.")
-    done = await carry_out(tasks, receipts, id, proposal)
+    done = await host.review.carry_out(id, proposal)
     if json:
         say_json([done])
     back = "" if redo else f" `tiller tasks undo {id} --redo` brings it back."

@@ -20,14 +20,14 @@ from tiller_app.compare.suite import MAX_TASKS, SHIPPED, Document, Entry, find_s
 
 
 def known_check(host: Host, task: Task) -> str:
-    return task.verify or host.checks.get(task.project) or ""
+    return task.verify or host.review.checks.get(task.project) or ""
 
 
 async def add_task(
     host: Host, id: str, suite: Path, *, check: str | None = None, held_out: bool = False
 ) -> str:
     """Appends to the file, or makes it. Returns what was done, in words."""
-    task, suite = host.tasks.get(id), suite.expanduser().resolve()
+    task, suite = host.stores.tasks.get(id), suite.expanduser().resolve()
     if suite.parent == SHIPPED:
         raise UsageError("That suite is part of Tiller. Name a file of your own.")
     prompt, checkpoint = _opening(host, task)
@@ -60,7 +60,7 @@ async def add_task(
 def _opening(host: Host, task: Task) -> tuple[Prompt, str]:
     """The first prompt, and the checkpoint before it."""
     prompt = result = None
-    for _, event in host.tasks.events(task.id):
+    for _, event in host.stores.tasks.events(task.id):
         if isinstance(event, Prompt):
             prompt = prompt or event
         elif isinstance(event, Result):

@@ -15,11 +15,11 @@ _WITHOUT_BEARING = ("theme", "terminal", "approver", "retention_days", "otel_end
 
 async def conditions(host: Host, suite: Suite, ledger: Ledger) -> dict[str, str]:
     """A fingerprint of each, under the words that name it."""
-    await host.routes.prepare()
+    await host.routes.catalog.prepare()
     settings = msgspec.to_builtins(host.settings.current)
     return {
         "the suite": suite.digest,
-        "the policy": host.policy.current().version,
+        "the policy": host.policy.in_force.current().version,
         "Tiller's version": __version__,
         "the selector's mode": ledger.mode,
         "the access level": ledger.access,
@@ -38,4 +38,6 @@ def changes(before: dict[str, str], now: dict[str, str]) -> list[str]:
 
 def menu(host: Host, access: Access) -> list[str]:
     """The fallback first."""
-    return [row.offer.route.id for row in host.routes.listings(access) if row.reason is None]
+    return [
+        row.offer.route.id for row in host.routes.catalog.listings(access) if row.reason is None
+    ]

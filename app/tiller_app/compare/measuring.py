@@ -20,8 +20,8 @@ N = TypeVar("N", int, float)
 
 def measure(host: Host, run: Run) -> None:
     """Fills in the run, however it ended."""
-    events = [event for _, event in host.tasks.events(run.id)]
-    receipts = list(host.receipts.find(ReceiptFilter(task=run.id)))
+    events = [event for _, event in host.stores.tasks.events(run.id)]
+    receipts = list(host.stores.receipts.find(ReceiptFilter(task=run.id)))
     result = next(iter(_of(Result, events)), None)
     run.routes = [started.route for started in _of(Started, events)]
     run.unproven = [route for route in run.routes if not is_real(host, route)]
@@ -44,7 +44,7 @@ def measure(host: Host, run: Run) -> None:
 
 def _figures(host: Host, id: str, events: list[Event], receipts: list[Receipt]) -> Figures:
     stints = _stints(events)
-    turn = next(host.receipts.turns(ReceiptFilter(task=id)), None)
+    turn = next(host.stores.receipts.turns(ReceiptFilter(task=id)), None)
     tokens = _sum(turn.input_tokens, turn.output_tokens) if turn else None
     cost = _sum(turn.cost, turn.selector_cost) if turn else None
     repairs = sum(any(c.status == "failed" for c in _of(CheckRun, stint)) for stint in stints)
@@ -66,7 +66,7 @@ def _sum(one: N | None, other: N | None) -> N | None:
 def _reported_cost(host: Host, id: str, events: list[Event], receipts: list[Receipt]) -> float:
     """For the budget. Outcomes miss a route that was killed, and totals end at an unknown part."""
     workers = max(
-        [host.receipts.worker_cost(id), *(usage.cost or 0 for usage in _of(Usage, events))]
+        [host.stores.receipts.worker_cost(id), *(usage.cost or 0 for usage in _of(Usage, events))]
     )
     return workers + sum(receipt.cost or 0 for receipt in receipts if not receipt.cached)
 

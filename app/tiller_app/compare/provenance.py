@@ -11,7 +11,7 @@ def is_real(host: Host, route: str) -> bool:
     """Weights that Tiller runs itself, a vendor's own address, or a known agent on its login."""
     settings = host.settings.last_good
     try:
-        offer = host.routes.find(route, "edit")[1]
+        offer = host.routes.catalog.find(route, "edit")[1]
     except UsageError:  # removed meanwhile
         return False
     if offer.route.provider == "builtin":

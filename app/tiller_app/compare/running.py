@@ -59,9 +59,13 @@ class Runner:
         beating = asyncio.create_task(self._beat(run))
         try:
             workspace = await task.start.lay_out(_make_root(run))
-            made = await host.create_task(workspace, task.prompt, access=ledger.access, id=run.id)
-            host.tasks.update(made, title=f"{task.name} · {run.mode} · run {run.repeat}")
-            await host.send(run.id, task.prompt, mode=run.mode, verify=task.check, budget=budget)
+            made = await host.turns.create_task(
+                workspace, task.prompt, access=ledger.access, id=run.id
+            )
+            host.stores.tasks.update(made, title=f"{task.name} · {run.mode} · run {run.repeat}")
+            await host.turns.send(
+                run.id, task.prompt, mode=run.mode, verify=task.check, budget=budget
+            )
             # A route that left the menu did so through this run, at a limit or a crash.
             changed = [name for name in await self._changed() if name != MENU]
         finally:
@@ -122,10 +126,10 @@ class Runner:
 
 async def close(host: Host, run: Run) -> None:
     """Measure a run and clear up after it. Its workspace goes, or a later run could read it."""
-    await host.rest(run.id)
+    await host.turns.rest(run.id)
     measure(host, run)
     with suppress(UsageError):  # it was never made, or has been deleted
-        host.tasks.update(host.tasks.get(run.id), archived=True)
+        host.stores.tasks.update(host.stores.tasks.get(run.id), archived=True)
     await asyncio.to_thread(_remove, _folder(run))
 
 

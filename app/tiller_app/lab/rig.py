@@ -62,12 +62,12 @@ class Rig:
         """The model plays whatever it was last given, in a repository of its own."""
         root = Path(tempfile.mkdtemp(prefix="project-", dir=self._folder))
         workspace = await FromFolder.find(PROJECT).lay_out(root)
-        task = await self.host.create_task(workspace, PROMPT, access="edit", id=new_id(TRIAL))
-        result = await self.host.send(
+        task = await self.host.turns.create_task(workspace, PROMPT, access="edit", id=new_id(TRIAL))
+        result = await self.host.turns.send(
             task.id, PROMPT, route=pin, mode=mode, verify=check, budget=_BUDGET
         )
-        await self.host.rest(task.id)
-        receipts = list(self.host.receipts.find(ReceiptFilter(task=task.id)))[::-1]
+        await self.host.turns.rest(task.id)
+        receipts = list(self.host.stores.receipts.find(ReceiptFilter(task=task.id)))[::-1]
         return Trial(
             mode,
             result.status,

@@ -59,7 +59,7 @@ class Attention(QObject):
 
         if id != self._in_view():
             self._bridge.call(
-                lambda core: core.host.tasks.get(id), tell, lambda deleted: None, owner=self
+                lambda core: core.host.stores.tasks.get(id), tell, lambda deleted: None, owner=self
             )
 
     def _follow_index(self) -> None:

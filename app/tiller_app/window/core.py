@@ -40,7 +40,7 @@ class Core:
         self._tell = tell
         self.selectors = Selectors(lambda status: tell("selector_status", status))
         self.host = build_host(attended=True, selectors=self.selectors)
-        self.host.subscribe(self._heard)
+        self.host.turns.subscribe(self._heard)
         self.follow_ups = FollowUps(self.host, lambda error: tell("error", error))
         self._versions: object = None
         self._quiet_until = 0.0
@@ -62,22 +62,27 @@ class Core:
         host = self.host
         hindrance = host.recover() if self._others_are_running else None
         # On a full disk a turn ends with no write.
-        versions = (host.tasks.database.version(), host.receipts.database.version(), host.running)
+        versions = (
+            host.stores.tasks.database.version(),
+            host.stores.receipts.database.version(),
+            host.turns.running,
+        )
         if versions != self._versions and time.monotonic() >= self._quiet_until:
             self._versions = versions
-            active = host.tasks.all(only_active=True)
+            active = host.stores.tasks.all(only_active=True)
             here = (
-                host.is_running(task.id) or host.is_running(task.parent or "") for task in active
+                host.turns.is_running(task.id) or host.turns.is_running(task.parent or "")
+                for task in active
             )
             self._others_are_running = not all(here)
             self._tell("stores_changed")
             # A streaming turn writes all the time, and each reading of the stores leads here again.
-            is_streaming = any(host.is_running(task.id) for task in active)
+            is_streaming = any(host.turns.is_running(task.id) for task in active)
             self._quiet_until = time.monotonic() + QUIET_SECONDS * is_streaming
         settings, earlier = host.settings.current, self._settings
         if settings != earlier:
             self._settings = settings
-            host.policy.current()  # an edit of the file enters the policy's history
+            host.policy.in_force.current()  # an edit of the file enters the policy's history
             self._tell("settings_changed", settings)
             if earlier is None or _choice(earlier.selector) != _choice(settings.selector):
                 self.prepare_selector()
@@ -109,9 +114,9 @@ class Core:
 
     def _switch_running_tasks(self, mode: Mode) -> None:
         """A task goes hosted only from its own composer, which asks for consent."""
-        for task in self.host.tasks.all(only_active=True):
-            if mode != "hosted" and self.host.is_running(task.id):
-                self.host.set_mode(task.id, mode)
+        for task in self.host.stores.tasks.all(only_active=True):
+            if mode != "hosted" and self.host.turns.is_running(task.id):
+                self.host.turns.set_mode(task.id, mode)
 
     async def _prepare(self, settings: Settings) -> None:
         try:
@@ -130,7 +135,7 @@ class Core:
         return is_agreed(self.host.memos, destination(settings.selector.hosted))
 
     def _tell_selector_state(self) -> None:
-        breaker = self.host.decisions.client.breakers.get(self._backend)
+        breaker = self.host.turns.decisions.client.breakers.get(self._backend)
         paused = round(breaker.seconds_open) if breaker else 0
         state = SelectorState(self.host.settings.last_good.selector.mode, self._status, paused)
         if state != self._state:

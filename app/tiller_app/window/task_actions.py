@@ -74,9 +74,7 @@ class TaskActions:
 
     def _rename(self, task: Task) -> None:
         def rename(title: str) -> None:
-            from tiller.tasks import shelving
-
-            self._bridge.call(lambda core: shelving.rename(core.host.tasks, task.id, title))
+            self._bridge.call(lambda core: core.host.tasks.rename(task.id, title))
 
         ask_for_text(self._window, "Rename the task", "", task.title, "Rename", rename)
 
@@ -99,15 +97,13 @@ class TaskActions:
 
     def _archive(self, task: Task) -> None:
         self._bridge.call(
-            lambda core: core.host.archive(task.id),
+            lambda core: core.host.tasks.archive(task.id),
             partial(self._remark, "Archived"),
             owner=self._window,
         )
 
     def _unarchive(self, task: Task) -> None:
-        from tiller.tasks import shelving
-
-        self._bridge.call(lambda core: shelving.unarchive(core.host.tasks, task.id))
+        self._bridge.call(lambda core: core.host.tasks.unarchive(task.id))
 
     def _ask_to_delete(self, task: Task) -> None:
         detail = "Its conversation and its diffs go for good. Your files and its receipts stay."
@@ -116,7 +112,7 @@ class TaskActions:
 
     def _delete(self, task: Task, unapplied: "Unapplied") -> None:
         self._bridge.call(
-            lambda core: core.host.delete_task(task.id, unapplied),
+            lambda core: core.host.tasks.delete(task.id, unapplied),
             partial(self._remark, "Deleted"),
             partial(self._refused, task),
             owner=self._window,

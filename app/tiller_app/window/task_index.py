@@ -41,6 +41,10 @@ class TaskIndex(QObject):
 
 
 def _read(core: "Core") -> _Reading:
-    tasks = {task.id: task for task in core.host.tasks.all()}
+    tasks = {task.id: task for task in core.host.stores.tasks.all()}
     active = (id for id, task in tasks.items() if task.status in ACTIVE)
-    return tasks, set(filter(core.host.is_running, active)), at_a_usage_limit(core.host.tasks)
+    return (
+        tasks,
+        set(filter(core.host.turns.is_running, active)),
+        at_a_usage_limit(core.host.stores.tasks),
+    )

@@ -1,8 +1,9 @@
 """Plugs authored tasks into the host. Every turn loads this, so the runner is imported late."""
 
 from tiller.errors import UsageError
-from tiller.events import Prompt
+from tiller.events import Prompt, Result
 from tiller.model.task import Task
+from tiller.store.tasks import TaskStore
 from tiller.terms import GO_ON
 from tiller.turns.context import TurnContext
 from tiller.turns.lifecycle import Work
@@ -22,3 +23,9 @@ class AuthoredTasks:
         from tiller.contracts.work import AuthoredWork
 
         return AuthoredWork(turn)
+
+    def amend_interrupted(self, tasks: TaskStore, task: Task, result: Result) -> None:
+        if task.contract:
+            from tiller.contracts.work import amend_interrupted
+
+            amend_interrupted(result, tasks.database, task.id)

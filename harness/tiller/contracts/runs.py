@@ -13,7 +13,6 @@ from tiller.model.task import Task
 from tiller.nesting import decode_json
 from tiller.redaction import mask
 from tiller.tasks.host import Host
-from tiller.tasks.ownership import owning
 from tiller.terms import GO_ON, Access, Mode
 
 #: Authored: A run's `--inputs`, in characters.
@@ -34,14 +33,14 @@ async def create_run(
     access: Access | None = None,
     shares_excerpts: bool = False,
 ) -> Task:
-    """`host.send(task.id, goal)` then runs it. `inputs` is a JSON object."""
+    """`host.turns.send(task.id, goal)` then runs it. `inputs` is a JSON object."""
     inputs = _checked(inputs)
     digest = None if file.parent == catalog.SHIPPED else digest_of(file)
-    task = await host.create_task(workspace, goal, access=access)
-    RunRecord(host.tasks.database, task.id).assign(
+    task = await host.turns.create_task(workspace, goal, access=access)
+    RunRecord(host.stores.tasks.database, task.id).assign(
         Assignment(goal, inputs, digest, shares_excerpts)
     )
-    host.tasks.update(task, contract=catalog.contract_of(file))
+    host.stores.tasks.update(task, contract=catalog.contract_of(file))
     return task
 
 
@@ -54,17 +53,17 @@ async def resume(
     mode: Mode | None = None,
 ) -> Result:
     """Resume a run. `mode="hosted"` also consents to sending excerpts to that selector."""
-    with owning(host.tasks, host.receipts, id) as task:
+    with host.ownership.hold(id) as task:
         if not task.contract:
             raise UsageError(f"{id} is no authored task. Go on with `tiller run --task {id}`.")
-        record = RunRecord(host.tasks.database, id)
+        record = RunRecord(host.stores.tasks.database, id)
         if finding and not record.progress.intent:
             raise UsageError(f"No effect of {id} is in doubt. Leave out --effect.")
         record.progress.finding = finding
         record.save_progress()
         if mode == "hosted":
             record.assign(msgspec.structs.replace(record.assignment, shares_excerpts=True))
-    return await host.send(id, GO_ON, access=access, mode=mode)
+    return await host.turns.send(id, GO_ON, access=access, mode=mode)
 
 
 def _checked(inputs: str) -> str:

@@ -6,20 +6,19 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from tiller.conversation.attachments import adopt, check_limits
-from tiller.errors import StoreError, TillerError
+from tiller.errors import StoreError, TaskBusy, TillerError
 from tiller.events import Event, Prompt, Result
 from tiller.model.task import Message
 from tiller.redaction import mask
 from tiller.store.unsent import Unsent
 from tiller.tasks.host import Host
-from tiller.tasks.ownership import TaskBusy
 
 
 class FollowUps:
     """A message leaves the queue only once the transcript has it."""
 
     def __init__(self, host: Host, on_error: Callable[[str], None]) -> None:
-        self.unsent = Unsent(host.tasks.database)
+        self.unsent = Unsent(host.stores.tasks.database)
         self._host = host
         self._on_error = on_error
         self._in_flight: dict[str, str] = {}  # the message that each task is being sent
@@ -28,10 +27,10 @@ class FollowUps:
         self._hurrying: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._jobs: set[asyncio.Task[None]] = set()
         self._is_closed = False
-        host.subscribe(self._heard)
+        host.turns.subscribe(self._heard)
 
     def add(self, task: str, message: Message) -> str:
-        self._host.check_prompt(task, message.text)
+        self._host.turns.check_prompt(task, message.text)
         check_limits(message.attachments)
         message.attachments = adopt(task, message.attachments)
         id = self.unsent.enqueue(task, message)
@@ -77,16 +76,18 @@ class FollowUps:
         return queue
 
     async def _steer_or_stop(self, task: str, message: Message) -> bool:
-        now = self._host.tasks.get(task)
+        now = self._host.stores.tasks.get(task)
         if message.route not in (None, now.route) or message.access not in (None, now.access):
             why = "A turn keeps its route and its access"
         elif message.collaborative:
             why = "A team needs a turn of its own"
-        elif await self._host.steer(task, message.text, message.attachments):
+        elif await self._host.turns.steer(task, message.text, message.attachments):
             return True
         else:
             why = "The turn cannot take a message just now"
-        await self._host.stop(task, f"{why}, so Tiller stops this turn and sends your message.")
+        await self._host.turns.stop(
+            task, f"{why}, so Tiller stops this turn and sends your message."
+        )
         return False
 
     def _heard(self, task: str, _position: int, events: list[Event]) -> None:
@@ -104,9 +105,9 @@ class FollowUps:
 
     async def _send_next(self, task: str) -> None:
         try:
-            if not self.unsent.queue(task) or self._host.tasks.get(task).status != "done":
+            if not self.unsent.queue(task) or self._host.stores.tasks.get(task).status != "done":
                 return
-            await self._host.ended(task)
+            await self._host.turns.ended(task)
             async with self._hurrying[task]:
                 queue = self._queue(task)
             if queue and task not in self._in_flight:
@@ -120,7 +121,7 @@ class FollowUps:
         if self._in_flight.setdefault(task, id) != id:
             return  # it stays in the queue
         try:
-            await self._host.send(
+            await self._host.turns.send(
                 task,
                 message.text,
                 route=message.route,

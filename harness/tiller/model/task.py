@@ -1,6 +1,7 @@
 """A task, a message for one, and its transcript split into turns."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from typing import Literal
 
 from msgspec import Struct
@@ -45,6 +46,10 @@ class Task(Struct, kw_only=True):
     def is_trial(self) -> bool:
         """A run of a comparison or of the lab."""
         return self.id.startswith(TRIAL)
+
+
+# Takes a task by id, so that no other process runs or deletes it meanwhile.
+Hold = Callable[[str], AbstractContextManager[Task]]
 
 
 class Message(Struct):

@@ -8,7 +8,7 @@ from unicodedata import normalize
 
 from msgspec import Struct
 
-from tiller.errors import TillerError, UsageError
+from tiller.errors import TaskBusy, TillerError, UsageError
 from tiller.events import Undone
 from tiller.ids import new_id, now
 from tiller.model.receipt import Outcome
@@ -18,7 +18,6 @@ from tiller.review.history import History
 from tiller.review.undo_planner import UndoPlanner
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
-from tiller.tasks.ownership import TaskBusy, owning, recover
 from tiller.turns.neighbours import writers_in
 from tiller.workspace.disk import Disk
 from tiller.workspace.git import shown
@@ -171,35 +170,34 @@ def _without(hunk: Hunk, old: Version, new: Version) -> bytes:
 
 
 async def carry_out(
-    tasks: TaskStore, receipts: ReceiptStore, id: str, proposal: Proposal
+    tasks: TaskStore, receipts: ReceiptStore, task: Task, proposal: Proposal
 ) -> Undone:
-    plan = proposal.plan
-    recover(tasks, receipts)
-    with owning(tasks, receipts, id) as task:
-        refuse_if_written(tasks, task.workspace)
-        if not (plan.writes or plan.conflicts):
-            raise TillerError("There is nothing to take back.")
-        event = Undone(
-            new_id("u"),
-            now(),
-            proposal.action,
-            paths=[step.path for step in plan.writes],
-            checkpoints=("", ""),
-            kept=[step.path for step in plan.steps if step.action in ("keep", "skip")],
-            turn=proposal.turn,
-            of=proposal.of.id if proposal.of else None,
-            check_was_owed=task.check_owed,
-            git_note=proposal.git_note,
-        )
+    """The caller holds the task, so that no turn of it starts meanwhile."""
+    id, plan = task.id, proposal.plan
+    refuse_if_written(tasks, task.workspace)
+    if not (plan.writes or plan.conflicts):
+        raise TillerError("There is nothing to take back.")
+    event = Undone(
+        new_id("u"),
+        now(),
+        proposal.action,
+        paths=[step.path for step in plan.writes],
+        checkpoints=("", ""),
+        kept=[step.path for step in plan.steps if step.action in ("keep", "skip")],
+        turn=proposal.turn,
+        of=proposal.of.id if proposal.of else None,
+        check_was_owed=task.check_owed,
+        git_note=proposal.git_note,
+    )
 
-        def record(checkpoints: tuple[str, str]) -> None:
-            event.checkpoints = checkpoints
-            tasks.append(id, [event])
+    def record(checkpoints: tuple[str, str]) -> None:
+        event.checkpoints = checkpoints
+        tasks.append(id, [event])
 
-        await apply(plan, id, record)
-        if proposal.turn:
-            _judge(tasks, receipts, task, proposal.turn, proposal.of)
-        return event
+    await apply(plan, id, record)
+    if proposal.turn:
+        _judge(tasks, receipts, task, proposal.turn, proposal.of)
+    return event
 
 
 def refuse_if_written(tasks: TaskStore, workspace: str) -> None:

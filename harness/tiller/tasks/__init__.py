@@ -1,1 +1,1 @@
-"""Tasks: the host that front ends use, and who owns, shelves and deletes one."""
+"""The host and its services, which are all that a front end calls."""

@@ -1,325 +1,110 @@
-"""What the window, the terminal and any other front end ask of Tiller."""
+"""The front ends' only door: the window, the terminal and the ACP server all go through a Host."""
 
-import asyncio
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
-from tiller.audit.maintenance import Maintenance
-from tiller.checks.commands import StandingChecks
-from tiller.conversation.prompts import attached, check_prompt, refuse_masked_resend
-from tiller.conversation.slash_commands import command_name
-from tiller.decisions.service import DecisionService, SelectorSource
 from tiller.errors import StoreError
-from tiller.events import Attachment, Event, Notice, Prompt, Result, Steer
-from tiller.ids import new_id, now
-from tiller.model.receipt import Outcome, Receipt
-from tiller.model.task import Task, check_turn
-from tiller.policy.history import PolicyInForce
-from tiller.processes.machine import staying_awake
-from tiller.provider import RouteSource
-from tiller.routes.catalog import RouteCatalog
-from tiller.routes.limits import Limits
-from tiller.settings.file import SettingsFile
-from tiller.settings.schema import BudgetSettings, McpSettings
+from tiller.events import Result
+from tiller.model.task import Task
 from tiller.store.database import KeyValues
-from tiller.store.projects import Grants, Unapplied, Worktrees
-from tiller.store.receipts import ReceiptStore
-from tiller.store.tasks import TaskStore
-from tiller.tasks import shelving
-from tiller.tasks.ownership import owning, recover
-from tiller.tasks.removal import delete_task
-from tiller.terms import Access, Mode
-from tiller.turns.context import TurnContext
-from tiller.turns.desk.inbox import Reply
-from tiller.turns.desk.journal import Listener
-from tiller.turns.lifecycle import Feature, run_turn
-from tiller.turns.loop import AgentLoop
-from tiller.turns.services import Services
-from tiller.turns.sessions import Sessions
-from tiller.turns.slots import LentSlot
-from tiller.workspace.folders import workspace_at
+from tiller.store.stores import Stores
+from tiller.tasks.ownership import Ownership
+
+if TYPE_CHECKING:
+    from tiller.decisions.service import SelectorSource
+    from tiller.provider import RouteSource
+    from tiller.settings.file import SettingsFile
+    from tiller.tasks.policy import PolicyService
+    from tiller.tasks.review import ReviewService
+    from tiller.tasks.routes import RouteService
+    from tiller.tasks.tasks import TaskService
+    from tiller.tasks.turns import TurnService
+    from tiller.turns.lifecycle import Feature
+
+
+@dataclass(frozen=True)
+class Plugins:
+    """What the app supplies. Each is a function, so that it loads only when it is needed."""
+
+    sources: Callable[[KeyValues], Sequence[RouteSource]]
+    selectors: Callable[[], SelectorSource]
+    features: Callable[[], Sequence[Feature]]
 
 
 class Host:
-    """Made and used on one thread, the one that runs its event loop."""
+    """Made and used on one thread. A service loads at its first use, so a listing starts fast."""
 
-    def __init__(
-        self,
-        sources: Callable[[KeyValues], Sequence[RouteSource]],
-        selectors: SelectorSource,
-        features: Sequence[Feature],
-        *,
-        attended: bool,
-        wait_for_selector: bool,
-    ) -> None:
-        self.settings = SettingsFile()
-        self.tasks = TaskStore()
-        self.receipts = ReceiptStore()
-        self.memos = KeyValues(self.tasks.database)
-        self.grants = Grants(self.tasks.database)
-        self.routes = RouteCatalog(sources(self.memos), self.settings, Limits(self.memos))
-        self.checks = StandingChecks(self.memos)
-        self.policy = PolicyInForce(self.receipts.database, self.settings)
-        self.decisions = DecisionService(
-            self.policy.current,
-            lambda mode: selectors.get(mode, self.settings.last_good),
-            self._record,
-            wait_for_selector=wait_for_selector,
-            stand_in=lambda: selectors.local(self.settings.last_good),
-        )
-        self._selectors = selectors
-        self._upkeep = Maintenance()
-        self._listeners: list[Listener] = []
-        self._features = features
-        self._running: dict[str, TurnContext] = {}
-        self._released: dict[str, asyncio.Event] = {}  # set once the task is free again
-        self._services = Services(
-            self.settings,
-            self.tasks,
-            self.receipts,
-            self.grants,
-            self.memos,
-            self.checks,
-            self.routes,
-            self.decisions,
-            Sessions(),
-            self._publish,
-            attended,
-        )
+    def __init__(self, plugins: Plugins, *, attended: bool, wait_for_selector: bool) -> None:
+        self.stores = Stores()  # for features; a front end uses the services
+        self.memos = self.stores.memos
+        self.ownership = Ownership(self.stores, self._amend_interrupted)
+        self._plugins = plugins
+        self._attended, self._wait_for_selector = attended, wait_for_selector
         self.recover()
 
-    def subscribe(self, listener: Listener) -> None:
-        """Hear the events of the turns that this host runs, in batches, once they are stored."""
-        self._listeners.append(listener)
+    @cached_property
+    def settings(self) -> SettingsFile:
+        from tiller.settings.file import SettingsFile
+
+        return SettingsFile()
+
+    @cached_property
+    def turns(self) -> TurnService:
+        from tiller.tasks.turns import TurnService
+
+        return TurnService(
+            self.settings,
+            self.stores,
+            self.ownership.hold,
+            self.routes.catalog,
+            self.policy.in_force,
+            self._plugins.selectors(),
+            self._plugins.features(),
+            attended=self._attended,
+            wait_for_selector=self._wait_for_selector,
+        )
+
+    @cached_property
+    def tasks(self) -> TaskService:
+        from tiller.tasks.tasks import TaskService
+
+        return TaskService(self.stores, self.ownership, self._loaded_turns)
+
+    @cached_property
+    def review(self) -> ReviewService:
+        from tiller.tasks.review import ReviewService
+
+        return ReviewService(self.stores, self.ownership)
+
+    @cached_property
+    def routes(self) -> RouteService:
+        from tiller.tasks.routes import RouteService
+
+        return RouteService(self.settings, self.stores, self._plugins.sources(self.memos))
+
+    @cached_property
+    def policy(self) -> PolicyService:
+        from tiller.tasks.policy import PolicyService
+
+        return PolicyService(self.settings, self.stores)
 
     def recover(self) -> StoreError | None:
         """Close the turns of processes that have died. Returns what stood in the way."""
-        return recover(self.tasks, self.receipts)
-
-    async def create_task(
-        self,
-        workspace: Path,
-        prompt: str,
-        *,
-        route: str | None = None,
-        access: Access | None = None,
-        worktree: bool = False,
-        id: str | None = None,
-    ) -> Task:
-        """Refuses, with nothing stored, a task whose first turn could not be sent."""
-        settings = self.settings.current
-        settings.managed.refuse(access=access)
-        access = access or settings.permissions.access
-        workspace = workspace_at(workspace)
-        task = Task(
-            id=id or new_id("t"),
-            title=shelving.title_of(prompt),
-            workspace=str(workspace),
-            created=now(),
-            updated=now(),
-            access=access,
-            mode=settings.selector.mode,
-        )
-        self._request(task, Prompt(prompt, now()), route)
-        await self._pin(workspace, route, access)
-        if worktree:
-            await self._make_worktree(task, self.tasks.add)
-        else:
-            self.tasks.add(task)
-        return task
-
-    async def send(
-        self,
-        id: str,
-        prompt: str,
-        *,
-        route: str | None = None,
-        access: Access | None = None,
-        mode: Mode | None = None,
-        verify: str | None = None,
-        attachments: Sequence[Attachment] = (),
-        replaces: int | None = None,
-        budget: BudgetSettings | None = None,
-        collaborative: bool = False,
-        for_an_agent: bool = False,
-    ) -> Result:
-        """Run a turn. Raises only before it starts; after that, the result tells.
-
-        `route` pins. `verify` becomes the task's own check, and an empty one removes it.
-        `replaces` is the turn whose prompt this one edits. `budget` stands in for the setting.
-        `collaborative` gives the turn to a team. One `for_an_agent` is never queued: that agent
-        may hold the last slot while it waits.
-        """
-        with owning(self.tasks, self.receipts, id) as task:
-            opening = Prompt(prompt, now(), [], replaces, collaborative)
-            request = self._request(task, opening, route)
-            (managed := self.settings.current.managed).refuse(mode, access)
-            access = access or managed.access(task.access)
-            if task.has_worktree and not Path(task.workspace).exists():  # it was archived
-                await self._services.sessions.end(id)
-                await self._make_worktree(task)
-            pin = await self._pin(Path(task.workspace), route, access)
-            if task.archived:
-                self.tasks.update(task, archived=False)
-            opening.attachments = attached(task, request, attachments)
-            if replaces is not None:
-                check_turn(replaces, task.turns)
-                refuse_masked_resend(prompt, self._prompts(id)[replaces - 1].text)
-                await self._services.sessions.end(id)
-                self.tasks.update(task, session=None)
-            task.turns += 1  # the turn stores these with its prompt
-            task.access, task.mode = access, mode or managed.mode(task.mode)
-            task.verify = task.verify if verify is None else verify.strip() or None
-            turn = TurnContext(
-                self._services, task, opening, request=request, pin=pin, budget=budget
-            )
-            return await self._run(turn, LentSlot() if for_an_agent else None)
-
-    def check_prompt(self, id: str, text: str) -> None:
-        """Raises UsageError for a prompt that the task would refuse."""
-        self._request(self.tasks.get(id), Prompt(text, now()), None)
-
-    def lend_servers(self, id: str, servers: dict[str, McpSettings]) -> None:
-        """MCP servers for this task's turns in this process, beside those of the settings."""
-        self._services.lent_servers[id] = servers
-
-    async def rest(self, id: str) -> None:
-        """Stop the task's turn, and end its provider."""
-        await self.stop(id)
-        await self._services.sessions.end(id)
-
-    @property
-    def running(self) -> frozenset[str]:
-        return frozenset(self._running)
-
-    def is_running(self, id: str) -> bool:
-        """In this process, that is."""
-        return id in self._running
-
-    def interrupt(self, id: str) -> None:
-        """Begin to stop the task's turn, or that one lane."""
-        if turn := self._running.get(id) or self._services.children.get(id):
-            turn.stop()
-
-    async def stop(self, id: str, why: str = "") -> None:
-        """Returns once the task is free for another turn."""
-        if why and id in self._running and not self._running[id].is_stopping:
-            self._running[id].emit(Notice(why))
-        self.interrupt(id)
-        await self.ended(id)
-
-    async def ended(self, id: str) -> None:
-        if released := self._released.get(id):
-            await released.wait()
-
-    async def steer(self, id: str, text: str, attachments: Sequence[Attachment] = ()) -> bool:
-        """Say something into the running turn. False where its provider does not take it."""
-        self.check_prompt(id, text)
-        if id not in self._running or command_name(text):
-            return False
-        turn = self._running[id]
-        return await turn.steer(Steer(text, attached(turn.task, text, attachments)))
-
-    def reply(self, id: str, request: str, reply: Reply) -> None:
-        """Answer a task's `Permission` or `Question`."""
-        if id in self._running:
-            self._running[id].inbox.reply(request, reply)
-
-    def set_mode(self, id: str, mode: Mode) -> None:
-        """The task's next decision follows, in mid-turn too."""
-        self.settings.last_good.managed.refuse(mode)
-        task = self._running[id].task if id in self._running else self.tasks.get(id)
-        lanes = [turn.task for turn in self._services.children.values() if turn.task.parent == id]
-        for each in (task, *lanes):
-            self.tasks.update(each, mode=mode)
-
-    async def overrule(self, id: str, route: str, access: Access | None = None) -> Result:
-        """Stop the task's route, and put its last prompt to this one instead."""
-        self.routes.runnable(route, access or self.tasks.get(id).access)
-        if id in self._running:
-            last = self._running[id].prompt
-        else:
-            last = self._prompts(id)[-1]
-            refuse_masked_resend(last.text, last.text)
-        await self.stop(id)
-        with owning(self.tasks, self.receipts, id):
-            for receipt in self.receipts.placements(id)[:1]:
-                self.receipts.conclude(receipt.id, Outcome(outcome="overruled", verdict="failed"))
-        files, is_for_team = last.attachments, last.collaborative
-        return await self.send(
-            id, last.text, route=route, access=access, attachments=files, collaborative=is_for_team
-        )
-
-    async def archive(self, id: str) -> str:
-        """Returns a remark on its worktree, if there is one."""
-        if not self.is_running(id):
-            await self._services.sessions.end(id)
-        return await shelving.archive(self.tasks, self.receipts, id)
-
-    async def delete_task(self, id: str, unapplied: Unapplied = "refuse") -> str:
-        await self.rest(id)
-        return await delete_task(self.tasks, self.receipts, id, unapplied)
+        return self.ownership.recover()
 
     async def close(self) -> None:
         """Stop every turn, and end every process that was started."""
-        await asyncio.gather(*map(self.stop, list(self._running)))
-        await asyncio.gather(self._services.sessions.close(), self._close_selectors())
-        self._upkeep.close()
-        self.tasks.database.close()
-        self.receipts.database.close()
+        if turns := self._loaded_turns():
+            await turns.close()
+        self.stores.close()
 
-    async def _close_selectors(self) -> None:
-        await self.decisions.observer.close()
-        await self._selectors.close()
+    def _loaded_turns(self) -> TurnService | None:
+        return vars(self).get("turns")
 
-    async def _run(self, turn: TurnContext, lent: LentSlot | None) -> Result:
-        claims = (feature.work_for(turn) for feature in self._features)
-        work = next(filter(None, claims), None) or AgentLoop(turn, turn.request)
-        id = turn.task.id
-        self._running[id], self._released[id] = turn, asyncio.Event()
-        try:
-            with staying_awake():
-                return await run_turn(turn, work, lent)
-        finally:
-            del self._running[id]
-            self._released.pop(id).set()
-            self._upkeep.soon(self.settings.last_good)
-
-    def _prompts(self, id: str) -> list[Prompt]:
-        return [e for _, e in self.tasks.events_of_type(id, "prompt") if isinstance(e, Prompt)]
-
-    def _request(self, task: Task, prompt: Prompt, pin: str | None) -> str:
-        """The user's own words. Raises UsageError for a prompt that cannot be sent."""
-        check_prompt(prompt.text)
-        for feature in self._features:
-            prompt = replace(prompt, text=feature.accept(task, prompt, pin))
-        return prompt.text
-
-    async def _pin(self, workspace: Path, route: str | None, access: Access) -> str | None:
-        """Returns the route's id as Tiller spells it."""
-        workspace_at(workspace)
-        await self.routes.prepare()
-        return self.routes.permitted(route, access).id if route else None
-
-    async def _make_worktree(
-        self, task: Task, store: Callable[[Task], None] = lambda _: None
-    ) -> None:
-        from tiller.worktrees.creation import make
-
-        def move_in(workspace: str) -> None:
-            task.workspace = workspace
-            store(task)
-
-        await make(Worktrees(self.tasks.database), task, move_in)
-
-    def _record(self, receipt: Receipt, state: dict[str, Any] | None) -> None:
-        if state is not None and receipt.task:
-            self.tasks.keep_state(receipt.id, receipt.task, state)
-        self.receipts.add(receipt)
-
-    def _publish(self, task: str, position: int, events: list[Event]) -> None:
-        for listener in self._listeners:
-            listener(task, position, events)
+    def _amend_interrupted(self, task: Task, result: Result) -> None:
+        for feature in self._plugins.features():
+            feature.amend_interrupted(self.stores.tasks, task, result)

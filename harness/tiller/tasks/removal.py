@@ -6,25 +6,24 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from tiller.conversation.attachments import delete_copies
-from tiller.model.task import Task
+from tiller.model.task import Hold, Task
 from tiller.paths import data_folder
 from tiller.review.trail import trail_file
 from tiller.store.projects import Unapplied, Worktrees
-from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
-from tiller.tasks.ownership import lock_file, owning
+from tiller.tasks.ownership import lock_file
 from tiller.workspace.checkpoints import Checkpoints
 from tiller.workspace.project import repository_of
 
 
 async def delete_task(
-    tasks: TaskStore, receipts: ReceiptStore, id: str, unapplied: Unapplied = "refuse"
+    tasks: TaskStore, hold: Hold, id: str, unapplied: Unapplied = "refuse"
 ) -> str:
     """Returns a remark on its worktrees, if there is one."""
     remarks = []
     with ExitStack() as held:
-        task = held.enter_context(owning(tasks, receipts, id))
-        lanes = [held.enter_context(owning(tasks, receipts, t.id)) for t in _lanes_of(tasks, id)]
+        task = held.enter_context(hold(id))
+        lanes = [held.enter_context(hold(t.id)) for t in _lanes_of(tasks, id)]
         for each in [*(lane for lane in lanes if lane.workspace != task.workspace), task]:
             if each.has_worktree:
                 from tiller.worktrees.cleanup import clean_up

@@ -4,6 +4,7 @@ from functools import partial
 
 from tiller.events import Prompt, Result
 from tiller.model.task import Task
+from tiller.store.tasks import TaskStore
 from tiller.teams.strategy import Strategy, requested
 from tiller.turns.context import TurnContext
 from tiller.turns.lifecycle import Work
@@ -18,6 +19,9 @@ class Teams:
         strategy = requested(turn.prompt.text, turn.prompt.collaborative)
         is_wanted = strategy.has_lanes or _may_be_promoted(strategy, turn.task)
         return TeamWork(turn, strategy) if is_wanted else None
+
+    def amend_interrupted(self, tasks: TaskStore, task: Task, result: Result) -> None:
+        """Each lane is a task, and is closed on its own."""
 
 
 class TeamWork:

@@ -5,11 +5,10 @@ from collections.abc import Callable
 
 from tiller.conversation.attachments import adopt, relinked
 from tiller.conversation.final_answer import FinalAnswer
+from tiller.conversation.titles import title_of
 from tiller.events import Attachment, Event, Notice, Prompt, Result, Usage
 from tiller.ids import TRIAL, new_id, now
 from tiller.model.task import Task
-from tiller.tasks.ownership import owning
-from tiller.tasks.shelving import title_of
 from tiller.turns.context import TurnContext
 from tiller.turns.lifecycle import run_turn
 from tiller.turns.loop import AgentLoop
@@ -80,7 +79,7 @@ class Member:
         services.routes.permitted(task.route or "", task.access)
         copies = adopt(task.id, attachments)
         files = [relinked(each, parent.task.workspace, task.workspace) for each in copies]
-        with owning(services.tasks, services.receipts, task.id):
+        with services.hold(task.id):
             task.turns, task.mode = 1, parent.task.mode
             opening, budget = Prompt(prompt, now(), files), parent.turn.meter
             request = f"{part}\n\n{parent.turn.request}".lstrip()

@@ -73,7 +73,7 @@ async def _ask_chat_model(parent: Parent, strategy: Strategy, staffing: Staffing
                 await picker.run(asked, [])
     finally:
         with suppress(TillerError):
-            await delete_task(services.tasks, services.receipts, picker.task.id)
+            await delete_task(services.tasks, services.hold, picker.task.id)
     return read_reply(picker.answer.text, staffing.roles)
 
 

@@ -10,6 +10,7 @@ from tiller import redaction
 from tiller.errors import StoreError, TillerError
 from tiller.events import Prompt, Result
 from tiller.model.task import Task
+from tiller.store.tasks import TaskStore
 from tiller.turns.context import Ending, TurnContext
 from tiller.turns.slots import LentSlot, slot
 
@@ -32,6 +33,9 @@ class Feature(Protocol):
 
     def work_for(self, turn: TurnContext) -> Work | None:
         """None leaves the turn to the next feature, and in the end to an agent."""
+
+    def amend_interrupted(self, tasks: TaskStore, task: Task, result: Result) -> None:
+        """Add what it knows to the result of a turn whose process died."""
 
 
 async def run_turn(turn: TurnContext, work: Work, lent: LentSlot | None = None) -> Result:

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from tiller.checks.commands import StandingChecks
 from tiller.decisions.service import DecisionService
-from tiller.model.task import Task
+from tiller.model.task import Hold, Task
 from tiller.provider import RouteSource
 from tiller.routes.catalog import RouteCatalog
 from tiller.settings.file import SettingsFile
@@ -38,6 +38,7 @@ class Services:
     routes: RouteCatalog[RouteSource]
     decisions: DecisionService
     sessions: Sessions
+    hold: Hold
     listener: Listener
     attended: bool  # whether a person is there to answer
     lent_servers: dict[str, dict[str, McpSettings]] = field(default_factory=dict)  # by task

@@ -15,9 +15,7 @@ from tiller.paths import data_folder
 from tiller.phrases import counted, first_few
 from tiller.review.undo import refuse_if_written
 from tiller.store.projects import Apply, Worktree, Worktrees
-from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
-from tiller.tasks.ownership import owning, recover
 from tiller.workspace.plans import Plan, Step, changes_between, plan_changes
 from tiller.workspace.rewrites import apply
 from tiller.workspace.shadow import Shadow, in_shadow
@@ -63,50 +61,45 @@ async def preview(tasks: TaskStore, id: str, options: Options) -> Merge:
 
 
 async def apply_worktree(
-    tasks: TaskStore,
-    receipts: ReceiptStore,
-    id: str,
-    options: Options,
-    agreed: Plan | None = None,
+    tasks: TaskStore, task: Task, options: Options, agreed: Plan | None
 ) -> Applied:
     """`agreed` is the preview that the user said yes to; nothing else is then written.
 
-    Without one, a copy is saved of any uncommitted work that gets replaced.
+    Without one, a copy is saved of any uncommitted work that gets replaced. The caller holds
+    the task.
     """
-    worktrees = Worktrees(tasks.database)
-    recover(tasks, receipts)
-    with owning(tasks, receipts, id) as task:
-        merge = await preview(tasks, id, options)
-        plan, applies, worktree = merge.plan, worktrees.applies(id), _existing(worktrees, task)
-        if agreed and agreed != plan:
-            raise TillerError("The files have changed since they were shown. Look at them again.")
-        if plan.conflicts:
-            return Applied(plan, _summary(plan, options))
-        only_copies = [] if agreed else merge.replacing
-        if not options.undo:
-            assert worktree
-            done = Apply(str(plan.folder), worktree.branch, worktree.base)
-            applies += [done] if plan.writes else []
-            worktree.base = merge.latest
-        elif (done := applies.pop()) and worktree and worktree.branch == done.branch:
-            worktree.base = done.base  # so that it can be applied again
-        else:
-            only_copies = [step for step in plan.writes if step.old]
-        summary = f"{_summary(plan, options)} {merge.remark}".rstrip()
-        if only_copies:
-            folder = await asyncio.to_thread(_save_copies, id, only_copies)
-            summary += f" Copies of what it replaced are in {folder}."
+    id, worktrees = task.id, Worktrees(tasks.database)
+    merge = await preview(tasks, id, options)
+    plan, applies, worktree = merge.plan, worktrees.applies(id), _existing(worktrees, task)
+    if agreed and agreed != plan:
+        raise TillerError("The files have changed since they were shown. Look at them again.")
+    if plan.conflicts:
+        return Applied(plan, _summary(plan, options))
+    only_copies = [] if agreed else merge.replacing
+    if not options.undo:
+        assert worktree
+        done = Apply(str(plan.folder), worktree.branch, worktree.base)
+        applies += [done] if plan.writes else []
+        worktree.base = merge.latest
+    elif (done := applies.pop()) and worktree and worktree.branch == done.branch:
+        worktree.base = done.base  # so that it can be applied again
+    else:
+        only_copies = [step for step in plan.writes if step.old]
+    summary = f"{_summary(plan, options)} {merge.remark}".rstrip()
+    if only_copies:
+        folder = await asyncio.to_thread(_save_copies, id, only_copies)
+        summary += f" Copies of what it replaced are in {folder}."
 
-        def record(rewrite: tuple[str, str] | None) -> None:
-            done.checkpoints = rewrite or done.checkpoints
-            worktrees.record_apply(id, applies, rewrite, worktree)
+    def record(rewrite: tuple[str, str] | None) -> None:
+        done.checkpoints = rewrite or done.checkpoints
+        worktrees.record_apply(id, applies, rewrite, worktree)
 
-        if plan.writes:
-            await apply(plan, id, record)
-            tasks.append(id, [Notice(summary)])
-        else:
-            record(None)
-        return Applied(plan, summary)
+    if plan.writes:
+        await apply(plan, id, record)
+        tasks.append(id, [Notice(summary)])
+    else:
+        record(None)
+    return Applied(plan, summary)
 
 
 def can_be_marked(plan: Plan) -> bool:

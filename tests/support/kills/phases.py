@@ -21,7 +21,7 @@ NEW = LINES.replace("line 1", "LINE 1")[:3000]
 
 
 class Phase:
-    within = "tiller.tasks.host:Host.send"  # a kill counts only while this function runs
+    within = "tiller.tasks.turns:TurnService.send"  # a kill counts only while this function runs
     sites = ""  # a pattern for the steps to aim at
     longest_delay = 0.02
     terminal = None
@@ -139,7 +139,7 @@ class Permission(Phase):
 
 class Undo(BuiltinAgent):
     name = "an undo"
-    within = "tiller_app.cli.undo:carry_out"
+    within = "tiller.review.undo:carry_out"
     longest_delay = 0.003
 
     def prepare(self):
@@ -158,7 +158,7 @@ class Undo(BuiltinAgent):
 
 class Recovery(OutsideAgent):
     name = "the clearing up after a kill"
-    within = "tiller.tasks.ownership:_close_interrupted_turn"
+    within = "tiller.tasks.ownership:Ownership._close_interrupted_turn"
     longest_delay = 0.002
 
     def prepare(self):

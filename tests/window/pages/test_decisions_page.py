@@ -155,7 +155,7 @@ def test_the_whole_receipt_is_told_and_copied(machine, store, workspace):
     shown = json.loads(tiller("decisions", "show", id, "--json").stdout)
     assert json.loads(QApplication.clipboard().text()) == shown
 
-    ui.core(lambda core: core.host.delete_task(task.id))
+    ui.core(lambda core: core.host.tasks.delete(task.id))
     ui.see("It was deleted with the task", page.pane)
     assert not ui.buttons("Open task", page)
 

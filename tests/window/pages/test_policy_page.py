@@ -33,7 +33,9 @@ def sign(name):
 def routed(ui):
     ui.window.new_task()
     ui.run(PROMPT)
-    return ui.core(lambda core: list(core.host.receipts.find(ReceiptFilter(family="route"), 1)))[0]
+    return ui.core(
+        lambda core: list(core.host.stores.receipts.find(ReceiptFilter(family="route"), 1))
+    )[0]
 
 
 def test_a_threshold_is_replayed_approved_and_rolled_back(qapp, shared_models, home, workspace):

@@ -86,11 +86,11 @@ def test_rules_are_added_and_a_projects_rule_is_revoked(machine, workspace):
     wait_for(lambda: machine.settings.permissions.deny == ["git push"])
     assert machine.settings.permissions.allow == ["make test"]
 
-    ui.core(lambda core: core.host.grants.add(str(workspace), "pytest"))
+    ui.core(lambda core: core.host.stores.grants.add(str(workspace), "pytest"))
     ui.see(f"project\n{workspace}\npytest", section.grants)
     ui.click("Revoke", section)
     ui.see("None yet", section)
-    assert ui.core(lambda core: core.host.grants.all()) == []
+    assert ui.core(lambda core: core.host.stores.grants.all()) == []
 
 
 def test_a_broken_file_is_explained_opened_and_left_alone(machine):

@@ -119,11 +119,11 @@ class _Entries(QWidget):
 
 
 def _listing(event: Compacted, core: "Core") -> list[ContextEntry]:
-    return Manifest(core.host.tasks.database, event.task).listing(event.id)
+    return Manifest(core.host.stores.tasks.database, event.task).listing(event.id)
 
 
 def _restored(event: Compacted, numbers: list[int], core: "Core") -> list[ContextEntry]:
     from tiller.conversation.dropped_context import restore
 
-    restore(core.host.tasks, core.host.receipts, event.task, numbers)
+    restore(core.host.stores.tasks, core.host.stores.receipts, event.task, numbers)
     return _listing(event, core)

@@ -94,7 +94,7 @@ class Feed(QObject):
             self._is_reading = True
             task, after = self.task, self._position
             self._bridge.call(
-                lambda core: list(islice(core.host.tasks.events(task, after), PAGE)),
+                lambda core: list(islice(core.host.stores.tasks.events(task, after), PAGE)),
                 self._got_page,
                 self._failed,
             )
@@ -147,5 +147,5 @@ class Feed(QObject):
 
 def _tail(core: "Core", task: str) -> Page:
     """The last events of a long task, and nothing of a short one."""
-    start = core.host.tasks.position_before_last(task, TAIL)
-    return list(core.host.tasks.events(task, start)) if start else []
+    start = core.host.stores.tasks.position_before_last(task, TAIL)
+    return list(core.host.stores.tasks.events(task, start)) if start else []

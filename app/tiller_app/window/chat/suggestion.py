@@ -43,4 +43,4 @@ def suggestion_chip(result: Result, actions: ChatActions) -> QBoxLayout:
 def _accept(result: Result, core: "Core") -> Path | None:
     from tiller.safeguards.suggestions import accept
 
-    return accept(core.host.tasks, core.host.receipts, result)
+    return accept(core.host.stores.tasks, core.host.stores.receipts, result)

@@ -75,7 +75,7 @@ class CheckLine(QWidget):
 
     def _save(self, command: str) -> None:
         project = self._project
-        self._bridge.call(lambda core: core.host.checks.set(project, command))
+        self._bridge.call(lambda core: core.host.review.checks.set(project, command))
         self._read()
 
     def _put(self, *parts: Part) -> None:
@@ -88,7 +88,7 @@ async def _look_up(project: str, core: "Core") -> tuple[str, bool]:
     """The command, and whether it is only proposed."""
     import asyncio
 
-    if (command := core.host.checks.get(project)) is not None:
+    if (command := core.host.review.checks.get(project)) is not None:
         return command, False
     from tiller.checks.commands import propose
 

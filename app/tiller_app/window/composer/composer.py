@@ -284,8 +284,8 @@ class Composer(QWidget):
         self._listed_for = level = self._level
 
         async def listings(core: "Core") -> list["Listing"]:
-            await core.host.routes.prepare()
-            return core.host.routes.listings(level)
+            await core.host.routes.catalog.prepare()
+            return core.host.routes.catalog.listings(level)
 
         self._bridge.call(listings, partial(self._got_routes, level), owner=self)
 

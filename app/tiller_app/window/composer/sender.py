@@ -39,7 +39,7 @@ class Sender(QObject):
                 self._mark(draft, is_sending=False)
                 return
             self._bridge.call(
-                lambda core: core.host.create_task(
+                lambda core: core.host.turns.create_task(
                     Path(workspace), text, route=route, access=access, worktree=worktree
                 ),
                 partial(send, mode),
@@ -77,8 +77,8 @@ class Sender(QObject):
         assert route
 
         async def overrule(mode: Mode, core: "Core") -> None:
-            core.host.set_mode(task, mode)
-            await core.host.overrule(task, route, access)
+            core.host.turns.set_mode(task, mode)
+            await core.host.turns.overrule(task, route, access)
 
         self._once_cleared(draft, lambda mode: self._begin(task, draft, partial(overrule, mode)))
 
@@ -86,7 +86,7 @@ class Sender(QObject):
         def switch(core: "Core") -> None:
             core.host.settings.update({("selector", "mode"): mode})
             if task:
-                core.host.set_mode(task, mode)
+                core.host.turns.set_mode(task, mode)
 
         self._with_consent(mode, prompt, lambda: self._bridge.call(switch))
 
@@ -122,8 +122,8 @@ class Sender(QObject):
 
         async def send(core: "Core") -> None:
             if message.replaces:
-                await core.host.stop(task)
-            await core.host.send(
+                await core.host.turns.stop(task)
+            await core.host.turns.send(
                 task,
                 message.text,
                 route=message.route,

@@ -52,7 +52,9 @@ class DecisionsPage(Ordered):
         self._counts = live(self._counts_work, self._show_counts)
         self._detail = live(self._detail_work, self._show_detail)
         self._choices = live(lambda: reading.choices, self.filters.scope.show_choices)
-        self._stores = live(lambda: lambda core: core.host.receipts.database.version(), self._renew)
+        self._stores = live(
+            lambda: lambda core: core.host.stores.receipts.database.version(), self._renew
+        )
         for each in (self._stores, self._detail, self._choices):
             bridge.stores_changed.connect(each.soon)
 

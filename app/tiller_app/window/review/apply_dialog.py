@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QCheckBox, QWidget
 from tiller.phrases import counted
 from tiller.store.projects import Worktrees
 from tiller.workspace.plans import Plan, Step
-from tiller.worktrees.apply import Options, apply_worktree, can_be_marked, patch_of, preview
+from tiller.worktrees.apply import Options, can_be_marked, patch_of, preview
 from tiller.worktrees.merge import Merge
 from tiller_app.window.bridge import Bridge, Work
 from tiller_app.window.chat.fold import FoldLine, Note, line_counts
@@ -60,7 +60,7 @@ class ApplyDialog(ListingDialog):
         for widget in (self._marks, self._overwrite, self._undo):
             widget.hide()
         bridge.call(
-            lambda core: bool(Worktrees(core.host.tasks.database).applies(task)),
+            lambda core: bool(Worktrees(core.host.stores.tasks.database).applies(task)),
             self._undo.setVisible,
             owner=self,
         )
@@ -84,10 +84,10 @@ class ApplyDialog(ListingDialog):
 
     def work(self) -> Work:
         arguments = self._task, self._options, self._plan
-        return lambda core: apply_worktree(core.host.tasks, core.host.receipts, *arguments)
+        return lambda core: core.host.review.apply(*arguments)
 
     async def _preview(self, options: Options, core: "Core") -> tuple[Merge, list[_File]]:
-        merge = await preview(core.host.tasks, self._task, options)
+        merge = await preview(core.host.stores.tasks, self._task, options)
         return merge, await asyncio.to_thread(_files, merge.plan)
 
     def _switch_to_undo(self) -> None:

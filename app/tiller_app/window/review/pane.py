@@ -219,14 +219,14 @@ class ChangesPane(QWidget):
         self._show_foot()
 
     def _revert(self, file: FileDiff, hunk: Hunk | None) -> None:
-        from tiller.review.undo import carry_out, propose_revert
+        from tiller.review.undo import propose_revert
 
         task = self.source.task
         assert task
 
         async def revert(core: "Core") -> None:
             proposal = await propose_revert(Path(task.workspace), file, hunk)
-            await carry_out(core.host.tasks, core.host.receipts, task.id, proposal)
+            await core.host.review.carry_out(task.id, proposal)
 
         self._bridge.call(revert)
 

@@ -128,7 +128,7 @@ class ReviewSource(QObject):
 
 async def _load(core: "Core", id: str, scope: Scope, known: Loaded | None) -> Loaded:
     earlier, shown = (known.history, known.review) if known else (None, None)
-    task, history = core.host.tasks.get(id), History(core.host.tasks, id, earlier)
+    task, history = core.host.stores.tasks.get(id), History(core.host.stores.tasks, id, earlier)
     is_running = task.status in ACTIVE
     try:
         return Loaded(history, await review(task, history, scope, shown), is_running)

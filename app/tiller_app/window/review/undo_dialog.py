@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QCheckBox, QWidget
 from tiller.model.task import Task
 from tiller.phrases import counted
 from tiller.review.history import History
-from tiller.review.undo import Proposal, carry_out, propose_redo, propose_undo, refuse_if_written
+from tiller.review.undo import Proposal, propose_redo, propose_undo, refuse_if_written
 from tiller.workspace.plans import Step
 from tiller_app import undo_words
 from tiller_app.window.bridge import Bridge, Work
@@ -69,11 +69,11 @@ class UndoDialog(ListingDialog):
     def work(self) -> Work:
         task, proposal = self._task, self._proposal
         assert proposal
-        return lambda core: carry_out(core.host.tasks, core.host.receipts, task, proposal)
+        return lambda core: core.host.review.carry_out(task, proposal)
 
     async def _propose(self, include: frozenset[str], core: "Core") -> tuple[Proposal, list[Step]]:
         """What can be done, and the conflicts that it leaves out."""
-        tasks = core.host.tasks
+        tasks = core.host.stores.tasks
         task, history = tasks.get(self._task), History(tasks, self._task)
         refuse_if_written(tasks, task.workspace)
         propose = propose_redo if self._is_redo else partial(propose_undo, include=include)

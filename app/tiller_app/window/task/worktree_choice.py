@@ -94,7 +94,7 @@ class WorktreeChoice(QWidget):
 
 
 def _store(core: "Core") -> Worktrees:
-    return Worktrees(core.host.tasks.database)
+    return Worktrees(core.host.stores.tasks.database)
 
 
 def _rivals(project: str, access: Access | None, core: "Core") -> list[Task]:
@@ -106,4 +106,4 @@ def _rivals(project: str, access: Access | None, core: "Core") -> list[Task]:
     if (access or core.host.settings.last_good.permissions.access) == "read-only":
         return []
     core.host.recover()
-    return writers_in(core.host.tasks, str(folder)) if repository_of(folder) else []
+    return writers_in(core.host.stores.tasks, str(folder)) if repository_of(folder) else []

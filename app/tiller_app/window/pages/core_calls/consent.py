@@ -36,18 +36,18 @@ async def disclosure(core: "Core", prompt: str, hosted: HostedSettings | None) -
     hosted = hosted or settings.selector.hosted
     if is_agreed(host.memos, url := destination(hosted)):
         return None
-    await host.routes.prepare()
+    await host.routes.catalog.prepare()
     task, access = prompt if prompt.strip() else EXAMPLE_PROMPT, settings.permissions.access
     families = [
         RouteFamily(
             task,
-            lambda: host.routes.listings(access),
-            host.receipts.route_records,
+            lambda: host.routes.catalog.listings(access),
+            host.stores.receipts.route_records,
             settings.selector.preference,
         ),
         FocusFamily(task, EXAMPLE_STEPS, access, lambda: "", ""),
     ]
-    policy = host.policy.current()
+    policy = host.policy.in_force.current()
     bodies = {each.name: preview(hosted, preview_query(each, policy)) for each in families}
     name = SERVICES[hosted.service].name
     return Disclosure(name, url, hosted.service == "loopback", not prompt.strip(), bodies)

@@ -48,9 +48,9 @@ class Survey(Struct):
 async def survey(core: "Core") -> Survey:
     host = core.host
     settings = host.settings.last_good
-    await host.routes.prepare()
+    await host.routes.catalog.prepare()
     agents = {agent.id: agent for agent in await agent_setup(core).survey(settings)}
-    listings = host.routes.listings(settings.permissions.access)
+    listings = host.routes.catalog.listings(settings.permissions.access)
     routes = [_state(listing, agents, settings) for listing in listings]
     fallback = next((route.offer.label for route in routes if route.is_on_menu), None)
     routes.sort(key=lambda route: (route.is_absent, route.model is not None, route.id.lower()))
@@ -63,7 +63,7 @@ def agent_setup(core: "Core") -> AgentSetup:
 
 
 def choices(core: "Core") -> RouteChoices:
-    return RouteChoices(core.host.routes, core.host.settings)
+    return RouteChoices(core.host.routes.catalog, core.host.settings)
 
 
 def _state(listing: Listing, agents: dict[str, AgentState], settings: Settings) -> RouteState:

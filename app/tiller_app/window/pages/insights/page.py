@@ -98,11 +98,11 @@ class InsightsPage(Ordered):
         wanted = self.scope.wanted()
 
         async def read(core: "Core") -> list[Section]:
-            rules = own_rules(core.host.settings.last_good, core.host.grants)
+            rules = own_rules(core.host.settings.last_good, core.host.stores.grants)
             sections = await reading.apart(
                 partial(insights, wanted=wanted, rules=rules, tasks=TASKS)
             )
-            titles = {task.id: task.title for task in core.host.tasks.all()}
+            titles = {task.id: task.title for task in core.host.stores.tasks.all()}
             for figure in next(each for each in sections if each.name == "tasks").figures:
                 figure.cells[0] = titles.get(figure.cells[0], f"{figure.cells[0]} (deleted)")
             return sections

@@ -46,7 +46,7 @@ class KeepButton(MenuButton):
         def work(core: "Core") -> None:
             from tiller.policy.scenarios import keep
 
-            keep(core.host.tasks, core.host.receipts, receipt, expect)
+            keep(core.host.stores.tasks, core.host.stores.receipts, receipt, expect)
 
         def done(_: None) -> None:
             if self._receipt and self._receipt.id == receipt:

@@ -33,11 +33,11 @@ def mark_reviews(button: QAbstractButton, bridge: Bridge) -> None:
 
 
 def _waiting(core: "Core") -> int:
-    core.host.policy.current()  # an upgrade may bring a proposal
+    core.host.policy.in_force.current()  # an upgrade may bring a proposal
     if (data_folder() / "policy.toml").exists():
         from tiller.policy.document import sync_policy_file
         from tiller_app.window.pages.policy.reading import review_of
 
         with suppress(UsageError):  # the page tells of it
             sync_policy_file(review_of(core))
-    return len(core.host.policy.history.open_proposals())
+    return len(core.host.policy.in_force.history.open_proposals())

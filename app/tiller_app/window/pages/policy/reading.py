@@ -31,7 +31,7 @@ class Standing(Struct):
 
 
 def review_of(core: "Core") -> Review:
-    return Review(core.host.policy, core.host.tasks.database)
+    return Review(core.host.policy.in_force, core.host.stores.tasks.database)
 
 
 def standing(core: "Core") -> Standing:

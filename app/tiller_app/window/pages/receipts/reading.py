@@ -65,7 +65,9 @@ async def counts(kind: Kind, wanted: ReceiptFilter) -> list[Count]:
 
 
 def choices(core: "Core") -> Choices:
-    folders = [Path(folder) for folder in dict.fromkeys(t.project for t in core.host.tasks.all())]
+    folders = [
+        Path(folder) for folder in dict.fromkeys(t.project for t in core.host.stores.tasks.all())
+    ]
     names = [folder.name for folder in folders]
     projects = {
         project_id(str(folder)): folder.name if names.count(folder.name) == 1 else str(folder)
@@ -75,7 +77,7 @@ def choices(core: "Core") -> Choices:
 
 
 def detail(core: "Core", id: str) -> Detail:
-    receipts, tasks = core.host.receipts, core.host.tasks
+    receipts, tasks = core.host.stores.receipts, core.host.stores.tasks
     receipt = receipts.get(id)
     verdict, cost, seconds = receipts.outcome_figures(id)
     try:

@@ -89,7 +89,7 @@ class PermissionsSection(Section):
         self.unusable.setVisible(bool(problems))
 
     def _revoke(self, workspace: str, rule: str) -> None:
-        self._bridge.call(lambda core: core.host.grants.revoke(workspace, rule))
+        self._bridge.call(lambda core: core.host.stores.grants.revoke(workspace, rule))
 
     def _show_trusted(self, trusted: list[tuple[str, str, str]]) -> None:
         lines: list[QWidget] = []
@@ -117,7 +117,7 @@ def _grants(core: "Core") -> list[tuple[str, str, str]]:
     """Each folder, with a rule as it is stored and as it applies."""
     from tiller.permissions.grants import narrowed
 
-    return [(folder, rule, narrowed(rule)) for folder, rule in core.host.grants.all()]
+    return [(folder, rule, narrowed(rule)) for folder, rule in core.host.stores.grants.all()]
 
 
 def _unusable(core: "Core") -> list[tuple[str, str]]:

@@ -70,7 +70,7 @@ class SelectorSection(Section):
         sharing = [self._sharing(family) for family in families_with_excerpts()]
         self.group("Excerpts for a hosted selector", SHARING, Rows(*sharing))
         bridge.call(lambda core: core.selectors.backends(), self._show_backends)
-        bridge.call(lambda core: core.host.policy.current(), self._show_families)
+        bridge.call(lambda core: core.host.policy.in_force.current(), self._show_families)
 
     def _sharing(self, family: str) -> Member:
         title, hint = sentence_case(family), f"Sends {about(family).excerpts}."
