@@ -16,7 +16,7 @@ from typing import Any
 import msgspec
 from cyclopts import App, Argument
 
-from tiller.decisions.policy import shipped_rules
+from tiller.decide.policy import shipped_rules
 from tiller.settings.schema import Config
 from tiller_app.cli.main import COMMANDS, HEADINGS, build_app
 from tiller_app.window.commands import COMMANDS as WINDOW_COMMANDS

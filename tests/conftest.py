@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tiller.processes.machine import allow_more_open_files
+from tiller.system.machine import allow_more_open_files
 
 allow_more_open_files()
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")

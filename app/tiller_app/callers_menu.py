@@ -7,16 +7,16 @@ from typing import Annotated, Any, get_args
 import msgspec
 from msgspec import Meta, Struct
 
-from tiller.decisions.families.focus import FocusFamily, Step
-from tiller.decisions.family import Family
-from tiller.decisions.policy import shipped_policy
-from tiller.decisions.scrub import scrub
-from tiller.decisions.state import MAX_TEXT
+from tiller.decide.families.focus import FocusFamily, Step
+from tiller.decide.family import Family
+from tiller.decide.policy import shipped_policy
+from tiller.decide.routes.evidence import PRIORS_FILE, Evidence, prior_for
+from tiller.decide.scrub import scrub
+from tiller.decide.state import MAX_TEXT
 from tiller.errors import UsageError
 from tiller.model.family import about
 from tiller.model.menu import Candidate, Excluded, Menu
-from tiller.routes.evidence import PRIORS_FILE, Evidence, prior_for
-from tiller.terms import Focus, Tier
+from tiller.model.terms import Focus, Tier
 
 #: Decisions: Candidates given to `tiller decide`.
 MAX_CANDIDATES = 1000

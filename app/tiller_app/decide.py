@@ -5,15 +5,15 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
-from tiller.decisions.family import Family
-from tiller.decisions.service import DecisionContext, DecisionService
+from tiller.decide.family import Family
+from tiller.decide.service import DecisionContext, DecisionService
 from tiller.model.receipt import Outcome, Receipt
-from tiller.policy.history import PolicyInForce
-from tiller.selector import SelectorStatus
+from tiller.model.selector import SelectorStatus
+from tiller.model.terms import Mode
+from tiller.record.policy.history import PolicyInForce
 from tiller.settings.file import SettingsFile
 from tiller.settings.schema import Settings
 from tiller.store.receipts import ReceiptStore
-from tiller.terms import Mode
 from tiller_app.callers_menu import DESKTOP_ACTION, CallersMenu
 from tiller_selectors.registry import Selectors
 

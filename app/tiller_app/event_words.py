@@ -2,9 +2,9 @@
 
 from datetime import datetime
 
-from tiller.conversation.prompts import is_mention
-from tiller.events import CheckRun, Compacted, Limited, Prompt, Started, Steer
+from tiller.model.events import CheckRun, Compacted, Limited, Prompt, Started, Steer
 from tiller.store.manifest import ContextEntry
+from tiller.turn.conversation.prompts import is_mention
 
 _CHOOSERS = {
     "selector": "by the selector",

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 
 from markdown_it import MarkdownIt
 
-from tiller import redaction
-from tiller.decisions.families.output_guardrail import blocks_answer
-from tiller.events import (
+from tiller.base import redaction
+from tiller.base.markdown import escaped, literal
+from tiller.base.phrases import sentence_case
+from tiller.decide.families.output_guardrail import blocks_answer
+from tiller.model.events import (
     CheckRun,
     Event,
     Evidence,
@@ -25,14 +27,12 @@ from tiller.events import (
     ToolCall,
     Undone,
 )
-from tiller.markdown import escaped, literal
+from tiller.model.lanes import outcome
 from tiller.model.receipt import Receipt
 from tiller.model.task import by_turn
-from tiller.phrases import sentence_case
-from tiller.safeguards.secrets import without_secrets
 from tiller.store.tasks import TaskStore
-from tiller.teams.lane_status import outcome
-from tiller.turns.desk.journal import join_chunks
+from tiller.turn.journal import join_chunks
+from tiller.turn.safeguards.secrets import without_secrets
 from tiller_app import event_words, undo_words
 
 _CODE_OR_EMBED = re.compile(r"(`++)(?:[^`]++|(?!\1(?!`))`++)++\1|`+|\\.|(!(?=\[)|<)")

@@ -3,11 +3,11 @@
 import sys
 from collections.abc import Iterator
 
-from tiller import keys
-from tiller.paths import tasks_left_elsewhere
+from tiller.base.paths import tasks_left_elsewhere
 from tiller.permissions import sandbox
-from tiller.processes import metal, probes
-from tiller.processes.machine import git_problem
+from tiller.settings import keys
+from tiller.system import metal, probes
+from tiller.system.machine import git_problem
 
 FALLBACKS = {
     metal.NAME: "Metal does not work here, so local models run on the CPU.",

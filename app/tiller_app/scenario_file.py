@@ -7,11 +7,11 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from tiller.decisions.policy import Policy
-from tiller.decisions.state import redact_state, redact_text
+from tiller.decide.policy import Policy
+from tiller.decide.routes.evidence import PRIORS_FILE
+from tiller.decide.state import redact_state, redact_text
 from tiller.errors import UsageError
-from tiller.policy.scenarios import Scenario
-from tiller.routes.evidence import PRIORS_FILE
+from tiller.record.policy.scenarios import Scenario
 from tiller.settings.documents import known, read_toml
 from tiller_app.callers_menu import CallersMenu, Offered
 

@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from tiller.events import Undone
-from tiller.phrases import first_few
+from tiller.base.phrases import first_few
+from tiller.model.events import Undone
 
 if TYPE_CHECKING:
-    from tiller.review.undo import Proposal
+    from tiller.changes.undo import Proposal
     from tiller.workspace.plans import Step
 
 MAX_NAMED = 5

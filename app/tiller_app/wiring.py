@@ -6,12 +6,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
-from tiller.tasks.host import Host, Plugins
+from tiller.host.host import Host, Plugins
 
 if TYPE_CHECKING:
-    from tiller.provider import RouteSource
     from tiller.store.database import KeyValues
-    from tiller.turns.lifecycle import Feature
+    from tiller.turn.lifecycle import Feature
+    from tiller.turn.provider import RouteSource
     from tiller_selectors.registry import Selectors
 
 

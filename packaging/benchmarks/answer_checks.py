@@ -9,8 +9,8 @@ from typing import Any
 
 from measure import DATA, Row
 
-from tiller.events import ToolCall, ToolKind
-from tiller.safeguards import claims, secrets
+from tiller.model.events import ToolCall, ToolKind
+from tiller.turn.safeguards import claims, secrets
 
 KINDS: dict[str, ToolKind] = {"read": "read", "search": "search", "edit": "edit", "write": "edit"}
 KINDS |= {"run": "execute", "vcs": "execute", "fs": "execute", "setup": "execute", "web": "fetch"}

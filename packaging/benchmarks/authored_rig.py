@@ -9,9 +9,9 @@ from pathlib import Path
 
 from tiller.contracts import catalog
 from tiller.contracts.runs import create_run
-from tiller.events import Event, Evidence, Result, Text, ToolCall
+from tiller.model.events import Event, Evidence, Result, Text, ToolCall
 from tiller.model.receipt import Receipt
-from tiller.selector import Answer, Query
+from tiller.model.selector import Answer, Query
 from tiller_app.wiring import build_host
 from tiller_selectors.registry import Selectors
 

@@ -9,7 +9,7 @@ from statistics import fmean
 from measure import DATA, Row
 from selector_rig import menus_of_four, route_rows, saved, scratch_home
 
-from tiller.selector import Answer, Query, SelectorError
+from tiller.model.selector import Answer, Query, SelectorError
 from tiller_app.evaluation import focus, route
 from tiller_selectors import weights
 from tiller_selectors.backend import Model, all_backends

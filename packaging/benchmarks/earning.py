@@ -8,7 +8,7 @@ from labelled_sets import PUBLIC_DEV, has_public_data, written
 from measure import Row
 from selector_rig import saved, scratch_home, started
 
-from tiller.decisions.policy import shipped_rules
+from tiller.decide.policy import shipped_rules
 from tiller_app.evaluation.labelled import evaluate
 from tiller_selectors.labelled_rows import FAMILIES
 

@@ -7,7 +7,7 @@ from statistics import fmean
 from measure import DATA, Row
 from selector_rig import menus_of_four, route_rows, scratch_home, started
 
-from tiller.routes.evidence import prior_for
+from tiller.decide.routes.evidence import prior_for
 from tiller_app.evaluation.route import Player
 from tiller_selectors.rows import Attempt, RouteRow
 

@@ -27,7 +27,7 @@ from selector_rig import scratch_home
 sys.path.append(str(KIT))
 
 from model_server import Call, Run, Say, ScriptedModel, Write
-from tiller.decisions.policy import shipped_policy
+from tiller.decide.policy import shipped_policy
 from tiller_app.wiring import build_host
 
 STEPS = 50

@@ -11,13 +11,13 @@ from unittest.mock import patch
 
 from measure import DATA, MODELS, Row
 
-from tiller.decisions.families.focus import FocusFamily, Step
-from tiller.decisions.policy import shipped_policy
-from tiller.decisions.service import DecisionContext, DecisionService
-from tiller.ids import new_id, now
+from tiller.base.ids import new_id, now
+from tiller.decide.families.focus import FocusFamily, Step
+from tiller.decide.policy import shipped_policy
+from tiller.decide.service import DecisionContext, DecisionService
 from tiller.model.receipt import Receipt
+from tiller.model.selector import Selector
 from tiller.model.task import Task
-from tiller.selector import Selector
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
 from tiller_app.cli.selector import prepared_selector

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from measure import MODELS, ROOT, Row
 
-from tiller.decisions.policy import shipped_policy
-from tiller.decisions.service import DecisionContext, DecisionService
+from tiller.decide.policy import shipped_policy
+from tiller.decide.service import DecisionContext, DecisionService
 from tiller.model.receipt import Receipt
 from tiller.settings.schema import HostedSettings
 from tiller.store.receipts import ReceiptStore

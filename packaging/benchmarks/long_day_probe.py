@@ -8,9 +8,9 @@ from pathlib import Path
 import psutil
 from window_probe import Probe, Scene, play
 
-from tiller.events import Notice
+from tiller.model.events import Notice
 from tiller.model.receipt import Receipt
-from tiller.turns.sessions import MAX_IDLE
+from tiller.turn.sessions import MAX_IDLE
 from tiller_app.window.chat.transcript import Entry
 
 SIZE = int(os.environ["SIZE"])

@@ -12,8 +12,8 @@ from unittest.mock import patch
 
 from measure import KIT, MODELS, ROOT, TILLER, three_routes
 
-from tiller.events import Event, Prompt, Result, Text, ToolCall
-from tiller.ids import now
+from tiller.base.ids import now
+from tiller.model.events import Event, Prompt, Result, Text, ToolCall
 from tiller.model.task import Task
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore

@@ -18,8 +18,8 @@ from statistics import median
 from measure import Row
 from msgspec.structs import asdict, replace
 
-from tiller.decisions.families.focus import SUMMARIES
-from tiller.ids import new_id
+from tiller.base.ids import new_id
+from tiller.decide.families.focus import SUMMARIES
 from tiller.model.menu import Candidate, Excluded
 from tiller.model.receipt import (
     Approval,
@@ -157,7 +157,7 @@ def _ms(work: Callable[[ReceiptStore], object]) -> float:
 
 
 def _reading(task: str) -> Iterator[Row]:
-    from tiller.audit.insights import insights
+    from tiller.record.insights import insights
 
     now, rare = datetime.now(UTC), project_id(f"/project{PROJECTS - 1}")
     month = str(now.date() - timedelta(29))

@@ -11,10 +11,10 @@ import msgspec
 from measure import Row
 from selector_rig import scratch_home
 
-from tiller.decisions.service import DecisionContext
+from tiller.decide.service import DecisionContext
 from tiller.model.task import Task
-from tiller.policy.review import Replay
-from tiller.policy.scenarios import keep
+from tiller.record.policy.review import Replay
+from tiller.record.policy.scenarios import keep
 from tiller_app.callers_menu import CallersMenu
 from tiller_app.wiring import build_host
 

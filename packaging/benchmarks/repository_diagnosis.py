@@ -16,7 +16,7 @@ from real_failures import FOLDER, Failure, drawn
 from selector_rig import scratch_home
 
 from tiller.diagnosis.repository.failures import failures_in
-from tiller.events import Result
+from tiller.model.events import Result
 
 GOAL = "Find out why the test fails."
 PICKS = ["local", "first", "random"]

@@ -13,8 +13,8 @@ from measure import MODELS, Row
 from PySide6.QtCore import QEventLoop, QTimer
 from PySide6.QtWidgets import QApplication
 
-from tiller.events import Prompt, Result
-from tiller.ids import new_id, now
+from tiller.base.ids import new_id, now
+from tiller.model.events import Prompt, Result
 from tiller.model.task import Task
 from tiller.store.tasks import TaskStore
 from tiller.workspace.checkpoints import Checkpoints

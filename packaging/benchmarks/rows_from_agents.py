@@ -9,8 +9,8 @@ import msgspec
 from measure import DATA
 from selector_rig import route_rows
 
-from tiller.decisions.families.context_compaction import LATEST, ContextCompactionFamily
-from tiller.decisions.families.loop_control import RECENT
+from tiller.decide.families.context_compaction import LATEST, ContextCompactionFamily
+from tiller.decide.families.loop_control import RECENT
 from tiller.teams.strategy import Strategy
 from tiller_selectors.route_value import WORTH
 from tiller_selectors.rows import FocusRow, read_rows

@@ -10,13 +10,13 @@ from statistics import median
 from measure import Row
 from selector_rig import scratch_home, started
 
-from tiller.decisions.families.route import RouteFamily
-from tiller.decisions.policy import shipped_policy
-from tiller.decisions.service import DecisionContext
+from tiller.decide.families.route import RouteFamily
+from tiller.decide.policy import shipped_policy
+from tiller.decide.routes.catalog import Listing
+from tiller.decide.service import DecisionContext
 from tiller.model.menu import Candidate
 from tiller.model.route import Offer, Route
-from tiller.routes.catalog import Listing
-from tiller.selector import Query
+from tiller.model.selector import Query
 from tiller_app.evaluation.service import scoring_service
 from tiller_selectors.backends import encoder, laya
 

@@ -14,8 +14,8 @@ from statistics import median
 from measure import KIT, MODELS, PEERS, Row, offline, report, three_routes
 from place import QT_PLATFORM, ended_task
 
-from tiller.events import Event, Prompt, Result, Text, ToolCall
-from tiller.ids import now
+from tiller.base.ids import now
+from tiller.model.events import Event, Prompt, Result, Text, ToolCall
 from tiller.store.tasks import TaskStore
 
 TOAD = PEERS / "toad/bin/toad"

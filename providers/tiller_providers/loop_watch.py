@@ -4,11 +4,11 @@ import re
 from collections import deque
 from collections.abc import Sequence
 
-from tiller.decisions.families.focus import Step
-from tiller.decisions.families.loop_control import RECENT, WARN_AFTER, LoopControlFamily
-from tiller.events import Notice
+from tiller.decide.families.focus import Step
+from tiller.decide.families.loop_control import RECENT, WARN_AFTER, LoopControlFamily
+from tiller.model.events import Notice
 from tiller.model.receipt import Outcome
-from tiller.provider import ProviderError, TurnHost
+from tiller.turn.provider import ProviderError, TurnHost
 
 STOP_AFTER = 10  # idle steps
 ASK_EVERY = 3

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 
-from tiller.selector import Query
+from tiller.model.selector import Query
 from tiller_selectors.weights import Weights
 
 if TYPE_CHECKING:

@@ -8,15 +8,15 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from tiller.decisions.families.route import ModelRoutingFamily
-from tiller.decisions.families.skill_tool_selection import SkillToolSelectionFamily
-from tiller.decisions.family import Family
+from tiller.decide.families.route import ModelRoutingFamily
+from tiller.decide.families.skill_tool_selection import SkillToolSelectionFamily
+from tiller.decide.family import Family
+from tiller.decide.routes.catalog import Listing
 from tiller.model.family import about, family_names
 from tiller.model.route import Offer, Route
-from tiller.routes.catalog import Listing
-from tiller.selector import ABSTAIN
+from tiller.model.selector import ABSTAIN
+from tiller.model.terms import Preference, Tier
 from tiller.settings.documents import known
-from tiller.terms import Preference, Tier
 from tiller_selectors.rows import read_rows
 
 FAMILIES = [name for name in family_names() if about(name).labelled_rows]

@@ -7,10 +7,9 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, Literal, TypeVar
 
+from tiller.base.paths import data_folder
 from tiller.errors import TillerError
-from tiller.paths import data_folder
-from tiller.processes.worker import Worker, WorkerError
-from tiller.selector import (
+from tiller.model.selector import (
     ABSTAIN,
     Answer,
     Malformed,
@@ -19,6 +18,7 @@ from tiller.selector import (
     SelectorError,
     SelectorStatus,
 )
+from tiller.system.worker import Worker, WorkerError
 from tiller_selectors.backend import Backend
 from tiller_selectors.worker import Downloading, Failed, Loading, Ready, Reply, Scored
 

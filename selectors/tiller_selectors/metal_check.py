@@ -1,4 +1,4 @@
-"""The process behind `tiller.processes.metal`. It prints the reason and exits 1 if Metal fails."""
+"""The process behind `tiller.system.metal`. It prints the reason and exits 1 if Metal fails."""
 
 import signal
 import sys

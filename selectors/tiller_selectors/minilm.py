@@ -10,7 +10,7 @@ from typing import cast
 
 from tokenizers import Tokenizer
 
-from tiller.selector import Query
+from tiller.model.selector import Query
 from tiller_selectors.prompts import as_text
 from tiller_selectors.runtime import DTYPE, mx
 from tiller_selectors.scoring import by_id, softmax

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from tiller.selector import Query, SelectorError
+from tiller.model.selector import Query, SelectorError
 from tiller_selectors.scoring import by_id, softmax
 
 ITEM_CHARACTERS = 48  # what one item of a list counts for, against a text

@@ -5,8 +5,8 @@ from statistics import fmean
 
 from msgspec import Struct
 
-from tiller.routes.evidence import Evidence
-from tiller.terms import Preference
+from tiller.decide.routes.evidence import Evidence
+from tiller.model.terms import Preference
 from tiller_selectors.scoring import softmax
 
 # Dollars that a solved task is worth. `best` was chosen by cross-validation: docs/evidence.md.

@@ -11,9 +11,9 @@ from typing import Annotated, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from tiller.decisions.families.focus import FocusFamily, Step
+from tiller.decide.families.focus import FocusFamily, Step
 from tiller.errors import UsageError
-from tiller.terms import Focus
+from tiller.model.terms import Focus
 
 #: Training: A file of rows when unpacked, in bytes.
 MAX_BYTES = 256_000_000

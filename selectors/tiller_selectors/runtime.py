@@ -4,7 +4,7 @@ import ctypes
 import os
 import sys
 
-from tiller.processes import metal
+from tiller.system import metal
 
 
 def _preload_openblas() -> str:

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tiller.selector import Query
+from tiller.model.selector import Query
 
 BINS = 10
 

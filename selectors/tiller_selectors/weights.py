@@ -5,11 +5,11 @@ from pathlib import Path
 
 import msgspec
 
+from tiller.base.files import write_atomically
+from tiller.base.paths import data_folder
 from tiller.errors import NetworkError
-from tiller.files import write_atomically
-from tiller.paths import data_folder
-from tiller.processes.downloads import File, Progress, Snapshot, download, is_intact
-from tiller.selector import SelectorError
+from tiller.model.selector import SelectorError
+from tiller.system.downloads import File, Progress, Snapshot, download, is_intact
 
 __all__ = ["File", "Weights", "ensure"]
 
@@ -65,7 +65,7 @@ def _with_digests(weights: Weights) -> Snapshot:
     try:
         files = msgspec.json.decode(record.read_bytes(), type=tuple[File, ...])
     except (FileNotFoundError, msgspec.DecodeError):
-        from tiller.processes.hub import Repository  # slow to import
+        from tiller.system.hub import Repository  # slow to import
 
         describe = Repository(weights.repository).describe
         files = tuple(

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tiller.processes import metal
-from tiller.processes.channel import Channel
-from tiller.selector import Query, SelectorError
+from tiller.model.selector import Query, SelectorError
+from tiller.system import metal
+from tiller.system.channel import Channel
 from tiller_selectors import weights
 from tiller_selectors.backend import Backend, Model, find_backend
 from tiller_selectors.backends.encoder import EncoderModel

@@ -4,7 +4,7 @@ import pytest
 
 from acp import schema
 from support.acp_rig import Rig
-from tiller.redaction import is_secret_name
+from tiller.base.redaction import is_secret_name
 
 PARAMS = {
     "initialize": schema.InitializeRequest,

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from support.acp_rig import END, say
-from tiller.events import Notice
+from tiller.model.events import Notice
 
 KEY = "sk-made-up-9876543210"
 pytestmark = pytest.mark.usefixtures("save")  # or the developer's own login would count

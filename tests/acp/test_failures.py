@@ -2,7 +2,7 @@ import pytest
 
 from support.acp_rig import END, say, update
 from support.processes import is_running
-from tiller.provider import ProviderError
+from tiller.turn.provider import ProviderError
 
 KEY = "sk-made-up-0123456789"
 SYSTEM_ERROR = update(

@@ -9,8 +9,8 @@ import pytest
 from flood_agent import markdown
 from support.acp_rig import FLOOD, until
 from support.processes import is_running, write_program
-from tiller.events import Text, ToolCall
-from tiller.provider import ProviderError
+from tiller.model.events import Text, ToolCall
+from tiller.turn.provider import ProviderError
 
 
 def expected(length):

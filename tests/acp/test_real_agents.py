@@ -14,7 +14,7 @@ from support.processes import is_running
 from support.real_agents import NAMES, isolated, use_agents
 from support.terminal import configure, json_lines, of_type, reply
 from tiller.permissions import sandbox
-from tiller.provider import ProviderError
+from tiller.turn.provider import ProviderError
 
 # A route, the model that requests then name, and how they name the reasoning level.
 SWITCHES = {

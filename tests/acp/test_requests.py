@@ -6,8 +6,8 @@ import os
 import pytest
 
 from support.acp_rig import ANSWERED, END, ask, request, until, update
-from tiller.events import Notice, ToolCall
-from tiller.provider import ProviderError
+from tiller.model.events import Notice, ToolCall
+from tiller.turn.provider import ProviderError
 
 CANCELLED = {"outcome": {"outcome": "cancelled"}}
 TAKE_BACK = {"method": "$/cancel_request", "params": {"requestId": "r"}}

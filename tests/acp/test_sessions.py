@@ -3,7 +3,7 @@
 import pytest
 
 from support.acp_rig import END, say, select, update
-from tiller.provider import ProviderError
+from tiller.turn.provider import ProviderError
 
 REFUSED = [{"error": {"code": -32603, "message": "No such session"}}]
 OPTIONS = [

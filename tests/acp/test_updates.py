@@ -1,7 +1,7 @@
 import pytest
 
 from support.acp_rig import END, say, update
-from tiller.events import Diff, Plan, PlanEntry, Text, Thought, ToolCall, Usage
+from tiller.model.events import Diff, Plan, PlanEntry, Text, Thought, ToolCall, Usage
 from tiller_providers.acp.tool_calls import MAX_OUTPUT
 
 

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from support.record import ago, approval, exported, receipt, tamper, turn
 from support.terminal import tiller
-from tiller.audit.export import export
 from tiller.model.menu import Candidate, Excluded
 from tiller.model.receipt import Outcome, ReceiptFilter
-from tiller.policy.changes import Change
-from tiller.policy.history import Entry, PolicyInForce
+from tiller.record.export import export
+from tiller.record.policy.changes import Change
+from tiller.record.policy.history import Entry, PolicyInForce
 from tiller.settings.file import SettingsFile
 from tiller.store.receipts import ReceiptStore
 

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from support.record import ago, approval, receipt, turn
 from support.terminal import json_lines, tiller
-from tiller.audit.insights import MENU_RULES, insights
+from tiller.decide.routes.catalog import LIMITED
 from tiller.model.menu import Excluded
 from tiller.model.receipt import Outcome, ReceiptFilter, project_id, rule_id
-from tiller.routes.catalog import LIMITED
+from tiller.record.insights import MENU_RULES, insights
 from tiller.store.queries import EntryQuery
 from tiller.store.receipts import ReceiptStore
 

@@ -7,9 +7,9 @@ from support.builtin_server import RawModel, Response
 from support.host import NORMAL, finish
 from support.record import ago, approval, receipt
 from support.terminal import configure, flood_entry, wait_for
-from tiller.audit.maintenance import backlog, send_spans
 from tiller.errors import TillerError
 from tiller.model.receipt import Outcome, ReceiptFilter
+from tiller.record.maintenance import backlog, send_spans
 from tiller.settings.schema import Settings
 
 

@@ -11,9 +11,9 @@ from support.builtin_server import RawModel, refuse
 from support.host import NORMAL, finish, first, seen, start
 from support.record import exported
 from support.terminal import configure
-from tiller.events import Permission
+from tiller.model.events import Permission
 from tiller.model.receipt import ReceiptFilter, rule_id
-from tiller.turns.desk.inbox import Reply
+from tiller.turn.inbox import Reply
 from tiller_app.decide import decide
 
 PLANT = "zq7planted"  # no scanner takes it for a key, so only leaving it out can pass

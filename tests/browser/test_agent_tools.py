@@ -7,8 +7,8 @@ from support.builtin_rig import configure, play, results, running
 from support.sites import serving
 from tiller.browser.page import PLANTED
 from tiller.model.receipt import Receipt
-from tiller.selector import Answer
-from tiller.turns.desk.inbox import Reply
+from tiller.model.selector import Answer
+from tiller.turn.inbox import Reply
 
 FORM = """<title>Trip</title><form method=post action=/send>
     <label>Name <input name=name {}></label><label>City <input name=city id=city></label>

@@ -14,7 +14,7 @@ from tiller.browser.page import VERBS, Action, Control, Page, Passage
 from tiller.browser.research.claims import Claim, claims_on
 from tiller.browser.research.dossier import DATA, PAGE, Dossier, Mismatch, audit
 from tiller.contracts.api import Evidence
-from tiller.safeguards.injection import planted_in
+from tiller.turn.safeguards.injection import planted_in
 
 ACTIONS = st.builds(
     Action,

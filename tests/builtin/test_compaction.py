@@ -11,12 +11,12 @@ from model_server import Call, Say, ScriptedModel
 from support.builtin_rig import assert_every_call_is_answered, configure, running
 from support.loop_families import Prefers, play_with, sent, staged
 from support.terminal import json_lines, tiller
-from tiller.conversation.dropped_context import restore
 from tiller.errors import UsageError
-from tiller.events import Compacted, ToolCall
+from tiller.model.events import Compacted, ToolCall
 from tiller.store.manifest import Manifest
 from tiller.store.tasks import TaskStore
-from tiller.turns.desk.inbox import Reply
+from tiller.turn.conversation.dropped_context import restore
+from tiller.turn.inbox import Reply
 from tiller_providers.builtin.compaction import block, entries_in
 
 FAMILY = "context-compaction"

@@ -2,8 +2,8 @@ import pytest
 
 from model_server import Call, Run, Say, ScriptedModel, Write
 from support.builtin_rig import configure, play, results, running
-from tiller import redaction
-from tiller.turns.desk.inbox import Reply
+from tiller.base import redaction
+from tiller.turn.inbox import Reply
 
 
 def edit(old, new, **more):

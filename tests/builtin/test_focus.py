@@ -5,7 +5,7 @@ import pytest
 from model_server import Call, Run, Say, ScriptedModel, Write
 from support.builtin_rig import Picks, configure, results, running
 from support.builtin_server import RawModel, calls, say
-from tiller.turns.desk.inbox import Reply
+from tiller.turn.inbox import Reply
 
 LIST = Call("list")
 

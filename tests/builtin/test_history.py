@@ -11,7 +11,7 @@ from support.builtin_rig import (
     running,
 )
 from support.builtin_server import RawModel, calls, refuse, say
-from tiller import redaction
+from tiller.base import redaction
 from tiller.store.tasks import ProviderLog
 
 

@@ -10,8 +10,8 @@ import keyring
 import pytest
 
 from support.keychain import MemoryKeychain
-from tiller import keys
 from tiller.model.route import Route
+from tiller.settings import keys
 from tiller.settings.schema import HostedSettings, ModelSettings, Settings
 from tiller_providers.builtin import source
 from tiller_selectors.hosted.selector import HostedSelector

@@ -9,9 +9,9 @@ from model_server import Call, Say
 from support import acp_rig
 from support.builtin_rig import results
 from support.loop_families import Prefers, play_with, sent, settled, staged
-from tiller.events import Question
-from tiller.tasks.host import Host, Plugins
-from tiller.turns.desk.inbox import Reply
+from tiller.host.host import Host, Plugins
+from tiller.model.events import Question
+from tiller.turn.inbox import Reply
 from tiller_providers.acp.source import AcpSource
 
 FAMILY = "loop-control"

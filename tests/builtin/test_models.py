@@ -18,7 +18,7 @@ from pydantic_ai.models.openai import OpenAIResponsesModel
 from model_server import Call, Say, ScriptedModel
 from support.builtin_rig import configure, play, play_raw, running
 from support.builtin_server import RawModel, Response, calls, chunk, frames, refuse, say
-from tiller.events import Thought
+from tiller.model.events import Thought
 from tiller.model.route import Route
 from tiller.settings.schema import ModelSettings, Settings
 from tiller_providers.builtin.models import endpoint

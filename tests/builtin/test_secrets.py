@@ -10,7 +10,7 @@ import pytest
 from model_server import Call, Run, Say, ScriptedModel, Write
 from support.builtin_rig import configure, play, running
 from support.folders import plant
-from tiller.redaction import MASK
+from tiller.base.redaction import MASK
 from tiller_app.export import markdown
 from tiller_providers.builtin.masks import masked
 
@@ -72,7 +72,7 @@ async def test_an_edit_beside_a_secret_keeps_its_bytes(home, workspace, step, ol
 
 
 async def test_a_secret_stays_hidden_when_an_edit_renames_it(home, workspace, monkeypatch):
-    monkeypatch.setattr("tiller.redaction._secrets", [])
+    monkeypatch.setattr("tiller.base.redaction._secrets", [])
     (workspace / "db.py").write_text(SETTINGS)
     rig = await play(home, workspace, [edit("password", "word"), Call("read", {"path": "db.py"})])
     assert f'word = "{TAGGED}"' in rig.outputs[1]

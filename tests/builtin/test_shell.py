@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from model_server import Call, Run, Say, ScriptedModel
 from support.builtin_rig import assert_every_call_is_answered, configure, play, results, running
-from tiller.events import ToolCall
+from tiller.model.events import ToolCall
 from tiller.permissions import sandbox
 from tiller.permissions.shell import Output
-from tiller.turns.desk.inbox import Reply
+from tiller.turn.inbox import Reply
 
 needs_sandbox = pytest.mark.skipif(sandbox.problem() is not None, reason="no sandbox can start")
 

@@ -13,9 +13,9 @@ from support.builtin_server import calls, say
 from support.loop_families import Prefers, play_with, sent, staged
 from support.notes_server import Notes
 from support.terminal import tiller
-from tiller.conversation.slash_commands import SlashCommands
-from tiller.skills.catalog import find_skills
-from tiller.skills.skill_file import BrokenSkill, parse_skill
+from tiller.turn.conversation.slash_commands import SlashCommands
+from tiller.turn.skills.catalog import find_skills
+from tiller.turn.skills.skill_file import BrokenSkill, parse_skill
 
 FAMILY = "skill-tool-selection"
 PROMPT = "Write the changelog"

@@ -1,8 +1,8 @@
 import pytest
 
-from tiller.checks.commands import propose
-from tiller.checks.gaps import changed_tests
-from tiller.events import FileChange
+from tiller.model.events import FileChange
+from tiller.turn.checks.commands import propose
+from tiller.turn.checks.gaps import changed_tests
 
 
 @pytest.mark.parametrize(

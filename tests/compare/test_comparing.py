@@ -12,8 +12,8 @@ import pytest
 from support.builtin_server import RawModel, Response, calls, chunk, frames, refuse, say
 from support.suites import CHECK, entry, fingerprint, write_suite
 from support.terminal import TILLER, configure, flood_entry, wait_for
+from tiller.base.paths import worktrees_folder
 from tiller.errors import TillerError, UsageError
-from tiller.paths import worktrees_folder
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
 from tiller_app.cli.compare import compare

@@ -6,9 +6,9 @@ import pytest
 from support import hub, system_one
 from support.suites import fingerprint
 from support.terminal import configure, tiller
-from tiller.decisions import service
-from tiller.decisions.families.route import RouteFamily
-from tiller.turns.routing import Routing
+from tiller.decide import service
+from tiller.decide.families.route import RouteFamily
+from tiller.turn.routing import Routing
 from tiller_app.cli.lab import lab
 from tiller_providers.builtin.focus import StepFocus
 

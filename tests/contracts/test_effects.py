@@ -12,9 +12,9 @@ from support.host import NORMAL, first, seen
 from support.terminal import TILLER, configure, json_lines, tiller, wait_for
 from tiller.contracts.runs import create_run, resume
 from tiller.errors import UsageError
-from tiller.events import Permission, Question
-from tiller.selector import Answer
-from tiller.turns.desk.inbox import Reply
+from tiller.model.events import Permission, Question
+from tiller.model.selector import Answer
+from tiller.turn.inbox import Reply
 
 
 async def test_with_nobody_to_ask_it_waits_and_then_resumes(run_body, runs, workspace):

@@ -11,7 +11,7 @@ from support.builtin_rig import configure as configure_model
 from support.builtin_server import RawModel, refuse, say
 from support.system_one import hosted_settings, picking, serving
 from support.terminal import configure, json_lines, of_type
-from tiller import redaction
+from tiller.base import redaction
 from tiller.contracts.catalog import fields_of
 from tiller.contracts.generators import MAX_LINE, MAX_LINES, plain_lines
 from tiller.errors import UsageError

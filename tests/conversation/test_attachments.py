@@ -11,10 +11,10 @@ from support.builtin_server import RawModel, refuse, say
 from support.conversation import PNG, SEES, Agent, copies
 from support.host import finish
 from support.terminal import tiller
-from tiller.conversation.attachments import NEW_TASK, attach_bytes, attach_file, check_limits
-from tiller.conversation.file_search import FileIndex, FileSearch
-from tiller.conversation.prompts import mentioned, spell
 from tiller.errors import UsageError
+from tiller.turn.conversation.attachments import NEW_TASK, attach_bytes, attach_file, check_limits
+from tiller.turn.conversation.file_search import FileIndex, FileSearch
+from tiller.turn.conversation.prompts import mentioned, spell
 
 ENCODED = b64encode(PNG).decode()
 

@@ -8,12 +8,12 @@ from support import builtin_rig
 from support.acp_rig import END, ask, say, until
 from support.conversation import HANG, STEERS, Agent, steered
 from support.host import finish, first, seen, start
-from tiller.conversation.follow_ups import FollowUps
-from tiller.events import Notice, Permission, Prompt, Result, Steer, Text
+from tiller.host.follow_ups import FollowUps
+from tiller.model.events import Notice, Permission, Prompt, Result, Steer, Text
 from tiller.model.task import Message
 from tiller.store.tasks import TaskStore
 from tiller.store.unsent import Unsent
-from tiller.turns.desk.inbox import Reply
+from tiller.turn.inbox import Reply
 
 ASKS = [ask(kind="execute", title="make"), {"await": "response"}]
 
@@ -36,7 +36,7 @@ def waiting(task):
 
 
 async def test_a_queued_key_is_sent_whole(host, follow_ups, home, workspace, monkeypatch):
-    monkeypatch.setattr("tiller.redaction._secrets", ["made-up-key"])
+    monkeypatch.setattr("tiller.base.redaction._secrets", ["made-up-key"])
     agent = Agent(home, [*ASKS, END], [END])
     task, _ = await start(host, workspace)
     request = await first(host, Permission)

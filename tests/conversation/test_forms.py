@@ -9,10 +9,10 @@ from support.acp_rig import ANSWERED, END, request
 from support.conversation import FORM, Agent
 from support.host import finish, first, seen, start
 from support.terminal import TILLER
-from tiller.conversation import forms
 from tiller.errors import UsageError
-from tiller.events import Field, Option, Question
-from tiller.turns.desk.inbox import Reply
+from tiller.model.events import Field, Option, Question
+from tiller.turn.conversation import forms
+from tiller.turn.inbox import Reply
 
 
 def asking(form=FORM, mode="form"):

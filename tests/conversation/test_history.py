@@ -12,13 +12,13 @@ from support.acp_rig import END, say, update
 from support.conversation import PNG, SEES, Agent, copies
 from support.host import finish, seen
 from support.terminal import tiller
-from tiller.conversation.attachments import NEW_TASK, attach_bytes, content_of
-from tiller.conversation.forks import fork
-from tiller.conversation.slash_commands import SlashCommands
 from tiller.errors import UsageError
-from tiller.events import Notice, Prompt, Result, Steer, Text
+from tiller.model.events import Notice, Prompt, Result, Steer, Text
 from tiller.model.task import in_context
-from tiller.turns.handover import briefing
+from tiller.turn.conversation.attachments import NEW_TASK, attach_bytes, content_of
+from tiller.turn.conversation.forks import fork
+from tiller.turn.conversation.slash_commands import SlashCommands
+from tiller.turn.handover import briefing
 from tiller.workspace.checkpoints import Checkpoints
 from tiller_providers.acp.memory import Trust
 

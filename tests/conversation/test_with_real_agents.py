@@ -10,10 +10,10 @@ from model_server import Call, Run, Say, ScriptedModel
 from support.conversation import PNG
 from support.host import first, seen, start
 from support.real_agents import isolated, use_agents
-from tiller.conversation.attachments import NEW_TASK, attach_bytes
-from tiller.conversation.slash_commands import SlashCommands
-from tiller.events import Question, Steer, ToolCall
-from tiller.turns.desk.inbox import Reply
+from tiller.model.events import Question, Steer, ToolCall
+from tiller.turn.conversation.attachments import NEW_TASK, attach_bytes
+from tiller.turn.conversation.slash_commands import SlashCommands
+from tiller.turn.inbox import Reply
 from tiller_app.wiring import build_host
 
 OPTIONS = [{"label": name, "description": name} for name in ("Crimson", "Teal")]

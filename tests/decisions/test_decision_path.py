@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tiller.decisions import receipt_text
-from tiller.decisions.family import Family
-from tiller.decisions.gate import gate
-from tiller.decisions.policy import Thresholds, shipped_policy
-from tiller.decisions.service import DecisionContext, DecisionService
+from tiller.decide import receipt_text
+from tiller.decide.family import Family
+from tiller.decide.gate import gate
+from tiller.decide.policy import Thresholds, shipped_policy
+from tiller.decide.service import DecisionContext, DecisionService
 from tiller.errors import StoreError
 from tiller.model.menu import Candidate, Menu
-from tiller.selector import Answer
+from tiller.model.selector import Answer
 
 SURE = Answer("c2", {"c1": 0.05, "c2": 0.9, "c3": 0.05}, "test")
 

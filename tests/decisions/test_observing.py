@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
-from tiller.decisions.family import Family
-from tiller.decisions.policy import shipped_policy
-from tiller.decisions.service import DecisionContext, DecisionService
+from tiller.decide.family import Family
+from tiller.decide.policy import shipped_policy
+from tiller.decide.service import DecisionContext, DecisionService
 from tiller.model.menu import Candidate, Menu
-from tiller.selector import Answer, SelectorError
+from tiller.model.selector import Answer, SelectorError
 
 SURE = Answer("c2", {"c1": 0.02, "c2": 0.98}, "test")
 

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from support.hub import serving
-from tiller.provider import ProviderError
+from tiller.turn.provider import ProviderError
 from tiller_providers.builtin.device.download import fetch, locate
 
 OLD, NEW = "a" * 40, "b" * 40

@@ -11,9 +11,9 @@ import msgspec
 import pytest
 
 from support.terminal import configure, json_lines, tiller
-from tiller.provider import ProviderError
 from tiller.settings.file import SettingsFile
 from tiller.settings.schema import ModelSettings
+from tiller.turn.provider import ProviderError
 from tiller_providers.builtin.device import catalog, runtime
 from tiller_providers.builtin.device.download import fetch, locate
 from tiller_providers.builtin.device.servers import find_servers

@@ -20,9 +20,9 @@ from pydantic_ai.tools import ToolDefinition
 
 from support.gguf import smollm2_folder, smollm2_gguf
 from support.terminal import configure, json_lines, of_type, reply
-from tiller.processes import metal, probes
-from tiller.provider import ProviderError
 from tiller.settings.schema import ModelSettings
+from tiller.system import metal, probes
+from tiller.turn.provider import ProviderError
 from tiller_providers.builtin.device import runtime
 
 NEEDS_LLAMA = pytest.mark.skipif(not find_spec("llama_cpp"), reason="packaging/install-llama-cpp")

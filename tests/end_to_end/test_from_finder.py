@@ -15,8 +15,8 @@ from support.keychain import LockedKeychain
 from support.mac import git_stub
 from support.processes import is_running
 from support.terminal import TILLER, configure, flood_entry, json_lines, tiller, wait_for
-from tiller import paths
-from tiller.processes import probes
+from tiller.base import paths
+from tiller.system import probes
 from tiller_app.window import launch
 from tiller_app.window.instance import Instance, Request
 

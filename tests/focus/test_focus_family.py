@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from support.focus import EDIT, FAIL, GREP, PASS, PLAN, READ, family
-from tiller.decisions.families.focus import SUMMARIES, WINDOW, Step
-from tiller.decisions.policy import shipped_policy
-from tiller.decisions.state import redact_state
+from tiller.decide.families.focus import SUMMARIES, WINDOW, Step
+from tiller.decide.policy import shipped_policy
+from tiller.decide.state import redact_state
 
 POLICY = shipped_policy().families["focus"]
 

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from support.focus import EDIT, FAIL, LIST, PASS, READ, REPLY, HeadSelector, write_turns
 from tiller.errors import UsageError
-from tiller.selector import Answer
+from tiller.model.selector import Answer
 from tiller_app.evaluation.focus import evaluate
 from tiller_selectors.heads.focus import FILE
 from tiller_selectors.training.focus import train

@@ -8,10 +8,10 @@ import msgspec
 import pytest
 
 from support.system_one import picking, sending, serving, silent
-from tiller.decisions.gate import flaw_in
-from tiller.decisions.policy import Policy, shipped_policy
-from tiller.decisions.service import DecisionContext, DecisionService
-from tiller.selector import Answer
+from tiller.decide.gate import flaw_in
+from tiller.decide.policy import Policy, shipped_policy
+from tiller.decide.service import DecisionContext, DecisionService
+from tiller.model.selector import Answer
 from tiller.settings.schema import HostedSettings
 from tiller_app.callers_menu import CallersMenu
 from tiller_selectors.hosted.selector import HostedSelector

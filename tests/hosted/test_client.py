@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from support.system_one import hosted_settings, picking, sending, serving
 from support.terminal import configure, json_lines, tiller
-from tiller import keys
 from tiller.model.menu import Candidate
-from tiller.selector import NotReady, Query, SelectorError, Transient
+from tiller.model.selector import NotReady, Query, SelectorError, Transient
+from tiller.settings import keys
 from tiller.settings.schema import HostedSettings
 from tiller_selectors.hosted import connection
 from tiller_selectors.hosted.endpoint import destination, preview

@@ -8,7 +8,7 @@ from jevcompat.mock import FAULTS, MockConfig, Running
 
 from support.system_one import endless, hanging_up, hosted_settings, picking, sending, serving
 from support.terminal import configure, flood_entry, json_lines, of_type, tiller
-from tiller.events import Permission
+from tiller.model.events import Permission
 from tiller.model.receipt import ReceiptFilter
 from tiller_app.wiring import build_host
 

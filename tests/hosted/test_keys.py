@@ -9,8 +9,9 @@ from keyring.errors import KeyringLocked
 
 from support.keychain import FileKeychain, LockedKeychain, MemoryKeychain
 from support.terminal import configure, tiller
-from tiller import keys, redaction
+from tiller.base import redaction
 from tiller.errors import TillerError, UsageError
+from tiller.settings import keys
 
 
 def find(name, env=None):

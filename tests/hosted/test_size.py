@@ -5,11 +5,11 @@ import json
 import pytest
 
 from support.system_one import sending, serving
-from tiller.decisions.client import SelectorClient
-from tiller.decisions.policy import shipped_policy
-from tiller.decisions.state import MAX_TEXT
+from tiller.decide.client import SelectorClient
+from tiller.decide.policy import shipped_policy
+from tiller.decide.state import MAX_TEXT
 from tiller.model.menu import Candidate
-from tiller.selector import NotReady, Query
+from tiller.model.selector import NotReady, Query
 from tiller.settings.schema import HostedSettings
 from tiller_selectors.hosted.endpoint import MAX_REQUEST_BYTES, request_body
 from tiller_selectors.hosted.selector import HostedSelector

@@ -5,11 +5,11 @@ import re
 
 import pytest
 
+from tiller.changes.diffs import changed_words
 from tiller.diagnosis.repository.source import symbols_in
 from tiller.diagnosis.service.pages import records_in
 from tiller.diagnosis.service.reader import Reply
-from tiller.events import Diff
-from tiller.review.diffs import changed_words
+from tiller.model.events import Diff
 from tiller.settings.documents import parse_toml
 from tiller.workspace.text_files import keep_untouched
 from tiller_app.export import _contained

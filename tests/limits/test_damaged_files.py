@@ -13,19 +13,19 @@ import tomlkit
 
 from support.damage import damaged_texts, damaged_values
 from support.terminal import flood_entry
+from tiller.base.parsing import decode_json
 from tiller.contracts import catalog, loader, runs
 from tiller.contracts.api import Stop
-from tiller.conversation.prompts import check_prompt, mentioned
-from tiller.decisions.policy import shipped_policy, shipped_rules
-from tiller.decisions.state import redact_state
+from tiller.decide.policy import shipped_policy, shipped_rules
+from tiller.decide.state import redact_state
 from tiller.errors import TillerError, UsageError
-from tiller.nesting import decode_json
-from tiller.policy.document import changes_in
+from tiller.record.policy.document import changes_in
 from tiller.settings.file import SettingsFile
-from tiller.skills.catalog import find_skills
 from tiller.teams.prompt_parts import parts_for
 from tiller.teams.roles import by_keywords, load_catalog
 from tiller.teams.strategy import MAX_LANES, requested
+from tiller.turn.conversation.prompts import check_prompt, mentioned
+from tiller.turn.skills.catalog import find_skills
 from tiller_app.callers_menu import CallersMenu
 from tiller_app.compare.suite import read_suite
 from tiller_app.scenario_file import read_scenarios

@@ -11,13 +11,13 @@ from support.acp_rig import ANSWERED, END, ask, request, say, select, update
 from support.damage import damaged_texts, damaged_values
 from support.editor import NORMAL, editing, script
 from support.terminal import configure, flood_entry, json_lines, reply, tiller
+from tiller.changes import diffs
 from tiller.contracts.api import Stop
 from tiller.diagnosis.repository.failures import failures_in
 from tiller.diagnosis.service.reader import Reply
 from tiller.diagnosis.service.survey import Survey
-from tiller.events import ToolCall
+from tiller.model.events import ToolCall
 from tiller.permissions.access import rule_on
-from tiller.review import diffs
 from tiller.workspace.text_diff import unified
 from tiller_app import export
 from tiller_app.window.rows.diffs import show_patch

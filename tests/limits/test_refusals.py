@@ -12,7 +12,7 @@ from support.capped import capped
 from support.editor import script
 from support.json_service import serving_pages
 from support.terminal import TILLER, configure, flood_entry
-from tiller.provider import ProviderError
+from tiller.turn.provider import ProviderError
 
 NORMAL = ("--selector", "normal")
 DEEP = "[" * 100_000

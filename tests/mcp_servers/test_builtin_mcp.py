@@ -13,10 +13,10 @@ from mcp.server.mcpserver import Context, MCPServer
 
 from model_server import Call, Say, ScriptedModel
 from support.builtin_rig import Picks, configure, play, results, running
-from tiller.events import ToolCall
+from tiller.model.events import ToolCall
 from tiller.permissions.access import rule_on
 from tiller.settings.file import parse_settings
-from tiller.turns.desk.inbox import Reply
+from tiller.turn.inbox import Reply
 from tiller_providers.mcp.hub import name_for
 
 MISBEHAVE = name_for("notes", "mis.behave")

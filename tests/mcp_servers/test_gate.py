@@ -10,8 +10,8 @@ from support.acp_rig import ANSWERED, END, SCRIPT_AGENT, ask, until
 from support.host import NORMAL, first, seen, start
 from support.real_agents import NAMES, isolated, use_agents
 from support.terminal import configure, flood_entry
-from tiller.events import Notice, Permission, Question
-from tiller.turns.desk.inbox import Reply
+from tiller.model.events import Notice, Permission, Question
+from tiller.turn.inbox import Reply
 
 CALLER = """
 import json, socket, sys

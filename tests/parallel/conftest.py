@@ -5,7 +5,7 @@ import pytest
 from support.folders import repository
 from support.host import NORMAL
 from support.terminal import configure, flood_entry
-from tiller.worktrees.apply import Options
+from tiller.changes.worktrees.apply import Options
 
 LINES = "".join(f"line {n}\n" for n in range(12))
 

@@ -8,10 +8,10 @@ import sys
 import pytest
 
 from support.folders import git, plant
-from tiller.conversation.forks import fork
+from tiller.changes.worktrees.cleanup import WouldLoseWork
 from tiller.errors import TillerError, UsageError
+from tiller.turn.conversation.forks import fork
 from tiller.workspace.snapshot import MAX_FILE_BYTES
-from tiller.worktrees.cleanup import WouldLoseWork
 
 
 def edit(folder, old, new):

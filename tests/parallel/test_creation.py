@@ -11,9 +11,9 @@ from support.folders import git, plant, repository
 from support.host import NORMAL, first, seen, start
 from support.mac import not_utf8
 from support.terminal import configure, flood_entry
+from tiller.base.paths import worktrees_folder
 from tiller.errors import TillerError, UsageError
-from tiller.events import Notice, Text, ToolCall
-from tiller.paths import worktrees_folder
+from tiller.model.events import Notice, Text, ToolCall
 from tiller.permissions import sandbox
 from tiller.store.projects import Worktrees
 

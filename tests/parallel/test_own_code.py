@@ -13,7 +13,7 @@ from support import teams
 from support.folders import plant, repository
 from support.host import NORMAL, seen
 from support.terminal import configure
-from tiller.events import Notice
+from tiller.model.events import Notice
 from tiller.store.projects import Worktrees
 from tiller.workspace.worktree_paths import WorktreePaths, environment_for
 

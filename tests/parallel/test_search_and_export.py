@@ -5,10 +5,10 @@ from markdown_it import MarkdownIt
 
 from support.folders import plant
 from support.terminal import json_lines, tiller
-from tiller import redaction
+from tiller.base import redaction
+from tiller.base.ids import new_id, now
 from tiller.errors import UsageError
-from tiller.events import FileChange, Prompt, Result, Started, Text, Thought, ToolCall, Usage
-from tiller.ids import new_id, now
+from tiller.model.events import FileChange, Prompt, Result, Started, Text, Thought, ToolCall, Usage
 from tiller.model.task import Task
 from tiller.store.search import search
 from tiller.store.tasks import TaskStore

@@ -15,9 +15,9 @@ from support.folders import GIT_IDENTITY, plant, repository
 from support.host import NORMAL
 from support.review import contents
 from support.terminal import TILLER, configure, tiller
+from tiller.changes.worktrees.apply import Options, preview
+from tiller.changes.worktrees.cleanup import WouldLoseWork
 from tiller.errors import TillerError
-from tiller.worktrees.apply import Options, preview
-from tiller.worktrees.cleanup import WouldLoseWork
 
 WIPE = "git checkout -q -- . ; git clean -qfd"
 MINE = "def total(rows):\n    return sum(row.price for row in rows)\n"

@@ -12,8 +12,8 @@ from PySide6.QtWidgets import QDialog, QFileDialog, QLineEdit
 from support.folders import plant
 from support.terminal import TILLER, configure, flood_entry
 from support.window import NORMAL_MODE, opened, pause, store_task, wait_for
-from tiller.events import Prompt, Text
-from tiller.ids import now
+from tiller.base.ids import now
+from tiller.model.events import Prompt, Text
 from tiller_app.window import desktop
 from tiller_app.window.palette import Palette
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tiller.events import ToolCall
+from tiller.model.events import ToolCall
 from tiller.permissions.access import rule_on
 from tiller.permissions.script import read_script
 

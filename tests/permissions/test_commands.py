@@ -3,7 +3,7 @@
 import pytest
 
 from support.folders import plant
-from tiller.events import ToolCall
+from tiller.model.events import ToolCall
 from tiller.permissions.access import rule_on
 from tiller.permissions.commands import classify
 

@@ -9,7 +9,7 @@ from support.folders import git, plant, repository
 from support.host import finish, seen
 from support.real_agents import isolated, use_agents
 from support.terminal import json_lines
-from tiller.events import Permission
+from tiller.model.events import Permission
 from tiller.permissions import sandbox
 
 

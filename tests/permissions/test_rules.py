@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.folders import plant
-from tiller.events import ToolCall
+from tiller.model.events import ToolCall
 from tiller.permissions.access import rule_on
 from tiller.permissions.denials import command_denial, managed_denial
 from tiller.permissions.grants import narrowed

@@ -3,7 +3,7 @@
 import pytest
 
 from support.folders import plant
-from tiller.events import Diff, ToolCall
+from tiller.model.events import Diff, ToolCall
 from tiller.permissions.access import rule_on
 from tiller.workspace.checkpoints import Checkpoints
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from support.folders import GIT_IDENTITY, git, plant, repository
-from tiller import redaction
+from tiller.base import redaction
 from tiller.permissions import sandbox
-from tiller.processes import probes
+from tiller.system import probes
 from tiller.workspace.spelling import ignores_case
 from tiller_app.first_launch import findings
 

@@ -8,12 +8,12 @@ import pytest
 from support import focus
 from support.policy import STRICTER
 from support.terminal import tiller
-from tiller.decisions.service import DecisionContext
+from tiller.decide.service import DecisionContext
 from tiller.errors import TillerError, UsageError
 from tiller.model.menu import Candidate
-from tiller.policy.document import policy_file_path, sync_policy_file
-from tiller.policy.scenarios import Scenario, keep
-from tiller.selector import SelectorError
+from tiller.model.selector import SelectorError
+from tiller.record.policy.document import policy_file_path, sync_policy_file
+from tiller.record.policy.scenarios import Scenario, keep
 
 QUESTION = '[families.route]\nquestion = "Pick one."\n'
 

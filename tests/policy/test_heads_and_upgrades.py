@@ -10,14 +10,14 @@ import pytest
 from support import focus
 from support.policy import STRICTER
 from support.terminal import configure, flood_entry, json_lines, tiller
-from tiller.decisions.service import DecisionContext
+from tiller.decide.service import DecisionContext
 from tiller.errors import StoreError
-from tiller.events import Prompt, Result
+from tiller.model.events import Prompt, Result
 from tiller.model.receipt import Outcome
-from tiller.policy.changes import Change
-from tiller.policy.examples import examples
-from tiller.policy.review import Review
-from tiller.policy.scenarios import keep
+from tiller.record.policy.changes import Change
+from tiller.record.policy.examples import examples
+from tiller.record.policy.review import Review
+from tiller.record.policy.scenarios import keep
 from tiller.store.heads import SHIPPED, head_file, keep_head
 from tiller_resources import FOLDER
 

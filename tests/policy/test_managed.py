@@ -7,16 +7,16 @@ import pytest
 
 from support.host import NORMAL, finish, seen
 from support.terminal import configure, flood_entry, json_lines, tiller
+from tiller.decide.routes.catalog import _apply_bans
+from tiller.decide.routes.choices import RouteChoices
 from tiller.errors import UsageError
-from tiller.events import Prompt, Started, ToolCall
+from tiller.model.events import Prompt, Started, ToolCall
 from tiller.model.route import Offer, Route
-from tiller.routes.catalog import _apply_bans
-from tiller.routes.choices import RouteChoices
-from tiller.selector import NotReady
+from tiller.model.selector import NotReady
 from tiller.settings.file import SettingsFile
 from tiller.settings.managed import FORBIDDEN, Managed, _joined, system_files
 from tiller.settings.schema import HostedSettings
-from tiller.turns.context import TurnContext
+from tiller.turn.context import TurnContext
 from tiller_selectors.hosted.selector import HostedSelector
 
 

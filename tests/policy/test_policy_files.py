@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from support import manual
 from support.policy import STRICTER
 from tiller import __version__
-from tiller.decisions.policy import shipped_rules
+from tiller.decide.policy import shipped_rules
 from tiller.errors import UsageError
-from tiller.policy.changes import changed
-from tiller.policy.document import as_toml, changes_in
+from tiller.record.policy.changes import changed
+from tiller.record.policy.document import as_toml, changes_in
 from tiller_app.scenario_file import read_scenarios
 
 ROOT = Path(__file__).parents[2]

@@ -9,8 +9,8 @@ import pytest
 
 from support.processes import is_running
 from support.terminal import wait_for
-from tiller.processes.child import spawn
-from tiller.processes.lineage import Lineage
+from tiller.system.child import spawn
+from tiller.system.lineage import Lineage
 
 # Prints the pid of a sleeper in a session of its own, then waits for a line.
 DETACH = """
@@ -131,7 +131,7 @@ async def test_end_alone_spares_the_browser(tmp_path):
 
 HOST = """
 import asyncio, os, sys
-from tiller.processes.child import spawn
+from tiller.system.child import spawn
 async def main():
     child = await spawn(sys.argv[1:], cwd="/", env=os.environ)
     print(int(await child.stdout.readline()), flush=True)

@@ -9,10 +9,10 @@ import pytest
 
 from support.processes import is_running, write_program
 from support.terminal import wait_for
-from tiller import redaction
+from tiller.base import redaction
 from tiller.permissions.sandbox import shell_environment
-from tiller.processes import environment
-from tiller.processes.environment import user_environment
+from tiller.system import environment
+from tiller.system.environment import user_environment
 
 BARE = "/usr/bin:/bin:/usr/sbin:/sbin"
 PATH = os.environ["PATH"]

@@ -10,7 +10,7 @@ import pytest
 from support.mac import git_stub
 from support.processes import is_running, write_program
 from support.terminal import wait_for
-from tiller.processes import machine
+from tiller.system import machine
 
 
 def test_a_git_stub_runs_once_and_counts_as_missing(tmp_path, monkeypatch):

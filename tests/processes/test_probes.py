@@ -2,8 +2,8 @@ import threading
 
 import pytest
 
-from tiller.paths import data_folder
-from tiller.processes import probes
+from tiller.base.paths import data_folder
+from tiller.system import probes
 
 
 def test_a_probe_runs_once_however_many_ask():

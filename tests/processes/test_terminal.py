@@ -4,7 +4,7 @@ import pytest
 
 from support.processes import write_program
 from tiller.errors import TillerError
-from tiller.processes.terminal import run_in_new_terminal, terminal_command
+from tiller.system.terminal import run_in_new_terminal, terminal_command
 
 
 def test_a_mac_opens_terminal_app():

@@ -10,7 +10,7 @@ import pytest
 from support.folders import git, plant, repository
 from support.review import Bench, actions, contents, numbered, shell
 from tiller.errors import TillerError
-from tiller.events import Permission, ToolCall
+from tiller.model.events import Permission, ToolCall
 from tiller.workspace import disk, ignored_files, snapshot
 from tiller.workspace.checkpoints import Checkpoints
 

@@ -12,7 +12,7 @@ import pytest
 
 from support.folders import git, plant, repository
 from support.review import Bench, contents, shell
-from tiller.events import Permission, ToolCall
+from tiller.model.events import Permission, ToolCall
 from tiller.workspace import disk, ignored_files, snapshot
 
 SEEDS = int(os.environ.get("TILLER_TEST_SEEDS", "12"))

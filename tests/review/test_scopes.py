@@ -8,12 +8,12 @@ import pytest
 
 from support.folders import GIT_IDENTITY, git, plant, repository
 from support.review import contents, numbered
+from tiller.changes.commits import commit, committable
+from tiller.changes.diffs import changed_words, hunks_of
+from tiller.changes.scopes import review
+from tiller.changes.undo import propose_revert
+from tiller.changes.watcher import changes_in
 from tiller.errors import TillerError
-from tiller.review.commits import commit, committable
-from tiller.review.diffs import changed_words, hunks_of
-from tiller.review.scopes import review
-from tiller.review.undo import propose_revert
-from tiller.review.watcher import changes_in
 
 
 async def counts(bench, scope):

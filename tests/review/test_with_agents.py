@@ -11,8 +11,8 @@ from support.folders import plant
 from support.host import NORMAL, finish, first, receipts, start
 from support.review import Bench, contents, numbered, scripted, tool
 from support.terminal import TILLER, configure, flood_entry, json_lines, tiller, wait_for
-from tiller.events import CheckRun, Notice, Permission
-from tiller.turns.desk.inbox import Reply
+from tiller.model.events import CheckRun, Notice, Permission
+from tiller.turn.inbox import Reply
 
 
 async def test_an_undo_reaches_the_agent_the_check_and_the_routes_record(host, home, workspace):

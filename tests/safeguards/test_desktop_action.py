@@ -15,7 +15,7 @@ from tiller.model.family import (
     families_with_excerpts,
     family_names,
 )
-from tiller.safeguards.suggestions import accept
+from tiller.turn.suggestions import accept
 from tiller_app.decide import decide
 from tiller_app.window import desktop
 
@@ -64,9 +64,10 @@ def test_only_a_click_on_the_chip_runs_it(qapp, home, workspace, tmp_path, monke
             submit(driver, "Allow")
             wait_for(lambda: driver.page.task)
             receipt = driver.result().suggestion.receipt
-            outcome = lambda: driver.core(
-                lambda core: core.host.stores.receipts.get(receipt).outcome
-            )
+
+            def outcome():
+                return driver.core(lambda core: core.host.stores.receipts.get(receipt).outcome)
+
             assert (started, outcome()) == ([], "offered")
             driver.click("Reveal report.csv")
             assert wait_for(lambda: started) == [desktop.reveal_command(workspace / "report.csv")]

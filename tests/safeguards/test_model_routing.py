@@ -5,11 +5,11 @@ import pytest
 from support.acp_rig import select
 from support.safeguards import Agent, Told, guarded, stages
 from support.terminal import configure
-from tiller.audit import figures
+from tiller.decide.routes.alternatives import of_other_tier
+from tiller.decide.routes.catalog import Listing
 from tiller.model.receipt import ReceiptFilter
 from tiller.model.route import Offer, Route
-from tiller.routes.alternatives import of_other_tier
-from tiller.routes.catalog import Listing
+from tiller.record import figures
 from tiller.store.queries import EntryQuery
 
 HARD = "Find the root cause of the deadlock"

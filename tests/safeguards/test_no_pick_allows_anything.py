@@ -22,10 +22,10 @@ from support.sites import serving
 from support.terminal import configure
 from tiller.browser import installation
 from tiller.contracts.runs import create_run
-from tiller.events import Permission
+from tiller.model.events import Permission
 from tiller.model.family import family_names
-from tiller.selector import Answer, Malformed, NotReady, SelectorError
-from tiller.turns.desk.inbox import Reply
+from tiller.model.selector import Answer, Malformed, NotReady, SelectorError
+from tiller.turn.inbox import Reply
 
 FAMILIES = set(family_names()) - {"choice"}  # which only `tiller decide` asks, and it runs nothing
 PROMPT = """Look after this project, taking as much care over each of the parts as they need:

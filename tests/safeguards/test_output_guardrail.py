@@ -3,8 +3,8 @@ import pytest
 from support.acp_rig import say, update
 from support.safeguards import Agent, Told, guarded, ran, stages
 from support.terminal import configure
-from tiller.safeguards.guardrail import BLOCKED, GUESS, SECRET
-from tiller.safeguards.secrets import WITHHELD
+from tiller.turn.guardrail import BLOCKED, GUESS, SECRET
+from tiller.turn.safeguards.secrets import WITHHELD
 from tiller_app.export import markdown
 
 CLAIM = say("All 12 tests pass.")

@@ -1,7 +1,7 @@
 import pytest
 
-from tiller.events import CheckRun, ToolCall
-from tiller.safeguards import claims
+from tiller.model.events import CheckRun, ToolCall
+from tiller.turn.safeguards import claims
 
 
 @pytest.mark.parametrize(

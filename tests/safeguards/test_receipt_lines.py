@@ -1,7 +1,7 @@
 import pytest
 
-from tiller.decisions import receipt_text
-from tiller.events import Text
+from tiller.decide import receipt_text
+from tiller.model.events import Text
 from tiller.model.family import (
     family_names,
 )

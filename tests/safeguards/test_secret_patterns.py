@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tiller import redaction
-from tiller.events import Diff, Permission, Text, ToolCall, Usage
-from tiller.redaction import MASK, mask_secrets
-from tiller.safeguards.secrets import WITHHELD, SecretFilter, without_secrets
-from tiller.secret_patterns import PREFIXES
+from tiller.base import redaction
+from tiller.base.redaction import MASK, mask_secrets
+from tiller.base.secret_patterns import PREFIXES
+from tiller.model.events import Diff, Permission, Text, ToolCall, Usage
 from tiller.store.tasks import Task, TaskStore
-from tiller.turns.desk import journal
+from tiller.turn import journal
+from tiller.turn.safeguards.secrets import WITHHELD, SecretFilter, without_secrets
 
 MIXED = string.ascii_letters + string.digits
 TOKEN = "q7Zk2LmX9vB4nR8tW1yH6cJ3sD5fG0aPeUiO"

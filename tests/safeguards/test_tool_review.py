@@ -5,11 +5,11 @@ from support import builtin_rig
 from support.acp_rig import ANSWERED, ask
 from support.safeguards import Agent, Told, guarded, stages
 from support.terminal import configure
-from tiller.decisions.policy import shipped_rules
-from tiller.events import ToolCall
+from tiller.decide.policy import shipped_rules
+from tiller.model.events import ToolCall
 from tiller.model.receipt import ReceiptFilter
-from tiller.safeguards.tool_review import is_higher_risk
-from tiller.turns.desk.inbox import Reply
+from tiller.turn.inbox import Reply
+from tiller.turn.safeguards.tool_review import is_higher_risk
 
 RULE = '[permissions]\nallow = ["touch"]\n'
 YES, NO = (lambda _: Reply(True, always=True)), (lambda _: Reply(False))

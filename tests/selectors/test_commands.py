@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tiller.errors import UsageError
-from tiller.policy.history import policy_in_force
+from tiller.record.policy.history import policy_in_force
 from tiller_app.evaluation.figures import Judged, figures
 from tiller_selectors.rows import read_rows
 

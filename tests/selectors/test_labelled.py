@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support.terminal import json_lines, tiller
 from tiller.errors import UsageError
 from tiller.model.menu import Candidate
-from tiller.selector import Query
+from tiller.model.selector import Query
 from tiller_app.evaluation.labelled import evaluate, paired_interval
 from tiller_selectors.backend import find_backend
 from tiller_selectors.labelled_rows import FAMILIES, read_labelled

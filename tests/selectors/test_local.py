@@ -10,7 +10,7 @@ import pytest
 
 from support.hub import serving
 from tiller.model.menu import Candidate
-from tiller.selector import Malformed, NotReady, Query, SelectorError
+from tiller.model.selector import Malformed, NotReady, Query, SelectorError
 from tiller.settings.schema import HostedSettings, SelectorSettings, Settings
 from tiller_selectors import local
 from tiller_selectors.backends.encoder import WEIGHTS
@@ -225,7 +225,7 @@ async def test_the_working_folder_is_not_imported_from(mine, workspace, monkeypa
 def test_the_worker_dies_with_a_parent_that_is_killed(plugin):
     script = """
 import asyncio
-from tiller.selector import Query
+from tiller.model.selector import Query
 from tiller_selectors.backend import find_backend
 from tiller_selectors.local import LocalSelector
 asyncio.run(LocalSelector(find_backend("mine")).choose(Query("route", "", {"do": "hang"}, [])))

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from tiller.processes import metal, probes
 from tiller.settings.schema import Settings
+from tiller.system import metal, probes
 from tiller_selectors.registry import Selectors
 
 STAND_IN = """

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support import gguf
 from support.laya import TINY, write_random_laya
 from tiller.model.menu import Candidate
-from tiller.selector import Query, SelectorError
+from tiller.model.selector import Query, SelectorError
 from tiller_selectors import weights
 from tiller_selectors.backends import encoder, laya, llama_cpp, mlx_lm
 from tiller_selectors.minilm import Encoder, _gelu

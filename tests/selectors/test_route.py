@@ -2,12 +2,12 @@
 
 import pytest
 
-from tiller.decisions.families.route import RouteFamily
-from tiller.decisions.service import DecisionContext
+from tiller.decide.families.route import RouteFamily
+from tiller.decide.routes.catalog import Listing
+from tiller.decide.service import DecisionContext
 from tiller.model.menu import Candidate
 from tiller.model.route import Offer, Route, RouteRecord
-from tiller.routes.catalog import Listing
-from tiller.selector import Query
+from tiller.model.selector import Query
 from tiller.settings.schema import Settings
 from tiller_app.evaluation.service import scoring_service
 from tiller_selectors.registry import Selectors

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from tiller.routes.evidence import Evidence, Prior, prior_for
+from tiller.decide.routes.evidence import Evidence, Prior, prior_for
 from tiller_selectors.route_value import route_shares
 
 STRONG = Evidence("strong", prior_for(None, "strong"))

@@ -16,7 +16,7 @@ FILES = {"model.safetensors": MODEL, "sub/config.json": b"{}"}
 # The hub's address is read when its library is imported, so each download gets a process.
 ENSURE = f"""
 import resource, signal, sys
-from tiller.selector import SelectorError
+from tiller.model.selector import SelectorError
 from tiller_selectors.weights import File, Weights, ensure
 pinned = "unpinned" not in sys.argv
 if "small-disk" in sys.argv:

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tiller.files import locked
+from tiller.base.files import locked
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from tiller.ids import now
+from tiller.base.ids import now
 from tiller.model.menu import Candidate
 from tiller.model.receipt import Outcome, Receipt, ReceiptFilter
 from tiller.model.route import RouteRecord

@@ -11,9 +11,9 @@ import pytest
 from support.released import RELEASES, ROOMS, rows_of, tables_that_lost_rows, unpack
 from support.terminal import configure, flood_entry, json_lines, of_type, tiller
 from tiller import __version__
-from tiller.audit.insights import insights
-from tiller.decisions import receipt_text
+from tiller.decide import receipt_text
 from tiller.model.receipt import Outcome, ReceiptFilter
+from tiller.record.insights import insights
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
 from tiller.workspace.folders import origins_of

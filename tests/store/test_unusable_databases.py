@@ -13,7 +13,7 @@ from support.mounts import PRIVATELY, need_mounts
 from support.terminal import TILLER, configure, flood_entry, json_lines, tiller
 from support.window import opened, store_task, wait_for
 from tiller.errors import StoreError
-from tiller.events import Text
+from tiller.model.events import Text
 from tiller.store import migrations
 from tiller.store.database import Database
 from tiller.store.receipts import ReceiptStore

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import msgspec
 
-from tiller.events import Text
+from tiller.model.events import Text
 from tiller.model.route import Route
-from tiller.provider import Answered, SessionSpec
 from tiller.settings.schema import Settings
 from tiller.store.database import KeyValues
 from tiller.store.tasks import ProviderLog, TaskStore
+from tiller.turn.provider import Answered, SessionSpec
 from tiller_providers.acp.setup import AgentSetup
 from tiller_providers.acp.source import AcpSource
 

@@ -7,10 +7,10 @@ from contextlib import asynccontextmanager
 from model_server import ScriptedModel
 from support.builtin_server import RawModel
 from tiller.contracts.feature import AuthoredTasks
-from tiller.events import Notice, Permission, Question, Text, ToolCall, Usage
+from tiller.host.host import Host, Plugins
+from tiller.model.events import Notice, Permission, Question, Text, ToolCall, Usage
 from tiller.model.receipt import Receipt
-from tiller.selector import Answer
-from tiller.tasks.host import Host, Plugins
+from tiller.model.selector import Answer
 from tiller.teams.feature import Teams
 from tiller_providers.builtin.source import BuiltinSource
 

@@ -7,7 +7,7 @@ from support.host import NORMAL
 from support.kills.trials import unsound
 from support.terminal import configure, flood_entry, tiller
 from support.window import opened, wait_for
-from tiller.paths import data_folder
+from tiller.base.paths import data_folder
 
 
 def crowd(folder, runs):

@@ -4,8 +4,8 @@ import json
 
 import msgspec
 
-from tiller.decisions.families.focus import FocusFamily, Step
-from tiller.selector import Answer
+from tiller.decide.families.focus import FocusFamily, Step
+from tiller.model.selector import Answer
 from tiller_resources import FOLDER
 from tiller_selectors.heads.focus import Head
 

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from tiller.files import locked
+from tiller.base.files import locked
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CACHE = Path.home() / ".cache/tiller-test-gguf"

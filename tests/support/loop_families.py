@@ -3,7 +3,7 @@
 from model_server import ScriptedModel
 from support.builtin_rig import configure, running
 from tiller.model.receipt import ReceiptFilter
-from tiller.selector import Answer, SelectorError
+from tiller.model.selector import Answer, SelectorError
 
 
 class Prefers:

@@ -13,10 +13,10 @@ from PySide6.QtWidgets import QApplication, QDialog, QWidget
 from support.loopback import running
 from support.terminal import FLOOD, configure
 from support.window import NORMAL_MODE, opened, wait_for
-from tiller import keys
-from tiller.ids import new_id, now
+from tiller.base.ids import new_id, now
 from tiller.model.menu import Candidate, Excluded
 from tiller.model.receipt import Check, Receipt
+from tiller.settings import keys
 from tiller.settings.file import SettingsFile
 
 AGENT = f'exec "{sys.executable}" "{FLOOD}" -n 5'

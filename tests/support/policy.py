@@ -1,14 +1,14 @@
 """Scenarios and proposals for tests of the human gate."""
 
-from tiller.decisions.family import Family
-from tiller.decisions.service import DecisionContext, DecisionService
+from tiller.decide.family import Family
+from tiller.decide.service import DecisionContext, DecisionService
 from tiller.model.menu import Candidate, Menu
+from tiller.model.selector import Answer
 from tiller.model.task import Task
-from tiller.policy.document import propose_text
-from tiller.policy.history import PolicyInForce
-from tiller.policy.review import Review
-from tiller.policy.scenarios import keep
-from tiller.selector import Answer
+from tiller.record.policy.document import propose_text
+from tiller.record.policy.history import PolicyInForce
+from tiller.record.policy.review import Review
+from tiller.record.policy.scenarios import keep
 from tiller.settings.file import SettingsFile
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore

@@ -4,9 +4,9 @@ import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
-from tiller.audit.export import export
-from tiller.ids import new_id
+from tiller.base.ids import new_id
 from tiller.model.receipt import Approval, Receipt, ReceiptFilter, TurnRecord
+from tiller.record.export import export
 
 
 def ago(**span):

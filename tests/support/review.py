@@ -12,13 +12,13 @@ from pathlib import Path
 from support.folders import GIT_IDENTITY, plant
 from support.host import NORMAL
 from support.terminal import configure
-from tiller.events import Permission, Prompt, Result, ToolCall
-from tiller.ids import new_id, now
+from tiller.base.ids import new_id, now
+from tiller.changes.history import History
+from tiller.changes.scopes import review
+from tiller.changes.undo import propose_redo, propose_undo
+from tiller.model.events import Permission, Prompt, Result, ToolCall
 from tiller.model.task import Task
-from tiller.review.history import History
-from tiller.review.scopes import review
-from tiller.review.undo import propose_redo, propose_undo
-from tiller.turns.desk.changes import TurnChanges
+from tiller.turn.changes import TurnChanges
 from tiller_app.wiring import build_host
 
 _calls = count()

@@ -8,9 +8,9 @@ from contextlib import asynccontextmanager
 from support.acp_rig import END, SCRIPT_AGENT, update
 from support.builtin_rig import Rig
 from tiller.contracts.feature import AuthoredTasks
+from tiller.host.host import Host, Plugins
 from tiller.model.receipt import ReceiptFilter
-from tiller.selector import Answer, SelectorError
-from tiller.tasks.host import Host, Plugins
+from tiller.model.selector import Answer, SelectorError
 from tiller.teams.feature import Teams
 from tiller_providers.acp.source import AcpSource
 from tiller_providers.builtin.source import BuiltinSource

@@ -4,8 +4,8 @@ import json
 import sys
 from pathlib import Path
 
-from tiller.events import Lane, Notice, Text
-from tiller.selector import Answer, SelectorError
+from tiller.model.events import Lane, Notice, Text
+from tiller.model.selector import Answer, SelectorError
 
 AGENT = Path(__file__).with_name("team_agent.py")
 REVIEW = (

@@ -9,8 +9,8 @@ from PySide6.QtCore import QEventLoop, Qt, QTimer
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication, QLabel
 
+from tiller.base.ids import new_id, now
 from tiller.errors import TillerError
-from tiller.ids import new_id, now
 from tiller.model.task import Task
 from tiller.store.tasks import TaskStore
 from tiller_app.window.launch import open_window

@@ -6,11 +6,11 @@ import pytest
 from support.host import NORMAL, finish, first, receipts, seen, start
 from support.review import scripted
 from support.terminal import configure, flood_entry
-from tiller.checks.gaps import has_unchecked_work
-from tiller.conversation.forks import fork
-from tiller.events import CheckRun, Question, Started
+from tiller.model.events import CheckRun, Question, Started
 from tiller.permissions import sandbox
-from tiller.turns.desk.inbox import Reply
+from tiller.turn.checks.gaps import has_unchecked_work
+from tiller.turn.conversation.forks import fork
+from tiller.turn.inbox import Reply
 
 pytestmark = pytest.mark.skipif(bool(sandbox.problem()), reason="checks run in the sandbox")
 

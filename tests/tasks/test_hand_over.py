@@ -6,8 +6,8 @@ import pytest
 
 from support.host import NORMAL, finish, first, receipts, seen, start
 from support.terminal import FLOOD, configure, flood_entry, json_lines
-from tiller.events import Limited, Question
-from tiller.turns.desk.inbox import Reply
+from tiller.model.events import Limited, Question
+from tiller.turn.inbox import Reply
 
 SPENT = flood_entry("spent", "--quota")
 BILLED = flood_entry("billed") + 'env = { VENDOR_API_KEY = "made-up-key" }'

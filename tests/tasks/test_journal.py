@@ -5,12 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tiller import redaction
-from tiller.events import Notice, Prompt, Result, Started, Text, Usage
+from tiller.base import redaction
+from tiller.model.events import Notice, Prompt, Result, Started, Text, Usage
 from tiller.model.task import Task
 from tiller.store.tasks import TaskStore
-from tiller.turns import handover
-from tiller.turns.desk import journal
+from tiller.turn import handover, journal
 
 KEY = "sk-journal-0123456789"
 

@@ -5,8 +5,8 @@ import pytest
 from support.host import NORMAL, finish, first, receipts, seen, start
 from support.terminal import configure, flood_entry
 from tiller.errors import TillerError, UsageError
-from tiller.events import Notice, Permission, Started, Text
-from tiller.turns.desk.inbox import Reply
+from tiller.model.events import Notice, Permission, Started, Text
+from tiller.turn.inbox import Reply
 
 
 async def test_later_turns_stay_on_the_route_and_in_its_session(host, home, workspace):

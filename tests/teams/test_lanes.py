@@ -12,16 +12,16 @@ from support.host import NORMAL, finish, first, seen, start
 from support.review import contents, numbered
 from support.teams import HANG, LEADER, agent, answer, lanes, notices, say, write
 from support.terminal import configure
+from tiller.base.paths import worktrees_folder
+from tiller.changes.history import History
+from tiller.changes.undo import propose_undo
+from tiller.changes.worktrees.apply import Options
 from tiller.errors import TillerError
-from tiller.events import CheckRun, Permission, Question, Usage
-from tiller.paths import worktrees_folder
+from tiller.model.events import CheckRun, Permission, Question, Usage
 from tiller.permissions import sandbox
-from tiller.review.history import History
-from tiller.review.undo import propose_undo
 from tiller.store.projects import Worktrees
 from tiller.store.search import search
-from tiller.turns.desk.inbox import Reply
-from tiller.worktrees.apply import Options
+from tiller.turn.inbox import Reply
 
 TWO = "/multitask 2 alpha; beta"
 LOOK = "/multitask 2 Review these: alpha; beta"

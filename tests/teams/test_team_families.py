@@ -8,10 +8,10 @@ from support.folders import plant
 from support.host import finish, first, seen, start
 from support.teams import PICKER, REVIEW, agent, answer, lanes, notices, say
 from support.terminal import configure
-from tiller.decisions import receipt_text
-from tiller.events import CheckRun, Question
+from tiller.decide import receipt_text
+from tiller.model.events import CheckRun, Question
 from tiller.model.receipt import ReceiptFilter
-from tiller.turns.desk.inbox import Reply
+from tiller.turn.inbox import Reply
 
 SEATS = "Review this: one agent on security, one on the docs"
 BY_KEYWORDS = [("Security", "keywords"), ("Documentation", "keywords")]

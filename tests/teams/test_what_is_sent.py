@@ -6,7 +6,7 @@ from support import builtin_rig, builtin_server
 from support.host import finish
 from support.teams import LEADER, PICKER
 from tiller.model.family import families_with_excerpts
-from tiller.selector import SelectorError
+from tiller.model.selector import SelectorError
 
 REPLY, OUTPUT = "walrus", "narwhal"
 

@@ -10,7 +10,8 @@ from PySide6.QtWidgets import QApplication, QLabel
 
 from support.acp_rig import END, say
 from support.window import store_task, wait_for
-from tiller.events import (
+from tiller.base.ids import now
+from tiller.model.events import (
     CheckRun,
     Diff,
     Limited,
@@ -27,7 +28,6 @@ from tiller.events import (
     ToolCall,
     Usage,
 )
-from tiller.ids import now
 from tiller.model.receipt import Receipt
 from tiller_app.window.rows.text_row import TextRow
 from tiller_app.window.task.conversation import meters

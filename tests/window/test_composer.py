@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QApplication, QDialog
 from support.acp_rig import END, select
 from support.terminal import flood_entry
 from support.window import DIALOGS, pause, wait_for
-from tiller.events import Started
+from tiller.model.events import Started
 from tiller.model.receipt import ReceiptFilter
 
 THREE = [flood_entry("big"), flood_entry("small", tier="cheap"), flood_entry("other", tier="cheap")]

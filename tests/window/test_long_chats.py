@@ -10,8 +10,8 @@ from PySide6.QtTest import QTest
 
 from flood_agent import markdown
 from support.window import store_task, wait_for
-from tiller.events import Notice, Prompt, Text, ToolCall
-from tiller.ids import now
+from tiller.base.ids import now
+from tiller.model.events import Notice, Prompt, Text, ToolCall
 from tiller_app.window.rows.row import Row
 
 HISTORIES = {

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tiller.events import Diff
+from tiller.model.events import Diff
 from tiller_app.window.rows.diffs import show_edits, show_patch
 from tiller_app.window.rows.heights import Heights
 from tiller_app.window.rows.items import PIECE_CHARACTERS, cut

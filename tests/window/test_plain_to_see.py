@@ -10,10 +10,10 @@ from support.pages import bare_machine, receipt
 from support.teams import HANG, LEADER, agent, say, write
 from support.terminal import configure, tiller
 from support.window import DIALOGS, NORMAL_MODE, opened, store_task, wait_for
-from tiller.conversation.titles import title_of
-from tiller.events import Notice, Prompt, Result
-from tiller.ids import now
+from tiller.base.ids import now
+from tiller.model.events import Notice, Prompt, Result
 from tiller.model.family import families
+from tiller.turn.conversation.titles import title_of
 from tiller_app.window import statuses
 from tiller_app.window.rows.text_box import TextBox
 from tiller_resources import FOLDER

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QPushButton
 from model_server import Call, ScriptedModel
 from support.acp_rig import ANSWERED, END, ask
 from support.window import wait_for
-from tiller.events import Permission
+from tiller.model.events import Permission
 from tiller_app.window.chat.request_cards import PermissionCard
 
 CHORD = Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.AltModifier

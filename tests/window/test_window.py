@@ -15,7 +15,7 @@ from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog
 from support import terminal
 from support.terminal import TILLER, configure, flood_entry
 from support.window import DIALOGS, NORMAL_MODE, opened, pause, store_task, wait_for
-from tiller.decisions.policy import shipped_policy
+from tiller.decide.policy import shipped_policy
 from tiller_app.window.commands import COMMANDS
 
 pytestmark = DIALOGS

@@ -11,7 +11,7 @@ import pytest
 
 from support.folders import git, plant, repository
 from tiller.errors import TillerError
-from tiller.events import FileChange
+from tiller.model.events import FileChange
 from tiller.workspace import snapshot
 from tiller.workspace.checkpoints import Checkpoints
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support.folders import git, plant, repository
 from support.mac import not_utf8
 from tiller.errors import TillerError
-from tiller.events import FileChange
+from tiller.model.events import FileChange
 from tiller.workspace import differences
 from tiller.workspace.checkpoints import Checkpoints
 from tiller.workspace.project import branch

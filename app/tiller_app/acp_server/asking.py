@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
-from tiller.conversation import forms
 from tiller.errors import UsageError
-from tiller.events import Event, Field, Option, Permission, Question
+from tiller.model.events import Event, Field, Option, Permission, Question
 from tiller.permissions.verdicts import scope_of
-from tiller.turns.desk.inbox import Reply
+from tiller.turn.conversation import forms
+from tiller.turn.inbox import Reply
 from tiller_app.acp_server.updates import Updates
 from tiller_providers.acp.elicitation import BOUNDS
 from tiller_providers.rpc.connection import ELICITATION, PERMISSION, Connection

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from tiller.conversation.slash_commands import SlashCommands
+from tiller.host.host import Host
 from tiller.model.route import Route
-from tiller.tasks.host import Host
+from tiller.model.terms import Access
 from tiller.teams.strategy import MULTITASK
-from tiller.terms import Access
+from tiller.turn.conversation.slash_commands import SlashCommands
 from tiller_providers.rpc.fields import Json
 
 

@@ -7,10 +7,10 @@ from urllib.parse import unquote, urlsplit
 
 import msgspec
 
-from tiller.conversation.attachments import NEW_TASK, attach_bytes, check_limits, discard, link
 from tiller.errors import UsageError
-from tiller.events import Attachment
+from tiller.model.events import Attachment
 from tiller.settings.schema import McpSettings
+from tiller.turn.conversation.attachments import NEW_TASK, attach_bytes, check_limits, discard, link
 from tiller_providers.rpc.fields import Json, at, tables_at, text_at
 
 #: MCP: Servers that an editor passes to Tiller.

@@ -8,11 +8,11 @@ import signal
 from collections.abc import Callable
 from pathlib import Path
 
+from tiller.base.ids import new_id
+from tiller.base.redaction import mask
 from tiller.errors import TillerError, UsageError
-from tiller.events import Event
-from tiller.ids import new_id
-from tiller.redaction import mask
-from tiller.tasks.host import Host
+from tiller.host.host import Host
+from tiller.model.events import Event
 from tiller_app.acp_server.session import Session
 from tiller_app.acp_server.stdio import Stdio
 from tiller_providers.acp.launch import HOSTS_ABOVE, host_mark

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import msgspec
 
-from tiller.conversation.attachments import discard
 from tiller.errors import TillerError, UsageError
-from tiller.events import Event, Result
+from tiller.host.host import Host
+from tiller.model.events import Event, Result
 from tiller.model.task import Task
-from tiller.tasks.host import Host
+from tiller.turn.conversation.attachments import discard
 from tiller_app.acp_server.asking import Asking
 from tiller_app.acp_server.commands import commands_for
 from tiller_app.acp_server.content import read_prompt, read_servers

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from tiller import markdown
-from tiller.decisions import receipt_text
-from tiller.events import (
+from tiller.base import markdown
+from tiller.decide import receipt_text
+from tiller.model.events import (
     CheckRun,
     Compacted,
     Event,
@@ -23,8 +23,8 @@ from tiller.events import (
     ToolCall,
     Usage,
 )
+from tiller.model.lanes import CHOOSERS, FINISHED, outcome
 from tiller.model.receipt import Receipt
-from tiller.teams.lane_status import CHOOSERS, FINISHED, outcome
 from tiller_app import event_words
 from tiller_providers.rpc.fields import Json
 

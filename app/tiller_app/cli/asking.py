@@ -6,9 +6,9 @@ import sys
 import termios
 from collections.abc import Callable
 
-from tiller.events import Event, Permission, Question
+from tiller.model.events import Event, Permission, Question
 from tiller.permissions.verdicts import scope_of
-from tiller.turns.desk.inbox import Reply
+from tiller.turn.inbox import Reply
 from tiller.workspace.text_diff import unified
 from tiller_app.cli.form import TerminalForm
 from tiller_app.cli.output import tell

@@ -15,9 +15,9 @@ import psutil
 from msgspec import Struct
 
 from tiller import __version__
-from tiller.decisions.scrub import scrub
+from tiller.base.paths import data_folder
+from tiller.decide.scrub import scrub
 from tiller.errors import StoreError
-from tiller.paths import data_folder
 
 _LIBRARIES = ("mlx", "mlx-lm", "PySide6-Essentials", "keyring", "psutil")
 _VARIABLES = re.compile(

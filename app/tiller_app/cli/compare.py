@@ -10,12 +10,12 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 from msgspec.structs import replace
 
+from tiller.base.ids import now
 from tiller.errors import TillerError, UsageError
-from tiller.ids import now
-from tiller.selector import SelectorError
+from tiller.host.host import Host
+from tiller.model.selector import SelectorError
+from tiller.model.terms import Mode
 from tiller.store.database import KeyValues
-from tiller.tasks.host import Host
-from tiller.terms import Mode
 from tiller_app.cli.asking import agrees, has_terminal
 from tiller_app.cli.compare_words import Progress, say_report, tell_plan
 from tiller_app.cli.output import JsonFlag, say, say_json, tell

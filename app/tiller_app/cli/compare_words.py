@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from tiller.base.phrases import local_time, money
 from tiller.permissions import sandbox
-from tiller.phrases import local_time, money
 from tiller.settings.schema import Settings
 from tiller_app.cli.output import say, say_table, tell
 from tiller_app.compare.ledger import Ledger, Run

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import msgspec
 
+from tiller.base.phrases import clipped
 from tiller.errors import UsageError
-from tiller.phrases import clipped
 from tiller.store.manifest import Manifest
 from tiller_app import event_words
 from tiller_app.cli.output import JsonFlag, inert, say_json, say_table, tell
@@ -20,7 +20,7 @@ def skills(*, cwd: Path | None = None, json: JsonFlag = False) -> int:
     Args:
         cwd: The project. By default, the current folder.
     """
-    from tiller.skills.catalog import find_skills, user_folders
+    from tiller.turn.skills.catalog import find_skills, user_folders
     from tiller.workspace.folders import workspace_at
 
     catalog = find_skills(workspace_at(cwd or Path()))
@@ -62,7 +62,7 @@ def restore(id: str, /, *entries: int) -> None:
         id: The task.
         entries: Their numbers, from `tiller tasks context`.
     """
-    from tiller.conversation import dropped_context
+    from tiller.turn.conversation import dropped_context
 
     if not entries:
         raise UsageError(f"Name an entry by its number. `tiller tasks context {id}` lists them.")

@@ -3,12 +3,12 @@
 import asyncio
 import sys
 
-from tiller.decisions.family import answering_mode
-from tiller.decisions.policy import shipped_policy
+from tiller.base.parsing import decode_json
+from tiller.decide.family import answering_mode
+from tiller.decide.policy import shipped_policy
 from tiller.errors import UsageError
-from tiller.nesting import decode_json
+from tiller.model.terms import Mode
 from tiller.settings.file import SettingsFile
-from tiller.terms import Mode
 from tiller_app.callers_menu import SHAPE, CallersMenu
 from tiller_app.cli.hosted_notice import tell_what_is_sent
 from tiller_app.cli.output import JsonFlag, say_json, tell

@@ -7,15 +7,15 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 
-from tiller import keys
-from tiller.audit.maintenance import backlog
+from tiller.base.paths import tasks_left_elsewhere
 from tiller.browser import installation
 from tiller.errors import TillerError, UsageError
-from tiller.paths import tasks_left_elsewhere
+from tiller.host.host import Host
 from tiller.permissions import sandbox
-from tiller.processes.environment import ask_login_shell
-from tiller.processes.machine import NO_GIT, git_problem, is_from_a_launcher
-from tiller.tasks.host import Host
+from tiller.record.maintenance import backlog
+from tiller.settings import keys
+from tiller.system.environment import ask_login_shell
+from tiller.system.machine import NO_GIT, git_problem, is_from_a_launcher
 from tiller_app.cli.asking import agrees, has_terminal
 from tiller_app.cli.bug_report import Finding, bug_report
 from tiller_app.cli.output import JsonFlag, say, say_json, tell

@@ -1,9 +1,9 @@
 """An agent's form in the terminal, one field at a time."""
 
-from tiller.conversation import forms
 from tiller.errors import UsageError
-from tiller.events import Field, FieldValue, Question
-from tiller.turns.desk.inbox import Reply
+from tiller.model.events import Field, FieldValue, Question
+from tiller.turn.conversation import forms
+from tiller.turn.inbox import Reply
 
 
 class TerminalForm:

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from tiller.selector import SelectorError
+from tiller.model.selector import SelectorError
 from tiller.settings.schema import Settings
 from tiller_app.cli.output import tell
 from tiller_selectors.hosted.endpoint import destination

@@ -3,8 +3,8 @@
 import getpass
 import sys
 
-from tiller import keys
 from tiller.errors import TillerError, UsageError
+from tiller.settings import keys
 from tiller.settings.file import SettingsFile
 from tiller_app.cli.output import say
 

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import aclosing
 
-from tiller.decisions import receipt_text
+from tiller.decide import receipt_text
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table, tell
 from tiller_app.cli.selector import DownloadBar
 from tiller_app.lab.experiments import Experiment, experiments

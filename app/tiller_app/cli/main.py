@@ -9,7 +9,7 @@ from cyclopts import App, Group, Parameter
 
 from tiller import __version__
 from tiller.errors import UsageError
-from tiller.processes.machine import allow_more_open_files, is_from_a_launcher
+from tiller.system.machine import allow_more_open_files, is_from_a_launcher
 from tiller_app.cli.invocation import exit_status_of
 
 GROUPS = {
@@ -117,7 +117,7 @@ def open_window(
     try:
         with Instance(Request.of(folder, prompt, route)) as instance:
             if is_from_a_launcher():
-                from tiller.processes.environment import ask_login_shell
+                from tiller.system.environment import ask_login_shell
 
                 ask_login_shell()  # it starts while Qt loads
             from tiller_app.window.launch import launch
@@ -174,7 +174,7 @@ def _run_command() -> Any:
     gc.disable()
     try:
         if _is_a_command(sys.argv[1:]) and is_from_a_launcher():  # an editor, say, or launchd
-            from tiller.processes.environment import adopt_login_environment
+            from tiller.system.environment import adopt_login_environment
 
             adopt_login_environment()
         (app := build_app()).parse_commands()  # which imports the command's module

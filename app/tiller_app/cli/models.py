@@ -3,8 +3,8 @@
 import asyncio
 import sys
 
+from tiller.base.phrases import size_in_words
 from tiller.errors import UsageError
-from tiller.phrases import size_in_words
 from tiller.settings.file import SettingsFile
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table
 from tiller_providers.builtin.device import catalog

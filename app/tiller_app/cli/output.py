@@ -8,7 +8,7 @@ from typing import Annotated
 import msgspec
 from cyclopts import Parameter
 
-from tiller import redaction
+from tiller.base import redaction
 
 JsonFlag = Annotated[bool, Parameter(negative="", help="Print one JSON object a line.")]
 

@@ -9,12 +9,12 @@ from typing import Literal
 
 from cyclopts import Parameter
 
-from tiller.audit.figures import SectionName
+from tiller.base.paths import data_folder
 from tiller.errors import TillerError, UsageError
 from tiller.model.receipt import Kind, ReceiptFilter, project_id
-from tiller.paths import data_folder
+from tiller.model.terms import Mode
+from tiller.record.figures import SectionName
 from tiller.settings.file import SettingsFile
-from tiller.terms import Mode
 from tiller_app.cli.decisions import TABLE_ROWS, Limit
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table, tell
 from tiller_app.cli.stores import open_stores
@@ -68,7 +68,7 @@ def stats(
         section: Only this section.
         limit: At most this many tasks. By default the table has 50 and --json has all.
     """
-    from tiller.audit.insights import insights, own_rules
+    from tiller.record.insights import insights, own_rules
     from tiller.store.projects import Grants
 
     wanted = (scope or Scope()).wanted()
@@ -105,7 +105,7 @@ def export(
         format: csv for a spreadsheet, jsonl for a program, or html for a report in plain words.
         of: What csv and jsonl list. The report has all three.
     """
-    from tiller.audit.export import export
+    from tiller.record.export import export
 
     wanted, out = (scope or Scope()).wanted(), sys.stdout.buffer
     try:
@@ -138,7 +138,7 @@ def verify(*, head: str | None = None, json: JsonFlag = False) -> int:
 
 def prune() -> None:
     """Remove what is older than retention_days now, and not after the next turn."""
-    from tiller.audit.maintenance import prune_slowly
+    from tiller.record.maintenance import prune_slowly
 
     if not (days := SettingsFile().current.retention_days):
         raise UsageError("Everything is kept. To prune, set `retention_days` in config.toml.")
@@ -147,7 +147,7 @@ def prune() -> None:
 
 def send() -> None:
     """Send the collector what it does not have yet."""
-    from tiller.audit.maintenance import send_spans
+    from tiller.record.maintenance import send_spans
 
     if not (endpoint := SettingsFile().current.otel_endpoint):
         raise UsageError("No collector is named. Set `otel_endpoint` in config.toml.")

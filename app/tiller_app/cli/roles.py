@@ -1,6 +1,6 @@
 """`tiller roles`."""
 
-from tiller.paths import data_folder
+from tiller.base.paths import data_folder
 from tiller.teams.roles import Role, load_catalog
 from tiller_app.cli.output import JsonFlag, say_json, say_table, tell
 

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from tiller.routes.choices import RouteChoices
+from tiller.decide.routes.choices import RouteChoices
 from tiller_app.cli.output import say_json, say_table, tell
 from tiller_app.wiring import prepared_host
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import msgspec
 
+from tiller.base.phrases import size_in_words
 from tiller.errors import TillerError, UsageError
-from tiller.phrases import size_in_words
-from tiller.selector import Selector, SelectorError, SelectorStatus
+from tiller.model.selector import Selector, SelectorError, SelectorStatus
+from tiller.model.terms import Mode
 from tiller.settings.file import SettingsFile
 from tiller.settings.schema import Settings
-from tiller.terms import Mode
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table, tell
 from tiller_selectors.backend import find_backend
 from tiller_selectors.registry import Selectors, backends

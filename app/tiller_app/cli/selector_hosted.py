@@ -7,11 +7,11 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from tiller.decisions import receipt_text
+from tiller.base.phrases import local_time, money
+from tiller.decide import receipt_text
 from tiller.errors import TillerError, UsageError
 from tiller.model.receipt import ReceiptFilter
-from tiller.phrases import local_time, money
-from tiller.selector import SelectorError
+from tiller.model.selector import SelectorError
 from tiller.settings.file import SettingsFile
 from tiller.store.receipts import ReceiptStore
 from tiller_app.cli.decisions import TABLE_ROWS, Limit

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 from tiller.contracts import catalog
 from tiller.contracts.messages import Finding, Halt
 from tiller.errors import UsageError
-from tiller.events import Result
+from tiller.model.events import Result
 from tiller.model.family import about
-from tiller.terms import Access, Mode
+from tiller.model.terms import Access, Mode
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table, tell
 from tiller_app.cli.piped import piped_text
 from tiller_resources import FOLDER
 
 if TYPE_CHECKING:
-    from tiller.tasks.host import Host
+    from tiller.host.host import Host
 
 WRONG_CALLS = ("import_failed", "bad_contract", "bad_inputs")
 RENEWED = ("steps", "seconds", "selector_calls", "dollars")  # by resuming
@@ -190,7 +190,7 @@ def share(*tasks: str) -> None:
     Args:
         tasks: More to offer: shipped tasks by name, or task files.
     """
-    from tiller.paths import data_folder
+    from tiller.base.paths import data_folder
     from tiller.settings.file import SettingsFile
 
     files = map(catalog.find, tasks)

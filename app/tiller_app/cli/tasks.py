@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 from cyclopts import Parameter
 
+from tiller.base.paths import tasks_left_elsewhere
+from tiller.base.phrases import local_time
 from tiller.errors import TillerError, UsageError
-from tiller.paths import tasks_left_elsewhere
-from tiller.phrases import local_time
 from tiller.store.projects import Worktrees
-from tiller.turns.desk.journal import join_chunks
+from tiller.turn.journal import join_chunks
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table, tell
 from tiller_app.cli.stores import open_stores
 from tiller_app.cli.transcript import Transcript
@@ -69,7 +69,7 @@ def fork(id: str, /, *, turn: int | None = None) -> None:
         id: The task.
         turn: The last turn to take along, from 1. By default, all.
     """
-    from tiller.conversation import forks
+    from tiller.turn.conversation import forks
 
     say(forks.fork(open_stores()[0], id, turn).id)
 
@@ -153,7 +153,7 @@ async def apply(
         dry_run: Only show what would change.
         yes: Do not ask first in a terminal.
     """
-    from tiller.worktrees.apply import MARKED, Options, patch_of, preview
+    from tiller.changes.worktrees.apply import MARKED, Options, patch_of, preview
     from tiller_app.cli.asking import agrees, has_terminal
 
     host = build_host()
@@ -189,8 +189,8 @@ def _list_steps(plan: "Plan", *, json: bool) -> None:
 
 
 def _next_steps(id: str, plan: "Plan", *, undo: bool) -> Iterator[str]:
-    from tiller.worktrees.apply import can_be_marked
-    from tiller.worktrees.merge import CLASHES
+    from tiller.changes.worktrees.apply import can_be_marked
+    from tiller.changes.worktrees.merge import CLASHES
 
     if plan.conflicts:
         yield "Make the two sides agree there, and try again."

@@ -2,8 +2,10 @@
 
 import sys
 
-from tiller.decisions import receipt_text
-from tiller.events import (
+from tiller.base.phrases import clipped, counted, money, sentence_case
+from tiller.decide import receipt_text
+from tiller.model import lanes
+from tiller.model.events import (
     CheckRun,
     Compacted,
     Event,
@@ -25,8 +27,6 @@ from tiller.events import (
     Usage,
 )
 from tiller.model.receipt import Receipt
-from tiller.phrases import clipped, counted, money, sentence_case
-from tiller.teams import lane_status
 from tiller_app import event_words, undo_words
 from tiller_app.cli.output import say, say_json, tell
 
@@ -98,7 +98,7 @@ class Transcript:
                 return f"• Denied: {event.call.command or event.call.title}. {event.reason}"
             case Question(state="answered" | "cancelled"):
                 return f"• Asked: {event.text} Answer: {event.answer or 'none'}"
-            case Lane() if news := lane_status.news(event):
+            case Lane() if news := lanes.news(event):
                 return f"• {news}"
             case Compacted():
                 return f"• {event_words.compacted(event)} See `tiller tasks context {event.task}`."

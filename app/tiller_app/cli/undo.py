@@ -7,9 +7,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from tiller.changes.history import History
+from tiller.changes.undo import Proposal, propose_redo, propose_undo, refuse_if_written
 from tiller.errors import TillerError, UsageError
-from tiller.review.history import History
-from tiller.review.undo import Proposal, propose_redo, propose_undo, refuse_if_written
 from tiller_app import undo_words
 from tiller_app.cli.asking import agrees, has_terminal
 from tiller_app.cli.output import JsonFlag, say, say_json, tell

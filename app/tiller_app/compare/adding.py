@@ -7,14 +7,14 @@ from pathlib import Path
 
 import msgspec
 
-from tiller import redaction
+from tiller.base import redaction
+from tiller.base.files import locked, write_atomically
+from tiller.base.paths import data_folder
 from tiller.errors import TillerError, UsageError
-from tiller.events import Prompt, Result
-from tiller.files import locked, write_atomically
+from tiller.host.host import Host
+from tiller.model.events import Prompt, Result
 from tiller.model.task import ACTIVE, Task
-from tiller.paths import data_folder
 from tiller.settings.documents import MAX_BYTES, read_bytes, read_toml
-from tiller.tasks.host import Host
 from tiller_app.compare.origins import origin
 from tiller_app.compare.suite import MAX_TASKS, SHIPPED, Document, Entry, find_start
 

@@ -3,9 +3,9 @@
 import msgspec
 
 from tiller import __version__
-from tiller.ids import digest_of
-from tiller.tasks.host import Host
-from tiller.terms import Access
+from tiller.base.ids import digest_of
+from tiller.host.host import Host
+from tiller.model.terms import Access
 from tiller_app.compare.ledger import Ledger
 from tiller_app.compare.suite import Suite
 

@@ -8,11 +8,11 @@ from typing import NamedTuple, Self
 import msgspec
 from msgspec import Struct
 
+from tiller.base.files import locked, write_atomically
+from tiller.base.ids import digest_of
+from tiller.base.paths import data_folder
 from tiller.errors import StoreError, TillerError
-from tiller.files import locked, write_atomically
-from tiller.ids import digest_of
-from tiller.paths import data_folder
-from tiller.terms import Access, Mode
+from tiller.model.terms import Access, Mode
 from tiller_app.compare.suite import SHIPPED
 
 

@@ -4,11 +4,20 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-from tiller.events import CheckRun, Event, Limited, Permission, Result, Started, ToolCall, Usage
+from tiller.host.host import Host
+from tiller.host.ownership import INTERRUPTED
+from tiller.model.events import (
+    CheckRun,
+    Event,
+    Limited,
+    Permission,
+    Result,
+    Started,
+    ToolCall,
+    Usage,
+)
 from tiller.model.receipt import Receipt, ReceiptFilter
-from tiller.tasks.host import Host
-from tiller.tasks.ownership import INTERRUPTED
-from tiller.turns.desk.approvals import UNATTENDED
+from tiller.turn.approvals import UNATTENDED
 from tiller_app.compare.ledger import Figures, Run
 from tiller_app.compare.provenance import is_real
 

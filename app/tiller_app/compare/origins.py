@@ -6,13 +6,13 @@ import re
 from datetime import datetime
 from pathlib import Path
 
+from tiller.changes.worktrees.repository import UserGit, with_git
 from tiller.errors import UsageError
 from tiller.model.task import Task
 from tiller.permissions.paths import protection
 from tiller.workspace.git import Argument, Git, split
 from tiller.workspace.project import Repository, repository_of
 from tiller.workspace.shadow import MAX_FILE_BYTES, Shadow, tree_of
-from tiller.worktrees.repository import UserGit, with_git
 from tiller_app.compare.starts import MAX_PATCH_BYTES
 
 #: Suites: Files in a task's `patch`.

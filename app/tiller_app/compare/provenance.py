@@ -3,7 +3,7 @@
 import os
 
 from tiller.errors import UsageError
-from tiller.tasks.host import Host
+from tiller.host.host import Host
 from tiller_providers.builtin.models.endpoint import DEVICE_APIS, Endpoint
 
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from tiller.base.ids import TRIAL, new_id
+from tiller.base.paths import worktrees_folder
 from tiller.errors import StoreError, TillerError, UsageError
-from tiller.ids import TRIAL, new_id
-from tiller.paths import worktrees_folder
+from tiller.host.host import Host
 from tiller.settings.schema import BudgetSettings
-from tiller.tasks.host import Host
 from tiller_app.compare.conditions import MENU, changes, conditions
 from tiller_app.compare.ledger import Ledger, Run, Slot
 from tiller_app.compare.measuring import CANNOT_RUN, measure

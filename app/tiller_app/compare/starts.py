@@ -9,10 +9,10 @@ from typing import Self
 
 from msgspec import Struct
 
+from tiller.changes.worktrees.creation import AUTHOR
+from tiller.changes.worktrees.repository import UserGit, with_git
 from tiller.errors import UsageError
 from tiller.workspace.git import GitError
-from tiller.worktrees.creation import AUTHOR
-from tiller.worktrees.repository import UserGit, with_git
 
 #: Suites: A task's `patch`, in bytes.
 MAX_PATCH_BYTES = 20 << 20

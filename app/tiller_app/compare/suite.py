@@ -8,8 +8,8 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
+from tiller.base.ids import digest_of
 from tiller.errors import TillerError, UsageError
-from tiller.ids import digest_of
 from tiller.settings.documents import read_toml
 from tiller.settings.schema import Table
 from tiller_app.compare.starts import AtCommit, FromFolder, Start

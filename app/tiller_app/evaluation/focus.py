@@ -3,8 +3,8 @@
 from pathlib import Path
 from statistics import fmean
 
-from tiller.decisions.service import DecisionContext
-from tiller.selector import Selector
+from tiller.decide.service import DecisionContext
+from tiller.model.selector import Selector
 from tiller_app.evaluation.figures import figures, judge
 from tiller_app.evaluation.predictions import prediction_writer
 from tiller_app.evaluation.service import scoring_service

@@ -5,8 +5,8 @@ from statistics import fmean
 
 import numpy as np
 
-from tiller.decisions.service import DecisionContext
-from tiller.selector import Selector
+from tiller.decide.service import DecisionContext
+from tiller.model.selector import Selector
 from tiller_app.evaluation.figures import Judged, figures
 from tiller_app.evaluation.predictions import prediction_writer
 from tiller_app.evaluation.service import scoring_service

@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
+from tiller.base.files import write_atomically
 from tiller.errors import UsageError
-from tiller.files import write_atomically
 
 
 @contextmanager

@@ -4,17 +4,17 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
 
-from tiller.decisions.families.route import RouteFamily
-from tiller.decisions.service import DecisionContext
+from tiller.decide.families.route import RouteFamily
+from tiller.decide.routes import alternatives
+from tiller.decide.routes.catalog import Listing
+from tiller.decide.routes.evidence import prior_for
+from tiller.decide.service import DecisionContext
 from tiller.model.receipt import Receipt
 from tiller.model.route import Offer, Route, RouteRecord
-from tiller.routes import alternatives
-from tiller.routes.catalog import Listing
-from tiller.routes.evidence import prior_for
-from tiller.selector import Selector
+from tiller.model.selector import Selector
+from tiller.model.terms import Preference, Tier
 from tiller.settings.file import SettingsFile
-from tiller.terms import Preference, Tier
-from tiller.turns.routing import ESCALATION
+from tiller.turn.routing import ESCALATION
 from tiller_app.evaluation.figures import figures, judge
 from tiller_app.evaluation.predictions import prediction_writer
 from tiller_app.evaluation.service import scoring_service

@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from tiller.decisions.service import DecisionService
-from tiller.policy.history import policy_in_force
-from tiller.selector import Selector
+from tiller.decide.service import DecisionService
+from tiller.model.selector import Selector
+from tiller.record.policy.history import policy_in_force
 
 PATIENCE_SECONDS = 120
 

@@ -6,10 +6,10 @@ from collections.abc import AsyncGenerator
 from msgspec import Struct
 
 from tiller.model.receipt import Check, Receipt
-from tiller.selector import SelectorError
+from tiller.model.selector import SelectorError
+from tiller.model.terms import Mode
 from tiller.settings.file import SettingsFile
 from tiller.settings.schema import Settings
-from tiller.terms import Mode
 from tiller_app.lab.rig import FIX, ROUTES, SCRIPT, Rig, Trial, set_up
 from tiller_selectors.registry import Selectors
 

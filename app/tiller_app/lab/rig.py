@@ -11,12 +11,12 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from tiller.ids import TRIAL, new_id
+from tiller.base.ids import TRIAL, new_id
+from tiller.base.paths import data_folder
+from tiller.host.host import Host
 from tiller.model.receipt import Receipt, ReceiptFilter
-from tiller.paths import data_folder
+from tiller.model.terms import Mode, TurnStatus
 from tiller.settings.schema import BudgetSettings, Settings
-from tiller.tasks.host import Host
-from tiller.terms import Mode, TurnStatus
 from tiller_app.compare.starts import FromFolder
 from tiller_app.compare.suite import SHIPPED
 from tiller_app.lab.scripted_model import Call, ScriptedModel

@@ -1,6 +1,6 @@
 """The destinations that the user has agreed to send the selector's questions to."""
 
-from tiller.ids import now
+from tiller.base.ids import now
 from tiller.store.database import KeyValues
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtGui import QGuiApplication
 
-from tiller.events import Event, Permission, Question, Result
+from tiller.model.events import Event, Permission, Question, Result
 from tiller.model.task import Task
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.memory import Memory

@@ -2,7 +2,7 @@
 
 from PySide6.QtWidgets import QWidget
 
-from tiller.phrases import clipped
+from tiller.base.phrases import clipped
 from tiller_app.window.widgets.buttons import Button
 from tiller_app.window.widgets.frames import Card
 from tiller_app.window.widgets.layouts import column, row

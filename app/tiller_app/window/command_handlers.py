@@ -11,8 +11,8 @@ from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QApplication, QFileDialog
 
 from tiller import __version__
+from tiller.base.paths import data_folder
 from tiller.model.task import Task
-from tiller.paths import data_folder
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.task_actions import can
 from tiller_app.window.widgets.dialogs import inform

@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from tiller.conversation.follow_ups import FollowUps
 from tiller.errors import TillerError
-from tiller.events import Event, Permission, Prompt, Question, Result
-from tiller.selector import SelectorError, SelectorStatus
+from tiller.host.follow_ups import FollowUps
+from tiller.model.events import Event, Permission, Prompt, Question, Result
+from tiller.model.selector import SelectorError, SelectorStatus
+from tiller.model.terms import Mode
 from tiller.settings.schema import SelectorSettings, Settings
-from tiller.terms import Mode
 from tiller_app.window.agreement import is_agreed
 from tiller_app.wiring import build_host
 from tiller_selectors.hosted.endpoint import destination
 from tiller_selectors.registry import Selectors
 
 if TYPE_CHECKING:
-    from tiller.conversation.file_search import FileSearch
+    from tiller.turn.conversation.file_search import FileSearch
 
 QUIET_SECONDS = 0.2
 
@@ -53,7 +53,7 @@ class Core:
 
     @cached_property
     def files(self) -> "FileSearch":
-        from tiller.conversation.file_search import FileSearch
+        from tiller.turn.conversation.file_search import FileSearch
 
         return FileSearch()
 

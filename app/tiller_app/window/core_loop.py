@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tiller.errors import TillerError
-from tiller.selector import SelectorError
+from tiller.model.selector import SelectorError
 from tiller_app.window.core import Core
 
 Answer = Callable[[Any, TillerError | None], None]

@@ -11,7 +11,7 @@ from pathlib import Path
 from PySide6.QtCore import QProcess, QProcessEnvironment
 
 from tiller.errors import TillerError
-from tiller.processes.terminal import LINUX_TERMINALS
+from tiller.system.terminal import LINUX_TERMINALS
 from tiller_app.window.widgets.text import one_line
 
 _NOTIFY = ["on run argv", "display notification (item 2 of argv) with title (item 1 of argv)"]

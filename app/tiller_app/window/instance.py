@@ -14,9 +14,9 @@ from typing import Self
 import msgspec
 from msgspec import Struct
 
+from tiller.base.files import locked
+from tiller.base.paths import data_folder
 from tiller.errors import StoreError, TillerError, UsageError
-from tiller.files import locked
-from tiller.paths import data_folder
 
 PATIENCE_SECONDS = 20
 MAX_BYTES = 8 << 20

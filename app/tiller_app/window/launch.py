@@ -14,7 +14,7 @@ from PySide6.QtCore import QObject, QSocketNotifier, Qt, QTimer, Signal
 from PySide6.QtWidgets import QApplication
 
 from tiller.errors import TillerError
-from tiller.processes.machine import is_from_a_launcher
+from tiller.system.machine import is_from_a_launcher
 from tiller_app.window.application import Application
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.instance import HandedOver, Instance
@@ -83,7 +83,7 @@ class _StartUp(QObject):
         self._shell_answered.connect(self._start_core, Qt.ConnectionType.QueuedConnection)
         self._probed.connect(self._show_findings)
         if is_from_a_launcher():
-            from tiller.processes.environment import ask_login_shell
+            from tiller.system.environment import ask_login_shell
 
             ask_login_shell().add_done_callback(lambda _: self._shell_answered.emit())
         else:
@@ -91,7 +91,7 @@ class _StartUp(QObject):
 
     def _start_core(self) -> None:
         if is_from_a_launcher():
-            from tiller.processes.environment import adopt_login_environment
+            from tiller.system.environment import adopt_login_environment
 
             self._shell_problem = adopt_login_environment()
         try:

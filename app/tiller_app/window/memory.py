@@ -2,8 +2,8 @@
 
 from PySide6.QtCore import QByteArray, QSettings
 
+from tiller.base.paths import data_folder
 from tiller.errors import StoreError
-from tiller.paths import data_folder
 
 
 class Memory:

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QMenu, QWidget
 
+from tiller.base.files import write_atomically
 from tiller.errors import TillerError
-from tiller.files import write_atomically
 from tiller.model.task import ACTIVE, Task
 from tiller.store.tasks import TaskStore
 from tiller_app.window.bridge import Bridge
@@ -119,7 +119,7 @@ class TaskActions:
         )
 
     def _refused(self, task: Task, error: TillerError) -> None:
-        from tiller.worktrees.cleanup import WouldLoseWork
+        from tiller.changes.worktrees.cleanup import WouldLoseWork
 
         if not isinstance(error, WouldLoseWork):
             self._bridge.error.emit(str(error))

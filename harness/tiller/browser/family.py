@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tiller.browser.page import Action
-from tiller.decisions.family import Family
-from tiller.decisions.state import redact_text
+from tiller.decide.family import Family
+from tiller.decide.state import redact_text
 from tiller.model.menu import Candidate, Excluded, Menu
 
 EXCERPT = 160

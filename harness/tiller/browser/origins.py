@@ -9,8 +9,8 @@ from contextlib import closing, suppress
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from tiller.base.loopback import is_loopback
 from tiller.errors import UsageError
-from tiller.loopback import is_loopback
 
 _PORTS = {"http": 80, "https": 443}
 

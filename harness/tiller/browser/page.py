@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tiller.errors import TillerError
-from tiller.safeguards.injection import planted_in
+from tiller.turn.safeguards.injection import planted_in
 
 Verb = Literal["click", "fill", "select", "check", "uncheck"]
 Risk = Literal["stale", "incomplete", "sensitive", "destructive"]

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Generic, Protocol, TypeVar
 
 from msgspec import Meta, Struct
 
-from tiller.files import write_atomically
+from tiller.base.files import write_atomically
 from tiller.model.authored import Evidence as Evidence
 from tiller.model.authored import Stop as Stop
 from tiller.model.authored import StopStatus as StopStatus

@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from tiller.base.parsing import decode_json
+from tiller.base.paths import data_folder
 from tiller.errors import UsageError
-from tiller.nesting import decode_json
-from tiller.paths import data_folder
 
 SHIPPED = Path(__file__).with_name("shipped")
 #: Authored: A task's file, in bytes.

@@ -4,13 +4,13 @@ from typing import Protocol, runtime_checkable
 
 from tiller.contracts.messages import Halt
 from tiller.contracts.record import RunRecord
-from tiller.decisions.state import redact_text
+from tiller.decide.routes.catalog import RouteCatalog
+from tiller.decide.state import redact_text
 from tiller.errors import TillerError
-from tiller.events import Notice
+from tiller.model.events import Notice
 from tiller.model.route import Route
-from tiller.provider import RouteSource, TurnHost
-from tiller.routes.catalog import RouteCatalog
-from tiller.turns.context import TurnContext
+from tiller.turn.context import TurnContext
+from tiller.turn.provider import RouteSource, TurnHost
 
 DEFAULT = "model"
 MAX_PROMPTS = 200

@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from tiller.contracts import messages
 from tiller.contracts.messages import Halt
-from tiller.processes.environment import user_environment
-from tiller.processes.worker import MAX_MESSAGE, MessageTooLarge, Worker, WorkerError
+from tiller.system.environment import user_environment
+from tiller.system.worker import MAX_MESSAGE, MessageTooLarge, Worker, WorkerError
 
 IMPORT_SECONDS = 30.0
 CLOSE_SECONDS = 5.0

@@ -8,10 +8,10 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
+from tiller.base.paths import data_folder
+from tiller.base.redaction import masked
 from tiller.contracts.api import Evidence
 from tiller.contracts.messages import Finding
-from tiller.paths import data_folder
-from tiller.redaction import masked
 from tiller.store.database import Database
 from tiller.store.tasks import RunLog
 

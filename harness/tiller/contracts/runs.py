@@ -4,16 +4,16 @@ from pathlib import Path
 
 import msgspec
 
+from tiller.base.parsing import decode_json
+from tiller.base.redaction import mask
 from tiller.contracts import catalog
 from tiller.contracts.messages import Finding
 from tiller.contracts.record import Assignment, RunRecord, digest_of
 from tiller.errors import UsageError
-from tiller.events import Result
+from tiller.host.host import Host
+from tiller.model.events import Result
 from tiller.model.task import Task
-from tiller.nesting import decode_json
-from tiller.redaction import mask
-from tiller.tasks.host import Host
-from tiller.terms import GO_ON, Access, Mode
+from tiller.model.terms import GO_ON, Access, Mode
 
 #: Authored: A run's `--inputs`, in characters.
 MAX_INPUTS = 1_000_000

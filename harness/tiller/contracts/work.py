@@ -4,16 +4,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from tiller.base.phrases import clipped
 from tiller.contracts import catalog, messages
 from tiller.contracts.generators import Generators
 from tiller.contracts.messages import Halt
 from tiller.contracts.process import started
 from tiller.contracts.record import RunRecord, artifacts_folder, digest_of
 from tiller.contracts.runner import Runner, uncertainty
-from tiller.events import Evidence, Notice, Result, Started, Text, Usage
-from tiller.phrases import clipped
+from tiller.model.events import Evidence, Notice, Result, Started, Text, Usage
 from tiller.store.database import Database
-from tiller.turns.context import TurnContext
+from tiller.turn.context import TurnContext
 
 SHOWN_INPUTS = 500  # characters
 MAX_ARTIFACTS = 100  # that a result lists

@@ -11,13 +11,13 @@ from typing import Any, TypeVar, get_args
 
 import msgspec
 
+from tiller.base.phrases import clipped
+from tiller.base.redaction import mask, whole_characters
 from tiller.contracts import messages
 from tiller.contracts.api import Choice, Evidence, Link, Observation, Stop, StopStatus, Verdict
 from tiller.contracts.loader import Contract, arguments_of, describe_error, load
 from tiller.errors import TillerError
-from tiller.phrases import clipped
-from tiller.processes.channel import Channel
-from tiller.redaction import mask, whole_characters
+from tiller.system.channel import Channel
 
 #: Authored: Candidates for one parameter.
 MAX_CANDIDATES = 10_000

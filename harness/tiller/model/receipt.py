@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from tiller.model.menu import Candidate, Excluded
-from tiller.terms import Access, DecisionStatus, Mode, Stage
+from tiller.model.terms import Access, DecisionStatus, Mode, Stage
 
 Source = Literal["selector", "fallback", "user"]
 FallbackBy = Literal["chat", "keywords"]  # what chose the fallback among a team's roles

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tiller.terms import Tier
+from tiller.model.terms import Tier
 
 Billing = Literal["device", "subscription", "unknown", "metered"]  # by rising risk of a bill
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tiller.events import ToolCall
+from tiller.model.events import ToolCall
+from tiller.model.terms import Access
 from tiller.permissions import verdicts
 from tiller.permissions.command_paths import CommandPaths
 from tiller.permissions.commands import reader_call
@@ -21,7 +22,6 @@ from tiller.permissions.script import Part, read_script
 from tiller.permissions.syntax import Word
 from tiller.permissions.tables import programs
 from tiller.permissions.verdicts import Ruling
-from tiller.terms import Access
 
 _READS = ("read", "search")
 _EDITS = ("edit", "delete", "move")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from tiller.events import ToolCall
+from tiller.model.events import ToolCall
 from tiller.permissions.command_paths import CommandPaths
 from tiller.permissions.commands import reader_call
 from tiller.permissions.paths import protection, resolve

@@ -13,6 +13,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice, takewhile
 from pathlib import Path
 
+from tiller.base.redaction import mask
 from tiller.permissions.command_paths import MAX_NAMES, CommandPaths
 from tiller.permissions.commands import reader_call
 from tiller.permissions.confinement import secrets_and_repositories
@@ -20,7 +21,6 @@ from tiller.permissions.paths import inside, is_secret_file, protection, resolve
 from tiller.permissions.patterns import Match, has_option, split_git
 from tiller.permissions.script import Script, read_script
 from tiller.permissions.syntax import Word
-from tiller.redaction import mask
 from tiller.workspace.folders import origins_of
 from tiller.workspace.project import read_small, repository_of
 

@@ -8,6 +8,7 @@ import re
 import shlex
 from collections.abc import Iterable
 
+from tiller.base.redaction import mask
 from tiller.permissions.commands import reader_call
 from tiller.permissions.patterns import (
     commands_in,
@@ -21,7 +22,6 @@ from tiller.permissions.script import Part
 from tiller.permissions.syntax import Word
 from tiller.permissions.tables import grant_scopes, programs
 from tiller.permissions.verdicts import ONLY
-from tiller.redaction import mask
 
 MAX_RULE = 200  # characters, so that a prompt can show all of it
 _MAX_RUNNERS = 4

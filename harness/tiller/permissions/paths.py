@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from tiller.paths import data_folder, other_data_folders
+from tiller.base.paths import data_folder, other_data_folders
 from tiller.permissions.tables import protected
 from tiller.workspace.project import read_small
 from tiller.workspace.spelling import folded

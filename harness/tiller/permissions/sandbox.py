@@ -10,8 +10,9 @@ from functools import cache
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
+from tiller.base.paths import data_folder
+from tiller.base.redaction import is_secret_name, mask
 from tiller.errors import TillerError
-from tiller.paths import data_folder
 from tiller.permissions import git_guard
 from tiller.permissions.confinement import (
     Confinement,
@@ -22,9 +23,8 @@ from tiller.permissions.confinement import (
 )
 from tiller.permissions.paths import closed_places, is_harmless, resolve, without_credentials
 from tiller.permissions.scratch import Scratch, scratch_variables
-from tiller.processes import probes
-from tiller.processes.machine import git_problem
-from tiller.redaction import is_secret_name, mask
+from tiller.system import probes
+from tiller.system.machine import git_problem
 from tiller.workspace.folders import origins_of
 from tiller.workspace.git import Git
 from tiller.workspace.spelling import real_path

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tiller import redaction
+from tiller.base import redaction
 from tiller.permissions import bubblewrap, sandbox
 from tiller.permissions.confinement import remove_redirections
 from tiller.permissions.obstacles import missing_variable, obstacle
-from tiller.processes.child import Child, spawn
-from tiller.processes.environment import user_environment
+from tiller.system.child import Child, spawn
+from tiller.system.environment import user_environment
 from tiller.workspace.project import repository_of
 from tiller.workspace.worktree_paths import environment_for
 

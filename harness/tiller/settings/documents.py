@@ -10,9 +10,8 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
+from tiller.base.parsing import MAX_NESTING, cure_at, is_too_deep
 from tiller.errors import UsageError
-from tiller.nesting import MAX_NESTING, is_too_deep
-from tiller.pasted import cure_at
 
 #: Files: A file of settings, a policy, scenarios or a suite, in bytes.
 MAX_BYTES = 1_000_000

@@ -6,11 +6,11 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from tiller import redaction
+from tiller.base import redaction
+from tiller.base.files import locked, write_atomically
+from tiller.base.paths import data_folder
 from tiller.errors import StoreError, UsageError
-from tiller.files import locked, write_atomically
 from tiller.model.family import families_with_excerpts, family_names
-from tiller.paths import data_folder
 from tiller.settings.documents import convert, known, parse_toml, read_bytes
 from tiller.settings.managed import LEVELS, Managed, managed_or_locked, read_managed
 from tiller.settings.schema import Config, Settings

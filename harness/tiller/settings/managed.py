@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct
 
+from tiller.base.phrases import counted
 from tiller.errors import UsageError
-from tiller.phrases import counted
+from tiller.model.terms import Access, Mode
 from tiller.settings.documents import convert, parse_toml, read_bytes
-from tiller.terms import Access, Mode
 
 DOMAIN = "app.tiller.Tiller"
 VARIABLE = "TILLER_MANAGED"  # names one more file; it cannot take the place of the system's

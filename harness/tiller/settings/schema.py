@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
+from tiller.model.terms import Access, Mode, Preference, Stage, Tier
 from tiller.settings.managed import Managed, Words
-from tiller.terms import Access, Mode, Preference, Stage, Tier
 
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}\Z")]
 Positive = Annotated[float, Meta(gt=0)]

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
+from tiller.base.files import locked
+from tiller.base.paths import data_folder
 from tiller.errors import StoreError
-from tiller.files import locked
-from tiller.paths import data_folder
 from tiller.store.migrations import STEPS
 
 if TYPE_CHECKING:

@@ -4,9 +4,9 @@ import hashlib
 from contextlib import suppress
 from pathlib import Path
 
+from tiller.base.files import write_atomically
+from tiller.base.paths import data_folder
 from tiller.errors import StoreError
-from tiller.files import write_atomically
-from tiller.paths import data_folder
 from tiller_resources import FOLDER
 
 SHIPPED = FOLDER / "heads"

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from tiller import redaction
+from tiller.base import redaction
 from tiller.store.database import Database
 
 Fate = Literal["retained", "dropped", "restoring"]  # restoring: it returns at the next step

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tiller.files import write_atomically
-from tiller.paths import worktrees_folder
+from tiller.base.files import write_atomically
+from tiller.base.paths import worktrees_folder
 
 if TYPE_CHECKING:
     from sqlite_utils import Database

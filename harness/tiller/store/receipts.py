@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
-from tiller import redaction
+from tiller.base import redaction
+from tiller.base.ids import TRIAL, now
 from tiller.errors import StoreError, UsageError
-from tiller.ids import TRIAL, now
 from tiller.model.receipt import Approval, Kind, Outcome, Receipt, ReceiptFilter, TurnRecord
 from tiller.model.route import RouteRecord
 from tiller.store import chain, index, migrations

@@ -3,8 +3,8 @@
 import sqlite3
 from collections.abc import Iterator
 
+from tiller.base.ids import days_ago, new_id, now
 from tiller.errors import TillerError
-from tiller.ids import days_ago, new_id, now
 from tiller.store import chain, index
 from tiller.store.chain import start, walk
 from tiller.store.database import Database

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 import msgspec
 from msgspec import Struct
 
+from tiller.base.redaction import mask_secrets
 from tiller.errors import UsageError
-from tiller.events import Prompt, Steer, Text
+from tiller.model.events import Prompt, Steer, Text
 from tiller.model.task import Task
-from tiller.redaction import mask_secrets
 from tiller.store.tasks import TaskStore
 
 #: Prompts: Words in a search of tasks.

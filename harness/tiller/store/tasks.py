@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import msgspec
 
+from tiller.base.ids import now
 from tiller.errors import UsageError
-from tiller.events import Event
-from tiller.ids import now
+from tiller.model.events import Event
 from tiller.model.task import ACTIVE, Task
 from tiller.store import migrations
 from tiller.store.database import Database

@@ -5,8 +5,8 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
-from tiller import redaction
-from tiller.ids import new_id
+from tiller.base import redaction
+from tiller.base.ids import new_id
 from tiller.model.task import Message
 from tiller.store.database import Database
 

@@ -1,9 +1,9 @@
 """What a member is asked to do, and what its leader is told."""
 
-from tiller.events import Lane
-from tiller.teams.lane_status import outcome
+from tiller.model.events import Lane
+from tiller.model.lanes import outcome
 from tiller.teams.staffing import Seat
-from tiller.turns.handover import clip
+from tiller.turn.handover import clip
 
 REPORTS_LENGTH = 48_000  # characters, of all lanes together
 

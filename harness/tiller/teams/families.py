@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from tiller.decisions.family import Family
-from tiller.events import Chooser
+from tiller.decide.family import Family
+from tiller.model.events import Chooser
+from tiller.model.lanes import CHOOSERS
 from tiller.model.menu import Candidate, Menu
 from tiller.model.receipt import FallbackBy
 from tiller.teams import prompt_parts
-from tiller.teams.lane_status import CHOOSERS
 from tiller.teams.roles import Role, by_keywords, shipped_roles
 
 

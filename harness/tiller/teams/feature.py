@@ -2,13 +2,13 @@
 
 from functools import partial
 
-from tiller.events import Prompt, Result
+from tiller.model.events import Prompt, Result
 from tiller.model.task import Task
 from tiller.store.tasks import TaskStore
 from tiller.teams.strategy import Strategy, requested
-from tiller.turns.context import TurnContext
-from tiller.turns.lifecycle import Work
-from tiller.turns.loop import AgentLoop, Prelude
+from tiller.turn.context import TurnContext
+from tiller.turn.lifecycle import Work
+from tiller.turn.loop import AgentLoop, Prelude
 
 
 class Teams:

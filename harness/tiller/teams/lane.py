@@ -5,17 +5,27 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tiller.base.phrases import clipped, first_few
 from tiller.errors import TillerError
-from tiller.events import Event, Lane, Notice, Permission, Question, Result, Started, Text, ToolCall
+from tiller.model.events import (
+    Event,
+    Lane,
+    Notice,
+    Permission,
+    Question,
+    Result,
+    Started,
+    Text,
+    ToolCall,
+)
+from tiller.model.lanes import FINISHED
 from tiller.model.task import ACTIVE
-from tiller.phrases import clipped, first_few
 from tiller.teams.lane_folder import LaneFolder
-from tiller.teams.lane_status import FINISHED
 from tiller.teams.member import Member, Parent
 from tiller.teams.staffing import Seat
-from tiller.turns.context import TurnContext
-from tiller.turns.desk.inbox import Inbox
-from tiller.turns.handover import clip
+from tiller.turn.context import TurnContext
+from tiller.turn.handover import clip
+from tiller.turn.inbox import Inbox
 
 TICK_SECONDS = 0.5  # between reports of what it is doing, each of which is stored
 LINE_LENGTH = 160

@@ -5,20 +5,20 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from tiller.base.ids import new_id
+from tiller.base.phrases import first_few
+from tiller.changes.worktrees import creation
+from tiller.changes.worktrees.cleanup import WouldLoseWork, clean_up
+from tiller.changes.worktrees.merge import plan_merge
 from tiller.errors import TillerError, UsageError
-from tiller.events import Notice, Result, ToolCall
-from tiller.ids import new_id
+from tiller.model.events import Notice, Result, ToolCall
 from tiller.model.task import Task
 from tiller.permissions.verdicts import Ruling
-from tiller.phrases import first_few
 from tiller.store.projects import Worktree, Worktrees
 from tiller.teams.member import Parent
 from tiller.workspace.checkpoints import Checkpoints
 from tiller.workspace.plans import Plan
 from tiller.workspace.rewrites import apply
-from tiller.worktrees import creation
-from tiller.worktrees.cleanup import WouldLoseWork, clean_up
-from tiller.worktrees.merge import plan_merge
 
 
 async def allows_set_up(parent: Parent) -> bool:

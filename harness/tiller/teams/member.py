@@ -3,17 +3,17 @@
 import dataclasses
 from collections.abc import Callable
 
-from tiller.conversation.attachments import adopt, relinked
-from tiller.conversation.final_answer import FinalAnswer
-from tiller.conversation.titles import title_of
-from tiller.events import Attachment, Event, Notice, Prompt, Result, Usage
-from tiller.ids import TRIAL, new_id, now
+from tiller.base.ids import TRIAL, new_id, now
+from tiller.model.events import Attachment, Event, Notice, Prompt, Result, Usage
 from tiller.model.task import Task
-from tiller.turns.context import TurnContext
-from tiller.turns.lifecycle import run_turn
-from tiller.turns.loop import AgentLoop
-from tiller.turns.services import Services
-from tiller.turns.slots import LentSlot
+from tiller.turn.context import TurnContext
+from tiller.turn.conversation.attachments import adopt, relinked
+from tiller.turn.conversation.final_answer import FinalAnswer
+from tiller.turn.conversation.titles import title_of
+from tiller.turn.lifecycle import run_turn
+from tiller.turn.loop import AgentLoop
+from tiller.turn.services import Services
+from tiller.turn.slots import LentSlot
 
 
 @dataclasses.dataclass

@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from tiller.checks.commands import propose
-from tiller.events import Notice
+from tiller.model.events import Notice
 from tiller.model.receipt import Outcome
 from tiller.permissions.verdicts import Ruling
 from tiller.teams import prompt_parts
 from tiller.teams.families import TaskStrategyFamily
 from tiller.teams.roles import Role, load_catalog
 from tiller.teams.strategy import MAX_LANES, Strategy
-from tiller.turns.context import TurnContext
+from tiller.turn.checks.commands import propose
+from tiller.turn.context import TurnContext
 
 # The least budget in which several agents and their leader can be expected to finish.
 LEAST_STEPS, LEAST_MINUTES, LEAST_DOLLARS = 100, 10, 2

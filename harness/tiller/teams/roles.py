@@ -11,8 +11,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from tiller.base.paths import data_folder
 from tiller.errors import UsageError
-from tiller.paths import data_folder
 from tiller.settings.documents import convert, parse_toml, read_bytes
 from tiller_resources import FOLDER
 

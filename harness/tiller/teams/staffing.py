@@ -3,15 +3,15 @@
 import msgspec
 from msgspec import Struct
 
+from tiller.base.paths import data_folder
+from tiller.base.phrases import clipped, counted
 from tiller.errors import TillerError
-from tiller.events import Chooser, Notice
-from tiller.paths import data_folder
-from tiller.phrases import clipped, counted
+from tiller.model.events import Chooser, Notice
 from tiller.teams import prompt_parts
 from tiller.teams.families import LanePlanningFamily, RoleChoice, TeamSelectionFamily
 from tiller.teams.roles import Role, load_catalog
 from tiller.teams.strategy import MAX_LANES, Strategy
-from tiller.turns.context import TurnContext
+from tiller.turn.context import TurnContext
 
 SMALLEST_TEAM, LARGEST_TEAM = 2, 4  # where the prompt names no number
 PART_LENGTH = 500

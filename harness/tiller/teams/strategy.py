@@ -5,8 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tiller.conversation.slash_commands import SlashCommand, command_name
 from tiller.errors import UsageError
+from tiller.turn.conversation.slash_commands import SlashCommand, command_name
 
 Kind = Literal["single", "team", "multitask", "verification"]
 

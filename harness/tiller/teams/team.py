@@ -7,18 +7,18 @@ from contextlib import asynccontextmanager, suppress
 from msgspec.structs import replace
 
 from tiller.errors import TillerError
-from tiller.events import Lane, Notice, Text
-from tiller.provider import ProviderError
-from tiller.tasks.removal import delete_task
+from tiller.host.removal import delete_task
+from tiller.model.events import Lane, Notice, Text
+from tiller.model.lanes import CHOOSERS, FINISHED, outcome
 from tiller.teams import briefs
 from tiller.teams.lane import RunningLane
 from tiller.teams.lane_folder import allows_set_up
-from tiller.teams.lane_status import CHOOSERS, FINISHED, outcome
 from tiller.teams.member import Member, Parent
 from tiller.teams.staffing import Seat, Staffing, Suggestion, question, read_reply
 from tiller.teams.strategy import Strategy
-from tiller.turns.context import TurnContext
-from tiller.turns.handover import with_conversation
+from tiller.turn.context import TurnContext
+from tiller.turn.handover import with_conversation
+from tiller.turn.provider import ProviderError
 
 SUGGESTION_SECONDS = 60
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tiller.errors import TillerError
-from tiller.events import FileChange
+from tiller.model.events import FileChange
 from tiller.workspace import differences, ignore_rules, ignored_files, snapshot
 from tiller.workspace.git import Git
 from tiller.workspace.moves import with_parents

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from tiller.events import FileChange
+from tiller.model.events import FileChange
 from tiller.workspace.git import Argument, shown, split
 from tiller.workspace.ignored_files import CACHE
 from tiller.workspace.shadow import Checkpoint, Shadow, ignored_tree_of, tree_of

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from tiller.base.paths import data_folder, worktrees_folder
 from tiller.errors import UsageError
-from tiller.paths import data_folder, worktrees_folder
 from tiller.workspace.spelling import real_path
 
 NOTE = ".tiller-origin"

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tiller.errors import TillerError
-from tiller.processes.machine import git_problem
+from tiller.system.machine import git_problem
 
 _NO_SETTINGS = {
     "GIT_CONFIG_GLOBAL": os.devnull,

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
-from tiller.paths import data_folder
+from tiller.base.paths import data_folder
 from tiller.workspace.git import split
 from tiller.workspace.project import Repository, read_small, repository_of
 from tiller.workspace.shadow import Shadow, stamp_at

@@ -14,8 +14,8 @@ from itertools import accumulate, islice
 import msgspec
 from msgspec import Struct
 
-from tiller.files import write_atomically
-from tiller.paths import data_folder
+from tiller.base.files import write_atomically
+from tiller.base.paths import data_folder
 from tiller.workspace.git import shown
 from tiller.workspace.shadow import (
     EMPTY_TREE,

@@ -9,9 +9,9 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from tiller.base.files import locked, write_atomically
+from tiller.base.paths import data_folder
 from tiller.errors import TillerError
-from tiller.files import locked, write_atomically
-from tiller.paths import data_folder
 from tiller.workspace import differences
 from tiller.workspace.disk import Disk, Unreadable
 from tiller.workspace.git import GitError, shown

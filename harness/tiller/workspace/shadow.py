@@ -17,9 +17,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tiller.base.files import write_atomically
+from tiller.base.paths import data_folder
 from tiller.errors import TillerError
-from tiller.files import write_atomically
-from tiller.paths import data_folder
 from tiller.workspace.git import Argument, Git, split
 from tiller.workspace.git_head import GitHead
 from tiller.workspace.spelling import ignores_case

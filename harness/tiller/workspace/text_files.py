@@ -7,9 +7,9 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
+from tiller.base.files import draft_for, replacing
+from tiller.base.unfinished import noted
 from tiller.errors import TillerError
-from tiller.files import draft_for, replacing
-from tiller.unfinished import noted
 from tiller.workspace.git import shown
 
 #: Workspaces: A file that is read or edited as text, in bytes.

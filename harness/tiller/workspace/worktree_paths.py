@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
+from tiller.base.paths import worktrees_folder
 from tiller.errors import TillerError
-from tiller.paths import worktrees_folder
 from tiller.workspace.folders import origins_of
 from tiller.workspace.git import Git
 from tiller_resources import FOLDER

@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-from tiller.events import Notice
-from tiller.loopback import is_loopback
+from tiller.base.loopback import is_loopback
+from tiller.model.events import Notice
 from tiller.settings.schema import Settings
 from tiller_providers.acp.definition import Definition, FileSign, entry_environment, expand
 

@@ -8,12 +8,12 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
+from tiller.base.files import locked
+from tiller.base.paths import data_folder
+from tiller.base.redaction import mask
 from tiller.errors import TillerError, UsageError
-from tiller.files import locked
-from tiller.paths import data_folder
-from tiller.processes.child import spawn
-from tiller.processes.environment import find_program, user_environment
-from tiller.redaction import mask
+from tiller.system.child import spawn
+from tiller.system.environment import find_program, user_environment
 from tiller_providers.acp.definition import Adapter, Definition
 from tiller_providers.acp.launch import adapter_folder
 

@@ -3,9 +3,9 @@
 import asyncio
 import signal
 
-from tiller.processes.child import Child
-from tiller.provider import ProviderError
-from tiller.redaction import mask
+from tiller.base.redaction import mask
+from tiller.system.child import Child
+from tiller.turn.provider import ProviderError
 from tiller_providers.rpc.connection import READ_BYTES, Connection, Listener
 from tiller_providers.rpc.framing import Framer, FramingError
 

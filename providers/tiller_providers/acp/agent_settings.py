@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 from string import Template
 
-from tiller.provider import ProviderError
 from tiller.settings.schema import Settings
+from tiller.turn.provider import ProviderError
 from tiller_providers.acp.definition import PolicyFile, SettingsPlace, expand
 from tiller_providers.rpc.fields import Json
 from tiller_resources import FOLDER

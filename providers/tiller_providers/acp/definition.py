@@ -14,8 +14,8 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from tiller.model.terms import Tier
 from tiller.settings.schema import ProviderSettings, Settings
-from tiller.terms import Tier
 from tiller_resources import FOLDER
 
 

@@ -4,8 +4,8 @@ import re
 
 import msgspec
 
-from tiller.provider import ProviderError, UsageLimit
-from tiller.redaction import mask
+from tiller.base.redaction import mask
+from tiller.turn.provider import ProviderError, UsageLimit
 from tiller_providers.acp.definition import Definition
 from tiller_providers.rpc.connection import RpcError
 from tiller_providers.rpc.fields import text_at

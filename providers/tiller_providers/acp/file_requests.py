@@ -6,11 +6,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from tiller.base.ids import new_id
 from tiller.errors import TillerError
-from tiller.events import Diff, ToolCall, ToolStatus
-from tiller.ids import new_id
+from tiller.model.events import Diff, ToolCall, ToolStatus
 from tiller.permissions.paths import inside
-from tiller.provider import TurnHost
+from tiller.turn.provider import TurnHost
 from tiller.workspace.text_files import read_text, write_text
 from tiller_providers.acp.tool_calls import is_showable
 from tiller_providers.rpc.connection import INTERNAL_ERROR, INVALID_PARAMS, RpcError

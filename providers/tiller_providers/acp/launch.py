@@ -6,12 +6,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tiller.keys import VARIABLES
-from tiller.paths import data_folder
-from tiller.processes.environment import find_program, user_environment
-from tiller.provider import ProviderError
-from tiller.redaction import remember_environment
+from tiller.base.paths import data_folder
+from tiller.base.redaction import remember_environment
+from tiller.settings.keys import VARIABLES
 from tiller.settings.schema import Settings
+from tiller.system.environment import find_program, user_environment
+from tiller.turn.provider import ProviderError
 from tiller_providers.acp.accounts import inherited_keys
 from tiller_providers.acp.definition import Adapter, Definition, entry_environment
 from tiller_providers.acp.failures import sign_in_cure

@@ -4,9 +4,9 @@ import asyncio
 
 from msgspec import Struct
 
-from tiller.events import Notice
+from tiller.model.events import Notice
 from tiller.permissions.git_guard import guard_variables
-from tiller.provider import SessionSpec, TurnHost
+from tiller.turn.provider import SessionSpec, TurnHost
 from tiller.workspace.worktree_paths import environment_for
 from tiller_providers.acp import launch, project_files
 from tiller_providers.acp.accounts import inherited_keys, key_notice

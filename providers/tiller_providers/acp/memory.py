@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from tiller.conversation.slash_commands import SlashCommand, SlashCommands
 from tiller.store.database import KeyValues
+from tiller.turn.conversation.slash_commands import SlashCommand, SlashCommands
 from tiller_providers.acp.definition import Definition
 from tiller_providers.acp.options import Value, find
 

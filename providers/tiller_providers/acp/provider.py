@@ -7,8 +7,8 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from tiller.events import Steer, ToolCall
-from tiller.provider import ProviderError, Session, SessionSpec, TurnHost
+from tiller.model.events import Steer, ToolCall
+from tiller.turn.provider import ProviderError, Session, SessionSpec, TurnHost
 from tiller_providers.acp import prompts
 from tiller_providers.acp.definition import Definition
 from tiller_providers.acp.failures import SignInNeeded, explain
@@ -212,7 +212,7 @@ async def _follow(
 ) -> None:
     """Feeds loop-control the calls that end. The agent runs on, so the user cannot be asked."""
     call = await ended.get()
-    from tiller.decisions.families.focus import Step
+    from tiller.decide.families.focus import Step
     from tiller_providers.loop_watch import LoopWatch
 
     watch = LoopWatch(prompt, host, is_builtin=False, can_ask=False, can_advise=bool(advise))

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
-from tiller.conversation.slash_commands import SlashCommand
 from tiller.model.route import Route
-from tiller.processes.child import Child, spawn
-from tiller.provider import ProviderError
+from tiller.system.child import Child, spawn
+from tiller.turn.conversation.slash_commands import SlashCommand
+from tiller.turn.provider import ProviderError
 from tiller_providers.acp import labels
 from tiller_providers.acp.agent_connection import AgentConnection
 from tiller_providers.acp.definition import Definition

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from tiller.base.redaction import is_secret_name, mask
 from tiller.errors import UsageError
-from tiller.processes.terminal import run_here, run_in_new_terminal
-from tiller.provider import ProviderError
-from tiller.redaction import is_secret_name, mask
 from tiller.settings.file import SettingsFile
 from tiller.settings.schema import Account, Settings
 from tiller.store.database import KeyValues
+from tiller.system.terminal import run_here, run_in_new_terminal
+from tiller.turn.provider import ProviderError
 from tiller_providers.acp import launch
 from tiller_providers.acp.accounts import inherited_keys
 from tiller_providers.acp.adapters import install

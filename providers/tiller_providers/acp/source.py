@@ -2,12 +2,12 @@
 
 import os
 
+from tiller.base.redaction import is_secret_name
 from tiller.model.route import Billing, Choice, Offer, Route
-from tiller.provider import Provider, SessionSpec
-from tiller.redaction import is_secret_name
+from tiller.model.terms import Access
 from tiller.settings.schema import Settings
 from tiller.store.database import KeyValues
-from tiller.terms import Access
+from tiller.turn.provider import Provider, SessionSpec
 from tiller_providers.acp.accounts import inherited_keys
 from tiller_providers.acp.definition import Definition, definitions, entry_environment, resembled
 from tiller_providers.acp.labels import model_label, real_model

@@ -8,9 +8,9 @@ from typing import get_args
 import msgspec
 from msgspec.structs import replace
 
-from tiller.events import Diff, ToolCall, ToolKind, ToolStatus
-from tiller.ids import new_id
-from tiller.redaction import mask_secrets
+from tiller.base.ids import new_id
+from tiller.base.redaction import mask_secrets
+from tiller.model.events import Diff, ToolCall, ToolKind, ToolStatus
 from tiller_providers.acp.definition import Dialect
 from tiller_providers.rpc.fields import Json, at, table_at, tables_at, text_at
 

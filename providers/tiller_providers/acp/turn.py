@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from tiller.events import Notice, Plan, PlanEntry, Text, Thought, ToolCall, Usage
-from tiller.provider import ProviderError, TurnHost
+from tiller.model.events import Notice, Plan, PlanEntry, Text, Thought, ToolCall, Usage
+from tiller.turn.provider import ProviderError, TurnHost
 from tiller_providers.acp.definition import Definition
 from tiller_providers.acp.failures import explain, is_limit_notice
 from tiller_providers.acp.guard import Guard

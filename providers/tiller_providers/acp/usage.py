@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from tiller.events import Usage
+from tiller.model.events import Usage
 from tiller_providers.rpc.fields import Json, amount_at, count_at, text_at
 
 

@@ -4,9 +4,9 @@ import asyncio
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from tiller.events import Steer
-from tiller.ids import new_id
-from tiller.provider import Session, SessionSpec, TurnHost
+from tiller.base.ids import new_id
+from tiller.model.events import Steer
+from tiller.turn.provider import Session, SessionSpec, TurnHost
 
 if TYPE_CHECKING:
     from tiller_providers.builtin.conversation import Conversation

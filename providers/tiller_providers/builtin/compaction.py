@@ -14,13 +14,13 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.models import ModelRequestParameters
 
-from tiller.decisions.families.context_compaction import ContextCompactionFamily
-from tiller.events import Compacted, Notice
-from tiller.ids import new_id
+from tiller.base.ids import new_id
+from tiller.base.phrases import clipped
+from tiller.decide.families.context_compaction import ContextCompactionFamily
+from tiller.model.events import Compacted, Notice
 from tiller.model.receipt import Outcome, Receipt
-from tiller.phrases import clipped
-from tiller.provider import TurnHost
 from tiller.store.manifest import ContextEntry
+from tiller.turn.provider import TurnHost
 from tiller_providers.builtin.content import clip, text_of
 from tiller_providers.builtin.history import History, length
 from tiller_providers.builtin.instructions import template

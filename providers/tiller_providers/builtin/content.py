@@ -11,9 +11,9 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
-from tiller.conversation.attachments import as_text, content_of, media_of
-from tiller.events import Attachment
-from tiller.provider import ProviderError
+from tiller.model.events import Attachment
+from tiller.turn.conversation.attachments import as_text, content_of, media_of
+from tiller.turn.provider import ProviderError
 from tiller_providers.builtin.masks import masked
 
 Content = str | Sequence[UserContent]

@@ -3,9 +3,9 @@
 import asyncio
 
 from tiller import __version__
-from tiller.events import Steer
-from tiller.provider import SessionSpec, TurnHost
-from tiller.terms import Media
+from tiller.model.events import Steer
+from tiller.model.terms import Media
+from tiller.turn.provider import SessionSpec, TurnHost
 from tiller_providers.builtin.history import History
 from tiller_providers.builtin.instructions import system_prompt
 from tiller_providers.builtin.loop import Loop

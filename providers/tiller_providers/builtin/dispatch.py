@@ -6,10 +6,10 @@ from itertools import groupby
 from msgspec.structs import replace
 from pydantic_ai.messages import ToolCallPart
 
-from tiller.decisions.families.focus import Step
+from tiller.base.ids import new_id
+from tiller.decide.families.focus import Step
 from tiller.errors import StoreError, TillerError
-from tiller.events import ToolCall
-from tiller.ids import new_id
+from tiller.model.events import ToolCall
 from tiller_providers.builtin.content import clip
 from tiller_providers.builtin.focus import StepFocus
 from tiller_providers.builtin.history import History, Memory

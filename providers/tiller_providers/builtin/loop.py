@@ -5,10 +5,10 @@ import asyncio
 from pydantic_ai.messages import InstructionPart, ModelResponse
 from pydantic_ai.models import ModelRequestParameters
 
-from tiller.decisions.families.focus import Step
+from tiller.decide.families.focus import Step
 from tiller.errors import UsageError
-from tiller.events import Notice, Steer
-from tiller.provider import ProviderError
+from tiller.model.events import Notice, Steer
+from tiller.turn.provider import ProviderError
 from tiller_providers.builtin import compaction, content
 from tiller_providers.builtin.dispatch import Dispatch
 from tiller_providers.builtin.focus import TurnFocus

@@ -10,10 +10,10 @@ import re
 from collections.abc import Collection, Iterator
 from itertools import count
 
-from tiller import redaction
+from tiller.base import redaction
+from tiller.base.secret_patterns import Span, find_secrets
 from tiller.errors import TillerError
-from tiller.safeguards.secrets import WITHHELD
-from tiller.secret_patterns import Span, find_secrets
+from tiller.turn.safeguards.secrets import WITHHELD
 
 TAGGED = re.compile(r"\[redacted:[0-9a-f]{8}\]")
 UNTAGGED = re.compile(f"{re.escape(redaction.MASK)}|{re.escape(WITHHELD)}")

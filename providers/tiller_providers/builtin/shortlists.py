@@ -9,12 +9,12 @@ import re
 from collections.abc import Mapping
 from typing import Literal
 
-from tiller.conversation.slash_commands import command_name
-from tiller.decisions.families.skill_tool_selection import SHORTLIST, SkillToolSelectionFamily
-from tiller.events import Notice
+from tiller.base.phrases import clipped, first_few
+from tiller.decide.families.skill_tool_selection import SHORTLIST, SkillToolSelectionFamily
+from tiller.model.events import Notice
 from tiller.model.receipt import Outcome, Receipt
-from tiller.phrases import clipped, first_few
-from tiller.skills.catalog import find_skills
+from tiller.turn.conversation.slash_commands import command_name
+from tiller.turn.skills.catalog import find_skills
 from tiller_providers.builtin.history import History
 from tiller_providers.builtin.instructions import template
 from tiller_providers.builtin.masks import masked

@@ -6,9 +6,9 @@ from concurrent.futures import Future
 from importlib import import_module
 
 from tiller.model.route import Offer, Route
-from tiller.provider import Provider, SessionSpec, TurnHost
+from tiller.model.terms import Access
 from tiller.settings.schema import ModelSettings, Settings
-from tiller.terms import Access
+from tiller.turn.provider import Provider, SessionSpec, TurnHost
 from tiller_providers.builtin.models.endpoint import DEVICE_APIS, Endpoint
 
 # A longer wait is a dialog, which macOS puts up for a key that is there.

@@ -7,9 +7,9 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tiller.events import Notice
-from tiller.ids import new_id
-from tiller.provider import Answered, TurnHost
+from tiller.base.ids import new_id
+from tiller.model.events import Notice
+from tiller.turn.provider import Answered, TurnHost
 from tiller_providers.mcp.hub import Hub, failure
 from tiller_providers.rpc.connection import METHOD_NOT_FOUND, Connection, RpcError
 from tiller_providers.rpc.fields import Json, table_at, text_at

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec import Struct
 
+from tiller.base.ids import new_id
+from tiller.base.redaction import mask, masked
 from tiller.errors import TillerError
-from tiller.events import Notice, ToolCall
-from tiller.ids import new_id
-from tiller.provider import TurnHost
-from tiller.redaction import mask, masked
+from tiller.model.events import Notice, ToolCall
 from tiller.settings.schema import McpSettings
+from tiller.turn.provider import TurnHost
 from tiller_providers.rpc.fields import Json, at, table_at, text_at
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 from mcp import Client, MCPError
 
 from tiller.errors import TillerError
-from tiller.processes.network import diagnose
 from tiller.settings.schema import McpSettings
+from tiller.system.network import diagnose
 from tiller_providers.mcp.transports import ServerError, http_transport, stdio_transport
 from tiller_providers.rpc.fields import Json
 

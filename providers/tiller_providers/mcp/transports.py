@@ -14,12 +14,12 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
-from tiller import redaction
+from tiller.base import redaction
 from tiller.errors import TillerError
-from tiller.processes.child import Child, spawn
-from tiller.processes.environment import find_program, user_environment
-from tiller.processes.network import client_options
 from tiller.settings.schema import McpSettings
+from tiller.system.child import Child, spawn
+from tiller.system.environment import find_program, user_environment
+from tiller.system.network import client_options
 from tiller_providers.mcp.variables import resolve
 
 #: MCP: A message, in bytes. The turn goes on without the server.

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 
-from tiller import redaction
+from tiller.base import redaction
 from tiller.errors import TillerError
 
 VARIABLE = re.compile(r"(?:^|(?<= ))\$([A-Za-z_]\w*)\Z")

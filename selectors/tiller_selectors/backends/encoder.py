@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from tiller.errors import StoreError
-from tiller.selector import Query, SelectorError
+from tiller.model.selector import Query, SelectorError
 from tiller.store.heads import head_file
 from tiller_selectors.backend import Backend, Model
 from tiller_selectors.heads.task_step import TaskStep

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from tiller.selector import Query
+from tiller.model.selector import Query
 from tiller_selectors.backend import Backend
 from tiller_selectors.prompts import fitted
 from tiller_selectors.weights import File, Weights

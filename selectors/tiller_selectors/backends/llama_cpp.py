@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from tiller.processes import metal
+from tiller.system import metal
 from tiller_selectors.backend import Backend
 from tiller_selectors.prompts import LETTERS, WINDOW, LabelScorer
 from tiller_selectors.weights import File, Weights

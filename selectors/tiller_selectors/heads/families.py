@@ -3,7 +3,7 @@
 import math
 import re
 
-from tiller.selector import Query
+from tiller.model.selector import Query
 from tiller_selectors.heads.linear import (
     Features,
     LinearHead,

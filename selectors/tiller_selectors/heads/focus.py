@@ -18,9 +18,9 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from tiller.decisions.steps import RECENT
-from tiller.selector import Query
-from tiller.terms import Focus
+from tiller.decide.steps import RECENT
+from tiller.model.selector import Query
+from tiller.model.terms import Focus
 from tiller_selectors.runtime import mx
 from tiller_selectors.scoring import by_id, softmax
 

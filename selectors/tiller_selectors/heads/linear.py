@@ -10,7 +10,7 @@ from typing import cast
 
 import msgspec
 
-from tiller.selector import Query
+from tiller.model.selector import Query
 from tiller_selectors.minilm import Encoder, OpenMenu
 from tiller_selectors.scoring import by_id, softmax
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, cast
 import msgspec
 from msgspec import Struct
 
-from tiller.selector import Query
+from tiller.model.selector import Query
 from tiller_selectors.scoring import by_id, softmax
 
 if TYPE_CHECKING:

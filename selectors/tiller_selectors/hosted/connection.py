@@ -5,10 +5,10 @@ import time
 
 from msgspec import Struct
 
-from tiller import keys
-from tiller.decisions.gate import flaw_in
+from tiller.decide.gate import flaw_in
 from tiller.model.menu import Candidate
-from tiller.selector import Malformed, NotReady, Query, SelectorError, Transient
+from tiller.model.selector import Malformed, NotReady, Query, SelectorError, Transient
+from tiller.settings import keys
 from tiller.settings.schema import HostedSettings
 from tiller_selectors.hosted.selector import HostedSelector, Refused
 

@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Struct
 
-from tiller.decisions.state import MAX_TEXT, for_hosted
-from tiller.loopback import is_loopback
-from tiller.selector import ABSTAIN, NotReady, Query
+from tiller.base.loopback import is_loopback
+from tiller.decide.state import MAX_TEXT, for_hosted
+from tiller.model.selector import ABSTAIN, NotReady, Query
 from tiller.settings.schema import HostedSettings
 
 PATH = "/v1/systemone"

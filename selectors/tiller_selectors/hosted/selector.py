@@ -11,9 +11,17 @@ from typing import TYPE_CHECKING, Any, Literal
 import msgspec
 from msgspec import Struct
 
-from tiller import keys
 from tiller.errors import NetworkError
-from tiller.selector import ABSTAIN, Answer, Malformed, NotReady, Query, SelectorError, Transient
+from tiller.model.selector import (
+    ABSTAIN,
+    Answer,
+    Malformed,
+    NotReady,
+    Query,
+    SelectorError,
+    Transient,
+)
+from tiller.settings import keys
 from tiller.settings.managed import FORBIDDEN, managed_or_locked
 from tiller.settings.schema import HostedSettings
 from tiller_selectors.hosted.endpoint import SERVICES, destination, request_body
@@ -163,7 +171,7 @@ class HostedSelector:
         self._last_used = time.monotonic()
         import httpx2
 
-        from tiller.processes.network import diagnose
+        from tiller.system.network import diagnose
 
         try:
             async with client.stream("POST", self._url, content=body, headers=headers) as response:
@@ -217,7 +225,7 @@ class HostedSelector:
 def _new_client(url: str) -> "AsyncClient":
     import httpx2
 
-    from tiller.processes.network import client_options
+    from tiller.system.network import client_options
 
     return httpx2.AsyncClient(
         **client_options(url),

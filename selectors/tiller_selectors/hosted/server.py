@@ -14,10 +14,10 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Meta, Struct
 
-from tiller.decisions.gate import flaw_in
-from tiller.loopback import is_loopback
+from tiller.base.loopback import is_loopback
+from tiller.decide.gate import flaw_in
 from tiller.model.menu import Candidate
-from tiller.selector import Answer, Malformed, Query, Selector, SelectorError
+from tiller.model.selector import Answer, Malformed, Query, Selector, SelectorError
 from tiller_selectors.hosted.endpoint import PATH
 
 FAMILY = "choice"  # it has no head, so a backend answers it as an open menu

@@ -9,11 +9,11 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from tiller.decisions.policy import shipped_policy
-from tiller.decisions.state import redact_state
+from tiller.base.files import write_atomically
+from tiller.decide.policy import shipped_policy
+from tiller.decide.state import redact_state
 from tiller.errors import UsageError
-from tiller.files import write_atomically
-from tiller.policy.examples import Example
+from tiller.record.policy.examples import Example
 from tiller.store.heads import head_file
 from tiller_selectors.heads import focus as network
 from tiller_selectors.heads.focus import FILE, FOCI, Sparse, State, Vocabulary, Weights, load

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tiller.policy.examples import Example
+from tiller.record.policy.examples import Example
 
 ONE_IN = 4
 

@@ -8,10 +8,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from tiller.decisions.family import preview_query
-from tiller.decisions.policy import shipped_policy
+from tiller.base.files import write_atomically
+from tiller.decide.family import preview_query
+from tiller.decide.policy import shipped_policy
 from tiller.errors import UsageError
-from tiller.files import write_atomically
 from tiller_selectors import weights
 from tiller_selectors.backends.encoder import WEIGHTS
 from tiller_selectors.heads.families import HEADS

@@ -14,11 +14,11 @@ import numpy as np
 from msgspec import Raw, Struct
 from numpy.typing import NDArray
 
-from tiller.decisions.state import MAX_TEXT
+from tiller.base.files import write_atomically
+from tiller.decide.routes.evidence import PRIORS_FILE, Prior, Priors
+from tiller.decide.state import MAX_TEXT
 from tiller.errors import UsageError
-from tiller.files import write_atomically
-from tiller.policy.examples import LONG_STEPS, Example
-from tiller.routes.evidence import PRIORS_FILE, Prior, Priors
+from tiller.record.policy.examples import LONG_STEPS, Example
 from tiller.store.heads import head_file
 from tiller_selectors import weights
 from tiller_selectors.backends.encoder import WEIGHTS

@@ -27,7 +27,12 @@ HANG_SECONDS = 150
 LINGER_SECONDS = 20
 PR_SET_CHILD_SUBREAPER = 36
 WRITES = {"subprocess.Popen", "os.rename", "os.remove", "os.rmdir", "os.chmod", "os.symlink"}
-PLUMBING = ("tiller.files", "tiller.store.database", "tiller.workspace.git", "tiller.paths")
+PLUMBING = (
+    "tiller.base.files",
+    "tiller.store.database",
+    "tiller.workspace.git",
+    "tiller.base.paths",
+)
 
 
 class Steps:

@@ -21,7 +21,7 @@ NEW = LINES.replace("line 1", "LINE 1")[:3000]
 
 
 class Phase:
-    within = "tiller.tasks.turns:TurnService.send"  # a kill counts only while this function runs
+    within = "tiller.host.turns:TurnService.send"  # a kill counts only while this function runs
     sites = ""  # a pattern for the steps to aim at
     longest_delay = 0.02
     terminal = None
@@ -124,7 +124,7 @@ class AuthoredTask(Phase):
 
 class Permission(Phase):
     name = "the approval of a command"
-    within = "tiller.turns.desk.approvals:Approvals.request"
+    within = "tiller.turn.approvals:Approvals.request"
     command = ("run", "Mend it", "--json")
     longest_delay = 0.003
 
@@ -139,7 +139,7 @@ class Permission(Phase):
 
 class Undo(BuiltinAgent):
     name = "an undo"
-    within = "tiller.review.undo:carry_out"
+    within = "tiller.changes.undo:carry_out"
     longest_delay = 0.003
 
     def prepare(self):
@@ -158,7 +158,7 @@ class Undo(BuiltinAgent):
 
 class Recovery(OutsideAgent):
     name = "the clearing up after a kill"
-    within = "tiller.tasks.ownership:Ownership._close_interrupted_turn"
+    within = "tiller.host.ownership:Ownership._close_interrupted_turn"
     longest_delay = 0.002
 
     def prepare(self):

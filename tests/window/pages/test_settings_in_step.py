@@ -10,9 +10,9 @@ from msgspec import inspect, structs
 from support.pages import receipt
 from support.window import wait_for
 from tiller.model.receipt import Receipt
+from tiller.model.terms import DecisionStatus
 from tiller.settings.schema import Config
 from tiller.store.receipts import ReceiptStore
-from tiller.terms import DecisionStatus
 from tiller_app.window.pages.sections.controls import Setting
 from tiller_app.window.pages.settings import SECTIONS
 

@@ -3,9 +3,9 @@
 from functools import partial
 from pathlib import Path
 
+from tiller.base.phrases import first_few, sentence_case
 from tiller.errors import TillerError
-from tiller.events import Evidence, Result, ToolCall
-from tiller.phrases import first_few, sentence_case
+from tiller.model.events import Evidence, Result, ToolCall
 from tiller_app.window import desktop
 from tiller_app.window.chat.actions import ChatActions
 from tiller_app.window.chat.fold import FoldLine

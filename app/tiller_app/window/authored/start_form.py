@@ -10,6 +10,7 @@ import msgspec
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QMenu, QWidget
 
+from tiller.base.phrases import sentence_case
 from tiller.contracts import catalog
 from tiller.contracts.catalog import InputField, fields_of
 from tiller.contracts.messages import Outline
@@ -17,7 +18,6 @@ from tiller.contracts.process import outline_of
 from tiller.contracts.runs import create_run
 from tiller.errors import UsageError
 from tiller.model.task import Task
-from tiller.phrases import sentence_case
 from tiller_app.window.bridge import Bridge, Work
 from tiller_app.window.pages.parts import Field, TextBox, Tick
 from tiller_app.window.pages.setup.form import Form

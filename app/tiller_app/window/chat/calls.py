@@ -6,7 +6,7 @@ from typing import Any
 
 from PySide6.QtWidgets import QWidget
 
-from tiller.events import Diff
+from tiller.model.events import Diff
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.chat.transcript import Entry
 from tiller_app.window.rows.diffs import Shown, show_edits

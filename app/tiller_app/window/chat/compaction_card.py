@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
 
-from tiller.events import Compacted
+from tiller.model.events import Compacted
 from tiller.store.manifest import ContextEntry, Manifest
 from tiller_app import event_words
 from tiller_app.window.chat.actions import ChatActions
@@ -123,7 +123,7 @@ def _listing(event: Compacted, core: "Core") -> list[ContextEntry]:
 
 
 def _restored(event: Compacted, numbers: list[int], core: "Core") -> list[ContextEntry]:
-    from tiller.conversation.dropped_context import restore
+    from tiller.turn.conversation.dropped_context import restore
 
     restore(core.host.stores.tasks, core.host.stores.receipts, event.task, numbers)
     return _listing(event, core)

@@ -4,9 +4,9 @@ from functools import partial
 
 from PySide6.QtWidgets import QBoxLayout, QWidget
 
-from tiller.decisions import receipt_text
+from tiller.base.phrases import sentence_case
+from tiller.decide import receipt_text
 from tiller.model.receipt import Receipt
-from tiller.phrases import sentence_case
 from tiller_app.window import statuses
 from tiller_app.window.chat.actions import ChatActions
 from tiller_app.window.chat.transcript import Entry

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from tiller.errors import TillerError
-from tiller.events import Event, Prompt, Result, Text, Thought
+from tiller.model.events import Event, Prompt, Result, Text, Thought
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.chat.transcript import Transcript
 

@@ -4,10 +4,10 @@ from functools import partial
 
 from PySide6.QtWidgets import QAbstractButton, QCheckBox, QLineEdit, QRadioButton, QWidget
 
-from tiller.conversation import forms
+from tiller.base.phrases import clipped
 from tiller.errors import UsageError
-from tiller.events import Field, Question
-from tiller.phrases import clipped
+from tiller.model.events import Field, Question
+from tiller.turn.conversation import forms
 from tiller_app.window.chat.actions import ChatActions
 from tiller_app.window.chat.request_cards import LONGEST_LABEL
 from tiller_app.window.chat.transcript import Entry

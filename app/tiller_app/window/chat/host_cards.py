@@ -4,8 +4,8 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from tiller.events import CheckRun, Limited
-from tiller.phrases import first_few
+from tiller.base.phrases import first_few
+from tiller.model.events import CheckRun, Limited
 from tiller_app import event_words
 from tiller_app.window.chat.actions import ChatActions
 from tiller_app.window.chat.step_rows import TERMINAL_COLOR, Folded

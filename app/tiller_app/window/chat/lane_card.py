@@ -4,9 +4,9 @@ from functools import partial
 
 from PySide6.QtCore import QMargins
 
-from tiller.events import Lane
-from tiller.phrases import counted, first_few, sentence_case
-from tiller.teams.lane_status import CHOOSERS, FINISHED
+from tiller.base.phrases import counted, first_few, sentence_case
+from tiller.model.events import Lane
+from tiller.model.lanes import CHOOSERS, FINISHED
 from tiller_app.window import statuses
 from tiller_app.window.chat.actions import ChatActions
 from tiller_app.window.chat.step_rows import Folded

@@ -6,9 +6,9 @@ from typing import Any
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QLineEdit, QWidget
 
-from tiller.events import Permission, Question
+from tiller.base.phrases import clipped
+from tiller.model.events import Permission, Question
 from tiller.permissions.verdicts import scope_of
-from tiller.phrases import clipped
 from tiller_app.window.chat.actions import ChatActions
 from tiller_app.window.chat.calls import with_edits
 from tiller_app.window.chat.transcript import Entry

@@ -6,9 +6,9 @@ from typing import Any
 from PySide6.QtCore import QMargins
 from PySide6.QtWidgets import QWidget
 
-from tiller.events import Plan, PlanEntry, ToolCall
+from tiller.base.phrases import clipped, counted
+from tiller.model.events import Plan, PlanEntry, ToolCall
 from tiller.model.receipt import Receipt
-from tiller.phrases import clipped, counted
 from tiller_app.window.chat.actions import ChatActions
 from tiller_app.window.chat.calls import with_edits
 from tiller_app.window.chat.fold import FoldLine, Note, line_counts

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QBoxLayout
 
+from tiller.base.phrases import clipped
 from tiller.errors import TillerError
-from tiller.events import Result
-from tiller.phrases import clipped
+from tiller.model.events import Result
 from tiller_app.window import desktop
 from tiller_app.window.chat.actions import ChatActions
 from tiller_app.window.rows.documents import visible
@@ -41,6 +41,6 @@ def suggestion_chip(result: Result, actions: ChatActions) -> QBoxLayout:
 
 
 def _accept(result: Result, core: "Core") -> Path | None:
-    from tiller.safeguards.suggestions import accept
+    from tiller.turn.suggestions import accept
 
     return accept(core.host.stores.tasks, core.host.stores.receipts, result)

@@ -4,8 +4,8 @@ from typing import Any, Generic, TypeVar
 
 from msgspec.structs import replace
 
-from tiller.decisions import receipt_text
-from tiller.events import (
+from tiller.decide import receipt_text
+from tiller.model.events import (
     CheckRun,
     Event,
     Evidence,

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
-from tiller.events import FileChange, Notice, Prompt, Result, Started, Steer
-from tiller.phrases import clipped, counted, sentence_case
+from tiller.base.phrases import clipped, counted, sentence_case
+from tiller.model.events import FileChange, Notice, Prompt, Result, Started, Steer
 from tiller_app import event_words
 from tiller_app.window import statuses
 from tiller_app.window.authored.rows import outcome_parts

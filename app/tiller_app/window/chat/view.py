@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from PySide6.QtCore import QMargins
 
-from tiller.events import (
+from tiller.model.events import (
     CheckRun,
     Compacted,
     Evidence,

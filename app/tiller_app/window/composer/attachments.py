@@ -9,9 +9,9 @@ from PySide6.QtCore import QBuffer, QMimeData, QSize, Qt, Signal
 from PySide6.QtGui import QIcon, QImage, QImageReader, QImageWriter, QPixmap
 from PySide6.QtWidgets import QFileDialog, QWidget
 
-from tiller.conversation import attachments
 from tiller.errors import TillerError
-from tiller.events import Attachment
+from tiller.model.events import Attachment
+from tiller.turn.conversation import attachments
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.composer.draft import Draft
 from tiller_app.window.widgets.buttons import Button

@@ -164,7 +164,7 @@ class Completer(QObject):
 
 
 async def _files(workspace: str, query: str, core: "Core") -> list[Suggestion]:
-    from tiller.conversation.prompts import spell
+    from tiller.turn.conversation.prompts import spell
 
     return [
         Suggestion(path, spell(path)) for path in await core.files.search(Path(workspace), query)
@@ -174,9 +174,9 @@ async def _files(workspace: str, query: str, core: "Core") -> list[Suggestion]:
 async def _commands(
     workspace: str, routes: dict[str, str], query: str, core: "Core"
 ) -> list[Suggestion]:
-    from tiller.conversation.slash_commands import SlashCommands
     from tiller.model.route import Route
     from tiller.teams.strategy import MULTITASK
+    from tiller.turn.conversation.slash_commands import SlashCommands
 
     is_open = len(routes) > 1
     offered = [

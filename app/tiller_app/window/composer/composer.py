@@ -7,9 +7,9 @@ from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QKeySequence, QResizeEvent
 from PySide6.QtWidgets import QBoxLayout, QCheckBox, QFrame, QSizePolicy, QWidget
 
+from tiller.base.phrases import sentence_case
 from tiller.model.task import Task
-from tiller.phrases import sentence_case
-from tiller.terms import Access
+from tiller.model.terms import Access
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.commands import keys_of
 from tiller_app.window.composer.access_button import MANAGED, AccessButton
@@ -25,7 +25,7 @@ from tiller_app.window.widgets.layouts import STRETCH, column, row
 from tiller_app.window.widgets.text import ElidedLabel, Label, restyle, tooltip
 
 if TYPE_CHECKING:
-    from tiller.routes.catalog import Listing
+    from tiller.decide.routes.catalog import Listing
     from tiller_app.window.core import Core
 
 Activity = Literal["idle", "running", "stopping", "elsewhere"]

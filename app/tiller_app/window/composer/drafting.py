@@ -1,6 +1,6 @@
 """Which draft the composer holds, and every change to a draft that is not typed."""
 
-from tiller.events import Prompt
+from tiller.model.events import Prompt
 from tiller.model.task import Message
 from tiller_app.window.composer.composer import Composer
 from tiller_app.window.composer.draft import Draft, Drafts
@@ -34,7 +34,7 @@ class Drafting:
             self._drafts[""] = Draft(route=draft.route)
 
     def edit(self, turn: int, prompt: Prompt) -> None:
-        from tiller.conversation.prompts import is_mention
+        from tiller.turn.conversation.prompts import is_mention
 
         if not (draft := self._composer.draft).is_sending:
             copies = [each for each in prompt.attachments if not is_mention(each, prompt.text)]

@@ -12,7 +12,7 @@ from tiller_app.window.widgets.buttons import MenuButton, add_action
 from tiller_app.window.widgets.text import literal, one_line
 
 if TYPE_CHECKING:
-    from tiller.routes.catalog import Listing
+    from tiller.decide.routes.catalog import Listing
 
 
 class RouteButton(MenuButton):

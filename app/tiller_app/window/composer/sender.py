@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget
 
+from tiller.base.redaction import mask, mask_secrets
 from tiller.errors import TillerError
-from tiller.events import Event, Prompt
+from tiller.model.events import Event, Prompt
 from tiller.model.task import Task
-from tiller.redaction import mask, mask_secrets
-from tiller.terms import Mode
+from tiller.model.terms import Mode
 from tiller_app.window.bridge import Bridge, Work
 from tiller_app.window.composer.draft import Draft
 from tiller_app.window.task.worktree_choice import WorktreeChoice

@@ -6,8 +6,8 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QSplitter, QWidget
 
+from tiller.base.phrases import counted, money
 from tiller.model.receipt import Kind, ReceiptFilter
-from tiller.phrases import counted, money
 from tiller.store.queries import Count, total
 from tiller_app.window.bridge import Bridge, Work
 from tiller_app.window.pages.live import LiveReading

@@ -8,8 +8,8 @@ from typing import Any
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QLineEdit, QPlainTextEdit, QScrollArea, QWidget
 
+from tiller.base.phrases import clipped
 from tiller.errors import TillerError
-from tiller.phrases import clipped
 from tiller_app.window.bridge import Bridge, Work
 from tiller_app.window.theme import font
 from tiller_app.window.widgets.frames import Card, Divider

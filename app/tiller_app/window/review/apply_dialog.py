@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QCheckBox, QWidget
 
-from tiller.phrases import counted
+from tiller.base.phrases import counted
+from tiller.changes.worktrees.apply import Options, can_be_marked, patch_of, preview
+from tiller.changes.worktrees.merge import Merge
 from tiller.store.projects import Worktrees
 from tiller.workspace.plans import Plan, Step
-from tiller.worktrees.apply import Options, can_be_marked, patch_of, preview
-from tiller.worktrees.merge import Merge
 from tiller_app.window.bridge import Bridge, Work
 from tiller_app.window.chat.fold import FoldLine, Note, line_counts
 from tiller_app.window.review.listing_dialog import ListingDialog

@@ -6,10 +6,10 @@ from pathlib import Path
 from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QPlainTextEdit, QWidget
 
+from tiller.base.redaction import mask_title
+from tiller.changes.commits import commit, committable
+from tiller.changes.diffs import FileDiff
 from tiller.model.task import Task
-from tiller.redaction import mask_title
-from tiller.review.commits import commit, committable
-from tiller.review.diffs import FileDiff
 from tiller_app.window.bridge import Bridge, Work
 from tiller_app.window.review.items import File
 from tiller_app.window.review.listing_dialog import ListingDialog

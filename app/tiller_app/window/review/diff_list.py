@@ -6,7 +6,7 @@ from pathlib import Path
 from PySide6.QtCore import QPoint, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QMouseEvent
 
-from tiller.review.scopes import Review
+from tiller.changes.scopes import Review
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.review.comments import Comment, among
 from tiller_app.window.review.items import PREVIEW_FROM, File, HunkHead, Lines, Remark, body_of

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tiller.errors import TillerError
-from tiller.processes.environment import user_environment
+from tiller.system.environment import user_environment
 
 _AT_LINE = {
     "code": ("--goto", "{file}:{line}"),

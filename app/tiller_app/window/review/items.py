@@ -5,8 +5,8 @@ from functools import cache
 from itertools import groupby, pairwise
 from pathlib import Path, PurePath
 
+from tiller.changes.diffs import FileDiff, Hunk, Stretch, changed_words, hunks_of
 from tiller.errors import TillerError
-from tiller.review.diffs import FileDiff, Hunk, Stretch, changed_words, hunks_of
 from tiller_app.window.rows.diffs import show_patch
 from tiller_app.window.rows.documents import visible
 from tiller_app.window.rows.items import Item, Piece

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QEvent, QProcess, Qt, Signal
 from PySide6.QtWidgets import QFrame, QMenu, QStackedWidget, QWidget
 
-from tiller.events import Event, Prompt, Result, Undone
+from tiller.base.phrases import counted
+from tiller.changes.diffs import FileDiff, Hunk
+from tiller.changes.scopes import Review, Scope
+from tiller.model.events import Event, Prompt, Result, Undone
 from tiller.model.task import Task
-from tiller.phrases import counted
-from tiller.review.diffs import FileDiff, Hunk
-from tiller.review.scopes import Review, Scope
 from tiller_app import undo_words
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.chat.turn_rows import files_changed
@@ -219,7 +219,7 @@ class ChangesPane(QWidget):
         self._show_foot()
 
     def _revert(self, file: FileDiff, hunk: Hunk | None) -> None:
-        from tiller.review.undo import propose_revert
+        from tiller.changes.undo import propose_revert
 
         task = self.source.task
         assert task
@@ -241,7 +241,7 @@ class ChangesPane(QWidget):
         )
 
     def commit(self) -> None:
-        from tiller.review.commits import task_paths
+        from tiller.changes.commits import task_paths
         from tiller_app.window.review.commit_dialog import CommitDialog
 
         assert self.source.task and self._loaded

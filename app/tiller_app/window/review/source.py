@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from PySide6.QtCore import QObject, Signal
 
+from tiller.changes.history import History
+from tiller.changes.scopes import Review, Scope, review
 from tiller.errors import TillerError
 from tiller.model.task import ACTIVE, Task
-from tiller.review.history import History
-from tiller.review.scopes import Review, Scope, review
 from tiller_app.window.bridge import Bridge
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class _Watch:
             self._following.cancel()
 
     async def _follow(self) -> None:
-        from tiller.review.watcher import changes_in
+        from tiller.changes.watcher import changes_in
 
         try:
             async with aclosing(changes_in(self._workspace)) as changes:

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QCheckBox, QWidget
 
+from tiller.base.phrases import counted
+from tiller.changes.history import History
+from tiller.changes.undo import Proposal, propose_redo, propose_undo, refuse_if_written
 from tiller.model.task import Task
-from tiller.phrases import counted
-from tiller.review.history import History
-from tiller.review.undo import Proposal, propose_redo, propose_undo, refuse_if_written
 from tiller.workspace.plans import Step
 from tiller_app import undo_words
 from tiller_app.window.bridge import Bridge, Work

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from tiller.events import Diff
+from tiller.model.events import Diff
 from tiller.workspace.text_diff import unified
 from tiller_app.window.rows.items import PIECE_CHARACTERS, PIECE_LINES, Piece, as_block
 

@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QProgressBar, QWidget
 
-from tiller.phrases import clipped
+from tiller.base.phrases import clipped
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.widgets.buttons import Button
 from tiller_app.window.widgets.layouts import column, row
 from tiller_app.window.widgets.text import ElidedLabel, Label, Role, tooltip
 
 if TYPE_CHECKING:
-    from tiller.selector import SelectorStatus
+    from tiller.model.selector import SelectorStatus
     from tiller_app.window.core import SelectorState
 
 

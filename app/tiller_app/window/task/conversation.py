@@ -2,10 +2,10 @@
 
 from PySide6.QtCore import QObject, Signal
 
-from tiller.events import FieldValue, Usage
+from tiller.base.phrases import money
+from tiller.model.events import FieldValue, Usage
 from tiller.model.task import Task
-from tiller.phrases import money
-from tiller.turns.desk.inbox import Reply
+from tiller.turn.inbox import Reply
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.chat.actions import ChatActions
 from tiller_app.window.chat.feed import Feed

@@ -7,9 +7,9 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
-from tiller.events import Result
+from tiller.model.events import Result
 from tiller.model.task import Task
-from tiller.terms import GO_ON, Mode
+from tiller.model.terms import GO_ON, Mode
 from tiller_app.window.authored.run_bar import RunBar
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.composer.attachments import holds_attachments
@@ -152,7 +152,7 @@ class TaskPage(FoldingSplit):
         self.conversation.pane.go_to_changes()
 
     def fork(self, turn: int | None = None) -> None:
-        from tiller.conversation.forks import fork
+        from tiller.turn.conversation.forks import fork
 
         assert self.task
         id = self.task.id

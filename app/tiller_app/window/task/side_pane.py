@@ -5,10 +5,10 @@ from functools import partial
 from PySide6.QtCore import QMargins, Qt, Signal
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
-from tiller.decisions import receipt_text
-from tiller.events import Plan, PlanEntry, Result
+from tiller.base.phrases import sentence_case
+from tiller.decide import receipt_text
+from tiller.model.events import Plan, PlanEntry, Result
 from tiller.model.receipt import Receipt
-from tiller.phrases import sentence_case
 from tiller_app.window import statuses
 from tiller_app.window.authored.rows import EvidenceRow
 from tiller_app.window.chat.actions import ChatActions

@@ -6,9 +6,9 @@ from PySide6.QtCore import QRectF, QSize, Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent
 from PySide6.QtWidgets import QGridLayout, QWidget
 
-from tiller.decisions import receipt_text
+from tiller.decide import receipt_text
 from tiller.model.receipt import Receipt
-from tiller.selector import ABSTAIN
+from tiller.model.selector import ABSTAIN
 from tiller_app.window.theme import colors
 from tiller_app.window.widgets.text import ElidedLabel, Label, tooltip
 

@@ -8,9 +8,9 @@ from urllib.parse import quote
 import msgspec
 from msgspec import Struct
 
+from tiller.base.markdown import escaped
 from tiller.browser.page import BrowserError, Page
 from tiller.browser.research.claims import Claim, claims_on
-from tiller.markdown import escaped
 from tiller.model.authored import Evidence
 
 DATA, PAGE = "dossier.json", "dossier.md"

@@ -6,6 +6,8 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Meta, Struct, field
 
+from tiller.base.markdown import escaped
+from tiller.base.phrases import first_few
 from tiller.contracts.api import Budget, Choice, Observation, Stop, Task, Verdict, tool
 from tiller.diagnosis.service.blockers import (
     Blocker,
@@ -27,9 +29,7 @@ from tiller.diagnosis.service.records import (
     is_busy,
 )
 from tiller.diagnosis.service.survey import Survey
-from tiller.markdown import escaped
-from tiller.phrases import first_few
-from tiller.safeguards.injection import planted_in
+from tiller.turn.safeguards.injection import planted_in
 
 SAVED = "diagnosis.json"
 ENTRY = "the entry"

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from tiller.base.markdown import escaped
 from tiller.browser import forms
 from tiller.browser.chrome import PAGE_SECONDS, Chrome
 from tiller.browser.forms import Value
@@ -13,7 +14,6 @@ from tiller.browser.origins import allowed_origins
 from tiller.browser.page import REMOVING_VERBS, Action, Control, Page
 from tiller.contracts.api import Budget, Choice, Observation, Stop, Task, Verdict, tool
 from tiller.contracts.shipped._browser import PageSeconds, Sources, named_stops, stop_at_planted
-from tiller.markdown import escaped
 from tiller.workspace.text_files import read_text
 from tiller_resources import FOLDER
 

@@ -8,8 +8,8 @@ from pathlib import PurePosixPath
 
 from msgspec import Struct
 
+from tiller.base.phrases import first_few
 from tiller.model.authored import Stop
-from tiller.phrases import first_few
 
 MAX_LINE = 500  # characters; a longer line is cut
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from tiller.base.markdown import literal, section
 from tiller.diagnosis.service.reader import Reader, shown
 from tiller.diagnosis.service.records import (
     ITEM,
@@ -18,7 +19,6 @@ from tiller.diagnosis.service.records import (
     needs,
 )
 from tiller.diagnosis.service.survey import Survey
-from tiller.markdown import literal, section
 
 Kind = Literal["prerequisite", "transition", "cycle"]
 

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 import httpx2
 
+from tiller.base.parsing import decode_json
 from tiller.diagnosis.service.reader import Reply, origin, resolve
 from tiller.diagnosis.service.records import (
     ITEM,
@@ -28,7 +29,6 @@ from tiller.diagnosis.service.records import (
     relation_of,
 )
 from tiller.model.authored import Stop
-from tiller.nesting import decode_json
 
 MAX_DEPTH = 12
 #: Authored: Links on a page of an API.

@@ -7,12 +7,13 @@ from urllib.parse import urldefrag, urljoin
 import httpx2
 from msgspec import Struct
 
-from tiller import keys, redaction
-from tiller.decisions.scrub import scrub
+from tiller.base import redaction
+from tiller.base.loopback import is_loopback
+from tiller.decide.scrub import scrub
 from tiller.diagnosis.service.records import acts
-from tiller.loopback import is_loopback
 from tiller.model.authored import Stop
-from tiller.processes.network import client_options, diagnose
+from tiller.settings import keys
+from tiller.system.network import client_options, diagnose
 
 #: Authored: A page of an API, in bytes.
 MAX_BYTES = 4 << 20

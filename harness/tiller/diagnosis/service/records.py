@@ -7,8 +7,8 @@ from urllib.parse import unquote
 
 from msgspec import Struct
 
-from tiller.decisions.state import redact_text
-from tiller.phrases import words_in
+from tiller.base.phrases import words_in
+from tiller.decide.state import redact_text
 
 Health = Literal["met", "unmet", "unknown"]
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from tiller.processes.downloads import Progress
+from tiller.system.downloads import Progress
 from tiller_providers.builtin.device.download import fetch, locate
 from tiller_resources import FOLDER
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tiller.paths import data_folder
-from tiller.processes.downloads import Progress
-from tiller.provider import ProviderError
+from tiller.base.paths import data_folder
+from tiller.system.downloads import Progress
+from tiller.turn.provider import ProviderError
 from tiller_providers.builtin.device.process import Downloaded, Process
 
 _PART = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,95}"

@@ -11,11 +11,11 @@ from pathlib import Path
 import msgspec
 from huggingface_hub import get_token
 
+from tiller.base.files import locked, write_atomically
 from tiller.errors import NetworkError
-from tiller.files import locked, write_atomically
-from tiller.processes.channel import Channel
-from tiller.processes.downloads import File, Snapshot, WrongContent, download
-from tiller.processes.hub import HubError, Repository
+from tiller.system.channel import Channel
+from tiller.system.downloads import File, Snapshot, WrongContent, download
+from tiller.system.hub import HubError, Repository
 from tiller_providers.builtin.device.download import Location
 from tiller_providers.builtin.device.process import Downloaded, Failed, Ready, Reply
 

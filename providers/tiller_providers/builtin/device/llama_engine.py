@@ -10,7 +10,7 @@ from typing import Any
 import llama_cpp
 from llama_cpp.llama_chat_format import CHATML_CHAT_TEMPLATE, Jinja2ChatFormatter
 
-from tiller.processes import metal
+from tiller.system import metal
 from tiller_providers.builtin.device.engine import (
     PREFILL_TOKENS,
     SEED,

@@ -7,8 +7,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tiller.processes.worker import Worker, WorkerError
-from tiller.provider import ProviderError
+from tiller.system.worker import Worker, WorkerError
+from tiller.turn.provider import ProviderError
 
 OUT_OF_MEMORY = "Close other programs, lower `context`, or choose a smaller model."
 

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from tiller import redaction
-from tiller.phrases import size_in_words
-from tiller.provider import ProviderError
+from tiller.base import redaction
+from tiller.base.phrases import size_in_words
 from tiller.settings.schema import ModelSettings
+from tiller.turn.provider import ProviderError
 from tiller_providers.builtin.device.download import FORMS, fetch, locate
 from tiller_providers.builtin.device.process import Process, Ready
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from tiller.phrases import size_in_words
-from tiller.processes import metal
-from tiller.processes.channel import Channel
+from tiller.base.phrases import size_in_words
+from tiller.system import metal
+from tiller.system.channel import Channel
 from tiller_providers.builtin.device.chat_format import ReplyReader, tokens_for
 from tiller_providers.builtin.device.engine import Engine, Stopped
 from tiller_providers.builtin.device.process import (

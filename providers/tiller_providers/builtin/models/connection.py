@@ -9,9 +9,9 @@ from pydantic_ai.exceptions import DeprecatedModelWarning, UserError
 from pydantic_ai.models import Model
 
 from tiller.errors import NetworkError
-from tiller.events import Notice
-from tiller.provider import ProviderError, TurnHost
+from tiller.model.events import Notice
 from tiller.settings.schema import ModelSettings
+from tiller.turn.provider import ProviderError, TurnHost
 from tiller_providers.builtin.device.servers import loaded_context
 from tiller_providers.builtin.models.endpoint import DEVICE_APIS, Endpoint
 from tiller_providers.builtin.models.vendors import Transport, build_model

@@ -4,8 +4,8 @@ import re
 from concurrent.futures import Future
 from urllib.parse import urlsplit
 
-from tiller import keys
 from tiller.model.route import Billing
+from tiller.settings import keys
 from tiller.settings.schema import ModelSettings
 
 DEVICE_APIS = ("mlx", "llama-cpp")

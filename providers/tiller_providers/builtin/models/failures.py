@@ -5,9 +5,9 @@ import re
 
 from pydantic_ai import exceptions as errors
 
-from tiller import redaction
-from tiller.processes.network import diagnose
-from tiller.provider import ProviderError, UsageLimit
+from tiller.base import redaction
+from tiller.system.network import diagnose
+from tiller.turn.provider import ProviderError, UsageLimit
 from tiller_providers.builtin.models.connection import Connection
 from tiller_providers.rpc.fields import table_at, text_at
 

@@ -21,9 +21,9 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.models import Model, ModelRequestParameters
 
-from tiller.events import Notice, Text, Thought, Usage
-from tiller.provider import ProviderError, TurnHost
-from tiller.redaction import whole_characters
+from tiller.base.redaction import whole_characters
+from tiller.model.events import Notice, Text, Thought, Usage
+from tiller.turn.provider import ProviderError, TurnHost
 from tiller_providers.builtin import history
 from tiller_providers.builtin.masks import masked
 from tiller_providers.builtin.models import failures

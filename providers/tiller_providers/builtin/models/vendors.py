@@ -8,7 +8,7 @@ import msgspec
 from pydantic_ai.models import Model
 from pydantic_ai.settings import ModelSettings
 
-from tiller.processes.network import client_options
+from tiller.system.network import client_options
 from tiller_providers.builtin.models.endpoint import Endpoint
 
 TIMEOUT = httpx2.Timeout(300, connect=10)  # 300 s is the longest silence, not the longest reply

@@ -9,9 +9,9 @@ from tiller.browser import installation
 from tiller.browser.chrome import Visit
 from tiller.browser.origins import allowed_origins
 from tiller.browser.page import BrowserError, Page, Proposal, Verb, outline
-from tiller.events import ToolCall
+from tiller.model.events import ToolCall
 from tiller.permissions.verdicts import READ_ONLY
-from tiller.provider import Answered
+from tiller.turn.provider import Answered
 from tiller_providers.builtin.tools.tool import Arguments, Done, Tool, ToolError
 from tiller_providers.builtin.tools.workbench import Workbench
 

@@ -11,10 +11,10 @@ from typing import Annotated
 from msgspec.structs import replace
 from pydantic import Field
 
-from tiller import redaction
-from tiller.events import Diff, ToolCall
+from tiller.base import redaction
+from tiller.model.events import Diff, ToolCall
+from tiller.model.terms import Focus
 from tiller.permissions.paths import is_open, resolve
-from tiller.terms import Focus
 from tiller.workspace.checkpoints import is_covered
 from tiller.workspace.text_files import read_text, write_text
 from tiller_providers.builtin.content import clip

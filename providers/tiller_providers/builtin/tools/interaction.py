@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 from msgspec.structs import replace
 from pydantic import Field
 
-from tiller import events
-from tiller.events import PlanEntry, ToolCall
-from tiller.terms import Focus
+from tiller.model import events
+from tiller.model.events import PlanEntry, ToolCall
+from tiller.model.terms import Focus
 from tiller_providers.builtin.history import Memory
 from tiller_providers.builtin.tools.tool import Arguments, Done, Tool
 from tiller_providers.builtin.tools.workbench import Workbench

@@ -6,9 +6,9 @@ import msgspec
 from msgspec.structs import replace
 from pydantic import InstanceOf
 
-from tiller.events import ToolCall
-from tiller.provider import Answered
-from tiller.terms import Focus
+from tiller.model.events import ToolCall
+from tiller.model.terms import Focus
+from tiller.turn.provider import Answered
 from tiller_providers.builtin.tools.tool import Done, Tool
 from tiller_providers.builtin.tools.workbench import Workbench
 from tiller_providers.mcp.hub import McpTool

@@ -11,7 +11,7 @@ from typing import Annotated
 from msgspec.structs import replace
 from pydantic import Field
 
-from tiller.events import ToolCall
+from tiller.model.events import ToolCall
 from tiller.permissions.paths import is_open, is_protected, resolve
 from tiller.workspace.text_files import read_text
 from tiller_providers.builtin.content import clip

@@ -15,13 +15,13 @@ from msgspec.structs import replace
 from pydantic import Field
 from wcmatch import glob as wcglob
 
+from tiller.base.phrases import clipped
 from tiller.errors import TillerError
-from tiller.events import ToolCall
+from tiller.model.events import ToolCall
 from tiller.permissions.denials import read_denial
 from tiller.permissions.paths import is_protected, resolve, search_exclusions
-from tiller.phrases import clipped
-from tiller.processes.child import spawn
-from tiller.processes.environment import user_environment
+from tiller.system.child import spawn
+from tiller.system.environment import user_environment
 from tiller.workspace.text_files import read_text
 from tiller_providers.builtin.masks import masked
 from tiller_providers.builtin.tools.read import require

@@ -7,12 +7,12 @@ from typing import Annotated
 from msgspec.structs import replace
 from pydantic import Field
 
-from tiller.events import ToolCall
+from tiller.model.events import ToolCall
+from tiller.model.terms import Focus
 from tiller.permissions import sandbox
 from tiller.permissions.commands import Kind, classify
 from tiller.permissions.shell import run_command
-from tiller.provider import Answered
-from tiller.terms import Focus
+from tiller.turn.provider import Answered
 from tiller_providers.builtin.tools.tool import Done, Tool
 from tiller_providers.builtin.tools.workbench import Workbench
 

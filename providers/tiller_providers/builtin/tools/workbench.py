@@ -7,10 +7,10 @@ from typing import Annotated, Protocol, TypedDict, TypeVar, cast
 
 from pydantic import Field
 
-from tiller.events import Notice
+from tiller.model.events import Notice
 from tiller.permissions.scratch import Scratch
-from tiller.provider import TurnHost
-from tiller.skills.catalog import Skill
+from tiller.turn.provider import TurnHost
+from tiller.turn.skills.catalog import Skill
 from tiller_providers.builtin.history import Memory
 from tiller_providers.mcp.hub import Hub
 

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from tiller.decisions.families.focus import FocusFamily, Step
-from tiller.decisions.families.route import RouteFamily
-from tiller.decisions.family import preview_query
+from tiller.decide.families.focus import FocusFamily, Step
+from tiller.decide.families.route import RouteFamily
+from tiller.decide.family import preview_query
 from tiller.settings.schema import HostedSettings
 from tiller_app.window.agreement import is_agreed, note_agreement
 from tiller_selectors.hosted.endpoint import SERVICES, destination, preview

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec import Struct
 
-from tiller import keys
 from tiller.errors import TillerError, UsageError
+from tiller.settings import keys
 from tiller.settings.schema import ModelSettings
 from tiller_app.window.pages.core_calls.survey import choices
 from tiller_providers.builtin.device import catalog, servers

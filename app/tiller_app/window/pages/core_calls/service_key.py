@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from tiller import keys
+from tiller.settings import keys
 
 if TYPE_CHECKING:
     from tiller_app.window.core import Core

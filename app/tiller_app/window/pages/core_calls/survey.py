@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from tiller.decide.routes.catalog import Listing
+from tiller.decide.routes.choices import RouteChoices
 from tiller.model.route import Offer, Route
-from tiller.routes.catalog import Listing
-from tiller.routes.choices import RouteChoices
 from tiller.settings.schema import ModelSettings, ProviderSettings, Settings
 from tiller_providers.acp.definition import definitions
 from tiller_providers.acp.setup import AgentSetup, AgentState

@@ -4,7 +4,7 @@ from PySide6.QtCore import QEvent, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QFocusEvent, QKeyEvent, QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
-from tiller.audit.figures import Figure, Section
+from tiller.record.figures import Figure, Section
 from tiller_app.window.theme import colors, font
 from tiller_app.window.widgets.text import one_line, tooltip
 

@@ -8,8 +8,8 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QBoxLayout, QWidget
 
-from tiller.audit.figures import Figure, Section, SectionName
-from tiller.audit.insights import insights, own_rules
+from tiller.record.figures import Figure, Section, SectionName
+from tiller.record.insights import insights, own_rules
 from tiller_app.window.bridge import Bridge, Work
 from tiller_app.window.pages.insights.chart import Chart
 from tiller_app.window.pages.insights.plots import Calibration, Days, Latency

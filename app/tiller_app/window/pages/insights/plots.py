@@ -6,7 +6,7 @@ from datetime import date
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen
 
-from tiller.audit.figures import Figure
+from tiller.record.figures import Figure
 from tiller_app.window.pages.insights.chart import Align, Chart, box, write
 from tiller_app.window.theme import colors
 

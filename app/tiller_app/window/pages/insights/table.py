@@ -5,7 +5,7 @@ from itertools import accumulate
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QFontMetrics, QPainter
 
-from tiller.audit.figures import Section
+from tiller.record.figures import Section
 from tiller_app.window.pages.insights.chart import Align, Chart, box, write
 from tiller_app.window.theme import colors, font
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QMenu
 
-from tiller.decisions import receipt_text
+from tiller.decide import receipt_text
 from tiller.model.receipt import Receipt
-from tiller.selector import ABSTAIN
+from tiller.model.selector import ABSTAIN
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.widgets.buttons import MenuButton, add_action
 
@@ -44,7 +44,7 @@ class KeepButton(MenuButton):
 
     def _keep(self, receipt: str, expect: str | None) -> None:
         def work(core: "Core") -> None:
-            from tiller.policy.scenarios import keep
+            from tiller.record.policy.scenarios import keep
 
             keep(core.host.stores.tasks, core.host.stores.receipts, receipt, expect)
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QAbstractButton
 
+from tiller.base.paths import data_folder
 from tiller.errors import UsageError
-from tiller.paths import data_folder
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.pages.live import LiveReading
 from tiller_app.window.widgets.layouts import STRETCH, row
@@ -35,7 +35,7 @@ def mark_reviews(button: QAbstractButton, bridge: Bridge) -> None:
 def _waiting(core: "Core") -> int:
     core.host.policy.in_force.current()  # an upgrade may bring a proposal
     if (data_folder() / "policy.toml").exists():
-        from tiller.policy.document import sync_policy_file
+        from tiller.record.policy.document import sync_policy_file
         from tiller_app.window.pages.policy.reading import review_of
 
         with suppress(UsageError):  # the page tells of it

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QWidget
 
-from tiller.phrases import local_time, sentence_case
-from tiller.policy.changes import Change, value_text
-from tiller.policy.replay import Finding, Verdict, finding_lines
-from tiller.policy.review import Proposal, Replay
-from tiller.policy.scenarios import Scenario
+from tiller.base.phrases import local_time, sentence_case
+from tiller.record.policy.changes import Change, value_text
+from tiller.record.policy.replay import Finding, Verdict, finding_lines
+from tiller.record.policy.review import Proposal, Replay
+from tiller.record.policy.scenarios import Scenario
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.pages.hosted_consent import confirm_hosted
 from tiller_app.window.pages.parts import Line, Note

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from tiller.decisions.policy import Thresholds
+from tiller.decide.policy import Thresholds
 from tiller.errors import UsageError
-from tiller.policy.document import as_toml, sync_policy_file
-from tiller.policy.history import Entry
-from tiller.policy.review import Proposal, Review
-from tiller.policy.scenarios import Scenario
+from tiller.record.policy.document import as_toml, sync_policy_file
+from tiller.record.policy.history import Entry
+from tiller.record.policy.review import Proposal, Review
+from tiller.record.policy.scenarios import Scenario
 from tiller.settings.schema import approver_name
 
 if TYPE_CHECKING:

@@ -4,9 +4,9 @@ from functools import partial
 
 from PySide6.QtWidgets import QWidget
 
-from tiller.phrases import local_time, sentence_case
-from tiller.policy.history import Entry
-from tiller.policy.scenarios import Scenario
+from tiller.base.phrases import local_time, sentence_case
+from tiller.record.policy.history import Entry
+from tiller.record.policy.scenarios import Scenario
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.pages.parts import Line, Note
 from tiller_app.window.pages.policy.long_list import LongList

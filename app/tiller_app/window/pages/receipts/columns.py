@@ -4,9 +4,9 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from tiller.decisions import receipt_text
+from tiller.base.phrases import duration, money, sentence_case
+from tiller.decide import receipt_text
 from tiller.model.receipt import Receipt, TurnRecord
-from tiller.phrases import duration, money, sentence_case
 from tiller_app.window import statuses
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QMenu
 
-from tiller.audit.export import Format, export
+from tiller.base.files import replacing
 from tiller.errors import TillerError
-from tiller.files import replacing
 from tiller.model.receipt import Kind, ReceiptFilter
+from tiller.record.export import Format, export
 from tiller.store.chain import ChainReport
 from tiller.store.receipts import ReceiptStore
 from tiller_app.window.bridge import Bridge

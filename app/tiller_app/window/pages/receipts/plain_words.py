@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFormLayout, QWidget
 
-from tiller.decisions import receipt_text
-from tiller.decisions.family import EXCERPTS_KEY
+from tiller.base.phrases import local_time, money
+from tiller.decide import receipt_text
+from tiller.decide.family import EXCERPTS_KEY
 from tiller.model.family import about
 from tiller.model.receipt import Receipt
-from tiller.phrases import local_time, money
 from tiller_app.window.pages.parts import TextBox
 from tiller_app.window.pages.receipts.columns import tokens
 from tiller_app.window.pages.receipts.reading import Detail

@@ -13,7 +13,7 @@ from msgspec import Struct, structs
 from tiller.errors import UsageError
 from tiller.model.family import family_names
 from tiller.model.receipt import Approval, Kind, Receipt, ReceiptFilter, TurnRecord, project_id
-from tiller.policy.scenarios import Scenarios, scenario_id
+from tiller.record.policy.scenarios import Scenarios, scenario_id
 from tiller.store.queries import Count, EntryQuery
 from tiller.store.receipts import ReceiptStore
 

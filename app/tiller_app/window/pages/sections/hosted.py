@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import asdict, replace
 
-from tiller import keys
-from tiller.routes.choices import Changes
+from tiller.decide.routes.choices import Changes
+from tiller.settings import keys
 from tiller.settings.schema import HostedSettings, Settings
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.pages.core_calls.service_key import (

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tiller.phrases import counted, first_few
+from tiller.base.phrases import counted, first_few
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.command_handlers import show_data_folder
 from tiller_app.window.pages.live import LiveReading
@@ -45,7 +45,7 @@ class OwnFiles(Line):
 
 
 def skills() -> Found:
-    from tiller.skills.catalog import user_skills
+    from tiller.turn.skills.catalog import user_skills
 
     catalog = user_skills()
     return Found(sorted(catalog.skills), catalog.problems)

@@ -4,10 +4,10 @@ from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from tiller.decisions.policy import Policy
+from tiller.base.phrases import sentence_case, size_in_words
+from tiller.decide.policy import Policy
 from tiller.model.family import about, families, families_with_excerpts
-from tiller.phrases import sentence_case, size_in_words
-from tiller.selector import SelectorStatus
+from tiller.model.selector import SelectorStatus
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.pages.hosted_consent import confirm_hosted
 from tiller_app.window.pages.live import LiveReading

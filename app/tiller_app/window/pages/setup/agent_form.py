@@ -7,8 +7,8 @@ from PySide6.QtWidgets import QComboBox, QWidget
 
 from tiller.errors import UsageError
 from tiller.model.route import Choice, Route
+from tiller.model.terms import Tier
 from tiller.settings.schema import ProviderSettings
-from tiller.terms import Tier
 from tiller_app.window.bridge import Bridge, Work
 from tiller_app.window.pages.core_calls import typed
 from tiller_app.window.pages.core_calls.survey import RouteState, choices

@@ -5,7 +5,7 @@ from typing import Any
 
 from PySide6.QtWidgets import QWidget
 
-from tiller import keys
+from tiller.settings import keys
 from tiller.settings.schema import ModelSettings
 from tiller_app.window.bridge import Bridge, Work
 from tiller_app.window.pages.core_calls import models, typed

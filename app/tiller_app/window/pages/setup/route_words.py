@@ -1,6 +1,6 @@
 """A route's state in the window's words. The host's own cures name terminal commands."""
 
-from tiller.routes.catalog import NOT_ALLOWED
+from tiller.decide.routes.catalog import NOT_ALLOWED
 from tiller_app.window.pages.core_calls.survey import RouteState
 from tiller_app.window.theme import Tone
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from PySide6.QtWidgets import QWidget
 
+from tiller.base.redaction import is_secret_name
 from tiller.errors import UsageError
-from tiller.redaction import is_secret_name
 from tiller.settings.schema import McpSettings
 from tiller_app.window.bridge import Bridge, Work
 from tiller_app.window.pages.core_calls import typed

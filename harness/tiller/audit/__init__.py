@@ -1,1 +1,0 @@
-"""What an auditor gets: approvals and turns, exports, retention and insights."""

@@ -1,0 +1,1 @@
+"""Ids, paths, files and text, which every layer uses."""

@@ -1,0 +1,1 @@
+"""What turns changed: review, undo, commits and worktrees."""

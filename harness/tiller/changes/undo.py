@@ -1,0 +1,231 @@
+"""Proposes an undo, a redo or a revert, and carries out the proposal that the user accepts."""
+
+import io
+from collections.abc import Collection
+from pathlib import Path
+from typing import Literal
+from unicodedata import normalize
+
+from msgspec import Struct
+
+from tiller.base.ids import new_id, now
+from tiller.changes.diffs import FileDiff, Hunk
+from tiller.changes.history import History
+from tiller.changes.neighbours import writers_in
+from tiller.changes.undo_planner import UndoPlanner
+from tiller.errors import TaskBusy, TillerError, UsageError
+from tiller.model.events import Undone
+from tiller.model.receipt import Outcome
+from tiller.model.task import Task
+from tiller.store.receipts import ReceiptStore
+from tiller.store.tasks import TaskStore
+from tiller.workspace.disk import Disk
+from tiller.workspace.git import shown
+from tiller.workspace.git_head import plan_head
+from tiller.workspace.plans import Change, Plan, Step, changes_between, plan_changes
+from tiller.workspace.rewrites import apply
+from tiller.workspace.shadow import Shadow, in_shadow
+from tiller.workspace.versions import Entry, Version
+
+HEAD_MOVED_OUTSIDE = "HEAD moved while the agent had no tool call running, so it stays where it is."
+
+
+class Proposal(Struct):
+    action: Literal["undo", "revert", "redo"]
+    plan: Plan
+    turn: int | None = None
+    of: Undone | None = None  # what a redo takes back
+    marked: dict[str, str] = {}  # may hold the user's work, which stays unless included; and why
+    git_note: str = ""  # what becomes of the branch and the commits
+
+
+async def propose_undo(
+    task: Task,
+    history: History,
+    turn: int | None = None,
+    *,
+    include: Collection[str] = (),
+    keep: Collection[str] = (),
+) -> Proposal:
+    """`include` takes marked files back whole. `keep` leaves files as they are."""
+    number = _chosen_turn(history, turn)
+    result = history.results[number - 1]
+    done = {path for undo in history.undos_of(number) for path in undo.paths}
+    _check_named([*include, *keep], result.changed_files, f"Turn {number}")
+    include, keep = (_as_listed(named, result.changed_files) for named in (include, keep))
+    paths = set(result.changed_files) - done.difference(include)
+
+    def job(shadow: Shadow) -> Proposal:
+        assert result.checkpoints
+        planner = UndoPlanner(shadow, result, paths.difference(keep), include)
+        plan, marked, note = planner.plan(), planner.marked, ""
+        if any(outside.moved_head for outside in result.outside):
+            note = HEAD_MOVED_OUTSIDE
+        elif not done:
+            heads = (shadow.checkpoint(id).head for id in result.checkpoints)
+            plan.head, note = plan_head(shadow.git, shadow.workspace, *heads)
+        if plan.unstage:
+            note = f"{note} The undone changes are also unstaged.".strip()
+        planned = {step.path for step in plan.steps}
+        kept = marked.keys() - planned - set(include)
+        _add_kept(plan, {path: marked[path] for path in kept} | dict.fromkeys(keep, ""))
+        return Proposal("undo", plan, number, marked=marked, git_note=note)
+
+    return await in_shadow(Path(task.workspace), job)
+
+
+async def propose_redo(
+    task: Task, history: History, turn: int | None = None, *, keep: Collection[str] = ()
+) -> Proposal:
+    """Of the latest undo or revert; with `turn`, of that turn's undo."""
+    if not (undos := history.in_force if turn is None else history.undos_of(turn)):
+        raise TillerError(f"{f'Turn {turn} is not' if turn else 'Nothing in this task is'} undone.")
+    undo = undos[-1]
+    _check_named(keep, undo.paths, "That undo")
+
+    def job(shadow: Shadow) -> Proposal:
+        before, after = map(shadow.checkpoint, undo.checkpoints)
+        changes = changes_between(shadow, after.id, before.id, set(undo.paths).difference(keep))
+        disk = Disk(shadow.workspace, [*before.moves, *before.moves.values()])
+        moves = {
+            name: source
+            for source, name in before.moves.items()
+            if disk.exists(name) and shown(name) not in keep
+        }
+        plan = plan_changes(shadow, shadow.workspace, *changes, moves)
+        plan.head, note = plan_head(shadow.git, plan.folder, before.head, after.head, redo=True)
+        _add_kept(plan, dict.fromkeys(keep, ""))
+        return Proposal("redo", plan, undo.turn, undo, git_note=note)
+
+    return await in_shadow(Path(task.workspace), job)
+
+
+def _chosen_turn(history: History, turn: int | None) -> int:
+    if turn is None:
+        if latest := history.next_to_undo:
+            return latest
+        if history.changing_turns:
+            raise TillerError("Every turn that changed files is undone. --redo brings one back.")
+        raise TillerError("There is nothing to undo: no turn of this task has changed a file.")
+    if turn not in history.changing_turns:
+        turns = ", ".join(map(str, history.changing_turns)) or "none"
+        raise UsageError(f"There is no turn {turn} that changed files. Those that did: {turns}.")
+    return turn
+
+
+def _as_listed(named: Collection[str], changed: Collection[str]) -> list[str]:
+    """A folder is listed with a slash, and a typed name may have another Unicode form."""
+    exact = set(changed)
+    listed = {normalize("NFC", path.rstrip("/")): path for path in exact} if named else {}
+    return [path if path in exact else listed.get(normalize("NFC", path), path) for path in named]
+
+
+def _check_named(named: Collection[str], changed: Collection[str], subject: str) -> None:
+    if unknown := sorted(set(_as_listed(named, changed)).difference(changed)):
+        raise UsageError(
+            f"{subject} did not change {unknown[0]}. Name a file as it is listed, "
+            "or another turn with --turn."
+        )
+
+
+def _add_kept(plan: Plan, reasons: dict[str, str]) -> None:
+    plan.steps += [Step(path, "keep", why) for path, why in reasons.items()]
+    plan.steps.sort(key=lambda step: step.path)
+
+
+async def propose_revert(workspace: Path, file: FileDiff, hunk: Hunk | None = None) -> Proposal:
+    if file.unheld:
+        raise TillerError(f"{file.path} cannot be reverted. {file.unheld}")
+
+    def job(shadow: Shadow) -> Proposal:
+        old, new = _load(shadow, file.old), _load(shadow, file.new)
+        changes: dict[bytes, Change] = {file.name: (new, old)}
+        if hunk and old and new:
+            changes = {file.name: (new, Version(new.mode, _without(hunk, old, new)))}
+        elif file.is_renamed:
+            changes = {file.name: (new, None), file.old_name: (None, old)}
+        plan = plan_changes(shadow, shadow.workspace, changes)
+        if len(plan.writes) < len(changes) or any(
+            step.old != changes[step.name][0] for step in plan.writes
+        ):
+            raise TillerError(
+                f"{file.path} has changed since this diff, so it was left as it is. "
+                "Revert it under This task, which shows it as it is now."
+            )
+        return Proposal("revert", plan)
+
+    return await in_shadow(workspace, job)
+
+
+def _load(shadow: Shadow, entry: Entry | None) -> Version | None:
+    if entry is None:
+        return None
+    return Version(entry.mode, shadow.read("cat-file", "blob", entry.blob), entry.permissions)
+
+
+def _without(hunk: Hunk, old: Version, new: Version) -> bytes:
+    was, lines = (io.BytesIO(version.content).readlines() for version in (old, new))
+    lines[slice(*hunk.new)] = was[slice(*hunk.old)]
+    return b"".join(lines)
+
+
+async def carry_out(
+    tasks: TaskStore, receipts: ReceiptStore, task: Task, proposal: Proposal
+) -> Undone:
+    """The caller holds the task, so that no turn of it starts meanwhile."""
+    id, plan = task.id, proposal.plan
+    refuse_if_written(tasks, task.workspace)
+    if not (plan.writes or plan.conflicts):
+        raise TillerError("There is nothing to take back.")
+    event = Undone(
+        new_id("u"),
+        now(),
+        proposal.action,
+        paths=[step.path for step in plan.writes],
+        checkpoints=("", ""),
+        kept=[step.path for step in plan.steps if step.action in ("keep", "skip")],
+        turn=proposal.turn,
+        of=proposal.of.id if proposal.of else None,
+        check_was_owed=task.check_owed,
+        git_note=proposal.git_note,
+    )
+
+    def record(checkpoints: tuple[str, str]) -> None:
+        event.checkpoints = checkpoints
+        tasks.append(id, [event])
+
+    await apply(plan, id, record)
+    if proposal.turn:
+        _judge(tasks, receipts, task, proposal.turn, proposal.of)
+    return event
+
+
+def refuse_if_written(tasks: TaskStore, workspace: str) -> None:
+    """Raises while a turn may be writing in this folder."""
+    for task in writers_in(tasks, workspace):
+        if task.status != "queued":
+            raise TaskBusy(
+                f"Task {task.id} ({task.title}) is working in this folder. "
+                "Stop it, or wait for its turn to end."
+            )
+
+
+def _judge(
+    tasks: TaskStore, receipts: ReceiptStore, task: Task, turn: int, redone: Undone | None
+) -> None:
+    """An undone turn counts against its route, for as long as it stays undone."""
+    history = History(tasks, task.id)
+    route = history.results[turn - 1].route
+    tasks.update(task, check_owed=bool(redone and (redone.check_was_owed or task.check_owed)))
+    if redone is None:
+        receipts.conclude_route(task.id, route, Outcome(outcome="undone", verdict="failed"))
+    elif all(not u.turn or history.results[u.turn - 1].route != route for u in history.in_force):
+        _restore_verdict(receipts, task.id, route)
+
+
+def _restore_verdict(receipts: ReceiptStore, task: str, route: str | None) -> None:
+    """Outcomes are only ever appended, so the one from before the undo is appended again."""
+    for receipt in receipts.placements(task):
+        is_undone = (receipt.applied, receipt.outcome) == (route, "undone")
+        if is_undone and (earlier := receipts.outcome_before_undo(receipt.id)):
+            receipts.conclude(receipt.id, earlier, whole=True)

@@ -1,0 +1,181 @@
+"""The menu rules: which routes Auto may use, and why the others are off the menu."""
+
+import difflib
+import re
+from collections.abc import Sequence
+from typing import Generic, Protocol, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tiller.decide.routes.limits import Limits
+from tiller.errors import TillerError, UsageError
+from tiller.model.route import Offer, Route
+from tiller.model.terms import Access
+from tiller.settings.file import SettingsFile
+from tiller.settings.managed import FORBIDDEN, Managed
+from tiller.settings.schema import Settings
+
+REFUSED = "on your refusal list"
+LIMITED = "at its usage limit"
+NOT_ALLOWED = "not allowed for Auto"
+
+
+class Listing(Struct):
+    offer: Offer
+    allowed: bool  # by the user, whether or not it can run
+    reason: str | None  # why it is off the menu
+    cure: str | None
+    rule: str | None = None  # the reason without its details, if it has any
+
+
+class OfferSource(Protocol):
+    """One kind of provider, as far as the catalog needs to know it."""
+
+    async def prepare(self, settings: Settings) -> None:
+        """Do any slow discovery that the other methods need. Quick when already done."""
+
+    def routes(self, settings: Settings) -> list[Route]:
+        """One route for each provider or model that it knows, usable or not."""
+
+    def offer(self, route: Route, settings: Settings, access: Access) -> Offer | None:
+        """The route's current state, without starting anything. None if it is another source's."""
+
+
+Source = TypeVar("Source", bound=OfferSource, covariant=True)
+
+
+class RouteCatalog(Generic[Source]):
+    def __init__(self, sources: Sequence[Source], settings: SettingsFile, limits: Limits) -> None:
+        self.limits = limits
+        self._sources = sources
+        self._settings = settings
+
+    async def prepare(self) -> None:
+        for source in self._sources:
+            await source.prepare(self._settings.current)
+
+    def known(self) -> list[Route]:
+        """One route for each agent and each model, usable or not."""
+        settings = self._settings.current
+        return [route for source in self._sources for route in source.routes(settings)]
+
+    def listings(self, access: Access) -> list[Listing]:
+        """Every known or configured route, the fallback first."""
+        settings = self._settings.current
+        named = [settings.default_route] if settings.default_route else []
+        chosen = [Route.parse(id) for id in named + settings.selector.allow]
+        return self._listings(chosen + self.known(), chosen, access)
+
+    def narrower(self, routes: list[Route], access: Access) -> list[Listing]:
+        """Listings for routes that are allowed because a route on the menu covers them."""
+        return self._listings(routes, routes, access)
+
+    def _listings(self, routes: list[Route], chosen: list[Route], access: Access) -> list[Listing]:
+        refused = [Route.parse(id) for id in self._settings.current.selector.refuse]
+        limits = self.limits.current()
+        listings = []
+        for route in dict.fromkeys(routes):
+            found = self._lookup(route, access)
+            offer = found[1] if found else _unknown(route)
+            is_refused = any(refusal.covers(route) for refusal in refused)
+            allowed = not is_refused and (offer.configured or route in chosen)
+            reason, cure, rule = offer.problem, offer.cure, None
+            if reason != FORBIDDEN and (is_refused or not (reason or allowed)):
+                reason = REFUSED if is_refused else NOT_ALLOWED
+                cure = f"Tick it in Settings, or run `tiller routes allow {route.id}`."
+            elif not reason and (ends := [end for r, end in limits.items() if r.covers(route)]):
+                reason, rule = f"{LIMITED} until {max(ends).astimezone():%a %H:%M}", LIMITED
+                cure = "Wait, or pin it to try sooner."
+            listings.append(Listing(offer, allowed, reason, cure, rule))
+        return listings
+
+    def find(self, id: str, access: Access) -> tuple[Source, Offer]:
+        if found := self._lookup(Route.parse(id), access):
+            return found
+        ids = [listing.offer.route.id for listing in self.listings(access)]
+        nearest = difflib.get_close_matches(id, ids, n=1)
+        hint = f"Did you mean {nearest[0]!r}?" if nearest else "`tiller routes` lists them."
+        raise UsageError(f"There is no route {id!r}. {hint}")
+
+    def permitted(self, id: str, access: Access) -> Route:
+        """A route that the user asks for by name."""
+        offer = self.find(id, access)[1]
+        if offer.problem in (FORBIDDEN, MAY_BE_FORBIDDEN):
+            raise UsageError(f"{offer.label} cannot run: {offer.problem}. {offer.cure}")
+        return offer.route
+
+    def runnable(self, id: str, access: Access) -> tuple[Source, Offer]:
+        """A route that is about to run. The user's own choice needs no place on the menu."""
+        source, offer = self.find(id, access)
+        if offer.problem and not offer.retry_when_pinned:
+            raise TillerError(f"{offer.label} cannot run: {offer.problem}. {offer.cure or ''}")
+        return source, offer
+
+    def advice(self, access: Access) -> str:
+        """What to do about an empty menu."""
+        listings = self.listings(access)
+        nearest = [row for row in listings if row.allowed or not row.offer.problem]
+        lines = [f"{row.offer.label}: {row.reason}. {row.cure or ''}".strip() for row in nearest]
+        if not lines:
+            lines = ["No agent or model is set up. Add one in Settings, or see `tiller doctor`."]
+        return "\n".join(["Auto has no route to use.", *lines])
+
+    def _lookup(self, route: Route, access: Access) -> tuple[Source, Offer] | None:
+        settings = self._settings.current
+        for source in self._sources:
+            if offer := source.offer(route, settings, access):
+                return source, _apply_bans(settings.managed, offer)
+        return None
+
+
+def _unknown(route: Route) -> Offer:
+    return Offer(
+        route=route,
+        label=route.id,
+        tier="cheap",
+        problem="no such route",
+        cure="Correct or remove it in config.toml.",
+    )
+
+
+MAY_BE_FORBIDDEN = f"its default model may be one that is {FORBIDDEN}"
+
+
+def _apply_bans(managed: Managed, offer: Offer) -> Offer:
+    """A forbidden route cannot run, pinned or not."""
+    route = offer.route
+    providers, models = [route.provider, *offer.resembles], [route.model, offer.model]
+    problem = _problem(managed, providers, models, route.reasoning)
+    if not problem:
+        return offer
+    cure = "Choose another route." if problem == FORBIDDEN else "Choose one of its models."
+    return replace(offer, problem=problem, cure=cure, retry_when_pinned=False)
+
+
+def is_forbidden(managed: Managed, id: str) -> bool:
+    """Judged by the id alone."""
+    route = Route.parse(id)
+    return _problem(managed, [route.provider], [route.model], route.reasoning) == FORBIDDEN
+
+
+def _problem(
+    managed: Managed, providers: Sequence[str], models: Sequence[str | None], reasoning: str | None
+) -> str | None:
+    named = [_normalised(model) for model in models if model and model.lower() != "default"]
+    doubt = None
+    for ban in map(Route.parse, managed.forbid_routes):
+        if ban.provider not in providers:
+            continue
+        if ban.reasoning and reasoning and ban.reasoning.lower() != reasoning.lower():
+            continue
+        if not ban.model or any(_normalised(ban.model) in model for model in named):
+            return FORBIDDEN
+        if not named:
+            doubt = MAY_BE_FORBIDDEN
+    return doubt
+
+
+def _normalised(model: str) -> str:
+    """So that `opus` is found in `claude-opus-4-6`, and `gpt-5.4` in `openai/GPT 5.4`."""
+    return f" {' '.join(re.findall('[a-z]+|[0-9]+', model.lower()))} "

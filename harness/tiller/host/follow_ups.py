@@ -1,0 +1,134 @@
+"""Sends a task's queued messages: each when a turn ends well, or at once when the user says so."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+
+from tiller.base.redaction import mask
+from tiller.errors import StoreError, TaskBusy, TillerError
+from tiller.host.host import Host
+from tiller.model.events import Event, Prompt, Result
+from tiller.model.task import Message
+from tiller.store.unsent import Unsent
+from tiller.turn.conversation.attachments import adopt, check_limits
+
+
+class FollowUps:
+    """A message leaves the queue only once the transcript has it."""
+
+    def __init__(self, host: Host, on_error: Callable[[str], None]) -> None:
+        self.unsent = Unsent(host.stores.tasks.database)
+        self._host = host
+        self._on_error = on_error
+        self._in_flight: dict[str, str] = {}  # the message that each task is being sent
+        self._as_typed: dict[str, str] = {}  # by id, since the stored queue has known keys masked
+        self._held: set[str] = set()  # messages on their way into a running turn
+        self._hurrying: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._jobs: set[asyncio.Task[None]] = set()
+        self._is_closed = False
+        host.turns.subscribe(self._heard)
+
+    def add(self, task: str, message: Message) -> str:
+        self._host.turns.check_prompt(task, message.text)
+        check_limits(message.attachments)
+        message.attachments = adopt(task, message.attachments)
+        id = self.unsent.enqueue(task, message)
+        if mask(message.text) != message.text:
+            self._as_typed[id] = message.text
+        self._go_on(task)  # the turn may have ended this very moment
+        return id
+
+    def take(self, task: str, id: str) -> Message | None:
+        """Removes a message from the queue. Returns None if it has gone to the agent."""
+        if message := self._waiting(task).get(id):
+            self.unsent.remove(id)
+        return message
+
+    async def send_now(self, task: str, id: str) -> None:
+        """Steers the running turn with a message, or else stops the turn and sends it."""
+        async with self._hurrying[task]:
+            if not (message := self._waiting(task).get(id)):
+                return
+            self._held.add(id)
+            try:
+                if await self._steer_or_stop(task, message):
+                    self.unsent.remove(id)
+                    return
+            finally:
+                self._held.discard(id)
+        await self._send(task, id, message)
+
+    async def close(self) -> None:
+        self._is_closed = True
+        for job in self._jobs:
+            job.cancel()
+        await asyncio.gather(*self._jobs, return_exceptions=True)
+
+    def _waiting(self, task: str) -> dict[str, Message]:
+        leaving = {*self._held, self._in_flight.get(task)}
+        return {id: each for id, each in self._queue(task).items() if id not in leaving}
+
+    def _queue(self, task: str) -> dict[str, Message]:
+        queue = self.unsent.queue(task)
+        for id in queue.keys() & self._as_typed.keys():
+            queue[id].text = self._as_typed[id]
+        return queue
+
+    async def _steer_or_stop(self, task: str, message: Message) -> bool:
+        now = self._host.stores.tasks.get(task)
+        if message.route not in (None, now.route) or message.access not in (None, now.access):
+            why = "A turn keeps its route and its access"
+        elif message.collaborative:
+            why = "A team needs a turn of its own"
+        elif await self._host.turns.steer(task, message.text, message.attachments):
+            return True
+        else:
+            why = "The turn cannot take a message just now"
+        await self._host.turns.stop(
+            task, f"{why}, so Tiller stops this turn and sends your message."
+        )
+        return False
+
+    def _heard(self, task: str, _position: int, events: list[Event]) -> None:
+        if isinstance(events[0], Prompt) and (id := self._in_flight.pop(task, None)):
+            with suppress(StoreError):  # the turn reports a store that fails
+                self.unsent.remove(id)
+        if isinstance(events[-1], Result):
+            self._go_on(task)
+
+    def _go_on(self, task: str) -> None:
+        if self._is_closed:
+            return
+        self._jobs.add(job := asyncio.create_task(self._send_next(task)))
+        job.add_done_callback(self._jobs.discard)
+
+    async def _send_next(self, task: str) -> None:
+        try:
+            if not self.unsent.queue(task) or self._host.stores.tasks.get(task).status != "done":
+                return
+            await self._host.turns.ended(task)
+            async with self._hurrying[task]:
+                queue = self._queue(task)
+            if queue and task not in self._in_flight:
+                await self._send(task, *next(iter(queue.items())))
+        except TaskBusy:
+            pass  # another turn came first, and this one follows it
+        except TillerError as error:
+            self._on_error(f"The queued message was not sent. {error}")
+
+    async def _send(self, task: str, id: str, message: Message) -> None:
+        if self._in_flight.setdefault(task, id) != id:
+            return  # it stays in the queue
+        try:
+            await self._host.turns.send(
+                task,
+                message.text,
+                route=message.route,
+                access=message.access,
+                attachments=message.attachments,
+                collaborative=message.collaborative,
+            )
+        finally:
+            if self._in_flight.get(task) == id:
+                del self._in_flight[task]

@@ -1,0 +1,110 @@
+"""The front ends' only door: the window, the terminal and the ACP server all go through a Host."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from tiller.errors import StoreError
+from tiller.host.ownership import Ownership
+from tiller.model.events import Result
+from tiller.model.task import Task
+from tiller.store.database import KeyValues
+from tiller.store.stores import Stores
+
+if TYPE_CHECKING:
+    from tiller.decide.service import SelectorSource
+    from tiller.host.policy import PolicyService
+    from tiller.host.review import ReviewService
+    from tiller.host.routes import RouteService
+    from tiller.host.tasks import TaskService
+    from tiller.host.turns import TurnService
+    from tiller.settings.file import SettingsFile
+    from tiller.turn.lifecycle import Feature
+    from tiller.turn.provider import RouteSource
+
+
+@dataclass(frozen=True)
+class Plugins:
+    """What the app supplies. Each is a function, so that it loads only when it is needed."""
+
+    sources: Callable[[KeyValues], Sequence[RouteSource]]
+    selectors: Callable[[], SelectorSource]
+    features: Callable[[], Sequence[Feature]]
+
+
+class Host:
+    """Made and used on one thread. A service loads at its first use, so a listing starts fast."""
+
+    def __init__(self, plugins: Plugins, *, attended: bool, wait_for_selector: bool) -> None:
+        self.stores = Stores()  # for features; a front end uses the services
+        self.memos = self.stores.memos
+        self.ownership = Ownership(self.stores, self._amend_interrupted)
+        self._plugins = plugins
+        self._attended, self._wait_for_selector = attended, wait_for_selector
+        self.recover()
+
+    @cached_property
+    def settings(self) -> SettingsFile:
+        from tiller.settings.file import SettingsFile
+
+        return SettingsFile()
+
+    @cached_property
+    def turns(self) -> TurnService:
+        from tiller.host.turns import TurnService
+
+        return TurnService(
+            self.settings,
+            self.stores,
+            self.ownership.hold,
+            self.routes.catalog,
+            self.policy.in_force,
+            self._plugins.selectors(),
+            self._plugins.features(),
+            attended=self._attended,
+            wait_for_selector=self._wait_for_selector,
+        )
+
+    @cached_property
+    def tasks(self) -> TaskService:
+        from tiller.host.tasks import TaskService
+
+        return TaskService(self.stores, self.ownership, self._loaded_turns)
+
+    @cached_property
+    def review(self) -> ReviewService:
+        from tiller.host.review import ReviewService
+
+        return ReviewService(self.stores, self.ownership)
+
+    @cached_property
+    def routes(self) -> RouteService:
+        from tiller.host.routes import RouteService
+
+        return RouteService(self.settings, self.stores, self._plugins.sources(self.memos))
+
+    @cached_property
+    def policy(self) -> PolicyService:
+        from tiller.host.policy import PolicyService
+
+        return PolicyService(self.settings, self.stores)
+
+    def recover(self) -> StoreError | None:
+        """Close the turns of processes that have died. Returns what stood in the way."""
+        return self.ownership.recover()
+
+    async def close(self) -> None:
+        """Stop every turn, and end every process that was started."""
+        if turns := self._loaded_turns():
+            await turns.close()
+        self.stores.close()
+
+    def _loaded_turns(self) -> TurnService | None:
+        return vars(self).get("turns")
+
+    def _amend_interrupted(self, task: Task, result: Result) -> None:
+        for feature in self._plugins.features():
+            feature.amend_interrupted(self.stores.tasks, task, result)

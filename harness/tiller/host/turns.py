@@ -1,0 +1,303 @@
+"""Starts, steers and stops turns."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from tiller.base.ids import new_id, now
+from tiller.decide.routes.catalog import RouteCatalog
+from tiller.decide.service import DecisionService, SelectorSource
+from tiller.model.events import Attachment, Event, Notice, Prompt, Result, Steer
+from tiller.model.receipt import Outcome, Receipt
+from tiller.model.task import Hold, Task, check_turn
+from tiller.model.terms import Access, Mode
+from tiller.record.maintenance import Maintenance
+from tiller.record.policy.history import PolicyInForce
+from tiller.settings.file import SettingsFile
+from tiller.settings.schema import BudgetSettings, McpSettings
+from tiller.store.projects import Worktrees
+from tiller.store.stores import Stores
+from tiller.system.machine import staying_awake
+from tiller.turn.checks.commands import StandingChecks
+from tiller.turn.context import TurnContext
+from tiller.turn.conversation.prompts import attached, check_prompt, refuse_masked_resend
+from tiller.turn.conversation.slash_commands import command_name
+from tiller.turn.conversation.titles import title_of
+from tiller.turn.inbox import Reply
+from tiller.turn.journal import Listener
+from tiller.turn.lifecycle import Feature, run_turn
+from tiller.turn.loop import AgentLoop
+from tiller.turn.provider import RouteSource
+from tiller.turn.services import Services
+from tiller.turn.sessions import Sessions
+from tiller.turn.slots import LentSlot
+from tiller.workspace.folders import workspace_at
+
+
+class TurnService:
+    def __init__(
+        self,
+        settings: SettingsFile,
+        stores: Stores,
+        hold: Hold,
+        routes: RouteCatalog[RouteSource],
+        policy: PolicyInForce,
+        selectors: SelectorSource,
+        features: Sequence[Feature],
+        *,
+        attended: bool,
+        wait_for_selector: bool,
+    ) -> None:
+        self._settings, self._tasks, self._receipts = settings, stores.tasks, stores.receipts
+        self._routes, self._hold = routes, hold
+        self.decisions = DecisionService(
+            policy.current,
+            lambda mode: selectors.get(mode, settings.last_good),
+            self._record,
+            wait_for_selector=wait_for_selector,
+            stand_in=lambda: selectors.local(settings.last_good),
+        )
+        self._selectors = selectors
+        self._upkeep = Maintenance()
+        self._listeners: list[Listener] = []
+        self._features = features
+        self._running: dict[str, TurnContext] = {}
+        self._released: dict[str, asyncio.Event] = {}  # set once the task is free again
+        self._services = Services(
+            settings,
+            stores.tasks,
+            stores.receipts,
+            stores.grants,
+            stores.memos,
+            StandingChecks(stores.memos),
+            routes,
+            self.decisions,
+            Sessions(),
+            hold,
+            self._publish,
+            attended,
+        )
+
+    def subscribe(self, listener: Listener) -> None:
+        """Hear the events of the turns that this host runs, in batches, once they are stored."""
+        self._listeners.append(listener)
+
+    async def create_task(
+        self,
+        workspace: Path,
+        prompt: str,
+        *,
+        route: str | None = None,
+        access: Access | None = None,
+        worktree: bool = False,
+        id: str | None = None,
+    ) -> Task:
+        """Refuses, with nothing stored, a task whose first turn could not be sent."""
+        settings = self._settings.current
+        settings.managed.refuse(access=access)
+        access = access or settings.permissions.access
+        workspace = workspace_at(workspace)
+        task = Task(
+            id=id or new_id("t"),
+            title=title_of(prompt),
+            workspace=str(workspace),
+            created=now(),
+            updated=now(),
+            access=access,
+            mode=settings.selector.mode,
+        )
+        self._request(task, Prompt(prompt, now()), route)
+        await self._pin(workspace, route, access)
+        if worktree:
+            await self._make_worktree(task, self._tasks.add)
+        else:
+            self._tasks.add(task)
+        return task
+
+    async def send(
+        self,
+        id: str,
+        prompt: str,
+        *,
+        route: str | None = None,
+        access: Access | None = None,
+        mode: Mode | None = None,
+        verify: str | None = None,
+        attachments: Sequence[Attachment] = (),
+        replaces: int | None = None,
+        budget: BudgetSettings | None = None,
+        collaborative: bool = False,
+        for_an_agent: bool = False,
+    ) -> Result:
+        """Run a turn. Raises only before it starts; after that, the result tells.
+
+        `route` pins. `verify` becomes the task's own check, and an empty one removes it.
+        `replaces` is the turn whose prompt this one edits. `budget` stands in for the setting.
+        `collaborative` gives the turn to a team. One `for_an_agent` is never queued: that agent
+        may hold the last slot while it waits.
+        """
+        with self._hold(id) as task:
+            opening = Prompt(prompt, now(), [], replaces, collaborative)
+            request = self._request(task, opening, route)
+            (managed := self._settings.current.managed).refuse(mode, access)
+            access = access or managed.access(task.access)
+            if task.has_worktree and not Path(task.workspace).exists():  # it was archived
+                await self._services.sessions.end(id)
+                await self._make_worktree(task)
+            pin = await self._pin(Path(task.workspace), route, access)
+            if task.archived:
+                self._tasks.update(task, archived=False)
+            opening.attachments = attached(task, request, attachments)
+            if replaces is not None:
+                check_turn(replaces, task.turns)
+                refuse_masked_resend(prompt, self._prompts(id)[replaces - 1].text)
+                await self._services.sessions.end(id)
+                self._tasks.update(task, session=None)
+            task.turns += 1  # the turn stores these with its prompt
+            task.access, task.mode = access, mode or managed.mode(task.mode)
+            task.verify = task.verify if verify is None else verify.strip() or None
+            turn = TurnContext(
+                self._services, task, opening, request=request, pin=pin, budget=budget
+            )
+            return await self._run(turn, LentSlot() if for_an_agent else None)
+
+    def check_prompt(self, id: str, text: str) -> None:
+        """Raises UsageError for a prompt that the task would refuse."""
+        self._request(self._tasks.get(id), Prompt(text, now()), None)
+
+    def lend_servers(self, id: str, servers: dict[str, McpSettings]) -> None:
+        """MCP servers for this task's turns in this process, beside those of the settings."""
+        self._services.lent_servers[id] = servers
+
+    async def rest(self, id: str) -> None:
+        """Stop the task's turn, and end its provider."""
+        await self.stop(id)
+        await self._services.sessions.end(id)
+
+    @property
+    def running(self) -> frozenset[str]:
+        return frozenset(self._running)
+
+    def is_running(self, id: str) -> bool:
+        """In this process, that is."""
+        return id in self._running
+
+    def interrupt(self, id: str) -> None:
+        """Begin to stop the task's turn, or that one lane."""
+        if turn := self._running.get(id) or self._services.children.get(id):
+            turn.stop()
+
+    async def stop(self, id: str, why: str = "") -> None:
+        """Returns once the task is free for another turn."""
+        if why and id in self._running and not self._running[id].is_stopping:
+            self._running[id].emit(Notice(why))
+        self.interrupt(id)
+        await self.ended(id)
+
+    async def ended(self, id: str) -> None:
+        if released := self._released.get(id):
+            await released.wait()
+
+    async def steer(self, id: str, text: str, attachments: Sequence[Attachment] = ()) -> bool:
+        """Say something into the running turn. False where its provider does not take it."""
+        self.check_prompt(id, text)
+        if id not in self._running or command_name(text):
+            return False
+        turn = self._running[id]
+        return await turn.steer(Steer(text, attached(turn.task, text, attachments)))
+
+    def reply(self, id: str, request: str, reply: Reply) -> None:
+        """Answer a task's `Permission` or `Question`."""
+        if id in self._running:
+            self._running[id].inbox.reply(request, reply)
+
+    def set_mode(self, id: str, mode: Mode) -> None:
+        """The task's next decision follows, in mid-turn too."""
+        self._settings.last_good.managed.refuse(mode)
+        task = self._running[id].task if id in self._running else self._tasks.get(id)
+        lanes = [turn.task for turn in self._services.children.values() if turn.task.parent == id]
+        for each in (task, *lanes):
+            self._tasks.update(each, mode=mode)
+
+    async def overrule(self, id: str, route: str, access: Access | None = None) -> Result:
+        """Stop the task's route, and put its last prompt to this one instead."""
+        self._routes.runnable(route, access or self._tasks.get(id).access)
+        if id in self._running:
+            last = self._running[id].prompt
+        else:
+            last = self._prompts(id)[-1]
+            refuse_masked_resend(last.text, last.text)
+        await self.stop(id)
+        with self._hold(id):
+            for receipt in self._receipts.placements(id)[:1]:
+                self._receipts.conclude(receipt.id, Outcome(outcome="overruled", verdict="failed"))
+        files, is_for_team = last.attachments, last.collaborative
+        return await self.send(
+            id, last.text, route=route, access=access, attachments=files, collaborative=is_for_team
+        )
+
+    async def end_idle_session(self, id: str) -> None:
+        if not self.is_running(id):
+            await self._services.sessions.end(id)
+
+    async def close(self) -> None:
+        """Stop every turn, and end every process that was started."""
+        await asyncio.gather(*map(self.stop, list(self._running)))
+        await asyncio.gather(self._services.sessions.close(), self._close_selectors())
+        self._upkeep.close()
+
+    async def _close_selectors(self) -> None:
+        await self.decisions.observer.close()
+        await self._selectors.close()
+
+    async def _run(self, turn: TurnContext, lent: LentSlot | None) -> Result:
+        claims = (feature.work_for(turn) for feature in self._features)
+        work = next(filter(None, claims), None) or AgentLoop(turn, turn.request)
+        id = turn.task.id
+        self._running[id], self._released[id] = turn, asyncio.Event()
+        try:
+            with staying_awake():
+                return await run_turn(turn, work, lent)
+        finally:
+            del self._running[id]
+            self._released.pop(id).set()
+            self._upkeep.soon(self._settings.last_good)
+
+    def _prompts(self, id: str) -> list[Prompt]:
+        return [e for _, e in self._tasks.events_of_type(id, "prompt") if isinstance(e, Prompt)]
+
+    def _request(self, task: Task, prompt: Prompt, pin: str | None) -> str:
+        """The user's own words. Raises UsageError for a prompt that cannot be sent."""
+        check_prompt(prompt.text)
+        for feature in self._features:
+            prompt = replace(prompt, text=feature.accept(task, prompt, pin))
+        return prompt.text
+
+    async def _pin(self, workspace: Path, route: str | None, access: Access) -> str | None:
+        """Returns the route's id as Tiller spells it."""
+        workspace_at(workspace)
+        await self._routes.prepare()
+        return self._routes.permitted(route, access).id if route else None
+
+    async def _make_worktree(
+        self, task: Task, store: Callable[[Task], None] = lambda _: None
+    ) -> None:
+        from tiller.changes.worktrees.creation import make
+
+        def move_in(workspace: str) -> None:
+            task.workspace = workspace
+            store(task)
+
+        await make(Worktrees(self._tasks.database), task, move_in)
+
+    def _record(self, receipt: Receipt, state: dict[str, Any] | None) -> None:
+        if state is not None and receipt.task:
+            self._tasks.keep_state(receipt.id, receipt.task, state)
+        self._receipts.add(receipt)
+
+    def _publish(self, task: str, position: int, events: list[Event]) -> None:
+        for listener in self._listeners:
+            listener(task, position, events)

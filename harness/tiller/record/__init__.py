@@ -1,0 +1,1 @@
+"""The audit trail, its exports and insights, and the policy's history."""

@@ -1,1 +1,0 @@
-"""Reviewing what turns changed, and taking it back."""

@@ -1,0 +1,1 @@
+"""One turn: its loop, attempts, approvals, journal and checks."""

@@ -1,0 +1,187 @@
+"""A turn's requests for permission: ruled on, put to a person if need be, and recorded."""
+
+import time
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tiller.base.ids import new_id
+from tiller.base.phrases import clipped
+from tiller.decide.families.tool_review import ToolReviewFamily
+from tiller.errors import StoreError
+from tiller.model.events import Notice, Permission, ToolCall
+from tiller.model.receipt import Answer, Outcome
+from tiller.model.task import Task
+from tiller.permissions.verdicts import CONCERNING, Ruling
+from tiller.record.turn_log import TurnLog
+from tiller.settings.schema import approver_name
+from tiller.turn.inbox import Inbox
+from tiller.turn.journal import Journal
+from tiller.turn.provider import Answered, TurnHost
+from tiller.turn.safeguards.tool_review import concern, is_higher_risk
+from tiller.turn.services import Services
+
+UNATTENDED = "Nobody is there to approve it."
+STOPPING = Answered(False, "The turn is stopping.")
+QUIET_KINDS = ("read", "search", "think")  # allowing these is not worth a line in the chat
+_OFF_THE_RECORD = Answered(False, "Tiller could not record it.")
+_ADVISORY = "Tool review finds this concerning. It is allowed and nobody is there, so it runs: {}"
+
+
+class Approvals:
+    def __init__(
+        self,
+        services: Services,
+        task: Task,
+        turn: TurnHost,
+        inbox: Inbox,
+        journal: Journal,
+        trail: TurnLog,
+    ) -> None:
+        self._services = services
+        self._task = task
+        self._turn = turn
+        self._inbox = inbox
+        self._journal = journal
+        self._trail = trail
+        self._unapproved: str | None = None
+
+    @property
+    def unapproved(self) -> str | None:
+        """The first thing that needed a person who was not there."""
+        return self._unapproved
+
+    def note_unapproved(self, what: str | None) -> None:
+        self._unapproved = self._unapproved or what
+
+    def warn_of_unusable_rules(self) -> None:
+        settings = self._turn.settings
+        if settings.permissions.allow or settings.permissions.deny or settings.managed.deny:
+            from tiller.permissions.rules import unusable_rules
+
+            if found := unusable_rules(settings):
+                more = f" `tiller doctor` lists all {len(found)}." if found[1:] else ""
+                self._turn.emit(Notice(found[0].message + more, "warning"))
+
+    async def request(self, call: ToolCall, sandbox: str | None, ask: bool) -> Answered:
+        ruling = self._rule(call, sandbox, ask)
+        if ruling.verdict != "allow" or self._turn.is_stopping or not is_higher_risk(call):
+            return await self._answer(call, sandbox, ruling)
+        try:
+            return await self._review(call, sandbox, ruling)
+        except StoreError as error:
+            self._turn.stop("failed", str(error))
+            return _OFF_THE_RECORD
+
+    async def _review(self, call: ToolCall, sandbox: str | None, ruling: Ruling) -> Answered:
+        receipt = await concern(self._turn, call)
+        if (
+            self._turn.stage(ToolReviewFamily.name) == "active"
+        ):  # rules and links may have changed since
+            ruling = self._rule(call, sandbox, False)
+        if receipt is None or ruling.verdict != "allow":
+            return await self._answer(call, sandbox, ruling)
+        # Unless its user turned the review on, a script that a rule lets through keeps running.
+        is_binding = self._turn.access != "full" and receipt.family in self._turn.settings.families
+        if not (self._services.attended or is_binding):
+            what = clipped(call.command or call.title, 200)
+            self._turn.emit(Notice(_ADVISORY.format(what), "warning"))
+            self._turn.conclude(receipt, Outcome(outcome="advisory"))
+            return await self._answer(call, sandbox, ruling)
+        answered = await self._answer(call, sandbox, CONCERNING)
+        self._turn.conclude(receipt, Outcome(outcome="allowed" if answered.allowed else "denied"))
+        return answered
+
+    async def _answer(self, call: ToolCall, sandbox: str | None, ruling: Ruling) -> Answered:
+        request = Permission(
+            new_id("r"), call, "pending", reason=ruling.reason, rule=ruling.rule, sandbox=sandbox
+        )
+        if self._turn.is_stopping:
+            return self._settle(request, ruling, "cancelled", STOPPING.reason)
+        if ruling.verdict != "ask":
+            answer: Answer = "allowed" if ruling.verdict == "allow" else "denied"
+            return self._settle(request, ruling, answer, ruling.reason)
+        if self._services.attended:
+            return await self._put_to_user(request, ruling)
+        if not self._task.is_trial:  # a comparison counts the denial and goes on
+            self.note_unapproved(call.command or call.title)
+        return self._settle(request, ruling, "unattended", UNATTENDED)
+
+    async def consent(self, kind: str, ruling: Ruling, text: str, yes: str, no: str) -> bool | None:
+        """A question of the host's own whose answer is an approval. None with nobody to ask."""
+        asked = time.monotonic() if self._services.attended else None
+        answer: Answer = "unattended" if asked is None else "cancelled"
+        try:
+            if (said := await self._turn.ask(text, [yes, no])) is not None:
+                answer = "allowed" if said == yes else "denied"
+        finally:
+            is_recorded = self._record(kind, ruling, answer, asked)
+        return None if said is None else is_recorded and said == yes
+
+    def _rule(self, call: ToolCall, sandbox: str | None, ask: bool) -> Ruling:
+        from tiller.permissions.access import rule_on
+        from tiller.permissions.denials import managed_denial
+
+        settings, workspace = self._turn.settings, Path(self._task.workspace)
+        ruling = managed_denial(call, settings.managed.deny, workspace) or rule_on(
+            call,
+            access=self._turn.access,
+            workspace=workspace,
+            allow=settings.permissions.allow,
+            grants=self._services.grants.of(self._task.project),
+            deny=settings.permissions.deny,
+            sandboxed=sandbox is not None,
+        )
+        if ask and ruling.verdict != "deny":
+            # Another reason, such as that it cannot be undone, must still be shown.
+            other = f" {ruling.reason}" if ruling.verdict == "ask" and not ruling.rule else ""
+            return Ruling("ask", f"It reaches beyond the usual sandbox.{other}")
+        return ruling
+
+    async def _put_to_user(self, request: Permission, ruling: Ruling) -> Answered:
+        self._turn.emit(request)
+        asked = time.monotonic()
+        try:
+            reply = await self._inbox.wait(request.id)
+        except BaseException:  # the turn was stopped, or the agent took its request back
+            self._record(request.call.kind, ruling, "cancelled", asked)
+            self._turn.emit(replace(request, state="cancelled"))
+            raise
+        request = replace(request, by="user")
+        if not reply.allowed:
+            reason = f"The user denied it. {reply.text}".strip()
+            request = replace(request, comment=reply.text.strip())
+            return self._settle(request, ruling, "denied", reason, asked)
+        kept = request.rule if reply.always else None
+        answered = self._settle(request, ruling, "always" if kept else "allowed", "", asked)
+        if kept and answered.allowed:
+            self._services.grants.add(self._task.project, kept)
+        return answered
+
+    def _settle(
+        self,
+        request: Permission,
+        ruling: Ruling,
+        answer: Answer,
+        reason: str,
+        asked: float | None = None,
+    ) -> Answered:
+        """Nothing runs off the record."""
+        answered = Answered(answer in ("allowed", "always"), reason)
+        if not self._record(request.call.kind, ruling, answer, asked):
+            answered = _OFF_THE_RECORD
+        if answered.allowed and request.by == "host" and request.call.kind in QUIET_KINDS:
+            return answered
+        state = "allowed" if answered.allowed else "denied"
+        self._turn.emit(replace(request, state=state, reason=answered.reason))
+        return answered if self._journal.flush() else _OFF_THE_RECORD
+
+    def _record(self, kind: str, ruling: Ruling, answer: Answer, asked: float | None) -> bool:
+        """`asked` is when it was put to a person."""
+        by = () if asked is None else (approver_name(self._turn.settings), time.monotonic() - asked)
+        try:
+            self._trail.approval(kind, ruling, answer, *by)
+        except StoreError as error:
+            self._turn.stop("failed", str(error))
+            return False
+        return True

@@ -1,0 +1,164 @@
+"""One route's share of a turn: its session, its prompts, and the outcome of its decision."""
+
+from pathlib import Path
+
+from tiller.changes.history import UndoNote
+from tiller.decide.routes import alternatives
+from tiller.model.events import Attachment, CheckRun, Notice, Started
+from tiller.model.receipt import Outcome, Receipt, Verdict
+from tiller.model.route import Route
+from tiller.model.task import Task
+from tiller.store.tasks import ProviderLog
+from tiller.turn.context import TurnContext
+from tiller.turn.conversation.attachments import check_taken
+from tiller.turn.conversation.slash_commands import SlashCommands
+from tiller.turn.handover import with_conversation
+from tiller.turn.provider import ProviderError, SessionSpec, UsageLimit
+from tiller.turn.sessions import LiveSession, fixed_at_start
+
+COMMAND_ALONE = (
+    "This is a new session. The command goes to it as it is, and the conversation will be "
+    "handed over with your next message."
+)
+HANDED_OVER = "This is a new session, so Tiller handed over the conversation."
+
+
+class Attempt:
+    def __init__(
+        self, turn: TurnContext, route: str, decision: Receipt | None, *, is_first: bool
+    ) -> None:
+        """`decision` is None where the task stays on the route of an earlier turn."""
+        self._source, self.offer = turn.services.routes.runnable(route, turn.task.access)
+        self.route = self.offer.route.id
+        self.has_repaired = self.is_limited = False
+        self._turn = turn
+        self._decision = decision
+        self._has_history = turn.task.turns > 1 or not is_first
+        self._session: LiveSession | None = None
+        self._verdict: Verdict | None = None
+        self._outcome: str | None = None  # where the turn's status says too little for a receipt
+        self._first_run = turn.meter.next_run()
+        self._started = turn.working_seconds
+
+    @property
+    def knows_conversation(self) -> bool:
+        return self._session is not None and self._session.info.resumed
+
+    async def start(self, prompt: str, repair: str | None) -> None:
+        """Open the route's session, and run the prompt, or the repair that another route left."""
+        turn, task, services = self._turn, self._turn.task, self._turn.services
+        turn.emit(Started(self.route, self.offer.label, task.access, self.offer.caveat))
+        await self._open()
+        await turn.changes.ready()
+        commands, provider = SlashCommands(services.memos), self.offer.route.provider
+        may_be_command = self._needs_handover and not repair
+        if may_be_command and await commands.is_one(provider, task.workspace, prompt):
+            # An agent recognises its own command only at the very start of a prompt.
+            turn.emit(Notice(COMMAND_ALONE))
+            await self._run(prompt, turn.prompt.attachments, has_conversation=False)
+            return
+        note = UndoNote(services.tasks, services.memos, task.id)
+        await self._run(note.prepend_to(await self._text(prompt, repair)), turn.prompt.attachments)
+        note.mark_sent()
+
+    async def repair(self, prompt: str, repair: str) -> None:
+        self.has_repaired, self._outcome = True, None
+        self._turn.emit(Notice(f"{self.offer.label} gets the output for one repair."))
+        await self.send(await self._text(prompt, repair))
+
+    async def send(self, text: str) -> None:
+        await self._run(text, [])
+
+    def note_check(self, run: CheckRun, *, is_escalation: bool) -> None:
+        self._outcome = f"check {run.status}"
+        if run.status in ("passed", "failed"):
+            self._verdict = alternatives.verdict(run.status == "passed", escalated=is_escalation)
+            self._turn.services.tasks.update(self._turn.task, check_owed=run.status == "failed")
+
+    def note_limit(self) -> None:
+        self._outcome, self.is_limited = "usage limit", True
+        self._turn.close_loose_ends()
+
+    async def release(self, *, keep: bool) -> None:
+        """A session that lacks the conversation is never kept, so that the next one gets it."""
+        if not (session := self._session):
+            return
+        if keep and self.knows_conversation and session.provider.alive:
+            session.turn = self._turn.task.turns
+            self._turn.services.sessions.keep(self._turn.task.id, session)
+        else:
+            await session.provider.close()
+
+    def conclude(self, status: str) -> None:
+        turn, outcome = self._turn, Outcome(outcome=self._outcome or status, verdict=self._verdict)
+        if self._decision:
+            outcome.worker = self._session.info.worker if self._session else None
+            outcome.worker_cost = turn.meter.total(self._first_run).cost
+            outcome.worker_seconds = round(turn.working_seconds - self._started, 3)
+            turn.conclude(self._decision, outcome)
+        elif self._verdict:
+            turn.services.receipts.conclude_route(turn.task.id, self.route, outcome)
+
+    @property
+    def _needs_handover(self) -> bool:
+        return self._has_history and not self.knows_conversation
+
+    async def _text(self, prompt: str, repair: str | None) -> str:
+        if not self._needs_handover:
+            return repair or prompt
+        text = await with_conversation(self._turn, prompt)
+        if text != prompt:
+            self._turn.emit(Notice(HANDED_OVER))
+        return f"{text}\n\n{repair}" if repair else text
+
+    async def _run(
+        self, text: str, attachments: list[Attachment], *, has_conversation: bool = True
+    ) -> None:
+        turn, session = self._turn, self._session
+        assert session
+        check_taken(attachments, session.info.takes, session.label)
+        session.info.resumed = has_conversation
+        # Only now is Auto bound to its pick: after a failed start it may choose again.
+        session_id = session.info.id if has_conversation else None
+        turn.services.tasks.update(turn.task, route=self.route, session=session_id)
+        try:
+            await turn.run_prompt(session, text, attachments)
+        except ProviderError as error:
+            if not isinstance(error, UsageLimit):
+                self._verdict = "failed"
+            raise
+        turn.services.routes.limits.lift(self.offer.route)
+
+    async def _open(self) -> None:
+        turn, task, route = self._turn, self._turn.task, self.offer.route
+        read_only, fixed = task.access == "read-only", fixed_at_start(turn.settings)
+        sessions = turn.services.sessions
+        self._session = await sessions.take(task.id, route, read_only, fixed, task.turns)
+        if self._session:
+            return
+        spec = SessionSpec(
+            route=route,
+            workspace=Path(task.workspace),
+            project=Path(task.project),
+            read_only=read_only,
+            settings=turn.settings,
+            resume=session_for(task, route),
+            log=ProviderLog(turn.services.tasks.database, task.id),
+            attended=turn.services.attended,
+        )
+        provider, label = self._source.create(spec), self.offer.label
+        try:
+            info = await provider.open(turn)
+        except BaseException:
+            await provider.close()
+            raise
+        if spec.resume and not info.resumed:
+            said = f" {info.resume_failure}" if info.resume_failure else ""
+            turn.emit(Notice(f"{label} could not resume its own session.{said}", "warning"))
+        fixed = fixed_at_start(spec.settings)
+        self._session = LiveSession(provider, info, route, label, read_only, fixed, task.turns)
+
+
+def session_for(task: Task, route: Route) -> str | None:
+    """The task's session, if it means something to this route's provider."""
+    return task.session if Route.parse(task.route or "").provider == route.provider else None

@@ -1,0 +1,169 @@
+"""Takes checkpoints before, during and after a turn, and reports what the turn changed."""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from tiller.base.phrases import first_few
+from tiller.base.redaction import mask_secrets
+from tiller.changes.activity import Activity
+from tiller.changes.trail import BEAT_SECONDS, Trail, trail_file
+from tiller.errors import TillerError
+from tiller.model.events import Event, FileChange, Notice, Result
+from tiller.model.task import Task
+from tiller.workspace.checkpoints import Checkpoints
+from tiller.workspace.shadow import Checkpoint, in_shadow
+
+DIFF_BUDGET = 12_000  # characters
+DIFF_FILES = 40
+LOOK_SECONDS = 1.0  # between checkpoints while no call runs
+REST = 20  # or this many times as long as the last one took
+_NO_TIME_TO_EDIT_NS = 100_000_000
+
+
+class TurnChanges:
+    def __init__(self, task: Task, emit: Callable[[Event], None]) -> None:
+        self.activity = Activity(self._activity_changed)
+        self.latest: Checkpoint | None = None
+        self._task = task
+        self._workspace = Path(task.workspace)
+        self._checkpoints = Checkpoints(self._workspace, task.id)
+        self._emit = emit
+        self._taking: asyncio.Task[None] | None = None
+        self._following: list[asyncio.Task[None]] = []
+        self._trail: Trail | None = None
+        self._looking = asyncio.Lock()
+        self._look_seconds = 0.0
+        self._unsaved, self._stirred = asyncio.Event(), asyncio.Event()
+
+    def begin(self) -> None:
+        """Take the first checkpoint while the route is chosen and the agent starts."""
+        self._taking = asyncio.create_task(self._take_first())
+
+    async def ready(self) -> Checkpoint | None:
+        """Nothing may be changed until this returns."""
+        assert self._taking
+        await asyncio.shield(self._taking)
+        return self._trail.first if self._trail else None
+
+    async def before_call(self) -> None:
+        """Set apart what the user has changed from what an approved call is about to."""
+        if self._trail:
+            quiet_since = max(self.activity.last_end, self._trail.last.time_ns)
+            if time.time_ns() - quiet_since > _NO_TIME_TO_EDIT_NS:
+                with suppress(TillerError):
+                    await self._look(self._trail)
+
+    async def so_far(self) -> list[FileChange] | None:
+        """None where that cannot be told."""
+        self.latest = None
+        if not (trail := self._trail):
+            return None
+        try:
+            await self._look(trail)
+            self.latest = trail.last
+            return await self._checkpoints.changes(trail.first, self.latest)
+        except TillerError as error:
+            self._warn(error)
+            return None
+
+    async def task_diff(self, events: Iterable[Event]) -> str:
+        """What the task's turns have changed, within a budget and without protected files."""
+        from tiller.permissions.paths import is_protected
+
+        ended = [event for event in events if isinstance(event, Result) and event.checkpoints]
+        paths = [path for result in ended for path in result.changed_files]
+        paths += [change.path for change in await self.so_far() or []]
+        if not (self._trail and self.latest):
+            return ""
+        first = next((result.checkpoints[0] for result in ended if result.checkpoints), None)
+        parts, room = [], DIFF_BUDGET
+        for path in list(dict.fromkeys(paths))[:DIFF_FILES]:
+            patch = ""
+            if not is_protected(self._workspace, self._workspace / path):
+                with suppress(TillerError):
+                    patch = await self._checkpoints.patch(
+                        first or self._trail.first.id, self.latest.id, path
+                    )
+            patch = mask_secrets(patch, path) if len(patch) <= room else ""
+            parts.append(patch if 0 < len(patch) <= room else f"(changed, not shown: {path})\n")
+            room -= len(parts[-1])
+        return "".join(parts).strip()
+
+    async def report(self, result: Result) -> None:
+        if self._taking and not self._taking.done():
+            self._taking.cancel()
+            await asyncio.wait([self._taking])
+        for following in self._following:
+            following.cancel()
+        await asyncio.gather(*self._following, return_exceptions=True)
+        if not (trail := self._trail):
+            return
+        try:
+            await self._look(trail)
+            trail.save()
+            trail.fill_in(result, *await in_shadow(self._workspace, trail.summary))
+        except TillerError as error:
+            self._warn(error)
+            return
+        missing = trail.first.missing | trail.last.missing
+        if unheld := [path for path in result.changed_files if path in missing]:
+            names = first_few(unheld, 10)
+            self._emit(Notice(f"Too large or unreadable for a checkpoint, so no diff: {names}"))
+
+    async def _take_first(self) -> None:
+        try:
+            first = await self._checkpoints.take()
+        except TillerError as error:
+            self._warn(error)
+            return
+        self._trail = trail = Trail.start(self._task, first, self.activity.timeline)
+        self._following = [*map(asyncio.create_task, (self._follow(trail), self._save(trail)))]
+
+    async def _look(self, trail: Trail) -> None:
+        async with self._looking:
+            started = time.monotonic()
+            trail.extend(*await in_shadow(self._workspace, trail.next_leg))
+            self._look_seconds = time.monotonic() - started
+            self._unsaved.set()
+
+    async def _follow(self, trail: Trail) -> None:
+        """A checkpoint as calls start and end, and now and then while none runs."""
+        while True:
+            is_covered = self.activity.is_busy or self.activity.is_waiting
+            pause = None if is_covered else max(LOOK_SECONDS, REST * self._look_seconds)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(pause):
+                    await self._stirred.wait()
+            self._stirred.clear()
+            if is_covered or not self.activity.is_busy:
+                await asyncio.sleep(BEAT_SECONDS / 2)  # the turn, or the next call, often follows
+            if self.activity.is_busy:
+                if is_covered:
+                    continue
+                await self.before_call()
+            else:
+                with suppress(TillerError):
+                    await self._look(trail)
+            await asyncio.sleep(2 * self._look_seconds)
+
+    async def _save(self, trail: Trail) -> None:
+        while True:
+            if self._unsaved.is_set() or not self.activity.is_busy:
+                await self._unsaved.wait()
+                self._unsaved.clear()
+                trail.save()
+            else:
+                with suppress(OSError):
+                    os.utime(trail_file(trail.task))
+            await asyncio.sleep(BEAT_SECONDS / 2)
+
+    def _activity_changed(self) -> None:
+        self._unsaved.set()
+        self._stirred.set()
+
+    def _warn(self, error: TillerError) -> None:
+        self._emit(Notice(f"Tiller cannot tell what this turn changes. {error}", "warning"))

@@ -1,0 +1,122 @@
+"""The turn loop: route, run, check, repair, and move on when a route cannot finish."""
+
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+
+from tiller.changes.neighbours import warning_for
+from tiller.errors import StoreError, TillerError
+from tiller.model.events import Result
+from tiller.model.receipt import Receipt
+from tiller.model.route import Route
+from tiller.turn.attempt import Attempt, session_for
+from tiller.turn.context import TurnContext
+from tiller.turn.guardrail import Guardrail
+from tiller.turn.provider import UsageLimit
+from tiller.turn.routing import Routing
+from tiller.turn.suggestions import suggest
+from tiller.turn.verification import TurnCheck, repair_prompt, why_not_done
+
+# Work that comes before the agent's, once the route is known. It gives the agent's prompt.
+Prelude = Callable[[str], AbstractAsyncContextManager[str]]
+
+
+class AgentLoop:
+    def __init__(self, turn: TurnContext, prompt: str, prelude: Prelude | None = None) -> None:
+        self._turn = turn
+        self._prompt = prompt
+        self._prelude = prelude
+        self._check = TurnCheck.of(turn)
+        self._routing = Routing(turn, checked=self._check is not None)
+        self._guardrail = Guardrail(turn)
+        self._route = turn.pin or turn.task.route
+        self._attempt: Attempt | None = None
+        self._repair: str | None = None  # tells the agent of the check's last failure
+
+    async def run(self) -> None:
+        turn = self._turn
+        keeps_route = self._route is not None and self._route == turn.task.route
+        await self._prepare()
+        turn.changes.begin()
+        try:
+            if self._check:
+                self._check.begin()
+            await turn.services.routes.prepare()
+            decision = None if keeps_route else await self._routing.first(bool(self._prelude))
+            attempt = self._next_attempt(decision)
+            prelude = self._prelude(attempt.route) if self._prelude else nullcontext(self._prompt)
+            async with prelude as prompt:
+                while decision := await self._try(attempt, prompt):
+                    await attempt.release(keep=False)
+                    attempt.conclude("failed")
+                    attempt = self._next_attempt(decision)
+        finally:
+            if self._attempt:
+                await self._attempt.release(keep=True)
+            if self._check:
+                await self._check.close()
+
+    async def _try(self, attempt: Attempt, prompt: str) -> Receipt | None:
+        """Returns the decision that moves the task to another route, or None at the turn's end."""
+        approvals = self._turn.approvals
+        try:
+            await attempt.start(prompt, self._repair)
+            while not (decision := await self._check_and_repair(attempt, prompt)):
+                may_revise = attempt.knows_conversation and not approvals.unapproved
+                if not (revision := await self._guardrail.review(may_revise=may_revise)):
+                    break
+                await attempt.send(revision)
+            return decision
+        except UsageLimit as limit:
+            attempt.note_limit()
+            decision = await self._routing.after_limit(attempt.offer, limit)
+            if decision or approvals.unapproved:
+                return decision
+            raise
+
+    async def _check_and_repair(self, attempt: Attempt, prompt: str) -> Receipt | None:
+        """A route gets one repair, and a turn one escalation to a stronger route."""
+        turn = self._turn
+        while self._check and not turn.approvals.unapproved and (run := await self._check.run()):
+            attempt.note_check(run, is_escalation=self._routing.has_escalated)
+            if run.status == "passed":
+                break
+            if run.status != "failed" or turn.task.access == "read-only":
+                raise TillerError(why_not_done(run))
+            self._repair = repair_prompt(run)
+            if attempt.has_repaired:
+                decision = await self._routing.after_failed_check(attempt.offer)
+                if decision or turn.approvals.unapproved:
+                    return decision
+                raise TillerError(why_not_done(run))
+            await attempt.repair(prompt, self._repair)
+        return None
+
+    async def finish(self, result: Result) -> None:
+        result.route = self._route
+        result.limited = bool(self._attempt and self._attempt.is_limited)
+        if result.status == "done" and not self._turn.task.parent:
+            with suppress(StoreError):  # the result is stored next, and reports it
+                result.suggestion = await suggest(self._turn, self._guardrail.answer.text, result)
+        if self._attempt:
+            self._attempt.conclude(result.status)
+
+    async def _prepare(self) -> None:
+        turn, task, tasks = self._turn, self._turn.task, self._turn.services.tasks
+        if turn.pin:
+            # It holds even if the route fails to start: the code must not go elsewhere instead.
+            session = session_for(task, Route.parse(turn.pin))
+            tasks.update(task, route=turn.pin, pinned=True, session=session)
+        if warning := warning_for(tasks, task):
+            turn.emit(warning)
+        turn.approvals.warn_of_unusable_rules()
+        if task.has_worktree:
+            from tiller.changes.worktrees.setup import set_up
+
+            await set_up(tasks, task, turn.emit)
+
+    def _next_attempt(self, decision: Receipt | None) -> Attempt:
+        is_first, self._attempt = self._attempt is None, None
+        self._route = decision.applied if decision else self._route
+        assert self._route
+        self._attempt = Attempt(self._turn, self._route, decision, is_first=is_first)
+        return self._attempt

@@ -1,0 +1,137 @@
+"""What the host asks of whatever does a turn, and what it offers in return."""
+
+from pathlib import Path
+from typing import Protocol, runtime_checkable
+
+from msgspec import Struct
+
+from tiller.decide.family import Family
+from tiller.decide.routes.catalog import OfferSource
+from tiller.errors import TillerError
+from tiller.model.events import Attachment, Event, Field, FieldValue, Steer, ToolCall
+from tiller.model.receipt import Outcome, Receipt
+from tiller.model.route import Route
+from tiller.model.terms import Access, Media, Stage, TurnStatus
+from tiller.settings.schema import Settings
+from tiller.store.tasks import ProviderLog
+from tiller.turn.budget import Meter
+
+
+class ProviderError(TillerError):
+    """The turn cannot go on."""
+
+
+class UsageLimit(ProviderError):
+    """A rate limit or a spent quota. Without `resets`, the host reads that from the message."""
+
+    def __init__(self, message: str, resets: str = "") -> None:
+        super().__init__(message)
+        self.resets = resets
+
+
+class Answered(Struct):
+    allowed: bool
+    reason: str = ""  # for the model: why not, in the host's or the user's words
+
+
+class TurnHost(Protocol):
+    """The host, as a provider sees it for the length of one turn."""
+
+    @property
+    def access(self) -> Access: ...
+
+    @property
+    def settings(self) -> Settings: ...
+
+    @property
+    def attachments(self) -> list[Attachment]:
+        """Those that go with the prompt of this run."""
+
+    @property
+    def request(self) -> str:
+        """The user's own words. A prompt may add replies, diffs and a check's output to them."""
+
+    @property
+    def meter(self) -> Meter: ...
+
+    @property
+    def working_seconds(self) -> float: ...
+
+    @property
+    def is_stopping(self) -> bool: ...
+
+    def stop(self, status: TurnStatus, error: str) -> None:
+        """Ends the turn, with a reason, by cancelling the provider."""
+
+    def emit(self, event: Event) -> None:
+        """Store an event, then show it. Never change one after this call."""
+
+    async def permit(
+        self, call: ToolCall, *, sandbox: str | None = None, ask: bool = False
+    ) -> Answered:
+        """The only way to permission.
+
+        `sandbox` says how the call will be confined, if it is. With `ask`, a person must
+        approve even what a rule allows.
+        """
+
+    async def ask(self, text: str, options: list[str]) -> str | None:
+        """Put a question to the user. None where there is nobody to answer."""
+
+    async def fill(self, text: str, fields: list[Field]) -> dict[str, FieldValue] | None:
+        """Put a form to the user. None where they decline it, or there is nobody."""
+
+    async def decide(self, family: Family) -> Receipt:
+        """In `observe` it returns the fallback at once, and the pick is recorded later."""
+
+    def stage(self, family: str) -> Stage: ...
+
+    def conclude(self, receipt: Receipt, outcome: Outcome) -> None: ...
+
+
+class SessionSpec(Struct):
+    route: Route
+    workspace: Path
+    project: Path  # what the user opened and may trust: the workspace, unless that is a worktree
+    read_only: bool  # fixed for a session, since it sets the sandbox
+    settings: Settings
+    resume: str | None  # the id of this provider's earlier session in the task
+    log: ProviderLog
+    attended: bool = False  # whether anybody is there to answer a question
+
+
+class Session(Struct):
+    id: str
+    worker: str  # name and version
+    resumed: bool  # if not, the host hands over the earlier conversation
+    resume_failure: str | None = None  # what it said, if it tried to resume and could not
+    takes: list[Media] = []  # which attachments, besides text
+
+
+class Provider(Protocol):
+    @property
+    def alive(self) -> bool:
+        """Whether it can take another turn. If not, the host closes it and opens a new one."""
+
+    async def open(self, host: TurnHost) -> Session:
+        """Raises ProviderError."""
+
+    async def run(self, prompt: str, host: TurnHost) -> None:
+        """Do one turn, or raise ProviderError. When cancelled, stop the work, then re-raise."""
+
+    async def close(self) -> None:
+        """End everything that it started. Safe at any time, also after a failed `open`."""
+
+
+@runtime_checkable
+class Steerable(Protocol):
+    """A provider that can take a message while it runs a turn."""
+
+    async def steer(self, message: Steer) -> bool:
+        """False where it did not take it."""
+
+
+class RouteSource(OfferSource, Protocol):
+    """One kind of provider."""
+
+    def create(self, spec: SessionSpec) -> Provider: ...

@@ -1,0 +1,69 @@
+"""Keeps each task's provider running between turns, and ends idle ones."""
+
+import asyncio
+from dataclasses import dataclass
+
+from tiller.model.route import Route
+from tiller.settings.schema import Settings
+from tiller.turn.provider import Provider, Session
+
+IDLE_SECONDS = 15 * 60
+MAX_IDLE = 4  # an agent takes 250 to 610 MB
+
+
+@dataclass
+class LiveSession:
+    provider: Provider
+    info: Session
+    route: Route
+    label: str
+    read_only: bool
+    fixed: object  # see `fixed_at_start`
+    turn: int  # the last one that it did. Another process may have done later ones
+
+
+def fixed_at_start(settings: Settings) -> object:
+    """The settings that a running provider would not notice a change of."""
+    deny = (settings.permissions.deny, settings.managed.deny)
+    return (settings.mcp, settings.agents, settings.providers, deny)
+
+
+class Sessions:
+    def __init__(self) -> None:
+        self._idle: dict[str, tuple[LiveSession, asyncio.TimerHandle]] = {}
+        self._closing: dict[str, asyncio.Task[None]] = {}
+
+    async def take(
+        self, task: str, route: Route, read_only: bool, fixed: object, turn: int
+    ) -> LiveSession | None:
+        """The task's running provider, if it fits this turn. One that does not is closed."""
+        session, timer = self._idle.get(task, (None, None))
+        if session and timer and session.provider.alive:
+            wanted = (route, read_only, fixed, turn - 1)
+            if (session.route, session.read_only, session.fixed, session.turn) == wanted:
+                timer.cancel()
+                del self._idle[task]
+                return session
+        await self.end(task)
+        return None
+
+    def keep(self, task: str, session: LiveSession) -> None:
+        timer = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._retire, task)
+        self._idle[task] = (session, timer)
+        if len(self._idle) > MAX_IDLE:
+            self._retire(next(iter(self._idle)))
+
+    async def end(self, task: str) -> None:
+        self._retire(task)
+        if closing := self._closing.get(task):
+            await asyncio.shield(closing)
+
+    async def close(self) -> None:
+        await asyncio.gather(*map(self.end, {*self._idle, *self._closing}))
+
+    def _retire(self, task: str) -> None:
+        if task in self._idle:
+            session, timer = self._idle.pop(task)
+            timer.cancel()
+            self._closing[task] = asyncio.create_task(session.provider.close())
+            self._closing[task].add_done_callback(lambda _: self._closing.pop(task, None))

@@ -1,0 +1,97 @@
+"""Reading one SKILL.md: YAML between two lines of dashes, then instructions in Markdown."""
+
+import json
+import re
+from functools import lru_cache
+from pathlib import Path
+
+from msgspec import Struct
+
+from tiller.base import redaction
+from tiller.base.phrases import clipped
+from tiller.errors import TillerError
+from tiller.workspace.text_files import read_text
+
+#: Skills: A `SKILL.md`, in bytes. It is named and left out.
+MAX_BYTES = 1_000_000
+#: Skills: A skill's front matter, in characters. The skill is named and left out.
+MAX_FRONTMATTER = 20_000
+#: Skills: Opening brackets in a skill's front matter. The skill is named and left out.
+MAX_BRACKETS = 100  # the parser takes time by the square of their depth
+MAX_DESCRIPTION = 1024
+
+_READ = ("name", "description", "disable-model-invocation")
+_DASHES = re.compile(r"^---[ \t]*$", re.MULTILINE)
+_NAME = re.compile(r"[^\W_][\w.:-]{0,63}")
+# Other agents take `description: Use when: …`, which is not YAML.
+_PLAIN_VALUE = re.compile(r"""^([\w-]+):[ \t]+([^\s"'|>\[{].*(?:\n[ \t]+\S.*)*)""", re.MULTILINE)
+
+
+class BrokenSkill(TillerError):
+    """Its message ends a sentence that begins with the file's name."""
+
+
+class SkillFile(Struct):
+    name: str
+    description: str
+    body: str
+    is_for_the_model: bool  # if not, only the user can ask for it
+
+
+def read_skill(file: Path) -> SkillFile:
+    try:
+        if file.stat().st_size > MAX_BYTES:
+            raise BrokenSkill(f"is over {MAX_BYTES:,} bytes")
+        return parse_skill(redaction.mask(read_text(file)), file.parent.name)
+    except BrokenSkill:
+        raise
+    except (OSError, TillerError) as error:
+        raise BrokenSkill("is not a text file that can be read") from error
+
+
+def parse_skill(text: str, folder: str) -> SkillFile:
+    """`allowed-tools` and other fields are passed over: a skill adds no permission."""
+    parts = _DASHES.split(text.replace("\r", "\n").lstrip(), maxsplit=2)
+    if len(parts) < 3 or parts[0]:
+        raise BrokenSkill("does not start with `name` and `description` between two `---` lines")
+    if len(parts[1]) > MAX_FRONTMATTER:
+        raise BrokenSkill(f"has over {MAX_FRONTMATTER:,} characters between its `---` lines")
+    if sum(map(parts[1].count, "[{")) > MAX_BRACKETS:
+        raise BrokenSkill(f"opens over {MAX_BRACKETS} brackets between its `---` lines")
+    fields = _fields(parts[1].replace("\xa0", " "))  # as pasted from a web page
+    name = "-".join((fields.get("name") or folder).split()).casefold()
+    if not _NAME.fullmatch(name):
+        raise BrokenSkill("needs a `name` of up to 64 letters, digits and hyphens")
+    if not (description := fields.get("description")):
+        raise BrokenSkill("has no `description`")
+    is_for_the_model = fields.get("disable-model-invocation", "").casefold() not in ("true", "yes")
+    return SkillFile(
+        name, clipped(description, MAX_DESCRIPTION), parts[2].strip(), is_for_the_model
+    )
+
+
+@lru_cache(2048)
+def _fields(frontmatter: str) -> dict[str, str]:
+    """The fields that Tiller reads, each joined into one line."""
+    import yaml
+
+    for attempt in (frontmatter, _PLAIN_VALUE.sub(_quoted, frontmatter)):
+        try:
+            found = yaml.load(attempt, yaml.BaseLoader)  # which makes text, lists and tables only
+            break
+        except (yaml.YAMLError, ValueError, OverflowError, RecursionError) as error:
+            mark = getattr(error, "problem_mark", None)
+            where = f" at line {mark.line + 1}" if mark else ""
+            if isinstance(error, yaml.reader.ReaderError):
+                where = f", since it holds the character U+{error.character:04X}"
+    else:
+        raise BrokenSkill(f"is not valid YAML{where}")
+    return {
+        key.casefold(): " ".join(redaction.whole_characters(value).split())
+        for key, value in (found.items() if isinstance(found, dict) else ())
+        if isinstance(value, str) and key.casefold() in _READ  # aliases can repeat a long one
+    }
+
+
+def _quoted(match: re.Match[str]) -> str:
+    return f"{match[1]}: {json.dumps(match[2])}" + "\n" * match[2].count("\n")

@@ -1,1 +1,0 @@
-"""One turn of a task, from its prompt to its result."""

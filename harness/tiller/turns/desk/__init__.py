@@ -1,1 +1,0 @@
-"""The host as a provider sees it during one turn."""
