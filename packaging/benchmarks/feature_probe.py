@@ -80,7 +80,7 @@ class Features(Probe):
 
     def authored(self) -> Scene:
         inputs, goal = json.dumps({"steps": SIZE, "options": 5}), "Read each page"
-        self.window.bridge.call(
+        self.window.bridge.run(
             lambda core: create_run(core.host, IDLE, Path.cwd(), goal, inputs),
             lambda task: self.page.begin_run(task, goal),
         )

@@ -92,7 +92,7 @@ def test_only_a_task_out_of_view_calls_for_the_user(ui, project):
     wait_for(ui.window.isActiveWindow)
     ui.run("Watched")
     id = ui.core(lambda core: core.host.turns.create_task(project, "Unwatched")).id
-    ui.window.bridge.call(lambda core: core.host.turns.send(id, "go", route="asks"))
+    ui.window.bridge.run(lambda core: core.host.turns.send(id, "go", route="asks"))
     wait_for(lambda: heard and "Unwatched" in listed(ui) and listed(ui)["Unwatched"].is_unread)
     assert heard == [("A task needs you", "Unwatched")] and attention.badge == 1
 

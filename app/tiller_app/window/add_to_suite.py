@@ -71,6 +71,6 @@ def add_to_suite(bridge: Bridge, window: QWidget, task: Task) -> None:
             core.host.memos.put(memo, file)
             return f"{words}\n\nTo run it: tiller compare {shlex.quote(file)}"
 
-        bridge.call(work, partial(inform, window, "Added to the suite"), owner=window)
+        bridge.run(work, partial(inform, window, "Added to the suite"), owner=window)
 
-    bridge.call(known, ask_for_check, owner=window)
+    bridge.run(known, ask_for_check, owner=window)

@@ -58,7 +58,7 @@ class Attention(QObject):
                 self.announced.emit(what, task.title)
 
         if id != self._in_view():
-            self._bridge.call(
+            self._bridge.run(
                 lambda core: core.host.stores.tasks.get(id), tell, lambda deleted: None, owner=self
             )
 

@@ -3,21 +3,24 @@
 import sys
 import threading
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast, overload
 
 from PySide6.QtCore import QObject, Qt, Signal
-from shiboken6 import isValid
 
 from tiller.errors import TillerError
+from tiller_app.window.calls import Call, MethodPath
 from tiller_app.window.collecting import Collector
 
 if TYPE_CHECKING:
+    from tiller.host.host import Host
     from tiller.settings.schema import Settings
     from tiller_app.window.core import Core
     from tiller_app.window.core_loop import CoreLoop
 
+P = ParamSpec("P")
+T = TypeVar("T")
 Work = Callable[["Core"], Awaitable[Any] | Any]
 
 # Qt asks for the interpreter's lock many times a frame, and waits this long for a busy core.
@@ -39,6 +42,8 @@ class Bridge(QObject):
     def __init__(self) -> None:
         super().__init__()
         self.settings: Settings | None = None  # the latest good ones. Read them, never change them
+        self.core = cast("Core", MethodPath())  # only for naming a method to `call`
+        self.host = cast("Host", MethodPath("host"))
         self._inbox: deque[Callable[[], None]] = deque()
         self._lock = threading.Lock()
         self._early: list[Callable[[CoreLoop], None]] = []
@@ -56,7 +61,24 @@ class Bridge(QObject):
             self.collector.start()
             self._thread.start()
 
+    @overload
     def call(
+        self, method: Callable[P, Coroutine[Any, Any, T]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Call[T]: ...
+
+    @overload
+    def call(self, method: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Call[T]: ...
+
+    def call(self, method: object, /, *args: object, **kwargs: object) -> Call[Any]:
+        """Run a method of `self.host` or `self.core`, plain or async, on the core's thread.
+
+        For example: `bridge.call(bridge.host.tasks.archive, id).then(self._archived)`.
+        """
+        if not isinstance(method, MethodPath):
+            raise TypeError("Only a method of bridge.host or bridge.core can run on the core.")
+        return self._start(lambda core: method.method_of(core)(*args, **kwargs))
+
+    def run(
         self,
         work: Work,
         then: Callable[[Any], object] | None = None,
@@ -64,23 +86,8 @@ class Bridge(QObject):
         *,
         owner: QObject | None = None,
     ) -> None:
-        """Run `work(core)`, plain or async, on the core's thread, and answer on Qt's.
-
-        A failure is shown to the user unless `failed` takes it. The answer is dropped once
-        `owner`, or the object whose method was given, is gone.
-        """
-
-        def answer(value: Any, error: TillerError | None) -> None:
-            receiver = failed if error else then
-            if receiver is None:
-                if error:
-                    self.error.emit(str(error))
-            elif isValid(owner) and isValid(getattr(receiver, "__self__", None)):
-                receiver(error or value)
-
-        self._submit(
-            lambda loop: loop.submit(work, lambda *outcome: self._post(partial(answer, *outcome)))
-        )
+        """For the callers that have not moved to `call`."""
+        self._start(work).then(then, failed, owner=owner)
 
     def close(self) -> None:
         """Stop every turn and end every child. It returns when that is done."""
@@ -90,6 +97,15 @@ class Bridge(QObject):
             self._thread.join()
         self._inbox.clear()
         self.collector.stop()
+
+    def _start(self, work: Work) -> Call[Any]:
+        call = Call[Any](self.error.emit)
+
+        def answer(value: object, error: TillerError | None) -> None:
+            self._post(partial(call.answer, value, error))
+
+        self._submit(lambda loop: loop.submit(work, answer))
+        return call
 
     def _submit(self, request: Callable[["CoreLoop"], None]) -> None:
         with self._lock:

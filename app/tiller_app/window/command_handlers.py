@@ -141,7 +141,7 @@ def _toggle(window: "MainWindow", state: Qt.WindowState) -> None:
 
 
 def show_data_folder(bridge: Bridge, *parts: str) -> None:
-    bridge.call(lambda _: QUrl.fromLocalFile(data_folder(*parts)), QDesktopServices.openUrl)
+    bridge.run(lambda _: QUrl.fromLocalFile(data_folder(*parts)), QDesktopServices.openUrl)
 
 
 def _show_about(window: "MainWindow") -> None:

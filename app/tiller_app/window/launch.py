@@ -62,7 +62,7 @@ def open_window(
     window.show()
     if start_core:
         QTimer.singleShot(0, window, bridge.start)
-    bridge.call(lambda _: threading.Thread(target=_load_the_rest, daemon=True).start())
+    bridge.run(lambda _: threading.Thread(target=_load_the_rest, daemon=True).start())
     return window
 
 

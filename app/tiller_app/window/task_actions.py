@@ -74,7 +74,7 @@ class TaskActions:
 
     def _rename(self, task: Task) -> None:
         def rename(title: str) -> None:
-            self._bridge.call(lambda core: core.host.tasks.rename(task.id, title))
+            self._bridge.run(lambda core: core.host.tasks.rename(task.id, title))
 
         ask_for_text(self._window, "Rename the task", "", task.title, "Rename", rename)
 
@@ -86,7 +86,7 @@ class TaskActions:
         dialog.setDefaultSuffix("md")
         dialog.selectFile(f"{name}.md")
         dialog.fileSelected.connect(
-            lambda file: self._bridge.call(lambda _: asyncio.to_thread(_write, task.id, Path(file)))
+            lambda file: self._bridge.run(lambda _: asyncio.to_thread(_write, task.id, Path(file)))
         )
         dialog.open()
 
@@ -96,14 +96,13 @@ class TaskActions:
         add_to_suite(self._bridge, self._window, task)
 
     def _archive(self, task: Task) -> None:
-        self._bridge.call(
-            lambda core: core.host.tasks.archive(task.id),
+        self._bridge.call(self._bridge.host.tasks.archive, task.id).then(
             partial(self._remark, "Archived"),
             owner=self._window,
         )
 
     def _unarchive(self, task: Task) -> None:
-        self._bridge.call(lambda core: core.host.tasks.unarchive(task.id))
+        self._bridge.call(self._bridge.host.tasks.unarchive, task.id)
 
     def _ask_to_delete(self, task: Task) -> None:
         detail = "Its conversation and its diffs go for good. Your files and its receipts stay."
@@ -111,7 +110,7 @@ class TaskActions:
         confirm(self._window, f"Delete “{task.title}”?", detail, "Delete", delete)
 
     def _delete(self, task: Task, unapplied: "Unapplied") -> None:
-        self._bridge.call(
+        self._bridge.run(
             lambda core: core.host.tasks.delete(task.id, unapplied),
             partial(self._remark, "Deleted"),
             partial(self._refused, task),

@@ -27,7 +27,7 @@ class TaskIndex(QObject):
         bridge.stores_changed.connect(self.refresh)
 
     def refresh(self) -> None:
-        self._bridge.call(_read, self._keep)
+        self._bridge.run(_read, self._keep)
 
     def is_running_elsewhere(self, id: str) -> bool:
         task = self.tasks.get(id)

@@ -34,4 +34,4 @@ def with_edits(
     elif sum(len(diff.old or "") + len(diff.new) for diff in diffs) <= QUICK_CHARACTERS:
         keep(show_edits(diffs))
     else:
-        bridge.call(lambda _: asyncio.to_thread(show_edits, diffs), keep, owner=row)
+        bridge.run(lambda _: asyncio.to_thread(show_edits, diffs), keep, owner=row)

@@ -83,7 +83,7 @@ class _Entries(QWidget):
         foot.setStretch(2, 1)
         column(Card(self._list, foot), on=self)
         self._offer()
-        actions.bridge.call(partial(_listing, event), self._show)
+        actions.bridge.run(partial(_listing, event), self._show)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._list.setColumnHidden(SIZE_COLUMN, self.width() < ROOM_FOR_SIZES)
@@ -115,7 +115,7 @@ class _Entries(QWidget):
 
     def _restore_chosen(self) -> None:
         numbers = [entry.number for entry in self._chosen()]
-        self._actions.bridge.call(partial(_restored, self._event, numbers), self._show)
+        self._actions.bridge.run(partial(_restored, self._event, numbers), self._show)
 
 
 def _listing(event: Compacted, core: "Core") -> list[ContextEntry]:

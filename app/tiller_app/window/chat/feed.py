@@ -62,7 +62,7 @@ class Feed(QObject):
         self._timer.timeout.connect(self._work)
         bridge.events.connect(self._heard)
         bridge.stores_changed.connect(self._read)
-        bridge.call(lambda core: _tail(core, task), self._got_tail, self._failed)
+        bridge.run(lambda core: _tail(core, task), self._got_tail, self._failed)
 
     @property
     def transcript(self) -> Transcript:
@@ -93,7 +93,7 @@ class Feed(QObject):
         if not self._is_reading:
             self._is_reading = True
             task, after = self.task, self._position
-            self._bridge.call(
+            self._bridge.run(
                 lambda core: list(islice(core.host.stores.tasks.events(task, after), PAGE)),
                 self._got_page,
                 self._failed,

@@ -34,7 +34,7 @@ def suggestion_chip(result: Result, actions: ChatActions) -> QBoxLayout:
             actions.bridge.error.emit(str(error))
 
     text = f"Reveal {clipped(visible(Path(path).name), 40)}" if path else "Open the diff"
-    chip = Button(text, lambda: actions.bridge.call(partial(_accept, result), run, owner=chip))
+    chip = Button(text, lambda: actions.bridge.run(partial(_accept, result), run, owner=chip))
     receipt = partial(actions.show_receipt.emit, result.suggestion.receipt)
     by = Label("Suggested by the selector ·", "small")
     return row(chip, 8, by, Button("Receipt", receipt, "link"), STRETCH, spacing=2)

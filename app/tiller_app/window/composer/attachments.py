@@ -113,9 +113,7 @@ class AttachmentStrip(QWidget):
 
         self.pending += 1
         self.changed.emit()
-        self._bridge.call(
-            lambda _: _in_thread(work), done, lambda e: done(([], str(e))), owner=self
-        )
+        self._bridge.run(lambda _: _in_thread(work), done, lambda e: done(([], str(e))), owner=self)
 
     def _chip(self, attachment: Attachment) -> Button:
         chip = Button(
@@ -125,7 +123,7 @@ class AttachmentStrip(QWidget):
         chip.setToolTip(tooltip(f"Remove {attachment.name}"))
         chip.setMinimumWidth(30)
         if attachment.media_type.startswith("image/"):
-            self._bridge.call(
+            self._bridge.run(
                 lambda _: _in_thread(partial(_thumbnail, attachment.path)),
                 lambda image: chip.setIcon(QIcon(QPixmap.fromImage(image))),
                 owner=chip,
@@ -134,7 +132,7 @@ class AttachmentStrip(QWidget):
 
     def _remove(self, attachment: Attachment) -> None:
         self._draft.attachments = [each for each in self._draft.attachments if each != attachment]
-        self._bridge.call(lambda _: attachments.discard(attachment))
+        self._bridge.run(lambda _: attachments.discard(attachment))
         self.changed.emit()
 
 

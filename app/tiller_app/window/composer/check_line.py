@@ -41,7 +41,7 @@ class CheckLine(QWidget):
 
     def _read(self) -> None:
         project = self._project
-        self._bridge.call(partial(_look_up, project), partial(self._show, project), owner=self)
+        self._bridge.run(partial(_look_up, project), partial(self._show, project), owner=self)
 
     def _show(self, project: str, found: tuple[str, bool]) -> None:
         command, is_proposal = found
@@ -75,7 +75,7 @@ class CheckLine(QWidget):
 
     def _save(self, command: str) -> None:
         project = self._project
-        self._bridge.call(lambda core: core.host.review.checks.set(project, command))
+        self._bridge.run(lambda core: core.host.review.checks.set(project, command))
         self._read()
 
     def _put(self, *parts: Part) -> None:

@@ -83,9 +83,7 @@ class Completer(QObject):
         earlier, self._token = self._token, self._token_at_caret() if self.workspace else ""
         if self._token[:1] == "@" and not earlier:
             folder = Path(self.workspace)
-            self._bridge.call(
-                lambda core: core.files.refresh(folder), self._ask_again, self._failed
-            )
+            self._bridge.run(lambda core: core.files.refresh(folder), self._ask_again, self._failed)
         self._ask() if self._token else self.close()
 
     def _ask_again(self, _index: object) -> None:
@@ -101,7 +99,7 @@ class Completer(QObject):
             work = partial(_files, self.workspace, token[1:].lstrip('"'))
         else:
             work = partial(_commands, self.workspace, self._routes(), token[1:])
-        self._bridge.call(work, partial(self._show, token), self._failed, owner=self)
+        self._bridge.run(work, partial(self._show, token), self._failed, owner=self)
 
     def _failed(self, error: TillerError) -> None:
         self._is_asking = False

@@ -287,7 +287,7 @@ class Composer(QWidget):
             await core.host.routes.catalog.prepare()
             return core.host.routes.catalog.listings(level)
 
-        self._bridge.call(listings, partial(self._got_routes, level), owner=self)
+        self._bridge.run(listings, partial(self._got_routes, level), owner=self)
 
     def _got_routes(self, level: Access, listings: list["Listing"]) -> None:
         if level == self._level and listings != self.route.listings:

@@ -50,7 +50,7 @@ class Drafts(QObject):
         self._saved: dict[str, Message] | None = None
         self._timer = QTimer(self, singleShot=True, interval=SAVE_AFTER_MS)
         self._timer.timeout.connect(self.save)
-        bridge.call(lambda core: core.follow_ups.unsent.drafts(), self._load, self._go_without)
+        bridge.run(lambda core: core.follow_ups.unsent.drafts(), self._load, self._go_without)
 
     def __getitem__(self, task: str) -> Draft:
         return self._drafts.setdefault(task, Draft())
@@ -74,7 +74,7 @@ class Drafts(QObject):
                 self._save(task, message)
 
     def _save(self, task: str, message: Message) -> None:
-        self._bridge.call(lambda core: core.follow_ups.unsent.keep_draft(task, message))
+        self._bridge.run(lambda core: core.follow_ups.unsent.keep_draft(task, message))
 
     def _load(self, saved: dict[str, Message]) -> None:
         self._saved = saved

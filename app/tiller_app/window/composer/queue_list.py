@@ -51,7 +51,7 @@ class QueueList(Card):
 
     def _read(self) -> None:
         if task := self._task:
-            self._bridge.call(
+            self._bridge.run(
                 lambda core: core.follow_ups.unsent.queue(task),
                 partial(self._show, task),
                 owner=self,
@@ -70,14 +70,14 @@ class QueueList(Card):
 
     def _line(self, task: str, id: str, message: Message) -> QWidget:
         def take(then: Callable[[Message | None], None] | None = None) -> None:
-            self._bridge.call(lambda core: core.follow_ups.take(task, id), then, owner=self)
+            self._bridge.run(lambda core: core.follow_ups.take(task, id), then, owner=self)
 
         def edit(taken: Message | None) -> None:
             if taken:
                 self.taken.emit(task, taken)
 
         def send_now() -> None:
-            self._bridge.call(lambda core: core.follow_ups.send_now(task, id))
+            self._bridge.run(lambda core: core.follow_ups.send_now(task, id))
 
         count = len(message.attachments)
         notes = [

@@ -38,7 +38,7 @@ class Sender(QObject):
             if worktree is None:
                 self._mark(draft, is_sending=False)
                 return
-            self._bridge.call(
+            self._bridge.run(
                 lambda core: core.host.turns.create_task(
                     Path(workspace), text, route=route, access=access, worktree=worktree
                 ),
@@ -64,10 +64,10 @@ class Sender(QObject):
             draft.clear()
             self._mark(draft, is_sending=False)
             if at_once:
-                self._bridge.call(lambda core: core.follow_ups.send_now(task, id))
+                self._bridge.run(lambda core: core.follow_ups.send_now(task, id))
 
         self._mark(draft, is_sending=True)
-        self._bridge.call(
+        self._bridge.run(
             lambda core: core.follow_ups.add(task, message), queued, partial(self._refused, draft)
         )
 
@@ -88,7 +88,7 @@ class Sender(QObject):
             if task:
                 core.host.turns.set_mode(task, mode)
 
-        self._with_consent(mode, prompt, lambda: self._bridge.call(switch))
+        self._with_consent(mode, prompt, lambda: self._bridge.run(switch))
 
     def _once_cleared(self, draft: Draft, then: Callable[[Mode], None]) -> None:
         """With the mode that the settings have now, once a hosted one has the user's yes."""
@@ -103,7 +103,7 @@ class Sender(QObject):
             self._with_consent(mode, draft.text, partial(go, mode))
 
         self._mark(draft, is_sending=True)
-        self._bridge.call(
+        self._bridge.run(
             lambda core: core.host.settings.current.selector.mode,
             ask,
             partial(self._refused, draft),
@@ -150,7 +150,7 @@ class Sender(QObject):
             if isinstance(outcome, TillerError):
                 self._bridge.error.emit(str(outcome))
 
-        self._bridge.call(turn, ended, ended)
+        self._bridge.run(turn, ended, ended)
 
     def _heard(self, task: str, position: int, events: list[Event]) -> None:
         if task in self._sending and isinstance(events[0], Prompt):

@@ -60,10 +60,10 @@ def confirm_hosted(
     def keep(url: str) -> None:
         from tiller_app.window.pages.core_calls.consent import agree
 
-        bridge.call(lambda core: agree(core, url), failed=failed, owner=parent)
-        bridge.call(look, ask, failed, owner=parent)  # the service may have changed meanwhile
+        bridge.run(lambda core: agree(core, url), failed=failed, owner=parent)
+        bridge.run(look, ask, failed, owner=parent)  # the service may have changed meanwhile
 
-    bridge.call(look, ask, failed, owner=parent)
+    bridge.run(look, ask, failed, owner=parent)
 
 
 class ConsentDialog(QDialog):

@@ -69,7 +69,7 @@ class LiveReading(QObject):
         is_free = self._began is None and not self._resting.isActive()
         if self._is_stale and is_free and self._page.isVisible():
             self._is_stale, self._began = False, time.monotonic()
-            self._bridge.call(self._work(), self._arrived, self._arrived)
+            self._bridge.run(self._work(), self._arrived, self._arrived)
 
     def _arrived(self, value: Any) -> None:
         seconds = time.monotonic() - (self._began or 0)

@@ -51,7 +51,7 @@ class Note(Label):
                 undo()
 
         self.say("")
-        bridge.call(work, then, failed, owner=self)
+        bridge.run(work, then, failed, owner=self)
 
 
 class Tick(QCheckBox):

@@ -117,7 +117,7 @@ class SettingsPage(Ordered):
         self._stack.setEnabled(error is None)
 
     def _open_file(self) -> None:
-        self._bridge.call(_existing_file, _open)
+        self._bridge.run(_existing_file, _open)
 
 
 def _try_reading(core: "Core") -> None:

@@ -59,7 +59,7 @@ class ApplyDialog(ListingDialog):
             box.clicked.connect(self.look)
         for widget in (self._marks, self._overwrite, self._undo):
             widget.hide()
-        bridge.call(
+        bridge.run(
             lambda core: bool(Worktrees(core.host.stores.tasks.database).applies(task)),
             self._undo.setVisible,
             owner=self,

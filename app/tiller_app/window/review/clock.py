@@ -26,5 +26,5 @@ class ReviewClock:
             memos.put(key, round((memos.get(key, float) or 0) + seconds, 2))
 
         if self._task:
-            self._bridge.call(add)
+            self._bridge.run(add)
         self._task, self._since = task, time.monotonic()

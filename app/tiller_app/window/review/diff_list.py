@@ -167,6 +167,4 @@ class DiffList(TextList):
 
         workspace, diff = self._workspace, file.diff
         is_preview = file.body is None and (diff.added or 0) + (diff.removed or 0) > PREVIEW_FROM
-        self._bridge.call(
-            lambda _: body_of(workspace, diff, is_preview=is_preview), got, owner=self
-        )
+        self._bridge.run(lambda _: body_of(workspace, diff, is_preview=is_preview), got, owner=self)

@@ -55,7 +55,7 @@ class ListingDialog(QDialog):
 
     def ask(self, work: Work, then: Callable[[Any], None]) -> None:
         self.go.setEnabled(False)
-        self._bridge.call(work, then, self._cannot_look, owner=self)
+        self._bridge.run(work, then, self._cannot_look, owner=self)
 
     def event(self, event: QEvent) -> bool:
         if event.type() in (QEvent.Type.LayoutRequest, QEvent.Type.Polish):
@@ -73,7 +73,7 @@ class ListingDialog(QDialog):
             else:
                 self._bridge.error.emit(str(error))
 
-        self._bridge.call(self.work(), self._done, failed)
+        self._bridge.run(self.work(), self._done, failed)
 
     def _done(self, _: object) -> None:
         self.accept()

@@ -228,14 +228,14 @@ class ChangesPane(QWidget):
             proposal = await propose_revert(Path(task.workspace), file, hunk)
             await core.host.review.carry_out(task.id, proposal)
 
-        self._bridge.call(revert)
+        self._bridge.run(revert)
 
     def _open_file(self, file: FileDiff, line: int) -> None:
         from tiller_app.window.review.editor import find_editor
 
         assert self.source.task
         path = Path(self.source.task.workspace, os.fsdecode(file.name))
-        self._bridge.call(
+        self._bridge.run(
             lambda _: find_editor(path, line),
             lambda command: QProcess.startDetached(command[0], command[1:]),
         )

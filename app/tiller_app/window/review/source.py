@@ -90,7 +90,7 @@ class ReviewSource(QObject):
             self._is_loading = True
             chosen, known = (self.task.id, self.scope), self._known
             done = partial(self._done, chosen)
-            self._bridge.call(lambda core: _load(core, *chosen, known), done, done, owner=self)
+            self._bridge.run(lambda core: _load(core, *chosen, known), done, done, owner=self)
 
     def _done(self, chosen: tuple[str, Scope], outcome: Loaded | TillerError) -> None:
         self._is_loading = False
@@ -111,7 +111,7 @@ class ReviewSource(QObject):
 
     def _set_watching(self, wanted: bool) -> None:
         if self._watch and not wanted:
-            self._bridge.call(self._watch.close)
+            self._bridge.run(self._watch.close)
             self._watch = None
         elif wanted and self.task and not self._watch:
             self._watch = _Watch(self.task.workspace)
@@ -123,7 +123,7 @@ class ReviewSource(QObject):
                 self._waiting = watch if goes_on else None
                 self.load()
 
-        self._bridge.call(watch.next, heard, owner=self)
+        self._bridge.run(watch.next, heard, owner=self)
 
 
 async def _load(core: "Core", id: str, scope: Scope, known: Loaded | None) -> Loaded:

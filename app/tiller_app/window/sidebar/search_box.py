@@ -54,7 +54,7 @@ class SearchBox(QLineEdit):
         if (query := self.text()).strip() and not self._is_searching:
             self._is_searching = True
             done = partial(self._finished, query)
-            self._bridge.call(lambda _: asyncio.to_thread(_find, query), done, done, owner=self)
+            self._bridge.run(lambda _: asyncio.to_thread(_find, query), done, done, owner=self)
 
     def _finished(self, query: str, outcome: dict[str, str] | TillerError) -> None:
         self._is_searching = False

@@ -57,7 +57,7 @@ class TaskHeader(Header):
 
     def look_up_branch(self) -> None:
         if workspace := self._workspace:
-            self._bridge.call(
+            self._bridge.run(
                 lambda _: _branch(workspace), partial(self._show_branch, workspace), owner=self
             )
 

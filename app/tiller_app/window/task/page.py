@@ -144,7 +144,7 @@ class TaskPage(FoldingSplit):
         if self.task and self.activity == "running":
             id = self.task.id
             self._stopping[id] = self.task.turns
-            self._bridge.call(lambda core: core.host.turns.stop(id))
+            self._bridge.run(lambda core: core.host.turns.stop(id))
             self._show()
 
     def go_to_changes(self) -> None:
@@ -156,7 +156,7 @@ class TaskPage(FoldingSplit):
 
         assert self.task
         id = self.task.id
-        self._bridge.call(lambda core: fork(core.host.stores.tasks, id, turn), self.show_task)
+        self._bridge.run(lambda core: fork(core.host.stores.tasks, id, turn), self.show_task)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if holds_attachments(event.mimeData()) and self.composer.attach.isEnabled():

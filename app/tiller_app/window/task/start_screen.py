@@ -71,7 +71,7 @@ class StartScreen(QScrollArea):
         from tiller.workspace.checkpoints import Checkpoints
 
         if workspace := self._workspace:
-            self._bridge.call(lambda _: Checkpoints(Path(workspace)).warm_up())
+            self._bridge.run(lambda _: Checkpoints(Path(workspace)).warm_up())
 
     def _list_projects(self, menu: QMenu) -> None:
         known = [self._workspace, *(task.project for task in self._index.tasks.values())]

@@ -70,13 +70,13 @@ class WorktreeChoice(QWidget):
         if self.box.isChecked():
             then(True)
         else:
-            self._bridge.call(partial(_rivals, project, access), offer, lambda _: then(False))
+            self._bridge.run(partial(_rivals, project, access), offer, lambda _: then(False))
 
     def _refresh(self) -> None:
         self.setup.hide()
         if self.box.isChecked():
             project = self._project
-            self._bridge.call(lambda core: _store(core).setup_command(project), self._show_command)
+            self._bridge.run(lambda core: _store(core).setup_command(project), self._show_command)
 
     def _show_command(self, command: str) -> None:
         self._command = command
@@ -87,7 +87,7 @@ class WorktreeChoice(QWidget):
         project = self._project
 
         def keep(command: str) -> None:
-            self._bridge.call(lambda core: _store(core).set_setup_command(project, command))
+            self._bridge.run(lambda core: _store(core).set_setup_command(project, command))
             self._refresh()
 
         ask_for_text(self, "Set-up command", _TRUST, self._command, "Trust and save", keep)

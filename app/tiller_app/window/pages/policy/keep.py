@@ -52,4 +52,4 @@ class KeepButton(MenuButton):
             if self._receipt and self._receipt.id == receipt:
                 self.setText(KEPT)
 
-        self._bridge.call(work, done, owner=self)
+        self._bridge.run(work, done, owner=self)

@@ -38,7 +38,7 @@ class ScenariosTab(Section):
         )
 
     def _remove(self, id: str) -> None:
-        self._bridge.call(lambda core: review_of(core).scenarios.remove(id))
+        self._bridge.run(lambda core: review_of(core).scenarios.remove(id))
 
 
 class HistoryTab(Section):

@@ -62,7 +62,7 @@ class ExportButton(MenuButton):
         self.setEnabled(False)
         self.setText("Exporting…")
         write = partial(_write, format, path, kind, wanted)
-        self._bridge.call(lambda core: apart(write), done, done, owner=self)
+        self._bridge.run(lambda core: apart(write), done, done, owner=self)
 
 
 def _write(

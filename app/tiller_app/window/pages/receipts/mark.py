@@ -36,7 +36,7 @@ class Mark(Pill):
         if not self._is_checking:
             self._is_checking = True
             self.set("Checking the record…", "neutral")
-            self._bridge.call(lambda _: apart(lambda store: store.verify()), done, done, owner=self)
+            self._bridge.run(lambda _: apart(lambda store: store.verify()), done, done, owner=self)
 
     def _show(self, report: ChainReport | TillerError) -> None:
         if self._is_checking:

@@ -72,7 +72,7 @@ class PermissionsSection(Section):
         bridge.settings_changed.connect(unusable.soon)
         trust = LiveReading(self, bridge, lambda: _trusted, self._show_trusted)
         bridge.stores_changed.connect(trust.soon)
-        bridge.call(lambda core: asyncio.to_thread(sandbox.problem), self._show_sandbox)
+        bridge.run(lambda core: asyncio.to_thread(sandbox.problem), self._show_sandbox)
 
     def _show(self, grants: list[tuple[str, str, str]]) -> None:
         lines: list[QWidget] = []
@@ -89,7 +89,7 @@ class PermissionsSection(Section):
         self.unusable.setVisible(bool(problems))
 
     def _revoke(self, workspace: str, rule: str) -> None:
-        self._bridge.call(lambda core: core.host.stores.grants.revoke(workspace, rule))
+        self._bridge.run(lambda core: core.host.stores.grants.revoke(workspace, rule))
 
     def _show_trusted(self, trusted: list[tuple[str, str, str]]) -> None:
         lines: list[QWidget] = []
@@ -103,7 +103,7 @@ class PermissionsSection(Section):
         self.trusted.set_rows(lines or [Line("None trusted", nothing)])
 
     def _distrust(self, workspace: str, agent: str) -> None:
-        self._bridge.call(lambda core: Trust(core.host.memos).revoke(workspace, agent))
+        self._bridge.run(lambda core: Trust(core.host.memos).revoke(workspace, agent))
 
     def _show_sandbox(self, problem: str | None) -> None:
         if problem:

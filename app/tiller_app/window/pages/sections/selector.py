@@ -69,8 +69,8 @@ class SelectorSection(Section):
         self.group("Hosted selector", "", self.hosted)
         sharing = [self._sharing(family) for family in families_with_excerpts()]
         self.group("Excerpts for a hosted selector", SHARING, Rows(*sharing))
-        bridge.call(lambda core: core.selectors.backends(), self._show_backends)
-        bridge.call(lambda core: core.host.policy.in_force.current(), self._show_families)
+        bridge.run(lambda core: core.selectors.backends(), self._show_backends)
+        bridge.run(lambda core: core.host.policy.in_force.current(), self._show_families)
 
     def _sharing(self, family: str) -> Member:
         title, hint = sentence_case(family), f"Sends {about(family).excerpts}."
@@ -123,7 +123,7 @@ class _LocalStatus(Line):
     def __init__(self, bridge: Bridge) -> None:
         self.state = Pill("Looking…")
         self.start = Button(
-            "Download", lambda: bridge.call(lambda core: _local(core).prepare(), failed=self._renew)
+            "Download", lambda: bridge.run(lambda core: _local(core).prepare(), failed=self._renew)
         )
         super().__init__("Status", "", self.state, self.start)
         self.start.hide()

@@ -62,7 +62,7 @@ class ServerLine(Line):
         self.enabled.clicked.connect(lambda is_on: self._save(("mcp", name, "enabled"), is_on))
 
     def _save(self, place: tuple[str, ...], value: bool | None) -> None:
-        self._bridge.call(lambda core: core.host.settings.update({place: value}))
+        self._bridge.run(lambda core: core.host.settings.update({place: value}))
 
     def _remove(self) -> None:
         text = "Its entry leaves config.toml. Rules for its tools stay."

@@ -28,10 +28,10 @@ class Job(QObject):
         self._task: asyncio.Task[Any] | None = None  # the core's thread alone touches it
 
     def start(self) -> None:
-        self._bridge.call(self._run, self._end, self._end)
+        self._bridge.run(self._run, self._end, self._end)
 
     def cancel(self) -> None:
-        self._bridge.call(lambda core: self._task and self._task.cancel())
+        self._bridge.run(lambda core: self._task and self._task.cancel())
 
     async def _run(self, core: "Core") -> None:
         self._task = asyncio.current_task()

@@ -80,7 +80,7 @@ class ModelForm(Form):
         self.address.textChanged.connect(self._suit_key)
         self.variable.textChanged.connect(self._suit_key)
         self._suit_service()
-        bridge.call(lambda core: asyncio.to_thread(keys.keychain_problem), self._show_keychain)
+        bridge.run(lambda core: asyncio.to_thread(keys.keychain_problem), self._show_keychain)
 
     def work(self) -> Work:
         is_served, context = self.api.value not in DEVICE_APIS, self.context.text().strip()

@@ -106,7 +106,7 @@ class RouteRow(QWidget):
         verb = "Reset" if is_known else "Remove"
         what = "Its entry leaves config.toml. Tasks, receipts and installed files stay."
         question = f"{verb} {route.offer.label}?"
-        confirm(self.window(), question, what, verb, partial(self._bridge.call, work))
+        confirm(self.window(), question, what, verb, partial(self._bridge.run, work))
 
     def _list_more(self, menu: QMenu) -> None:
         route = self.route
