@@ -52,7 +52,7 @@ class Call(Generic[T]):
         return self
 
     def answer(self, value: Any, error: TillerError | None) -> None:
-        receiver = self._failed if error else self._done
+        receiver: Callable[[Any], object] | None = self._failed if error else self._done
         if receiver is None:
             if error:
                 self._show_error(str(error))
