@@ -234,6 +234,10 @@ def test_mcp_rules_and_protected_arguments(rule):
     assert rule(own, "full", deny=["mcp:files"]).verdict == "deny"
     call.input = '{"path": ".env"}'
     assert rule(call, allow=["mcp:files"]).verdict == "deny"
+    call.input = '{"a": [{"attachments": [".env"]}]}'
+    assert rule(call, "full").verdict == "deny"
+    call.input = '{"query": ".env", "newText": ".env"}'
+    assert rule(call, "full").verdict == "allow"
 
 
 # What was approved, a command that is not asked again, and those that are.

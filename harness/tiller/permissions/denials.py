@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase, translate
 from pathlib import Path
+from urllib.parse import unquote
 
 import msgspec
 
@@ -21,6 +22,9 @@ from tiller.permissions.tables import programs
 from tiller.permissions.verdicts import UNNAMED_COMMAND, Ruling, denied_by, doubted_by
 
 _MAX_PATH = 1_024
+_PROSE_KEY = re.compile(
+    r"(?i)((?<!con)text|contents?|body|message|title|description|comment|query|pattern)s?\Z"
+)
 _PATH_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
@@ -81,19 +85,29 @@ def hosts_in(call: ToolCall) -> list[str]:
 
 
 def paths_in_arguments(call: ToolCall, workspace: Path) -> list[Path]:
-    """The existing files and folders that an MCP call's arguments name."""
+    """The existing files and folders that an MCP call's arguments name.
+
+    A server starts in the workspace or the home folder, so a relative name may lead from either.
+    Under a key such as `text` or `query`, only an absolute name counts.
+    """
     try:
-        pending = [msgspec.json.decode(call.input or "{}")]
+        pending = [("", msgspec.json.decode(call.input or "{}"))]
     except (msgspec.DecodeError, RecursionError):
         return []
     names = set()
     while pending:
-        value = pending.pop()
-        if isinstance(value, dict | list):
-            pending += value.values() if isinstance(value, dict) else value
+        key, value = pending.pop()
+        if isinstance(value, dict):
+            pending += value.items()
+        elif isinstance(value, list):
+            pending += [(key, item) for item in value]
         elif isinstance(value, str) and 0 < len(value) <= _MAX_PATH and "\0" not in value:
-            names.add(os.path.expanduser(value.removeprefix("file://")))
-    return [workspace / name for name in names if os.path.lexists(workspace / name)]
+            is_url = value.startswith("file://")
+            name = os.path.expanduser(unquote(value[value.find("/", 7) :]) if is_url else value)
+            if os.path.isabs(name) or not _PROSE_KEY.search(key):
+                names.add(name)
+    paths = {folder / name for name in names for folder in (workspace, Path.home())}
+    return list(filter(os.path.lexists, paths))
 
 
 def _guessed_commands(line: str, rules: list[DeniedCommand]) -> Iterator[list[Word]]:

@@ -2,9 +2,7 @@
 
 import asyncio
 import hashlib
-import os
 import re
-from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +10,6 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec import Struct
 
-from tiller.base.ids import new_id
 from tiller.base.redaction import mask, masked
 from tiller.errors import TillerError
 from tiller.model.events import Notice, ToolCall
@@ -28,7 +25,6 @@ MAX_NAME = 50  # model APIs take 64 characters, and agents add a prefix
 MAX_DESCRIPTION = 4_000
 #: MCP: A tool's schema, in bytes. The tool is left out.
 MAX_SCHEMA_BYTES = 100_000
-_PATH_KEY = re.compile("path|file|source|src|dest|target|ur[il]", re.IGNORECASE)
 
 
 class McpTool(Struct):
@@ -77,10 +73,6 @@ class Hub:
 
     async def call(self, tool: McpTool, arguments: Json, host: TurnHost) -> Json:
         """For a call that has been permitted. Returns MCP's result, also for a failure."""
-        if secrets := await asyncio.to_thread(self._secrets_in, tool, arguments):
-            title = tool.describe("", {}).title
-            await host.permit(ToolCall(new_id("call"), title, "read", paths=secrets))  # records it
-            return failure(f"Not run: {secrets[0]} is protected, since it may hold secrets.")
         try:
             return masked(await self._servers[tool.server].call(tool.tool, arguments))
         except TillerError as error:
@@ -89,18 +81,6 @@ class Hub:
 
     async def close(self) -> None:
         await asyncio.gather(*(server.close() for server in self._servers.values()))
-
-    def _secrets_in(self, tool: McpTool, arguments: Json) -> list[str]:
-        """The protected files that a call names. A server runs outside the sandbox."""
-        folders = [self._workspace]
-        if not self._servers[tool.server].entry.in_project:
-            folders.append(Path.home())
-        names = [os.path.expanduser(name.removeprefix("file://")) for name in _paths_in(arguments)]
-        if not (files := [f / name for name in names for f in folders if os.path.isfile(f / name)]):
-            return []
-        from tiller.permissions.exposure import Exposure
-
-        return [str(file) for file in Exposure(self._workspace).among(files)]
 
     async def _ready(self, name: str, entry: McpSettings, host: TurnHost) -> None:
         # The library takes a second to import, which would hold up every other task.
@@ -141,18 +121,6 @@ class Hub:
         if text not in self._warnings:
             self._warnings.add(text)
             host.emit(Notice(text, "warning"))
-
-
-def _paths_in(value: object, is_path: bool = False) -> Iterator[str]:
-    """The texts, at any depth, that look like a path or stand under a key such as `file`."""
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _paths_in(item, bool(_PATH_KEY.search(key)))
-    elif isinstance(value, list):
-        for item in value:
-            yield from _paths_in(item, is_path)
-    elif isinstance(value, str) and (is_path or value.startswith(("/", "~/", "file://"))):
-        yield value.replace("\0", "")
 
 
 def failure(text: str) -> Json:
