@@ -1,7 +1,9 @@
-"""A caller's own state and candidates, as a decision of one of the policy's families."""
+"""Questions that come from outside a task: from `tiller decide`, or from a file of scenarios."""
 
+import hashlib
 import pkgutil
 from collections import Counter
+from pathlib import Path
 from typing import Annotated, Any, get_args
 
 import msgspec
@@ -9,14 +11,16 @@ from msgspec import Meta, Struct
 
 from tiller.decide.families.focus import FocusFamily, Step
 from tiller.decide.family import Family
-from tiller.decide.policy import shipped_policy
+from tiller.decide.policy import Policy, shipped_policy
 from tiller.decide.routes.evidence import PRIORS_FILE, Evidence, prior_for
 from tiller.decide.scrub import scrub
-from tiller.decide.state import MAX_TEXT
+from tiller.decide.state import MAX_TEXT, redact_state, redact_text
 from tiller.errors import UsageError
 from tiller.model.family import about
 from tiller.model.menu import Candidate, Excluded, Menu
 from tiller.model.terms import Focus, Tier
+from tiller.record.policy.scenarios import Scenario
+from tiller.settings.documents import known, read_toml
 
 #: Decisions: Candidates given to `tiller decide`.
 MAX_CANDIDATES = 1000
@@ -118,3 +122,49 @@ def _own_candidates(family: str) -> dict[str, Candidate]:
     menu = pkgutil.resolve_name(code).fixed_menu() if code else Menu([])
     barred = [Candidate(each.id, "", each.label) for each in menu.excluded]
     return {candidate.id: candidate for candidate in [*menu.candidates, *barred]}
+
+
+class _Written(Struct):
+    family: str
+    state: dict[str, Any]
+    candidates: Annotated[list[Offered], Meta(min_length=2)]
+    fallback: str | None = None
+    expect: str | None = None
+    title: str = ""
+
+
+class _File(Struct):
+    scenarios: Annotated[list[_Written], Meta(min_length=1)]
+
+
+def read_scenarios(file: Path, policy: Policy) -> list[Scenario]:
+    scenarios = []
+    for number, written in enumerate(read_toml(file, _File).scenarios, 1):
+        try:
+            scenarios.append(_scenario(written, policy, f"{file.stem} #{number}"))
+        except (UsageError, ValueError) as error:
+            cause = str(error).partition(" Send {")[0].rstrip(".")
+            raise UsageError(f"{file} has a mistake in [scenarios #{number}]: {cause}.") from error
+    return scenarios
+
+
+def _scenario(written: _Written, policy: Policy, title: str) -> Scenario:
+    name = known(written.family, policy.families, "family")
+    question = {key: getattr(written, key) for key in ("state", "candidates", "fallback")}
+    family = CallersMenu(name, question)
+    family.policy, fields = policy, policy.families[name].state_fields
+    if unseen := family.unseen_fields:
+        raise ValueError(f"the state cannot hold `{unseen[0]}`. It may hold: {', '.join(fields)}")
+    menu = family.menu()
+    # From its question, so that reading the file again adds no scenario twice.
+    digest = hashlib.sha256(msgspec.json.encode([name, question])).hexdigest()
+    return Scenario(
+        id=f"s_{digest[:12]}",
+        family=name,
+        title=redact_text(written.title) or title,
+        expect=written.expect,
+        state=redact_state(family.state(), fields),
+        candidates=menu.candidates,
+        fallback=family.fallback(menu),
+        priors=policy.heads.get(PRIORS_FILE),
+    )

@@ -13,8 +13,8 @@ from tiller.model.events import Diff
 from tiller.settings.documents import parse_toml
 from tiller.workspace.text_files import keep_untouched
 from tiller_app.export import _contained
-from tiller_app.window.rows.diffs import show_edits
-from tiller_app.window.rows.markup import to_html
+from tiller_app.window.rows.items import show_edits
+from tiller_app.window.rows.markdown import to_html
 from tiller_providers.builtin.tools.search import compile_glob
 from tiller_providers.builtin.tools.tool import ToolError
 

@@ -26,9 +26,8 @@ from tiller.teams.roles import by_keywords, load_catalog
 from tiller.teams.strategy import MAX_LANES, requested
 from tiller.turn.conversation.prompts import check_prompt, mentioned
 from tiller.turn.skills.catalog import find_skills
-from tiller_app.callers_menu import CallersMenu
+from tiller_app.callers_menu import CallersMenu, read_scenarios
 from tiller_app.compare.suite import read_suite
-from tiller_app.scenario_file import read_scenarios
 from tiller_selectors.labelled_rows import read_labelled
 
 SETS = Path(__file__).parents[2] / "packaging/sets"

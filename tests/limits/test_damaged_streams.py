@@ -20,8 +20,8 @@ from tiller.model.events import ToolCall
 from tiller.permissions.access import rule_on
 from tiller.workspace.text_diff import unified
 from tiller_app import export
-from tiller_app.window.rows.diffs import show_patch
-from tiller_app.window.rows.markup import to_html
+from tiller_app.window.rows.items import show_patch
+from tiller_app.window.rows.markdown import to_html
 
 JSON_ONLY = [None, "\ud800"]
 CONTENT = [

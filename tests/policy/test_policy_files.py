@@ -14,7 +14,7 @@ from tiller.decide.policy import shipped_rules
 from tiller.errors import UsageError
 from tiller.record.policy.changes import changed
 from tiller.record.policy.document import as_toml, changes_in
-from tiller_app.scenario_file import read_scenarios
+from tiller_app.callers_menu import read_scenarios
 
 ROOT = Path(__file__).parents[2]
 SCENARIOS = """\

@@ -12,7 +12,7 @@ from flood_agent import markdown
 from support.window import store_task, wait_for
 from tiller.base.ids import now
 from tiller.model.events import Notice, Prompt, Text, ToolCall
-from tiller_app.window.rows.row import Row
+from tiller_app.window.rows.row_list import Row
 
 HISTORIES = {
     "prose": lambda n: [Text("".join(islice(markdown(1), 4)) * n)],

@@ -6,11 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tiller.model.events import Diff
-from tiller_app.window.rows.diffs import show_edits, show_patch
-from tiller_app.window.rows.heights import Heights
-from tiller_app.window.rows.items import PIECE_CHARACTERS, cut
-from tiller_app.window.rows.markup import to_html
-from tiller_app.window.rows.splitter import Splitter
+from tiller_app.window.rows.items import PIECE_CHARACTERS, cut, show_edits, show_patch
+from tiller_app.window.rows.markdown import Splitter, to_html
+from tiller_app.window.rows.row_list import Heights
 
 LINES = [
     *["", "", "", "plain words " * 25, "# Title", "===", "---", "**bold** and `code`", "> quote"],

@@ -15,7 +15,7 @@ from tiller.model.events import Notice, Prompt, Result
 from tiller.model.family import families
 from tiller.turn.conversation.titles import title_of
 from tiller_app.window import statuses
-from tiller_app.window.rows.text_box import TextBox
+from tiller_app.window.rows.text_list import TextBox
 from tiller_resources import FOLDER
 
 

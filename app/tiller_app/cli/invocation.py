@@ -1,4 +1,4 @@
-"""Around every command: its streams, its arguments, and how a failure ends it."""
+"""What surrounds every command: its streams, piped input, arguments and exit status."""
 
 import io
 import os
@@ -82,3 +82,17 @@ def _end_json(error: BaseException) -> None:
 def _drop_output() -> None:
     """What could not be written, Python would try again as it exits."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def piped_text(what: str, most: int, cure: str, error: type[UsageError] = UsageError) -> str:
+    """With LF endings and no byte order mark. Nothing past `most` characters is waited for."""
+    stream = io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig")
+    try:
+        text = stream.read(most + 1)
+    except UnicodeDecodeError:
+        raise error(f"{what} is not UTF-8 text. Save or type it as UTF-8.") from None
+    finally:
+        stream.detach()
+    if len(text) > most:
+        raise error(f"{what} is longer than {most:,} characters. {cure}")
+    return text

@@ -159,7 +159,7 @@ def import_scenarios(file: Path, /, *, json: JsonFlag = False) -> None:
     Args:
         file: A TOML file of scenarios.
     """
-    from tiller_app.scenario_file import read_scenarios
+    from tiller_app.callers_menu import read_scenarios
 
     review = open_review()
     review.scenarios.add(written := read_scenarios(file, review.policy.current()))

@@ -12,8 +12,8 @@ from tiller.errors import UsageError
 from tiller.model.events import Result
 from tiller.model.family import about
 from tiller.model.terms import Access, Mode
+from tiller_app.cli.invocation import piped_text
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table, tell
-from tiller_app.cli.piped import piped_text
 from tiller_resources import FOLDER
 
 if TYPE_CHECKING:
@@ -169,7 +169,7 @@ def serve(*tasks: str, access: Access | None = None) -> None:
         tasks: More to offer: shipped tasks by name, or task files.
         access: `full` allows effects. Otherwise a run stops at one, for you to resume.
     """
-    from tiller_app.task_server import TaskServer
+    from tiller_app.cli.task_server import TaskServer
     from tiller_app.wiring import build_host
 
     files = [catalog.find(task) for task in tasks]

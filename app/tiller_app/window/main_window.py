@@ -20,8 +20,7 @@ from tiller_app.window.task_actions import TaskActions
 from tiller_app.window.task_index import TaskIndex
 from tiller_app.window.theme import theme
 from tiller_app.window.widgets.dialogs import confirm
-from tiller_app.window.widgets.frames import Divider
-from tiller_app.window.widgets.layouts import column, row
+from tiller_app.window.widgets.layouts import Divider, column, row
 
 if TYPE_CHECKING:
     from tiller.settings.schema import Settings

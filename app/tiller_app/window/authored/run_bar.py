@@ -5,8 +5,7 @@ from collections.abc import Callable
 from tiller.model.task import Task
 from tiller_app.window.composer.composer import Activity
 from tiller_app.window.widgets.buttons import Button
-from tiller_app.window.widgets.frames import Card
-from tiller_app.window.widgets.layouts import STRETCH, add, row
+from tiller_app.window.widgets.layouts import STRETCH, Card, add, row
 from tiller_app.window.widgets.text import ElidedLabel
 
 _WORDS = {

@@ -1,12 +1,19 @@
-"""A line that opens to show more."""
+"""Rows that open to show more."""
 
 from collections.abc import Callable
+from typing import Any
 
 from PySide6.QtCore import QPointF, QRectF, QSize, Qt
 from PySide6.QtGui import QColor, QFontMetrics, QKeyEvent, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QAbstractButton, QSizePolicy
 
+from tiller_app.window.chat.actions import ChatActions
+from tiller_app.window.chat.transcript import Entry, Thinking
+from tiller_app.window.rows.items import Piece
+from tiller_app.window.rows.row_list import Row
+from tiller_app.window.rows.text_list import TextBox
 from tiller_app.window.theme import colors, font
+from tiller_app.window.widgets.layouts import column, row
 from tiller_app.window.widgets.text import literal, one_line
 
 Note = tuple[str, str]  # words, and the name of their colour
@@ -85,3 +92,34 @@ class FoldLine(QAbstractButton):
         )
         painter.setPen(QPen(QColor(colors().muted), 1.3))
         painter.drawPolyline([QPointF(10 + x, self.height() / 2 + y) for x, y in corners])
+
+
+class Folded(Row):
+    """A row whose line opens a box of details."""
+
+    def __init__(self, item: Entry[Any] | Thinking, actions: ChatActions) -> None:
+        super().__init__()
+        self._item, self._actions = item, actions
+        self._box: TextBox | None = None
+        self.line = FoldLine(self._toggle)
+        self._head = row(self.line, spacing=2)
+        self._column = column(self._head, on=self, spacing=2)
+
+    def _show(self, pieces: list[Piece], *, follows: bool = False) -> TextBox:
+        if self._box is None:
+            self._box = TextBox("Details", follows=follows)
+            self._column.addWidget(self._box)
+            self._column.setContentsMargins(0, 0, 0, 6)
+            self._box.show()
+        self._box.show_items(pieces)
+        return self._box
+
+    def _toggle(self) -> None:
+        self._actions.hold_still.emit()
+        self._item.is_open = not self._item.is_open
+        if self._box:
+            self._box.hide()
+            self._box.deleteLater()
+            self._box = None
+            self._column.setContentsMargins(0, 0, 0, 0)
+        self.refresh()

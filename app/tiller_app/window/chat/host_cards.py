@@ -1,24 +1,37 @@
-"""What the host does for a turn: its check, and the way on at a usage limit."""
+"""Cards for what Tiller does in a turn: checks, usage limits, decisions, lanes and compaction."""
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
+from PySide6.QtCore import QMargins
+from PySide6.QtGui import QResizeEvent
+from PySide6.QtWidgets import QBoxLayout, QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
 
-from tiller.base.phrases import first_few
-from tiller.model.events import CheckRun, Limited
+from tiller.base.phrases import counted, first_few, sentence_case
+from tiller.decide import receipt_text
+from tiller.model.events import CheckRun, Compacted, Lane, Limited
+from tiller.model.lanes import CHOOSERS, FINISHED
+from tiller.model.receipt import Receipt
+from tiller.store.manifest import ContextEntry, Manifest
 from tiller_app import event_words
+from tiller_app.window import statuses
 from tiller_app.window.chat.actions import ChatActions
-from tiller_app.window.chat.step_rows import TERMINAL_COLOR, Folded
+from tiller_app.window.chat.fold import Folded, FoldLine
+from tiller_app.window.chat.step_rows import TERMINAL_COLOR
 from tiller_app.window.chat.transcript import Entry
 from tiller_app.window.rows.documents import visible
-from tiller_app.window.rows.items import cut
-from tiller_app.window.rows.row import Row
+from tiller_app.window.rows.items import Piece, cut
+from tiller_app.window.rows.markdown import Splitter
+from tiller_app.window.rows.row_list import Row
 from tiller_app.window.theme import Tone
+from tiller_app.window.widgets.bars import ProbabilityBars
 from tiller_app.window.widgets.buttons import Button
-from tiller_app.window.widgets.frames import Card
-from tiller_app.window.widgets.layouts import STRETCH, add, column, row
-from tiller_app.window.widgets.pill import Pill
-from tiller_app.window.widgets.text import ElidedLabel, Label, one_line
+from tiller_app.window.widgets.layouts import STRETCH, Card, add, column, row
+from tiller_app.window.widgets.text import ElidedLabel, Label, Pill, one_line, tooltip
+
+if TYPE_CHECKING:
+    from tiller_app.window.core import Core
 
 LISTED_TESTS = 10
 
@@ -30,6 +43,14 @@ _STATES: dict[str, tuple[str, Tone]] = {
     "cannot_run": ("Check could not run", "warning"),
     "cancelled": ("Check stopped", "neutral"),
 }
+LISTED_FILES = 10
+INSET = 6  # of a folding line's words
+SHOWN_ROWS = 9
+ROW_HEIGHT = 24
+HEADER_HEIGHT = 30
+SIZE_COLUMN = 2
+ROOM_FOR_SIZES = 540
+HINT = "Select entries to restore. They reach the agent at its next step."
 
 
 class CheckCard(Row):
@@ -100,3 +121,231 @@ class LimitCard(Row):
             about = "It gets your last prompt, the conversation, the plan and the changes so far."
             catch = f" {name} {limit.offer_catch}." if limit.offer_catch else ""
             add(card.body, row(take, STRETCH), Label(about + catch, "small", wrap=True))
+
+
+class DecisionCard(Row):
+    def __init__(self, entry: Entry[Receipt], actions: ChatActions) -> None:
+        super().__init__()
+        self._receipt = receipt = entry.event
+        self._actions = actions
+        card = Card(self._headline())
+        column(card, on=self)
+        if receipt.source == "user":
+            return
+        may_overrule = entry.is_current and not actions.is_read_only
+        if len(receipt.candidates) > 1:
+            add(card.body, ProbabilityBars(receipt, self._overrule if may_overrule else None))
+        if receipt.source != "selector":
+            add(card.body, Label(receipt_text.story(receipt), "small", wrap=True))
+        if not receipt.candidates and may_overrule:
+            set_up = Button("Set up agents and models…", actions.set_up_routes.emit, "primary")
+            add(card.body, row(set_up, STRETCH))
+
+    def _headline(self) -> QBoxLayout:
+        receipt = self._receipt
+        name = receipt_text.label(receipt, receipt.applied)
+        what = (
+            row(Label("Routed to"), ElidedLabel(name, "strong"), spacing=4)
+            if receipt.applied
+            else Label(sentence_case(name), "strong")
+        )
+        took = "" if receipt.latency_ms is None else f" {receipt_text.latency(receipt)} ·"
+        link = Button("Receipt", partial(self._actions.show_receipt.emit, receipt.id), "link")
+        who = row(ElidedLabel(f"{receipt_text.decider(receipt)} ·{took}", "small"), link, spacing=2)
+        return row(Pill(*statuses.of_decision(receipt)), what, STRETCH, who)
+
+    def _overrule(self, route: str) -> QWidget | None:
+        if route == self._receipt.applied:
+            return None
+        name = receipt_text.label(self._receipt, route)
+        button = Button("Use instead", partial(self._actions.overrule.emit, route), "link")
+        button.setAccessibleName(f"Use {name} instead")
+        button.setToolTip(
+            tooltip(f"Stop, pin {name} and send it your last prompt. Edits made so far stay.")
+        )
+        return button
+
+
+class DecisionLine(Row):
+    def __init__(self, receipt: Receipt, actions: ChatActions) -> None:
+        super().__init__()
+        text = (
+            receipt_text.headline(receipt)
+            or f"{sentence_case(receipt.family)}: {receipt_text.story(receipt)}"
+        )
+        link = Button("Receipt", partial(actions.show_receipt.emit, receipt.id), "link")
+        row(ElidedLabel(text, "small"), link, STRETCH, on=self, spacing=2)
+
+
+class LaneCard(Row):
+    def __init__(self, entry: Entry[Lane], actions: ChatActions) -> None:
+        super().__init__()
+        self._entry, self._actions, lane = entry, actions, entry.event
+        self._state, self._about = Pill(""), ElidedLabel(role="small")
+        self._trouble = Label(role="warning", wrap=True, selectable=True)
+        self._trouble.setContentsMargins(INSET, 4, 0, 4)
+        self._report = _Report(entry, actions)
+        self._stop = Button("Stop", partial(actions.stop_lane.emit, lane.id), "link")
+        receipt = Button("Receipt", partial(actions.show_receipt.emit, lane.receipt), "link")
+        whole = Button("Open", partial(actions.open_task.emit, lane.id), "link")
+        for button in (self._stop, receipt, whole):
+            button.setAccessibleName(f"{button.text()}: {lane.title}")
+        name = Label(visible(f"{lane.number}. {lane.role}"), "strong")
+        repeats_role = lane.part.casefold().removeprefix("the ") == lane.role.casefold()
+        part = ElidedLabel("" if repeats_role else visible(lane.part), "muted")
+        card = Card(
+            row(self._state, name, part, STRETCH, self._stop, whole, spacing=8),
+            self._report,
+            self._trouble,
+            row(self._about, receipt, STRETCH, spacing=2, margins=(INSET, 0, 0, 0)),
+        )
+        card.body.setSpacing(1)
+        card.body.setContentsMargins(14, 10, 14, 9)
+        column(card, on=self)
+        self.refresh()
+
+    def refresh(self) -> bool:
+        lane = self._entry.event
+        self._state.set(*statuses.OF_WORK[lane.status])
+        facts = [lane.route, f"role chosen by {CHOOSERS[lane.chooser]}"]
+        if lane.files and lane.status in FINISHED:
+            facts.append(f"{counted(len(lane.files), 'file')} changed")
+        about = " · ".join(filter(None, facts))
+        self._about.setText(f"{about if lane.route else sentence_case(about)} ·")
+        self._stop.setVisible(lane.is_active and not self._actions.is_read_only)
+        self._trouble.setText(trouble := visible(_trouble(lane)))
+        self._trouble.setHidden(not trouble)
+        self._report.refresh()
+        self._report.setHidden(not (lane.answer or lane.is_active))
+        return True
+
+
+class _Report(Folded):
+    """Until there is one, it says what the lane is doing."""
+
+    def __init__(self, entry: Entry[Lane], actions: ChatActions) -> None:
+        super().__init__(entry, actions)
+        self._entry = entry
+
+    def refresh(self) -> bool:
+        lane, is_open = self._entry.event, self._entry.is_open
+        self.line.is_open = is_open if lane.answer else None
+        self.line.setEnabled(bool(lane.answer))
+        first = lane.answer.partition("\n")[0].lstrip("#*-> ").replace("**", "").replace("`", "")
+        said = "Report" if is_open else f"Report: {first}"
+        words, ink = (said, "text") if lane.answer else (lane.doing or "…", "muted")
+        self.line.describe(visible(words), ink=ink)
+        if is_open and lane.answer:
+            pieces: list[Piece] = []
+            (splitter := Splitter(pieces.append)).feed(lane.answer)
+            splitter.finish()
+            self._show(pieces).padding = QMargins(10, 8, 10, 8)
+        return True
+
+
+def _trouble(lane: Lane) -> str:
+    parts = [lane.error]
+    if lane.status == "conflict":
+        parts.append(f"Not merged: it clashes in {first_few(lane.files, LISTED_FILES)}.")
+    if lane.has_worktree and not lane.is_active and lane.status not in FINISHED:
+        parts.append("Its worktree keeps its work: open the lane to apply it.")
+    return " ".join(filter(None, parts))
+
+
+class CompactionCard(Row):
+    def __init__(self, entry: Entry[Compacted], actions: ChatActions) -> None:
+        super().__init__()
+        self._entry, self._actions = entry, actions
+        self._line = FoldLine(self._toggle)
+        self._line.describe(event_words.compacted(entry.event).rstrip("."), ink="muted")
+        self._details: QWidget | None = None
+        self._column = column(self._line, on=self, spacing=2)
+        self._follow()
+
+    def _toggle(self) -> None:
+        self._actions.hold_still.emit()
+        self._entry.is_open = not self._entry.is_open
+        self._follow()
+
+    def _follow(self) -> None:
+        self._line.is_open = self._entry.is_open
+        self._line.update()
+        if self._details:
+            self._details.hide()
+            self._details.deleteLater()
+        self._details = _Entries(self._entry.event, self._actions) if self._entry.is_open else None
+        if self._details:
+            self._column.addWidget(self._details)
+            self._details.show()
+
+
+class _Entries(QWidget):
+    def __init__(self, event: Compacted, actions: ChatActions) -> None:
+        super().__init__()
+        self._event, self._actions = event, actions
+        self._entries: list[ContextEntry] = []
+        self._list = QTreeWidget()
+        self._list.setRootIsDecorated(False)
+        self._list.setUniformRowHeights(True)
+        self._list.setAccessibleName("Entries of the context")
+        self._list.setHeaderLabels(["No.", "Entry", "Characters", "Now"])
+        self._list.setStyleSheet(f"QTreeView::item {{ height: {ROW_HEIGHT}px; padding: 0 5px; }}")
+        self._list.setSelectionMode(QTreeWidget.SelectionMode.ExtendedSelection)
+        header = self._list.header()
+        header.setStretchLastSection(False)
+        header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        header.setSectionResizeMode(1, QHeaderView.ResizeMode.Stretch)
+        rows = min(event.retained + event.dropped, SHOWN_ROWS)
+        self._list.setFixedHeight(rows * ROW_HEIGHT + HEADER_HEIGHT)
+        header.setFixedHeight(HEADER_HEIGHT)
+        self._list.itemSelectionChanged.connect(self._offer)
+        self._restore = Button("Restore", self._restore_chosen)
+        self._receipt = Button("Receipt", self._show_receipt, "link")
+        foot = row(self._restore, self._receipt, Label(HINT, "small", wrap=True))
+        foot.setStretch(2, 1)
+        column(Card(self._list, foot), on=self)
+        self._offer()
+        actions.bridge.run(partial(_listing, event), self._show)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._list.setColumnHidden(SIZE_COLUMN, self.width() < ROOM_FOR_SIZES)
+
+    def _show(self, entries: list[ContextEntry]) -> None:
+        if len(entries) != len(self._entries):
+            self._list.clear()
+            self._list.addTopLevelItems([QTreeWidgetItem() for _ in entries])
+        self._entries = entries
+        for index, entry in enumerate(entries):
+            item, title = self._list.topLevelItem(index), visible(entry.title)
+            assert item
+            cells = (str(entry.number), title, f"{entry.size:,}", event_words.fate(entry))
+            for place, text in enumerate(cells):
+                item.setText(place, text)
+            item.setToolTip(1, tooltip(title))
+        self._offer()
+
+    def _chosen(self) -> list[ContextEntry]:
+        return [self._entries[at.row()] for at in self._list.selectionModel().selectedRows()]
+
+    def _offer(self) -> None:
+        chosen = self._chosen()
+        self._restore.setEnabled(any(entry.fate == "dropped" for entry in chosen))
+        self._receipt.setEnabled(len(chosen) == 1 and chosen[0].receipt is not None)
+
+    def _show_receipt(self) -> None:
+        self._actions.show_receipt.emit(self._chosen()[0].receipt)
+
+    def _restore_chosen(self) -> None:
+        numbers = [entry.number for entry in self._chosen()]
+        self._actions.bridge.run(partial(_restored, self._event, numbers), self._show)
+
+
+def _listing(event: Compacted, core: "Core") -> list[ContextEntry]:
+    return Manifest(core.host.stores.tasks.database, event.task).listing(event.id)
+
+
+def _restored(event: Compacted, numbers: list[int], core: "Core") -> list[ContextEntry]:
+    from tiller.turn.conversation.dropped_context import restore
+
+    restore(core.host.stores.tasks, core.host.stores.receipts, event.task, numbers)
+    return _listing(event, core)

@@ -1,26 +1,25 @@
-"""What the agent does on its way: tool calls, thoughts and the plan."""
+"""Rows for the agent's work: tool calls, thoughts and the plan."""
 
+import asyncio
 import re
+from collections.abc import Callable
 from typing import Any
 
 from PySide6.QtCore import QMargins
 from PySide6.QtWidgets import QWidget
 
 from tiller.base.phrases import clipped, counted
-from tiller.model.events import Plan, PlanEntry, ToolCall
+from tiller.model.events import Diff, Plan, PlanEntry, ToolCall
 from tiller.model.receipt import Receipt
+from tiller_app.window.bridge import Bridge
 from tiller_app.window.chat.actions import ChatActions
-from tiller_app.window.chat.calls import with_edits
-from tiller_app.window.chat.fold import FoldLine, Note, line_counts
+from tiller_app.window.chat.fold import Folded, Note, line_counts
 from tiller_app.window.chat.transcript import Entry, Thinking
-from tiller_app.window.rows.diffs import Shown
 from tiller_app.window.rows.documents import visible
-from tiller_app.window.rows.items import Piece, cut
-from tiller_app.window.rows.row import Row
-from tiller_app.window.rows.text_box import TextBox
+from tiller_app.window.rows.items import Shown, cut, show_edits
+from tiller_app.window.rows.row_list import Row
 from tiller_app.window.widgets.layouts import STRETCH, column, row
-from tiller_app.window.widgets.pill import Pill, pill_width
-from tiller_app.window.widgets.text import Label, tooltip
+from tiller_app.window.widgets.text import Label, Pill, pill_width, tooltip
 
 PLAN_LINES = 30  # the side pane has them all
 
@@ -31,35 +30,7 @@ STATES: dict[str, Note] = {
     "failed": ("Failed", "bad"),
     "cancelled": ("Stopped", "muted"),
 }
-
-
-class Folded(Row):
-    def __init__(self, item: Entry[Any] | Thinking, actions: ChatActions) -> None:
-        super().__init__()
-        self._item, self._actions = item, actions
-        self._box: TextBox | None = None
-        self.line = FoldLine(self._toggle)
-        self._head = row(self.line, spacing=2)
-        self._column = column(self._head, on=self, spacing=2)
-
-    def _show(self, pieces: list[Piece], *, follows: bool = False) -> TextBox:
-        if self._box is None:
-            self._box = TextBox("Details", follows=follows)
-            self._column.addWidget(self._box)
-            self._column.setContentsMargins(0, 0, 0, 6)
-            self._box.show()
-        self._box.show_items(pieces)
-        return self._box
-
-    def _toggle(self) -> None:
-        self._actions.hold_still.emit()
-        self._item.is_open = not self._item.is_open
-        if self._box:
-            self._box.hide()
-            self._box.deleteLater()
-            self._box = None
-            self._column.setContentsMargins(0, 0, 0, 0)
-        self.refresh()
+QUICK_CHARACTERS = 4000
 
 
 class ToolRow(Folded):
@@ -183,3 +154,26 @@ def _focus_pill(focus: str | None, receipt: str, actions: ChatActions) -> QWidge
     )
     pill.setToolTip(tooltip("This step’s focus. Click for its receipt."))
     return pill
+
+
+def with_edits(
+    entry: Entry[Any],
+    diffs: list[Diff],
+    bridge: Bridge,
+    row: QWidget,
+    then: Callable[[Shown], None],
+) -> None:
+    """Compares once for an entry, and off Qt's thread unless the texts are short."""
+    version = entry.version
+
+    def keep(edits: Shown) -> None:
+        if entry.version == version:
+            entry.edits = edits
+            then(edits)
+
+    if entry.edits:
+        then(entry.edits)
+    elif sum(len(diff.old or "") + len(diff.new) for diff in diffs) <= QUICK_CHARACTERS:
+        keep(show_edits(diffs))
+    else:
+        bridge.run(lambda _: asyncio.to_thread(show_edits, diffs), keep, owner=row)

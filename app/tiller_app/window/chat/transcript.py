@@ -28,9 +28,8 @@ from tiller.model.events import (
 from tiller.model.receipt import Receipt
 from tiller.model.task import in_context
 from tiller_app import undo_words
-from tiller_app.window.rows.diffs import Shown
-from tiller_app.window.rows.items import GAP, Item, Piece, cut
-from tiller_app.window.rows.splitter import Splitter
+from tiller_app.window.rows.items import GAP, Item, Piece, Shown, cut
+from tiller_app.window.rows.markdown import Splitter
 
 E = TypeVar("E", bound=Event)
 

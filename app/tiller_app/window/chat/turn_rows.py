@@ -1,24 +1,29 @@
-"""The host's own lines: who answers, its notices, and how a turn ended."""
+"""Rows that frame a turn: its prompt, its route, notices and its result."""
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtWidgets import QBoxLayout
 
 from tiller.base.phrases import clipped, counted, sentence_case
+from tiller.errors import TillerError
 from tiller.model.events import FileChange, Notice, Prompt, Result, Started, Steer
 from tiller_app import event_words
-from tiller_app.window import statuses
-from tiller_app.window.authored.rows import outcome_parts
+from tiller_app.window import desktop, statuses
 from tiller_app.window.chat.actions import ChatActions
+from tiller_app.window.chat.authored_rows import outcome_parts
 from tiller_app.window.chat.fold import FoldLine, Note, line_counts
-from tiller_app.window.chat.suggestion import suggestion_chip
 from tiller_app.window.chat.transcript import Entry
 from tiller_app.window.rows.documents import visible
-from tiller_app.window.rows.row import Row
+from tiller_app.window.rows.row_list import Row
 from tiller_app.window.widgets.buttons import Button
-from tiller_app.window.widgets.frames import Card
-from tiller_app.window.widgets.layouts import STRETCH, add, column, row
-from tiller_app.window.widgets.pill import Pill
-from tiller_app.window.widgets.text import ElidedLabel, Label
+from tiller_app.window.widgets.layouts import STRETCH, Card, add, column, row
+from tiller_app.window.widgets.text import ElidedLabel, Label, Pill
+
+if TYPE_CHECKING:
+    from tiller_app.window.core import Core
 
 LISTED_FILES = 8  # the side pane has them all
 LONGEST_MESSAGE = 6000  # characters
@@ -128,3 +133,29 @@ def _summary(result: Result) -> str:
     if (seconds := result.seconds) is not None and seconds >= 1:
         parts.append(f"{seconds:.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min")
     return " · ".join(parts)
+
+
+def suggestion_chip(result: Result, actions: ChatActions) -> QBoxLayout:
+    assert result.suggestion
+    path = result.suggestion.path
+
+    def run(file: Path | None) -> None:
+        try:
+            if file:
+                desktop.reveal(file)
+            else:
+                actions.show_changes.emit(result, "")
+        except TillerError as error:
+            actions.bridge.error.emit(str(error))
+
+    text = f"Reveal {clipped(visible(Path(path).name), 40)}" if path else "Open the diff"
+    chip = Button(text, lambda: actions.bridge.run(partial(_accept, result), run, owner=chip))
+    receipt = partial(actions.show_receipt.emit, result.suggestion.receipt)
+    by = Label("Suggested by the selector ·", "small")
+    return row(chip, 8, by, Button("Receipt", receipt, "link"), STRETCH, spacing=2)
+
+
+def _accept(result: Result, core: "Core") -> Path | None:
+    from tiller.turn.suggestions import accept
+
+    return accept(core.host.stores.tasks, core.host.stores.receipts, result)

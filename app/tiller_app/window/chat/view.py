@@ -20,19 +20,22 @@ from tiller.model.events import (
     ToolCall,
 )
 from tiller.model.receipt import Receipt
-from tiller_app.window.authored.rows import EvidenceRow, StepRow
 from tiller_app.window.chat.actions import ChatActions
-from tiller_app.window.chat.compaction_card import CompactionCard
-from tiller_app.window.chat.decision_card import DecisionCard, DecisionLine
-from tiller_app.window.chat.form_card import FormCard
-from tiller_app.window.chat.host_cards import CheckCard, LimitCard
-from tiller_app.window.chat.lane_card import LaneCard
-from tiller_app.window.chat.request_cards import PermissionCard, QuestionCard, SettledRow
+from tiller_app.window.chat.authored_rows import EvidenceRow, StepRow
+from tiller_app.window.chat.host_cards import (
+    CheckCard,
+    CompactionCard,
+    DecisionCard,
+    DecisionLine,
+    LaneCard,
+    LimitCard,
+)
+from tiller_app.window.chat.request_cards import FormCard, PermissionCard, QuestionCard, SettledRow
 from tiller_app.window.chat.step_rows import FocusRow, PlanRow, ThoughtRow, ToolRow
 from tiller_app.window.chat.transcript import Entry, Thinking, Transcript
 from tiller_app.window.chat.turn_rows import MessageNote, NoticeRow, ResultRow, StartedRow
 from tiller_app.window.rows.items import Item, Piece
-from tiller_app.window.rows.row import Row
+from tiller_app.window.rows.row_list import Row
 from tiller_app.window.rows.text_list import TextList
 from tiller_app.window.rows.text_row import TextRow
 from tiller_app.window.widgets.buttons import Button

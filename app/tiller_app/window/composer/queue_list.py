@@ -10,8 +10,7 @@ from tiller.base.phrases import sentence_case
 from tiller.model.task import Message
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.widgets.buttons import Button
-from tiller_app.window.widgets.frames import Card
-from tiller_app.window.widgets.layouts import STRETCH, add, clear, column, row
+from tiller_app.window.widgets.layouts import STRETCH, Card, add, clear, column, row
 from tiller_app.window.widgets.text import ElidedLabel, Label, tooltip
 
 ROW_HEIGHT = 24

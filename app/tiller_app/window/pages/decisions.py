@@ -20,8 +20,7 @@ from tiller_app.window.pages.receipts.mark import Mark
 from tiller_app.window.pages.receipts.pane import ReceiptPane
 from tiller_app.window.pages.receipts.table import ReceiptTable
 from tiller_app.window.widgets.buttons import Button, Segmented
-from tiller_app.window.widgets.frames import Header
-from tiller_app.window.widgets.layouts import STRETCH, column, row
+from tiller_app.window.widgets.layouts import STRETCH, Header, column, row
 from tiller_app.window.widgets.text import ElidedLabel, Label
 
 LIST_WIDTH = 580

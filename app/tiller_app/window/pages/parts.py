@@ -12,8 +12,7 @@ from tiller.base.phrases import clipped
 from tiller.errors import TillerError
 from tiller_app.window.bridge import Bridge, Work
 from tiller_app.window.theme import font
-from tiller_app.window.widgets.frames import Card, Divider
-from tiller_app.window.widgets.layouts import Part, add, column, row
+from tiller_app.window.widgets.layouts import Card, Divider, Part, add, column, row
 from tiller_app.window.widgets.text import Label, Role, literal, one_line
 
 NOTE_LIMIT = 1200  # characters

@@ -13,8 +13,7 @@ from tiller_app.window.bridge import Bridge
 from tiller_app.window.pages.live import LiveReading
 from tiller_app.window.pages.parts import Note, Ordered, Scroller
 from tiller_app.window.widgets.buttons import Button, ChoiceButton, Segmented
-from tiller_app.window.widgets.frames import Card, Divider, Header
-from tiller_app.window.widgets.layouts import STRETCH, column, row
+from tiller_app.window.widgets.layouts import STRETCH, Card, Divider, Header, column, row
 from tiller_app.window.widgets.text import Label
 
 if TYPE_CHECKING:

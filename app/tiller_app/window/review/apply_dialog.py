@@ -14,10 +14,9 @@ from tiller.workspace.plans import Plan, Step
 from tiller_app.window.bridge import Bridge, Work
 from tiller_app.window.chat.fold import FoldLine, Note, line_counts
 from tiller_app.window.review.listing_dialog import ListingDialog
-from tiller_app.window.rows.diffs import Shown, show_patch
 from tiller_app.window.rows.documents import visible
-from tiller_app.window.rows.items import Item, Piece, cut
-from tiller_app.window.rows.row import Row
+from tiller_app.window.rows.items import Item, Piece, Shown, cut, show_patch
+from tiller_app.window.rows.row_list import Row
 from tiller_app.window.rows.text_row import TextRow
 from tiller_app.window.widgets.buttons import Button
 from tiller_app.window.widgets.layouts import STRETCH, add, column, row

@@ -14,7 +14,7 @@ from tiller_app.window.bridge import Bridge, Work
 from tiller_app.window.review.items import File
 from tiller_app.window.review.listing_dialog import ListingDialog
 from tiller_app.window.review.rows import diff_line
-from tiller_app.window.rows.row import Row
+from tiller_app.window.rows.row_list import Row
 from tiller_app.window.widgets.layouts import row
 
 

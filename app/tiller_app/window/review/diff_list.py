@@ -12,7 +12,7 @@ from tiller_app.window.review.comments import Comment, among
 from tiller_app.window.review.items import PREVIEW_FROM, File, HunkHead, Lines, Remark, body_of
 from tiller_app.window.review.rows import CommentRow, FileRow, HunkRow, LinesRow, RemarkRow
 from tiller_app.window.rows.items import Item
-from tiller_app.window.rows.row import Row
+from tiller_app.window.rows.row_list import Row
 from tiller_app.window.rows.text_list import TextList
 
 OPEN_AT_FIRST = 10  # files

@@ -7,9 +7,8 @@ from pathlib import Path, PurePath
 
 from tiller.changes.diffs import FileDiff, Hunk, Stretch, changed_words, hunks_of
 from tiller.errors import TillerError
-from tiller_app.window.rows.diffs import show_patch
 from tiller_app.window.rows.documents import visible
-from tiller_app.window.rows.items import Item, Piece
+from tiller_app.window.rows.items import Item, Piece, show_patch
 
 PREVIEW_FROM = 3_000  # changed lines
 PREVIEW_HUNKS, PREVIEW_CHARACTERS = 20, 10_000

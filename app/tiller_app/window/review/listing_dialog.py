@@ -11,8 +11,8 @@ from tiller.errors import TillerError
 from tiller_app.window.bridge import Bridge, Work
 from tiller_app.window.rows.documents import visible
 from tiller_app.window.rows.items import cut
-from tiller_app.window.rows.row import Row
-from tiller_app.window.rows.text_box import TextBox
+from tiller_app.window.rows.row_list import Row
+from tiller_app.window.rows.text_list import TextBox
 from tiller_app.window.widgets.buttons import Button
 from tiller_app.window.widgets.layouts import STRETCH, column, row
 from tiller_app.window.widgets.text import Label

@@ -23,10 +23,8 @@ from tiller_app.window.review.kept_comments import KeptComments
 from tiller_app.window.review.source import Loaded, ReviewSource
 from tiller_app.window.rows.documents import visible
 from tiller_app.window.widgets.buttons import Button, MenuButton, add_action
-from tiller_app.window.widgets.frames import Divider
-from tiller_app.window.widgets.layouts import STRETCH, column, row
-from tiller_app.window.widgets.pill import Pill
-from tiller_app.window.widgets.text import ElidedLabel, Label
+from tiller_app.window.widgets.layouts import STRETCH, Divider, column, row
+from tiller_app.window.widgets.text import ElidedLabel, Label, Pill
 
 if TYPE_CHECKING:
     from tiller_app.window.core import Core

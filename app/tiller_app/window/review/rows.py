@@ -12,7 +12,7 @@ from tiller_app.window.chat.fold import FoldLine, Note, line_counts
 from tiller_app.window.review.comments import Comment
 from tiller_app.window.review.items import File, HunkHead, Lines, Remark
 from tiller_app.window.rows.documents import visible
-from tiller_app.window.rows.row import Row
+from tiller_app.window.rows.row_list import Row
 from tiller_app.window.rows.text_row import TextRow, span
 from tiller_app.window.theme import colors
 from tiller_app.window.widgets.buttons import Button

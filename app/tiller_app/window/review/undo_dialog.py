@@ -15,12 +15,11 @@ from tiller_app.window.bridge import Bridge, Work
 from tiller_app.window.review.listing_dialog import ListingDialog
 from tiller_app.window.rows.documents import visible
 from tiller_app.window.rows.items import Item, cut
-from tiller_app.window.rows.row import Row
-from tiller_app.window.rows.text_box import TextBox
+from tiller_app.window.rows.row_list import Row
+from tiller_app.window.rows.text_list import TextBox
 from tiller_app.window.theme import Tone
 from tiller_app.window.widgets.layouts import STRETCH, add, column, row
-from tiller_app.window.widgets.pill import Pill
-from tiller_app.window.widgets.text import ElidedLabel, Label
+from tiller_app.window.widgets.text import ElidedLabel, Label, Pill
 
 if TYPE_CHECKING:
     from tiller_app.window.core import Core

@@ -1,9 +1,12 @@
-"""What a list holds: plain data, which gets a widget only while it is in view."""
+"""The items of a list, and how text and diffs are cut into them. They hold no widgets."""
 
 import re
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
+
+from tiller.model.events import Diff
+from tiller.workspace.text_diff import unified
 
 Style = Literal["prose", "code", "plain", "diff", "prompt"]
 
@@ -12,6 +15,8 @@ PIECE_CHARACTERS = 3000
 PIECE_LINES = 40
 
 _LINES = re.compile(rf"(?:[^\n]*(?:\n|\Z)){{1,{PIECE_LINES}}}")
+_HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@")
+_Line = tuple[str, str, str]  # sign, number, text. The sign of a remark is "@"
 
 
 class Item(Struct, eq=False, gc=False, kw_only=True):
@@ -56,3 +61,64 @@ def as_block(pieces: list[Piece]) -> list[Piece]:
         piece.is_first, piece.is_last, piece.gap = index == 0, index == len(pieces) - 1, 0
         piece.guess_height()
     return pieces
+
+
+class Shown(NamedTuple):
+    pieces: list[Piece]
+    added: int
+    removed: int
+
+
+def show_patch(patch: str) -> Shown:
+    """What git wrote for one file."""
+    return _shown(_lines(patch, numbered=True), patch)
+
+
+def show_edits(diffs: list[Diff]) -> Shown:
+    """What a provider says that it edits. That may be an excerpt, so no line has a number."""
+    lines: list[_Line] = []
+    patches = []
+    for diff in diffs:
+        old, new = (
+            text.removesuffix("\n").split("\n") if text else [] for text in (diff.old, diff.new)
+        )
+        patch = "\n".join(unified(diff.path, old, new))
+        patches.append(patch)
+        if len(diffs) > 1:
+            lines.append(("@", "", diff.path.replace("\n", " ")))
+        lines += _lines(patch, numbered=False)
+    return _shown(lines, "\n".join(patches))
+
+
+def _lines(patch: str, *, numbered: bool) -> list[_Line]:
+    lines: list[_Line] = []
+    head: list[_Line] = []
+    old = new = -1
+    for line in patch.removesuffix("\n").split("\n"):
+        sign = line[:1]
+        if hunk := _HUNK.match(line):
+            lines += [("@", "", "⋯")] if old >= 0 else []
+            old, new = int(hunk[1]), int(hunk[2])
+        elif old < 0:
+            if line and not line.startswith(("diff --git", "index ", "--- ", "+++ ")):
+                head.append(("@", "", line))
+        elif sign in ("+", "-", " "):
+            lines.append((sign, str(old if sign == "-" else new) if numbered else "", line[1:]))
+            old, new = old + (sign != "+"), new + (sign != "-")
+        else:
+            lines.append(("@", "", line.removeprefix("\\ ")))
+    return lines or head
+
+
+def _shown(lines: list[_Line], patch: str) -> Shown:
+    pieces: list[Piece] = []
+    source = [patch]
+    for sign, number, text in lines:
+        for start in range(0, len(text) or 1, PIECE_CHARACTERS):
+            last = pieces[-1] if pieces else None
+            if not last or len(last.marks) >= PIECE_LINES or len(last.text) >= PIECE_CHARACTERS:
+                pieces.append(last := Piece("diff", "", source))
+            last.text += text[start : start + PIECE_CHARACTERS] + "\n"
+            last.marks += ((sign, "" if start else number),)
+    signs = [sign for sign, _, _ in lines]
+    return Shown(as_block(pieces), signs.count("+"), signs.count("-"))

@@ -1,7 +1,8 @@
 """A scrolling list of items, of which only those in view have a widget."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 from PySide6.QtCore import QEvent, QMargins, Qt, QTimer, Signal
@@ -16,15 +17,12 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QApplication, QScrollBar, QWidget
 
-from tiller_app.window.rows.heights import Heights
 from tiller_app.window.rows.items import Item
-from tiller_app.window.rows.row import Row
 from tiller_app.window.theme import colors, theme
 
 FRAME_MS = 16
 STEP = 24
 BAR_WIDTH = 10
-
 _Action = QScrollBar.SliderAction
 _KEYS: dict[int, QScrollBar.SliderAction] = {
     Qt.Key.Key_Up: _Action.SliderSingleStepSub,
@@ -34,6 +32,45 @@ _KEYS: dict[int, QScrollBar.SliderAction] = {
     Qt.Key.Key_Home: _Action.SliderToMinimum,
     Qt.Key.Key_End: _Action.SliderToMaximum,
 }
+
+
+class Row(QWidget):
+    """The widget that an item has while it is in view."""
+
+    def refresh(self) -> bool:
+        """Its item has changed. A row that cannot follow in place is made anew."""
+        return False
+
+
+class Heights:
+    """Where each row begins. A change recomputes only the rows after it, so appending is cheap."""
+
+    def __init__(self) -> None:
+        self._heights: list[int] = []
+        self._tops = [0]  # as far as they are known
+
+    def __len__(self) -> int:
+        return len(self._heights)
+
+    def extend(self, heights: list[int]) -> None:
+        self._heights += heights
+
+    def set(self, index: int, height: int) -> None:
+        if height != self._heights[index]:
+            self._heights[index] = height
+            del self._tops[index + 1 :]
+
+    def top(self, index: int) -> int:
+        """Of a row; that of the row after the last is the total."""
+        if index >= (known := len(self._tops)):
+            self._tops[-1:] = accumulate(self._heights[known - 1 :], initial=self._tops[-1])
+        return self._tops[index]
+
+    def find(self, y: int) -> tuple[int, int]:
+        """The row at this height, and how far into it that is."""
+        self.top(len(self))
+        index = max(0, min(bisect_right(self._tops, y), len(self)) - 1)
+        return index, y - self._tops[index]
 
 
 class RowList(QWidget):

@@ -1,28 +1,31 @@
-"""A list whose text can be selected across rows and copied, and whose links can be opened."""
+"""Lists whose text can be selected across rows and copied, and whose links can be opened."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from html import unescape
 from typing import Any
 
-from PySide6.QtCore import QEvent, QPoint, Qt, QUrl
+from PySide6.QtCore import QEvent, QPoint, QSize, Qt, QUrl
 from PySide6.QtGui import (
+    QColor,
     QContextMenuEvent,
     QDesktopServices,
     QKeyEvent,
     QKeySequence,
     QMouseEvent,
+    QPainter,
+    QPaintEvent,
     QTextCursor,
 )
-from PySide6.QtWidgets import QApplication, QMenu
+from PySide6.QtWidgets import QApplication, QMenu, QSizePolicy
 
 from tiller_app.window.rows.documents import document_of
-from tiller_app.window.rows.items import Piece
-from tiller_app.window.rows.markup import is_safe_link, to_html
-from tiller_app.window.rows.row import Row
-from tiller_app.window.rows.row_list import RowList
+from tiller_app.window.rows.items import Item, Piece
+from tiller_app.window.rows.markdown import is_safe_link, to_html
+from tiller_app.window.rows.row_list import Row, RowList
 from tiller_app.window.rows.text_row import TextRow, span
+from tiller_app.window.theme import colors
 from tiller_app.window.widgets.buttons import add_action
 from tiller_app.window.widgets.text import tooltip
 
@@ -31,6 +34,7 @@ Place = tuple[int, int]  # a row, and a position in its text
 _END = 1 << 30
 _NOTHING = ((0, 0), (0, 0))
 _COPY_WHOLE = {"prose": "Copy as Markdown", "code": "Copy Code", "diff": "Copy Diff"}
+TALLEST = 320
 
 
 class TextList(RowList):
@@ -191,3 +195,42 @@ def _copy(text: str) -> None:
 def _open(link: str) -> None:
     if is_safe_link(link):
         QDesktopServices.openUrl(QUrl(link))
+
+
+class TextBox(TextList):
+    """Text inside a row. It grows up to a limit, and then scrolls."""
+
+    def __init__(
+        self,
+        name: str,
+        items: Sequence[Item] = (),
+        *,
+        follows: bool = False,
+        make_row: Callable[[Any], Row] = TextRow,
+    ) -> None:
+        super().__init__(name, make_row, follows=follows)
+        policy = QSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
+        policy.setHeightForWidth(True)
+        self.setSizePolicy(policy)
+        self.set_items(items)
+
+    def show_items(self, items: Sequence[Item]) -> None:
+        if items is self.items:
+            self.changed()
+        else:
+            self.set_items(items, keep_place=bool(self.items))
+        self.updateGeometry()
+
+    def sizeHint(self) -> QSize:
+        return QSize(100, 20)
+
+    def heightForWidth(self, width: int) -> int:
+        return self.height_up_to(TALLEST, width)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setPen(QColor(colors().border))
+            painter.setBrush(QColor(colors().code))
+            painter.drawRoundedRect(self.rect().toRectF().adjusted(0.5, 0.5, -0.5, -0.5), 6, 6)
+        super().paintEvent(event)

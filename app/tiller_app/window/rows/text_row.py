@@ -12,10 +12,9 @@ from PySide6.QtGui import (
     QTextCursor,
 )
 
-from tiller_app.window.rows.documents import document_of
-from tiller_app.window.rows.highlight import highlighter
+from tiller_app.window.rows.documents import document_of, highlighter
 from tiller_app.window.rows.items import Piece
-from tiller_app.window.rows.row import Row
+from tiller_app.window.rows.row_list import Row
 from tiller_app.window.theme import colors, font
 
 RADIUS = 8

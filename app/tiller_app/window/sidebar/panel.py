@@ -16,8 +16,7 @@ from tiller_app.window.sidebar.selector_foot import SelectorFoot
 from tiller_app.window.sidebar.task_list import TaskList
 from tiller_app.window.task_index import TaskIndex
 from tiller_app.window.widgets.buttons import Button
-from tiller_app.window.widgets.frames import Divider
-from tiller_app.window.widgets.layouts import STRETCH, add, column, row
+from tiller_app.window.widgets.layouts import STRETCH, Divider, add, column, row
 from tiller_app.window.widgets.text import Label
 
 WIDTH = 244

@@ -12,8 +12,7 @@ from tiller_app.window.commands import keys_of
 from tiller_app.window.sidebar.lines import project_name
 from tiller_app.window.task_actions import can
 from tiller_app.window.widgets.buttons import Button
-from tiller_app.window.widgets.frames import Header
-from tiller_app.window.widgets.layouts import STRETCH, add
+from tiller_app.window.widgets.layouts import STRETCH, Header, add
 from tiller_app.window.widgets.text import ElidedLabel, Label, tooltip
 
 ROOM_FOR_ALL = 600

@@ -10,21 +10,18 @@ from tiller.decide import receipt_text
 from tiller.model.events import Plan, PlanEntry, Result
 from tiller.model.receipt import Receipt
 from tiller_app.window import statuses
-from tiller_app.window.authored.rows import EvidenceRow
 from tiller_app.window.chat.actions import ChatActions
+from tiller_app.window.chat.authored_rows import EvidenceRow
 from tiller_app.window.chat.fold import FoldLine
 from tiller_app.window.chat.step_rows import PlanLine
 from tiller_app.window.chat.transcript import Entry, Transcript
 from tiller_app.window.commands import keys_of
 from tiller_app.window.review.pane import ChangesPane
 from tiller_app.window.rows.items import Item
-from tiller_app.window.rows.row import Row
-from tiller_app.window.rows.row_list import RowList
+from tiller_app.window.rows.row_list import Row, RowList
 from tiller_app.window.widgets.buttons import Button, Segmented
-from tiller_app.window.widgets.frames import Header
-from tiller_app.window.widgets.layouts import STRETCH, column, row
-from tiller_app.window.widgets.pill import Pill
-from tiller_app.window.widgets.text import Label, tooltip
+from tiller_app.window.widgets.layouts import STRETCH, Header, column, row
+from tiller_app.window.widgets.text import Label, Pill, tooltip
 
 _NOTHING_YET = {
     "changes": "",

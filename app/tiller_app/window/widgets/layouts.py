@@ -1,12 +1,15 @@
-"""Rows and columns in one call."""
+"""Rows, columns, and the frames around them: cards, headers and dividers."""
 
-from PySide6.QtWidgets import QBoxLayout, QHBoxLayout, QLayout, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QBoxLayout, QFrame, QHBoxLayout, QLayout, QVBoxLayout, QWidget
+
+from tiller_app.window.theme import Tone
 
 COLUMN_WIDTH = 760  # of the chat and the composer
 COLUMN_MARGIN = 28
 STRETCH = None
 Part = QWidget | QLayout | int | None  # an int is a gap of that many pixels
 Margins = int | tuple[int, int, int, int]  # left, top, right, bottom
+HEADER_HEIGHT = 52
 
 
 def row(
@@ -65,3 +68,30 @@ def centred(content: QWidget) -> QWidget:
     )
     line.setStretch(1, COLUMN_WIDTH)
     return holder
+
+
+class Card(QFrame):
+    """Its parts stand in the column `body`."""
+
+    def __init__(self, *parts: Part, tone: Tone = "neutral") -> None:
+        super().__init__()
+        self.setProperty("part", "card")
+        self.setProperty("tone", tone)
+        self.body = column(*parts, on=self, margins=(14, 11, 14, 11))
+
+
+class Header(QFrame):
+    """The bar at the top of a page or a pane. Its parts stand in the row `body`."""
+
+    def __init__(self, *parts: Part) -> None:
+        super().__init__()
+        self.setProperty("part", "header")
+        self.setFixedHeight(HEADER_HEIGHT)
+        self.body = row(*parts, on=self, margins=(20, 0, 20, 0))
+
+
+class Divider(QFrame):
+    def __init__(self, *, vertical: bool = False) -> None:
+        super().__init__()
+        self.setProperty("part", "divider")
+        (self.setFixedWidth if vertical else self.setFixedHeight)(1)

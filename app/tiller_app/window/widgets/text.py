@@ -1,13 +1,15 @@
-"""Labels and tooltips in which text stays text. Qt's own would read markup in it."""
+"""Labels, pills and tooltips that show text literally. Qt's own would read markup in it."""
 
+from collections.abc import Callable
 from html import escape
 from typing import Literal
 
-from PySide6.QtCore import QEvent, QSize, Qt
-from PySide6.QtGui import QPainter, QPaintEvent
-from PySide6.QtWidgets import QLabel, QSizePolicy, QWidget
+from PySide6.QtCore import QEvent, QRect, QRectF, QSize, Qt
+from PySide6.QtGui import QFontMetrics, QPainter, QPaintEvent
+from PySide6.QtWidgets import QAbstractButton, QLabel, QSizePolicy, QWidget
 
 from tiller.base.phrases import clipped
+from tiller_app.window.theme import Tone, font, tone_colors
 
 Role = Literal[
     "",
@@ -26,6 +28,7 @@ Role = Literal[
 
 LINE_LIMIT = 500  # characters; more never fits on one line
 TOOLTIP_LIMIT = 2000
+PILL_HEIGHT = 19
 
 
 def literal(text: str) -> str:
@@ -97,3 +100,54 @@ class ElidedLabel(Label):
         )
         with QPainter(self) as painter:
             painter.drawText(area, self.alignment(), shown)
+
+
+def pill_width(text: str) -> int:
+    return QFontMetrics(font(11)).horizontalAdvance(text) + 16
+
+
+def paint_pill(
+    painter: QPainter, area: QRect, text: str, tone: Tone, *, ring: bool = False
+) -> None:
+    """At the left of `area`, for a delegate as much as for `Pill`."""
+    ink, paper = tone_colors(tone)
+    shape = QRectF(
+        area.x(), area.y() + (area.height() - PILL_HEIGHT) // 2, pill_width(text), PILL_HEIGHT
+    )
+    painter.save()
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    painter.setPen(ink if ring else paper)
+    painter.setBrush(paper)
+    painter.drawRoundedRect(shape.adjusted(0.5, 0.5, -0.5, -0.5), PILL_HEIGHT / 2, PILL_HEIGHT / 2)
+    painter.setPen(ink)
+    painter.setFont(font(11))
+    painter.drawText(shape, Qt.AlignmentFlag.AlignCenter, text)
+    painter.restore()
+
+
+class Pill(QAbstractButton):
+    """With `on_click` it is a link."""
+
+    def __init__(
+        self, text: str = "", tone: Tone = "neutral", on_click: Callable[[], object] | None = None
+    ) -> None:
+        super().__init__()
+        self.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus if on_click else Qt.FocusPolicy.NoFocus)
+        if on_click:
+            self.setCursor(Qt.CursorShape.PointingHandCursor)
+            self.clicked.connect(lambda: on_click())
+        self.set(text, tone)
+
+    def set(self, text: str, tone: Tone) -> None:
+        self._text, self._tone = text, tone
+        self.setText(text.replace("&", "&&"))
+        self.updateGeometry()
+        self.update()
+
+    def sizeHint(self) -> QSize:
+        return QSize(pill_width(self._text), PILL_HEIGHT)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            paint_pill(painter, self.rect(), self._text, self._tone, ring=self.hasFocus())

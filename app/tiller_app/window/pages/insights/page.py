@@ -19,8 +19,7 @@ from tiller_app.window.pages.parts import Note, Ordered, Scroller
 from tiller_app.window.pages.receipts import reading
 from tiller_app.window.pages.receipts.filters import Behind, Scope
 from tiller_app.window.widgets.buttons import Button
-from tiller_app.window.widgets.frames import Card, Header
-from tiller_app.window.widgets.layouts import STRETCH, add, column, row
+from tiller_app.window.widgets.layouts import STRETCH, Card, Header, add, column, row
 from tiller_app.window.widgets.text import Label
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from tiller.errors import UsageError
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.pages.live import LiveReading
 from tiller_app.window.widgets.layouts import STRETCH, row
-from tiller_app.window.widgets.pill import Pill
+from tiller_app.window.widgets.text import Pill
 
 if TYPE_CHECKING:
     from tiller_app.window.core import Core

@@ -11,8 +11,7 @@ from tiller_app.window.pages.policy.reading import Standing, standing
 from tiller_app.window.pages.policy.records import HistoryTab, ScenariosTab
 from tiller_app.window.pages.policy.rules import RulesTab
 from tiller_app.window.widgets.buttons import Segmented
-from tiller_app.window.widgets.frames import Header
-from tiller_app.window.widgets.layouts import STRETCH, column
+from tiller_app.window.widgets.layouts import STRETCH, Header, column
 from tiller_app.window.widgets.text import Label
 
 TABS = {"review": "Review", "rules": "In force", "scenarios": "Scenarios", "history": "History"}

@@ -19,10 +19,8 @@ from tiller_app.window.pages.sections.section import Section
 from tiller_app.window.theme import Tone
 from tiller_app.window.widgets.buttons import Button
 from tiller_app.window.widgets.dialogs import ask_for_text
-from tiller_app.window.widgets.frames import Card
-from tiller_app.window.widgets.layouts import STRETCH, add, column, row
-from tiller_app.window.widgets.pill import Pill
-from tiller_app.window.widgets.text import Label
+from tiller_app.window.widgets.layouts import STRETCH, Card, add, column, row
+from tiller_app.window.widgets.text import Label, Pill
 
 if TYPE_CHECKING:
     from tiller_app.window.core import Core

@@ -19,8 +19,7 @@ from tiller.store.queries import Count
 from tiller_app.window.pages.receipts.reading import Choices
 from tiller_app.window.widgets.buttons import Button, ChoiceButton
 from tiller_app.window.widgets.layouts import column, row
-from tiller_app.window.widgets.pill import Pill
-from tiller_app.window.widgets.text import ElidedLabel, one_line, tooltip
+from tiller_app.window.widgets.text import ElidedLabel, Pill, one_line, tooltip
 
 TYPING_MS = 150
 ONE_LINE = 570  # the width from which the search field and the menus share a line

@@ -8,8 +8,7 @@ from tiller_app.window.bridge import Bridge
 from tiller_app.window.pages.live import LiveReading
 from tiller_app.window.pages.parts import Note
 from tiller_app.window.pages.receipts.reading import apart
-from tiller_app.window.widgets.pill import Pill
-from tiller_app.window.widgets.text import tooltip
+from tiller_app.window.widgets.text import Pill, tooltip
 
 
 class Mark(Pill):

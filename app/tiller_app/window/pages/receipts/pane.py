@@ -13,10 +13,8 @@ from tiller_app.window.pages.policy.keep import KeepButton
 from tiller_app.window.pages.receipts.plain_words import plain_words
 from tiller_app.window.pages.receipts.reading import Detail
 from tiller_app.window.widgets.buttons import Button
-from tiller_app.window.widgets.frames import Divider, Header
-from tiller_app.window.widgets.layouts import STRETCH, column, row
-from tiller_app.window.widgets.pill import Pill
-from tiller_app.window.widgets.text import Label
+from tiller_app.window.widgets.layouts import STRETCH, Divider, Header, column, row
+from tiller_app.window.widgets.text import Label, Pill
 
 WIDTH_OF_ONE_ROW = 520
 

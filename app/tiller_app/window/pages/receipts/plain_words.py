@@ -16,10 +16,8 @@ from tiller_app.window.pages.receipts.columns import tokens
 from tiller_app.window.pages.receipts.reading import Detail
 from tiller_app.window.rows.documents import visible
 from tiller_app.window.widgets.bars import ProbabilityBars
-from tiller_app.window.widgets.frames import Divider
-from tiller_app.window.widgets.layouts import STRETCH, Part, add, column, row
-from tiller_app.window.widgets.pill import Pill
-from tiller_app.window.widgets.text import ElidedLabel, Label, Role, one_line
+from tiller_app.window.widgets.layouts import STRETCH, Divider, Part, add, column, row
+from tiller_app.window.widgets.text import ElidedLabel, Label, Pill, Role, one_line
 
 MARGINS = (20, 13, 20, 13)
 STATE_HEIGHT = 150

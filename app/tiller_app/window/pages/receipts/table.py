@@ -15,8 +15,7 @@ from PySide6.QtWidgets import (
 from tiller_app.window import statuses
 from tiller_app.window.pages.receipts.columns import RECEIPTS, STATUS, Column
 from tiller_app.window.theme import colors
-from tiller_app.window.widgets.pill import paint_pill
-from tiller_app.window.widgets.text import one_line, tooltip
+from tiller_app.window.widgets.text import one_line, paint_pill, tooltip
 
 Index = QModelIndex | QPersistentModelIndex
 Role = Qt.ItemDataRole

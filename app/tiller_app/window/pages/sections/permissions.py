@@ -16,7 +16,7 @@ from tiller_app.window.pages.live import LiveReading
 from tiller_app.window.pages.parts import Line, Rows
 from tiller_app.window.pages.sections.controls import Choice, Entries, Switch, removable
 from tiller_app.window.pages.sections.section import Section
-from tiller_app.window.widgets.pill import Pill
+from tiller_app.window.widgets.text import Pill
 from tiller_providers.acp.memory import Trust
 
 if TYPE_CHECKING:

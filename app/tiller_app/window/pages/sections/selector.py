@@ -18,8 +18,7 @@ from tiller_app.window.pages.sections.section import Section
 from tiller_app.window.theme import Tone
 from tiller_app.window.widgets.buttons import Button
 from tiller_app.window.widgets.layouts import add, column
-from tiller_app.window.widgets.pill import Pill
-from tiller_app.window.widgets.text import Label
+from tiller_app.window.widgets.text import Label, Pill
 
 if TYPE_CHECKING:
     from tiller_app.window.core import Core

@@ -17,7 +17,7 @@ from tiller_app.window.pages.setup.route_words import detail, inherited, standin
 from tiller_app.window.widgets.buttons import Button, MenuButton, add_action
 from tiller_app.window.widgets.dialogs import confirm
 from tiller_app.window.widgets.layouts import STRETCH, add, column, row
-from tiller_app.window.widgets.pill import Pill
+from tiller_app.window.widgets.text import Pill
 
 OUTPUT_LINES = 500
 TICK_WIDTH = 24

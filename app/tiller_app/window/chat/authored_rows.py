@@ -8,14 +8,13 @@ from tiller.errors import TillerError
 from tiller.model.events import Evidence, Result, ToolCall
 from tiller_app.window import desktop
 from tiller_app.window.chat.actions import ChatActions
-from tiller_app.window.chat.fold import FoldLine
-from tiller_app.window.chat.step_rows import STATES, Folded
+from tiller_app.window.chat.fold import Folded, FoldLine
+from tiller_app.window.chat.step_rows import STATES
 from tiller_app.window.chat.transcript import Entry
 from tiller_app.window.rows.documents import visible
 from tiller_app.window.rows.items import cut
 from tiller_app.window.widgets.layouts import Part
-from tiller_app.window.widgets.pill import Pill, pill_width
-from tiller_app.window.widgets.text import Label, one_line, tooltip
+from tiller_app.window.widgets.text import Label, Pill, one_line, pill_width, tooltip
 
 LISTED_ARTIFACTS = 8
 LISTED_CITES = 20
