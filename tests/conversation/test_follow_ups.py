@@ -21,7 +21,7 @@ ASKS = [ask(kind="execute", title="make"), {"await": "response"}]
 @pytest.fixture
 async def follow_ups(host):
     errors = []
-    follow_ups = FollowUps(host, errors.append)
+    follow_ups = FollowUps(host.stores, host.turns, lambda failure: errors.append(failure.message))
     follow_ups.errors = errors
     yield follow_ups
     await follow_ups.close()

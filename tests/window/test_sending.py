@@ -57,5 +57,5 @@ def test_a_queued_message_keeps_the_access_that_was_shown(ui_with):
         ui.press(Qt.Key.Key_Return)
         ui.see(level.partition(":")[0], ui.composer.queue)
     id = ui.page.task.id
-    queue = ui.core(lambda core: core.follow_ups.unsent.queue(id))
+    queue = ui.core(lambda core: core.host.follow_ups.queue(id))
     assert [message.access for message in queue.values()] == ["full", "ask"]

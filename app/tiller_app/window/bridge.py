@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast, overload
 from PySide6.QtCore import QObject, Qt, Signal
 
 from tiller.errors import TillerError
-from tiller_app.window.calls import Call, MethodPath
+from tiller.host import updates
+from tiller.model.selector import SelectorStatus
+from tiller_app.window.calls import Call, CoreUpdate, MethodPath, Problem, SelectorState
 from tiller_app.window.collecting import Collector
 
 if TYPE_CHECKING:
@@ -31,7 +33,13 @@ class Bridge(QObject):
     """Signals and results reach the Qt thread in the order in which they came about."""
 
     events = Signal(str, object, object)  # a task's id, the last event's position, the events
-    stores_changed = Signal()  # by this process or another
+    events_stored = Signal(str, object)  # a task's id and last position, when `events` missed some
+    tasks_changed = Signal(object)  # TasksChanged
+    queue_changed = Signal(str, object)  # a task's id, and its queued messages by id
+    grants_changed = Signal()
+    memos_changed = Signal()  # models, sign-ins, usage limits, trust and checks
+    record_changed = Signal()
+    policy_changed = Signal()
     settings_changed = Signal(object)  # Settings; also once at the start
     selector_status = Signal(object)  # SelectorStatus, as the local selector reports it
     selector_state = Signal(object)  # SelectorState, of the chosen mode
@@ -52,7 +60,6 @@ class Bridge(QObject):
         self.collector = Collector(self)
         self._thread = threading.Thread(target=self._run, name="core", daemon=True)
         self._posted.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
-        self.settings_changed.connect(self._keep_settings)
 
     def start(self) -> None:
         """Calls that were made earlier run now."""
@@ -117,7 +124,7 @@ class Bridge(QObject):
     def _run(self) -> None:
         from tiller_app.window.core_loop import CoreLoop  # slow, so not on Qt's thread
 
-        loop = CoreLoop(self._tell)
+        loop = CoreLoop(lambda update: self._post(partial(self._emit, update)))
         with self._lock:
             self._loop = loop
             for request in self._early:
@@ -125,8 +132,35 @@ class Bridge(QObject):
             self._early.clear()
         loop.run()
 
-    def _tell(self, signal: str, *arguments: object) -> None:
-        self._post(lambda: getattr(self, signal).emit(*arguments))
+    def _emit(self, update: CoreUpdate) -> None:
+        match update:
+            case updates.TurnEvents(task, position, events):
+                self.events.emit(task, position, events)
+            case updates.EventsStored(task, position):
+                self.events_stored.emit(task, position)
+            case updates.TasksChanged():
+                self.tasks_changed.emit(update)
+            case updates.QueueChanged(task, queue):
+                self.queue_changed.emit(task, queue)
+            case updates.GrantsChanged():
+                self.grants_changed.emit()
+            case updates.MemosChanged():
+                self.memos_changed.emit()
+            case updates.RecordChanged():
+                self.record_changed.emit()
+            case updates.PolicyChanged():
+                self.policy_changed.emit()
+            case updates.SettingsChanged(settings):
+                self.settings = settings
+                self.settings_changed.emit(settings)
+            case updates.Failure(message):
+                self.error.emit(message)
+            case SelectorStatus():
+                self.selector_status.emit(update)
+            case SelectorState():
+                self.selector_state.emit(update)
+            case Problem(message):
+                self.problem_changed.emit(message)
 
     def _post(self, delivery: Callable[[], None]) -> None:
         if not self._is_closed:
@@ -137,6 +171,3 @@ class Bridge(QObject):
         if self._inbox:
             self._inbox.popleft()()
         self.collector.after_work()
-
-    def _keep_settings(self, settings: "Settings") -> None:
-        self.settings = settings

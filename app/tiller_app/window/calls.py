@@ -1,15 +1,33 @@
-"""A widget's call to the core: the name of a method, its arguments, and who hears the answer."""
+"""What crosses the bridge: a widget's calls to the core, and the core's updates."""
 
 from collections.abc import Callable
 from functools import reduce
 from typing import Any, Generic, Self, TypeVar
 
+from msgspec import Struct
 from PySide6.QtCore import QObject
 from shiboken6 import isValid
 
 from tiller.errors import TillerError
+from tiller.host.updates import Update
+from tiller.model.selector import SelectorStatus
 
 T = TypeVar("T")
+
+
+class SelectorState(Struct, frozen=True):
+    """How the selector of the chosen mode stands."""
+
+    mode: str
+    status: SelectorStatus
+    paused_seconds: int = 0  # while its breaker is open
+
+
+class Problem(Struct):
+    message: str  # what stands in the way of all work; empty once it is cured
+
+
+CoreUpdate = Update | SelectorStatus | SelectorState | Problem
 
 
 class MethodPath:

@@ -7,17 +7,21 @@ from collections.abc import Callable
 from typing import Any
 
 from tiller.errors import TillerError
+from tiller.host.updates import TurnEvents
+from tiller.model.events import Permission, Prompt, Question, Result
 from tiller.model.selector import SelectorError
+from tiller_app.window.calls import CoreUpdate, Problem
 from tiller_app.window.core import Core
 
 Answer = Callable[[Any, TillerError | None], None]
 
 POLL_SECONDS = 0.25
+_NEW_STATUS = (Prompt, Permission, Question, Result)  # a task's status must show at once
 
 
 class CoreLoop:
-    def __init__(self, tell: Callable[..., None]) -> None:
-        self._tell = tell
+    def __init__(self, publish: Callable[[CoreUpdate], None]) -> None:
+        self._publish = publish
         self._runner = asyncio.Runner()
         self._loop = self._runner.get_loop()
         self._stopped = asyncio.Event()
@@ -50,6 +54,8 @@ class CoreLoop:
 
     def _look(self) -> None:
         """A problem is tried again each time, so it goes as soon as the user has cured it."""
+        if self._stopped.is_set():
+            return
         try:
             self._built().look_for_changes()
             problem = ""
@@ -57,10 +63,17 @@ class CoreLoop:
             problem = str(_worded(error))
         if problem != self._problem:
             self._problem = problem
-            self._tell("problem_changed", problem)
+            self._publish(Problem(problem))
+
+    def _heard(self, update: CoreUpdate) -> None:
+        self._publish(update)
+        if isinstance(update, TurnEvents) and any(
+            isinstance(e, _NEW_STATUS) for e in update.events
+        ):
+            self._loop.call_soon(self._look)
 
     def _built(self) -> Core:
-        self._core = self._core or Core(self._tell)
+        self._core = self._core or Core(self._heard)
         return self._core
 
     def _begin(self, work: Callable[[Core], Any], answer: Answer) -> None:

@@ -7,33 +7,46 @@ from contextlib import suppress
 
 from tiller.base.redaction import mask
 from tiller.errors import StoreError, TaskBusy, TillerError
-from tiller.host.host import Host
+from tiller.host.turns import TurnService
+from tiller.host.updates import Failure
 from tiller.model.events import Event, Prompt, Result
 from tiller.model.task import Message
-from tiller.store.unsent import Unsent
+from tiller.store.stores import Stores
 from tiller.turn.conversation.attachments import adopt, check_limits
 
 
 class FollowUps:
     """A message leaves the queue only once the transcript has it."""
 
-    def __init__(self, host: Host, on_error: Callable[[str], None]) -> None:
-        self.unsent = Unsent(host.stores.tasks.database)
-        self._host = host
-        self._on_error = on_error
+    def __init__(
+        self, stores: Stores, turns: TurnService, report: Callable[[Failure], None]
+    ) -> None:
+        self._tasks, self._unsent = stores.tasks, stores.unsent
+        self._turns, self._report = turns, report
         self._in_flight: dict[str, str] = {}  # the message that each task is being sent
         self._as_typed: dict[str, str] = {}  # by id, since the stored queue has known keys masked
         self._held: set[str] = set()  # messages on their way into a running turn
         self._hurrying: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._jobs: set[asyncio.Task[None]] = set()
         self._is_closed = False
-        host.turns.subscribe(self._heard)
+        turns.subscribe(self._heard)
+
+    def queue(self, task: str) -> dict[str, Message]:
+        """By id, in the order of sending, with known keys masked."""
+        return self._unsent.queue(task)
+
+    def drafts(self) -> dict[str, Message]:
+        """By task. The draft of the next new task is under ""."""
+        return self._unsent.drafts()
+
+    def keep_draft(self, task: str, draft: Message) -> None:
+        self._unsent.keep_draft(task, draft)
 
     def add(self, task: str, message: Message) -> str:
-        self._host.turns.check_prompt(task, message.text)
+        self._turns.check_prompt(task, message.text)
         check_limits(message.attachments)
         message.attachments = adopt(task, message.attachments)
-        id = self.unsent.enqueue(task, message)
+        id = self._unsent.enqueue(task, message)
         if mask(message.text) != message.text:
             self._as_typed[id] = message.text
         self._go_on(task)  # the turn may have ended this very moment
@@ -42,7 +55,7 @@ class FollowUps:
     def take(self, task: str, id: str) -> Message | None:
         """Removes a message from the queue. Returns None if it has gone to the agent."""
         if message := self._waiting(task).get(id):
-            self.unsent.remove(id)
+            self._unsent.remove(id)
         return message
 
     async def send_now(self, task: str, id: str) -> None:
@@ -53,7 +66,7 @@ class FollowUps:
             self._held.add(id)
             try:
                 if await self._steer_or_stop(task, message):
-                    self.unsent.remove(id)
+                    self._unsent.remove(id)
                     return
             finally:
                 self._held.discard(id)
@@ -70,30 +83,28 @@ class FollowUps:
         return {id: each for id, each in self._queue(task).items() if id not in leaving}
 
     def _queue(self, task: str) -> dict[str, Message]:
-        queue = self.unsent.queue(task)
+        queue = self._unsent.queue(task)
         for id in queue.keys() & self._as_typed.keys():
             queue[id].text = self._as_typed[id]
         return queue
 
     async def _steer_or_stop(self, task: str, message: Message) -> bool:
-        now = self._host.stores.tasks.get(task)
+        now = self._tasks.get(task)
         if message.route not in (None, now.route) or message.access not in (None, now.access):
             why = "A turn keeps its route and its access"
         elif message.collaborative:
             why = "A team needs a turn of its own"
-        elif await self._host.turns.steer(task, message.text, message.attachments):
+        elif await self._turns.steer(task, message.text, message.attachments):
             return True
         else:
             why = "The turn cannot take a message just now"
-        await self._host.turns.stop(
-            task, f"{why}, so Tiller stops this turn and sends your message."
-        )
+        await self._turns.stop(task, f"{why}, so Tiller stops this turn and sends your message.")
         return False
 
     def _heard(self, task: str, _position: int, events: list[Event]) -> None:
         if isinstance(events[0], Prompt) and (id := self._in_flight.pop(task, None)):
             with suppress(StoreError):  # the turn reports a store that fails
-                self.unsent.remove(id)
+                self._unsent.remove(id)
         if isinstance(events[-1], Result):
             self._go_on(task)
 
@@ -105,9 +116,9 @@ class FollowUps:
 
     async def _send_next(self, task: str) -> None:
         try:
-            if not self.unsent.queue(task) or self._host.stores.tasks.get(task).status != "done":
+            if not self._unsent.queue(task) or self._tasks.get(task).status != "done":
                 return
-            await self._host.turns.ended(task)
+            await self._turns.ended(task)
             async with self._hurrying[task]:
                 queue = self._queue(task)
             if queue and task not in self._in_flight:
@@ -115,13 +126,13 @@ class FollowUps:
         except TaskBusy:
             pass  # another turn came first, and this one follows it
         except TillerError as error:
-            self._on_error(f"The queued message was not sent. {error}")
+            self._report(Failure(f"The queued message was not sent. {error}"))
 
     async def _send(self, task: str, id: str, message: Message) -> None:
         if self._in_flight.setdefault(task, id) != id:
             return  # it stays in the queue
         try:
-            await self._host.turns.send(
+            await self._turns.send(
                 task,
                 message.text,
                 route=message.route,

@@ -16,11 +16,13 @@ from tiller.store.stores import Stores
 
 if TYPE_CHECKING:
     from tiller.decide.service import SelectorSource
+    from tiller.host.follow_ups import FollowUps
     from tiller.host.policy import PolicyService
     from tiller.host.review import ReviewService
     from tiller.host.routes import RouteService
     from tiller.host.tasks import TaskService
     from tiller.host.turns import TurnService
+    from tiller.host.updates import UpdateService
     from tiller.settings.file import SettingsFile
     from tiller.turn.lifecycle import Feature
     from tiller.turn.provider import RouteSource
@@ -92,12 +94,28 @@ class Host:
 
         return PolicyService(self.settings, self.stores)
 
+    @cached_property
+    def updates(self) -> UpdateService:
+        from tiller.host.updates import UpdateService
+
+        policy = self.policy.in_force
+        return UpdateService(self.stores, self.ownership, self.settings, policy, self.turns)
+
+    @cached_property
+    def follow_ups(self) -> FollowUps:
+        """Queued messages are sent only by a process that has loaded this."""
+        from tiller.host.follow_ups import FollowUps
+
+        return FollowUps(self.stores, self.turns, self.updates.publish)
+
     def recover(self) -> StoreError | None:
         """Close the turns of processes that have died. Returns what stood in the way."""
         return self.ownership.recover()
 
     async def close(self) -> None:
         """Stop every turn, and end every process that was started."""
+        if "follow_ups" in vars(self):
+            await self.follow_ups.close()
         if turns := self._loaded_turns():
             await turns.close()
         self.stores.close()

@@ -1,10 +1,13 @@
 """Lists, reads, renames, archives and deletes tasks."""
 
 from collections.abc import Callable
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from tiller.errors import UsageError
 from tiller.host.ownership import Ownership
+from tiller.model.events import Event
+from tiller.model.task import Task
 from tiller.store.projects import Unapplied
 from tiller.store.stores import Stores
 
@@ -21,6 +24,18 @@ class TaskService:
         """`turns` gives None while this process has run no turn."""
         self._stores, self._tasks = stores, stores.tasks
         self._ownership, self._turns = ownership, turns
+
+    def get(self, id: str) -> Task:
+        return self._tasks.get(id)
+
+    def events(self, id: str, after: int = 0, limit: int | None = None) -> list[tuple[int, Event]]:
+        """Each event after a position, with its own."""
+        return list(islice(self._tasks.events(id, after), limit))
+
+    def tail(self, id: str, count: int) -> list[tuple[int, Event]]:
+        """The last events of a task that has more than `count`, and nothing of a shorter one."""
+        start = self._tasks.position_before_last(id, count)
+        return self.events(id, start) if start else []
 
     def rename(self, id: str, title: str) -> None:
         from tiller.turn.conversation.titles import title_of

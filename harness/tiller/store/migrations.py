@@ -247,7 +247,35 @@ def _note_worktree_origins(db: "Database") -> None:
                 write_atomically(note, os.fsencode(Path(task["project"]).resolve()))
 
 
+def _note_changes(db: "Database") -> None:
+    """Triggers give each changed thing the next revision, for `TaskStore.changed_since`."""
+    db.executescript("""
+        CREATE TABLE revisions (
+            topic TEXT, key TEXT, revision INTEGER NOT NULL, PRIMARY KEY (topic, key)
+        ) WITHOUT ROWID;
+        CREATE INDEX revisions_in_order ON revisions (revision);
+    """)
+    watched = {  # each table's key, and the rows that count
+        "tasks": ("{row}.id", "true"),
+        "unsent": ("{row}.task", "{row}.queued"),
+        "grants": ("''", "true"),
+        "memos": ("''", "true"),
+        "scenarios": ("''", "true"),
+    }
+    for table, (key, condition) in watched.items():
+        for action, row in (("insert", "new"), ("update", "new"), ("delete", "old")):
+            db.executescript(f"""
+                CREATE TRIGGER {table}_{action}_noted AFTER {action} ON {table}
+                WHEN {condition.format(row=row)} BEGIN
+                    INSERT INTO revisions
+                    SELECT '{table}', {key.format(row=row)}, coalesce(max(revision), 0) + 1
+                    FROM revisions WHERE true
+                    ON CONFLICT DO UPDATE SET revision = excluded.revision;
+                END;
+            """)
+
+
 # By database and version: what runs after that version's script, in the same transaction.
 STEPS: dict[tuple[str, int], list[Callable[["Database"], None]]] = {
-    ("tasks", 3): [_add_event_fields, _rebuild_search_index, _note_worktree_origins],
+    ("tasks", 3): [_add_event_fields, _rebuild_search_index, _note_worktree_origins, _note_changes],
 }

@@ -124,6 +124,11 @@ class ReceiptStore:
             ORDER BY seq DESC LIMIT ?"""
         return self.database.rows(sql, [limit])
 
+    def policy_revision(self) -> int:
+        """Grows with each entry in the policy's history."""
+        ((latest,),) = self.database.rows("SELECT max(seq) FROM policy_history")
+        return latest or 0
+
     def placements(self, task: str) -> list[Receipt]:
         """The decisions that put a task on a route, newest first."""
         sql = f"SELECT * FROM decisions WHERE task = ? AND {_PLACED} ORDER BY seq DESC"

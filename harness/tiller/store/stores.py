@@ -4,6 +4,7 @@ from tiller.store.database import KeyValues
 from tiller.store.projects import Grants, Worktrees
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
+from tiller.store.unsent import Unsent
 
 
 class Stores:
@@ -14,6 +15,7 @@ class Stores:
         self.receipts = ReceiptStore()
         self.memos = KeyValues(self.tasks.database)
         self.grants = Grants(self.tasks.database)
+        self.unsent = Unsent(self.tasks.database)
         self.worktrees = Worktrees(self.tasks.database)
 
     def close(self) -> None:

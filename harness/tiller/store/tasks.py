@@ -60,6 +60,19 @@ class TaskStore:
         """Without lanes, which are reached through their parent."""
         return self._where("parent IS NULL")
 
+    def among(self, ids: list[str]) -> list[Task]:
+        listed = msgspec.json.encode(ids).decode()
+        return self._where("id IN (SELECT value FROM json_each(?))", listed)
+
+    def at_a_usage_limit(self) -> set[str]:
+        """The ids of the tasks that failed only because they met a usage limit."""
+        sql = """
+            SELECT id FROM tasks WHERE status = 'failed' AND (
+                SELECT json_extract(body, '$.limited') FROM events
+                WHERE task = tasks.id AND type = 'result' ORDER BY seq DESC LIMIT 1
+            )"""
+        return {row["id"] for row in self.database.rows(sql)}
+
     def children(self, id: str) -> list[Task]:
         return self._where("parent = ?", id)
 
@@ -95,6 +108,25 @@ class TaskStore:
         sql = "SELECT seq FROM events WHERE task = ? ORDER BY seq DESC LIMIT 1 OFFSET ?"
         row = self.database.row(sql, [task, count])
         return row["seq"] if row else 0
+
+    def revision(self) -> tuple[int, int]:
+        """The latest change, and the position of the latest event."""
+        sql = "SELECT (SELECT max(revision) FROM revisions), (SELECT max(seq) FROM events)"
+        ((change, position),) = self.database.rows(sql)
+        return change or 0, position or 0
+
+    def changed_since(self, revision: int) -> dict[str, list[str]]:
+        """By table: the ids of the tasks whose rows changed, or "" where rows have no task."""
+        changed: dict[str, list[str]] = {}
+        sql = "SELECT topic, key FROM revisions WHERE revision > ?"
+        for topic, key in self.database.rows(sql, [revision]):
+            changed.setdefault(topic, []).append(key)
+        return changed
+
+    def grown_since(self, position: int) -> dict[str, int]:
+        """Each task that has later events, with the position of its last."""
+        sql = "SELECT task, max(seq) FROM events NOT INDEXED WHERE seq > ? GROUP BY task"
+        return {row[0]: row[1] for row in self.database.rows(sql, [position])}
 
     def keep_state(self, receipt: str, task: str, state: dict[str, Any]) -> None:
         """Store what a selector saw, unless the task has been deleted meanwhile."""
@@ -137,19 +169,6 @@ class ProviderLog:
             if replace:
                 connection.execute("DELETE FROM provider_log WHERE task = ?", [self.task])
             connection.executemany("INSERT INTO provider_log (task, body) VALUES (?, ?)", rows)
-
-
-_LIMITED = """
-    SELECT id FROM tasks WHERE status = 'failed' AND (
-        SELECT json_extract(body, '$.limited') FROM events
-        WHERE task = tasks.id AND type = 'result' ORDER BY seq DESC LIMIT 1
-    )
-"""
-
-
-def at_a_usage_limit(tasks: TaskStore) -> set[str]:
-    """The ids of the tasks that failed only because they met a usage limit."""
-    return {row["id"] for row in tasks.database.rows(_LIMITED, [])}
 
 
 class RunLog:

@@ -3,8 +3,6 @@
 import time
 from collections import deque
 from collections.abc import Iterable
-from itertools import islice
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
@@ -12,9 +10,6 @@ from tiller.errors import TillerError
 from tiller.model.events import Event, Prompt, Result, Text, Thought
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.chat.transcript import Transcript
-
-if TYPE_CHECKING:
-    from tiller_app.window.core import Core
 
 SLICE_SECONDS = 0.005
 SLICE_CHARACTERS = 8000
@@ -61,8 +56,8 @@ class Feed(QObject):
         self._timer = QTimer(self, singleShot=True, interval=0)
         self._timer.timeout.connect(self._work)
         bridge.events.connect(self._heard)
-        bridge.stores_changed.connect(self._read)
-        bridge.run(lambda core: _tail(core, task), self._got_tail, self._failed)
+        bridge.events_stored.connect(self._stored)
+        bridge.call(bridge.host.tasks.tail, task, TAIL).then(self._got_tail, self._failed)
 
     @property
     def transcript(self) -> Transcript:
@@ -92,12 +87,14 @@ class Feed(QObject):
     def _read(self) -> None:
         if not self._is_reading:
             self._is_reading = True
-            task, after = self.task, self._position
-            self._bridge.run(
-                lambda core: list(islice(core.host.stores.tasks.events(task, after), PAGE)),
-                self._got_page,
-                self._failed,
+            events = self._bridge.host.tasks.events
+            self._bridge.call(events, self.task, self._position, PAGE).then(
+                self._got_page, self._failed
             )
+
+    def _stored(self, task: str, position: int) -> None:
+        if task == self.task and position > self._position:
+            self._read()
 
     def _got_page(self, page: Page) -> None:
         self._is_reading = False
@@ -143,9 +140,3 @@ class Feed(QObject):
     def _failed(self, error: TillerError) -> None:
         self._is_reading = False
         self._bridge.error.emit(str(error))
-
-
-def _tail(core: "Core", task: str) -> Page:
-    """The last events of a long task, and nothing of a short one."""
-    start = core.host.stores.tasks.position_before_last(task, TAIL)
-    return list(core.host.stores.tasks.events(task, start)) if start else []

@@ -120,7 +120,8 @@ class Composer(QWidget):
         self.team.clicked.connect(self._choose_team)
         self.access.chosen.connect(self._choose_level)
         bridge.settings_changed.connect(self._settings_changed)
-        bridge.stores_changed.connect(self._stores_changed)
+        bridge.memos_changed.connect(self._routes_changed)
+        bridge.policy_changed.connect(self._routes_changed)
         self._show()
 
     def show_draft(self, draft: Draft) -> None:
@@ -275,7 +276,7 @@ class Composer(QWidget):
         self._listed_for = None
         self._show()
 
-    def _stores_changed(self) -> None:
+    def _routes_changed(self) -> None:
         """An agent's models and its sign-in are learned as it runs."""
         if self._activity == "idle" and self._bridge.settings and not self.draft.is_sending:
             self._list_routes()

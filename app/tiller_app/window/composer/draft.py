@@ -50,7 +50,7 @@ class Drafts(QObject):
         self._saved: dict[str, Message] | None = None
         self._timer = QTimer(self, singleShot=True, interval=SAVE_AFTER_MS)
         self._timer.timeout.connect(self.save)
-        bridge.run(lambda core: core.follow_ups.unsent.drafts(), self._load, self._go_without)
+        bridge.call(bridge.host.follow_ups.drafts).then(self._load, self._go_without)
 
     def __getitem__(self, task: str) -> Draft:
         return self._drafts.setdefault(task, Draft())
@@ -71,10 +71,7 @@ class Drafts(QObject):
         for task, draft in self._drafts.items():
             if (message := draft.message) != self._saved.get(task, Message()):
                 self._saved[task] = message
-                self._save(task, message)
-
-    def _save(self, task: str, message: Message) -> None:
-        self._bridge.run(lambda core: core.follow_ups.unsent.keep_draft(task, message))
+                self._bridge.call(self._bridge.host.follow_ups.keep_draft, task, message)
 
     def _load(self, saved: dict[str, Message]) -> None:
         self._saved = saved

@@ -27,7 +27,7 @@ class QueueList(Card):
         super().__init__()
         self._bridge = bridge
         self._task, self._is_running = "", False
-        self._shown: object = None
+        self._queue: dict[str, Message] = {}
         self._heading = Label(role="small")
         self._lines = column(on=(lines := QWidget()), spacing=0)
         self._area = QScrollArea(widgetResizable=True)
@@ -39,27 +39,23 @@ class QueueList(Card):
         self.body.setContentsMargins(12, 7, 10, 5)
         self.body.setSpacing(2)
         self.hide()
-        bridge.stores_changed.connect(self._read)
+        bridge.queue_changed.connect(self._show)
 
     def show_task(self, task: str, *, is_running: bool) -> None:
+        was_running, self._is_running = self._is_running, is_running
         if task != self._task:
-            self._show(self._task, {})
-        if (task, is_running) != (self._task, self._is_running):
-            self._task, self._is_running = task, is_running
-            self._read()
-
-    def _read(self) -> None:
-        if task := self._task:
-            self._bridge.run(
-                lambda core: core.follow_ups.unsent.queue(task),
-                partial(self._show, task),
-                owner=self,
-            )
+            self._task = task
+            self._show(task, {})
+            if task:
+                reading = self._bridge.call(self._bridge.host.follow_ups.queue, task)
+                reading.then(partial(self._show, task), owner=self)
+        elif is_running != was_running:
+            self._show(task, self._queue)
 
     def _show(self, task: str, queue: dict[str, Message]) -> None:
-        if task != self._task or (shown := (queue, self._is_running)) == self._shown:
+        if task != self._task:
             return
-        self._shown = shown
+        self._queue = queue
         when = "this turn ends" if self._is_running else "a turn ends"
         self._heading.setText(f"Queued, to be sent when {when} well")
         clear(self._lines)
@@ -69,14 +65,14 @@ class QueueList(Card):
 
     def _line(self, task: str, id: str, message: Message) -> QWidget:
         def take(then: Callable[[Message | None], None] | None = None) -> None:
-            self._bridge.run(lambda core: core.follow_ups.take(task, id), then, owner=self)
+            self._bridge.call(self._bridge.host.follow_ups.take, task, id).then(then, owner=self)
 
         def edit(taken: Message | None) -> None:
             if taken:
                 self.taken.emit(task, taken)
 
         def send_now() -> None:
-            self._bridge.run(lambda core: core.follow_ups.send_now(task, id))
+            self._bridge.call(self._bridge.host.follow_ups.send_now, task, id)
 
         count = len(message.attachments)
         notes = [

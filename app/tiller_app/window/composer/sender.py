@@ -64,11 +64,13 @@ class Sender(QObject):
             draft.clear()
             self._mark(draft, is_sending=False)
             if at_once:
-                self._bridge.run(lambda core: core.follow_ups.send_now(task, id))
+                self._bridge.run(lambda core: core.host.follow_ups.send_now(task, id))
 
         self._mark(draft, is_sending=True)
         self._bridge.run(
-            lambda core: core.follow_ups.add(task, message), queued, partial(self._refused, draft)
+            lambda core: core.host.follow_ups.add(task, message),
+            queued,
+            partial(self._refused, draft),
         )
 
     def overrule(self, task: str, draft: Draft) -> None:

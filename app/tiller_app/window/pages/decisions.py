@@ -55,7 +55,7 @@ class DecisionsPage(Ordered):
             lambda: lambda core: core.host.stores.receipts.database.version(), self._renew
         )
         for each in (self._stores, self._detail, self._choices):
-            bridge.stores_changed.connect(each.soon)
+            bridge.record_changed.connect(each.soon)
 
     def show_receipt(self, id: str) -> None:
         self._selected = id

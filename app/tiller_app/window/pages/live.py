@@ -97,5 +97,6 @@ def watch_routes(page: QWidget, bridge: Bridge, show: Callable[["Survey"], objec
     live = LiveReading(page, bridge, lambda: read, show, lambda error: None, unsignalled=True)
     bridge.settings_changed.connect(live.now)
     bridge.problem_changed.connect(live.now)
-    bridge.stores_changed.connect(live.soon)
+    bridge.memos_changed.connect(live.soon)
+    bridge.record_changed.connect(live.soon)
     return live

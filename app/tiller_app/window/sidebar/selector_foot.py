@@ -12,7 +12,7 @@ from tiller_app.window.widgets.text import ElidedLabel, Label, Role, tooltip
 
 if TYPE_CHECKING:
     from tiller.model.selector import SelectorStatus
-    from tiller_app.window.core import SelectorState
+    from tiller_app.window.calls import SelectorState
 
 
 class SelectorFoot(QWidget):

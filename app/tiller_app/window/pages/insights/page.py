@@ -81,7 +81,7 @@ class InsightsPage(Ordered):
         self.scope.changed.connect(figures.now)
         bridge.settings_changed.connect(figures.soon)
         for each in (figures, choices):
-            bridge.stores_changed.connect(each.soon)
+            bridge.record_changed.connect(each.soon)
 
     def showEvent(self, event: QShowEvent) -> None:
         if not event.spontaneous():

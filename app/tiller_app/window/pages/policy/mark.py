@@ -29,7 +29,7 @@ def mark_reviews(button: QAbstractButton, bridge: Bridge) -> None:
         button.setAccessibleDescription(pill.text() if count else "")
 
     live = LiveReading(button, bridge, lambda: _waiting, show, lambda _: None, unsignalled=True)
-    bridge.stores_changed.connect(live.soon)
+    bridge.policy_changed.connect(live.soon)
 
 
 def _waiting(core: "Core") -> int:

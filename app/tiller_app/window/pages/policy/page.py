@@ -32,7 +32,7 @@ class PolicyPage(Ordered):
         header = Header(Label("Policy", "title"), self.version, STRETCH, self.tabs)
         column(header, self._stack, on=self, spacing=0)
         live = LiveReading(self, bridge, lambda: standing, self._show, unsignalled=True)
-        bridge.stores_changed.connect(live.soon)
+        bridge.policy_changed.connect(live.soon)
 
     def show_tab(self, name: str) -> None:
         self.tabs.set_value(name)

@@ -66,12 +66,12 @@ class PermissionsSection(Section):
             ),
         )
         live = LiveReading(self, bridge, lambda: _grants, self._show)
-        bridge.stores_changed.connect(live.soon)
+        bridge.grants_changed.connect(live.soon)
         unusable = LiveReading(self, bridge, lambda: _unusable, self._show_unusable)
-        bridge.stores_changed.connect(unusable.soon)
+        bridge.grants_changed.connect(unusable.soon)
         bridge.settings_changed.connect(unusable.soon)
         trust = LiveReading(self, bridge, lambda: _trusted, self._show_trusted)
-        bridge.stores_changed.connect(trust.soon)
+        bridge.memos_changed.connect(trust.soon)
         bridge.run(lambda core: asyncio.to_thread(sandbox.problem), self._show_sandbox)
 
     def _show(self, grants: list[tuple[str, str, str]]) -> None:
