@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tiller.base.ids import new_id, now
 from tiller.decide.routes.catalog import RouteCatalog
 from tiller.decide.service import DecisionService, SelectorSource
-from tiller.model.events import Attachment, Event, Notice, Prompt, Result, Steer
+from tiller.model.events import Attachment, BackgroundProcess, Event, Notice, Prompt, Result, Steer
 from tiller.model.receipt import Outcome, Receipt
 from tiller.model.task import Hold, Task, check_turn
 from tiller.model.terms import Access, Mode
@@ -238,6 +238,13 @@ class TurnService:
         return await self.send(
             id, last.text, route=route, access=access, attachments=files, collaborative=is_for_team
         )
+
+    def processes(self, id: str) -> list[BackgroundProcess]:
+        """What the task's agent keeps running in the background, in a turn or between turns."""
+        return self._services.sessions.processes(id)
+
+    async def stop_process(self, id: str, process: str) -> None:
+        await self._services.sessions.stop_process(id, process)
 
     async def end_idle_session(self, id: str) -> None:
         if not self.is_running(id):

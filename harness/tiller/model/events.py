@@ -98,6 +98,19 @@ class ToolCall(Struct, tag="tool"):
     site: str | None = None  # the origin of the page, where the call acts on one in the browser
 
 
+class BackgroundProcess(Struct, tag="process"):
+    """A command that outlives the call which started it, and perhaps the turn.
+
+    A stored one may be out of date. `TurnService.processes` says which are running.
+    """
+
+    id: str
+    command: str
+    started: str
+    status: Literal["running", "exited", "stopped"] = "running"
+    exit_status: int | None = None
+
+
 class Permission(Struct, tag="permission"):
     """A request to run a call, and later its answer."""
 
@@ -308,6 +321,7 @@ Event = (
     | Thought
     | Plan
     | ToolCall
+    | BackgroundProcess
     | Permission
     | Question
     | Usage

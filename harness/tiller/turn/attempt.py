@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from tiller.changes.history import UndoNote
 from tiller.decide.routes import alternatives
-from tiller.model.events import Attachment, CheckRun, Notice, Started
+from tiller.model.events import Attachment, BackgroundProcess, CheckRun, Notice, Started
 from tiller.model.receipt import Outcome, Receipt, Verdict
 from tiller.model.route import Route
 from tiller.model.task import Task
@@ -87,7 +89,8 @@ class Attempt:
             session.turn = self._turn.task.turns
             self._turn.services.sessions.keep(self._turn.task.id, session)
         else:
-            await session.provider.close()
+            self._tell_of_ended(session.processes())
+            await self._turn.services.sessions.discard(self._turn.task.id, session)
 
     def conclude(self, status: str) -> None:
         turn, outcome = self._turn, Outcome(outcome=self._outcome or status, verdict=self._verdict)
@@ -133,9 +136,12 @@ class Attempt:
         turn, task, route = self._turn, self._turn.task, self.offer.route
         read_only, fixed = task.access == "read-only", fixed_at_start(turn.settings)
         sessions = turn.services.sessions
+        processes = sessions.processes(task.id)
         self._session = await sessions.take(task.id, route, read_only, fixed, task.turns)
         if self._session:
+            sessions.use(task.id, self._session)
             return
+        self._tell_of_ended(processes)
         spec = SessionSpec(
             route=route,
             workspace=Path(task.workspace),
@@ -157,6 +163,13 @@ class Attempt:
             turn.emit(Notice(f"{label} could not resume its own session.{said}", "warning"))
         fixed = fixed_at_start(spec.settings)
         self._session = LiveSession(provider, info, route, label, read_only, fixed, task.turns)
+        sessions.use(task.id, self._session)
+
+    def _tell_of_ended(self, processes: list[BackgroundProcess]) -> None:
+        for process in processes:
+            text = f"A background process ends with its agent's session: {process.command[:200]}"
+            self._turn.emit(replace(process, status="stopped"))
+            self._turn.emit(Notice(text, "warning"))
 
 
 def session_for(task: Task, route: Route) -> str | None:

@@ -8,7 +8,15 @@ from msgspec import Struct
 from tiller.decide.family import Family
 from tiller.decide.routes.catalog import OfferSource
 from tiller.errors import TillerError
-from tiller.model.events import Attachment, Event, Field, FieldValue, Steer, ToolCall
+from tiller.model.events import (
+    Attachment,
+    BackgroundProcess,
+    Event,
+    Field,
+    FieldValue,
+    Steer,
+    ToolCall,
+)
 from tiller.model.receipt import Outcome, Receipt
 from tiller.model.route import Route
 from tiller.model.terms import Access, Media, Stage, TurnStatus
@@ -129,6 +137,17 @@ class Steerable(Protocol):
 
     async def steer(self, message: Steer) -> bool:
         """False where it did not take it."""
+
+
+@runtime_checkable
+class KeepsProcesses(Protocol):
+    """A provider whose commands can go on running after a turn. Its `close` ends them."""
+
+    def processes(self) -> list[BackgroundProcess]:
+        """Those that are running. While there is one, the provider is not ended for being idle."""
+
+    async def stop_process(self, id: str) -> None:
+        """Returns once it has ended. An id that is not running is ignored."""
 
 
 class RouteSource(OfferSource, Protocol):

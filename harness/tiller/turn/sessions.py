@@ -3,9 +3,10 @@
 import asyncio
 from dataclasses import dataclass
 
+from tiller.model.events import BackgroundProcess
 from tiller.model.route import Route
 from tiller.settings.schema import Settings
-from tiller.turn.provider import Provider, Session
+from tiller.turn.provider import KeepsProcesses, Provider, Session
 
 IDLE_SECONDS = 15 * 60
 MAX_IDLE = 4  # an agent takes 250 to 610 MB
@@ -21,6 +22,9 @@ class LiveSession:
     fixed: object  # see `fixed_at_start`
     turn: int  # the last one that it did. Another process may have done later ones
 
+    def processes(self) -> list[BackgroundProcess]:
+        return self.provider.processes() if isinstance(self.provider, KeepsProcesses) else []
+
 
 def fixed_at_start(settings: Settings) -> object:
     """The settings that a running provider would not notice a change of."""
@@ -31,6 +35,7 @@ def fixed_at_start(settings: Settings) -> object:
 class Sessions:
     def __init__(self) -> None:
         self._idle: dict[str, tuple[LiveSession, asyncio.TimerHandle]] = {}
+        self._in_turn: dict[str, LiveSession] = {}
         self._closing: dict[str, asyncio.Task[None]] = {}
 
     async def take(
@@ -47,11 +52,28 @@ class Sessions:
         await self.end(task)
         return None
 
+    def use(self, task: str, session: LiveSession) -> None:
+        """Notes that a turn has the session, until `keep` or `discard`."""
+        self._in_turn[task] = session
+
     def keep(self, task: str, session: LiveSession) -> None:
-        timer = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._retire, task)
-        self._idle[task] = (session, timer)
-        if len(self._idle) > MAX_IDLE:
-            self._retire(next(iter(self._idle)))
+        self._in_turn.pop(task, None)
+        self._idle[task] = (session, self._timer(task))
+        unneeded = [id for id, (idle, _) in self._idle.items() if not idle.processes()]
+        for id in unneeded[:-MAX_IDLE]:
+            self._retire(id)
+
+    async def discard(self, task: str, session: LiveSession) -> None:
+        if self._in_turn.get(task) is session:
+            del self._in_turn[task]
+        await session.provider.close()
+
+    def processes(self, task: str) -> list[BackgroundProcess]:
+        return session.processes() if (session := self._of(task)) else []
+
+    async def stop_process(self, task: str, id: str) -> None:
+        if (session := self._of(task)) and isinstance(session.provider, KeepsProcesses):
+            await session.provider.stop_process(id)
 
     async def end(self, task: str) -> None:
         self._retire(task)
@@ -60,6 +82,19 @@ class Sessions:
 
     async def close(self) -> None:
         await asyncio.gather(*map(self.end, {*self._idle, *self._closing}))
+
+    def _of(self, task: str) -> LiveSession | None:
+        return self._idle[task][0] if task in self._idle else self._in_turn.get(task)
+
+    def _timer(self, task: str) -> asyncio.TimerHandle:
+        return asyncio.get_running_loop().call_later(IDLE_SECONDS, self._expire, task)
+
+    def _expire(self, task: str) -> None:
+        session = self._idle[task][0]
+        if session.processes():
+            self._idle[task] = (session, self._timer(task))
+        else:
+            self._retire(task)
 
     def _retire(self, task: str) -> None:
         if task in self._idle:
