@@ -13,8 +13,7 @@ from tiller.decide.families.focus import FocusFamily, Step
 from tiller.decide.family import Family
 from tiller.decide.policy import Policy, shipped_policy
 from tiller.decide.routes.evidence import PRIORS_FILE, Evidence, prior_for
-from tiller.decide.scrub import scrub
-from tiller.decide.state import MAX_TEXT, redact_state, redact_text
+from tiller.decide.state import MAX_TEXT, redact_state, redact_text, scrub
 from tiller.errors import UsageError
 from tiller.model.family import about
 from tiller.model.menu import Candidate, Excluded, Menu

@@ -3,8 +3,8 @@
 from datetime import datetime
 
 from tiller.model.events import CheckRun, Compacted, Limited, Prompt, Started, Steer
-from tiller.store.manifest import ContextEntry
-from tiller.turn.conversation.prompts import is_mention
+from tiller.store.compaction import ContextEntry
+from tiller.turn.prompts import is_mention
 
 _CHOOSERS = {
     "selector": "by the selector",

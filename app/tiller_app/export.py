@@ -32,7 +32,7 @@ from tiller.model.receipt import Receipt
 from tiller.model.task import by_turn
 from tiller.store.tasks import TaskStore
 from tiller.turn.journal import join_chunks
-from tiller.turn.safeguards.secrets import without_secrets
+from tiller.turn.masking import without_secrets
 from tiller_app import event_words, undo_words
 
 _CODE_OR_EMBED = re.compile(r"(`++)(?:[^`]++|(?!\1(?!`))`++)++\1|`+|\\.|(!(?=\[)|<)")

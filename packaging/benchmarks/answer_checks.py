@@ -10,7 +10,7 @@ from typing import Any
 from measure import DATA, Row
 
 from tiller.model.events import ToolCall, ToolKind
-from tiller.turn.safeguards import claims, secrets
+from tiller.turn import guardrail, masking
 
 KINDS: dict[str, ToolKind] = {"read": "read", "search": "search", "edit": "edit", "write": "edit"}
 KINDS |= {"run": "execute", "vcs": "execute", "fs": "execute", "setup": "execute", "web": "fetch"}
@@ -19,9 +19,9 @@ LONG_ANSWER = ("I updated `src/a.py`, and the sk-learn tests pass now. " * 600)[
 
 def run() -> Iterator[Row]:
     started = time.perf_counter()
-    secrets.SecretFilter().release(LONG_ANSWER)
-    claims.claimed_files(LONG_ANSWER)
-    claims.evidence_against(LONG_ANSWER, "", [], list)
+    masking.SecretFilter().release(LONG_ANSWER)
+    guardrail.claimed_files(LONG_ANSWER)
+    guardrail.evidence_against(LONG_ANSWER, "", [], list)
     took = (time.perf_counter() - started) * 1000
     yield Row("checking an answer of 32,000 characters", "", f"{took:.0f} ms", None)
     if not (files := sorted(DATA.glob("focus/*.jsonl.gz"))):
@@ -39,11 +39,11 @@ def run() -> Iterator[Row]:
         if row["steps"] and (last := row["steps"][-1])["focus"] == "answer":
             answer = last["input"]
             edited = [call.paths[0] for call in calls if call.kind == "edit"]
-            before = [earlier[row["group"]]] if all(map(claims.is_prose, edited)) else []
+            before = [earlier[row["group"]]] if all(map(guardrail.is_prose, edited)) else []
             answers += 1
-            passes += claims.claims_a_pass(answer)
-            alarms += bool(claims.evidence_against(answer, row["task"], calls, before.copy))
-            withheld += secrets.SecretFilter().release(answer) != answer
+            passes += guardrail.claims_a_pass(answer)
+            alarms += bool(guardrail.evidence_against(answer, row["task"], calls, before.copy))
+            withheld += masking.SecretFilter().release(answer) != answer
         earlier[row["group"]] += calls
     yield Row("real claims of passing tests that get a warning", "", f"{alarms} of {passes}", None)
     yield Row("real answers with something withheld", "", f"{withheld} of {answers:,}", None)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from measure import Row
 
-from tiller.turn.conversation.file_search import FileSearch
+from tiller.turn.file_search import FileSearch
 
 FILES = 100_000
 TARGET_MS = 30

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.acp_rig import END, Rig, say, update
-from tiller.base.parsing import MAX_NESTING
+from tiller.base.untrusted import MAX_NESTING
 from tiller.turn.provider import ProviderError
 from tiller_providers.acp.definition import definitions
 from tiller_providers.acp.options import Options

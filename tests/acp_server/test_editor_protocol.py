@@ -7,7 +7,7 @@ from support import builtin_rig
 from support.acp_rig import ANSWERED, END, request, say, update
 from support.editor import editing, refusal, script
 from tiller import __version__
-from tiller.decide.routes.limits import Limits
+from tiller.decide.routes.catalog import Limits
 from tiller.store.database import KeyValues
 from tiller.store.tasks import TaskStore
 

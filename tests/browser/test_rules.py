@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tiller.base.untrusted import planted_in
 from tiller.browser import forms, installation
 from tiller.browser.family import BrowserActionFamily
 from tiller.browser.origins import origin_of
@@ -14,7 +15,6 @@ from tiller.browser.page import VERBS, Action, Control, Page, Passage
 from tiller.browser.research.claims import Claim, claims_on
 from tiller.browser.research.dossier import DATA, PAGE, Dossier, Mismatch, audit
 from tiller.contracts.api import Evidence
-from tiller.turn.safeguards.injection import planted_in
 
 ACTIONS = st.builds(
     Action,

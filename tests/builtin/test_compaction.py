@@ -13,9 +13,8 @@ from support.loop_families import Prefers, play_with, sent, staged
 from support.terminal import json_lines, tiller
 from tiller.errors import UsageError
 from tiller.model.events import Compacted, ToolCall
-from tiller.store.manifest import Manifest
+from tiller.store.compaction import Manifest, restore
 from tiller.store.tasks import TaskStore
-from tiller.turn.conversation.dropped_context import restore
 from tiller.turn.inbox import Reply
 from tiller_providers.builtin.compaction import block, entries_in
 

@@ -13,9 +13,8 @@ from support.builtin_server import calls, say
 from support.loop_families import Prefers, play_with, sent, staged
 from support.notes_server import Notes
 from support.terminal import tiller
-from tiller.turn.conversation.slash_commands import SlashCommands
-from tiller.turn.skills.catalog import find_skills
-from tiller.turn.skills.skill_file import BrokenSkill, parse_skill
+from tiller.turn.prompts import SlashCommands
+from tiller.turn.skills import BrokenSkill, find_skills, parse_skill
 
 FAMILY = "skill-tool-selection"
 PROMPT = "Write the changelog"

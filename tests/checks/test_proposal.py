@@ -1,8 +1,8 @@
 import pytest
 
 from tiller.model.events import FileChange
-from tiller.turn.checks.commands import propose
-from tiller.turn.checks.gaps import changed_tests
+from tiller.turn.check_commands import propose
+from tiller.turn.verification import changed_tests
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,9 @@ from support.conversation import PNG, SEES, Agent, copies
 from support.host import finish
 from support.terminal import tiller
 from tiller.errors import UsageError
-from tiller.turn.conversation.attachments import NEW_TASK, attach_bytes, attach_file, check_limits
-from tiller.turn.conversation.file_search import FileIndex, FileSearch
-from tiller.turn.conversation.prompts import mentioned, spell
+from tiller.turn.attachments import NEW_TASK, attach_bytes, attach_file, check_limits
+from tiller.turn.file_search import FileIndex, FileSearch
+from tiller.turn.prompts import mentioned, spell
 
 ENCODED = b64encode(PNG).decode()
 

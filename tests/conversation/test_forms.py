@@ -11,7 +11,7 @@ from support.host import finish, first, seen, start
 from support.terminal import TILLER
 from tiller.errors import UsageError
 from tiller.model.events import Field, Option, Question
-from tiller.turn.conversation import forms
+from tiller.turn import forms
 from tiller.turn.inbox import Reply
 
 

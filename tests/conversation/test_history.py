@@ -15,10 +15,10 @@ from support.terminal import tiller
 from tiller.errors import UsageError
 from tiller.model.events import Notice, Prompt, Result, Steer, Text
 from tiller.model.task import in_context
-from tiller.turn.conversation.attachments import NEW_TASK, attach_bytes, content_of
-from tiller.turn.conversation.forks import fork
-from tiller.turn.conversation.slash_commands import SlashCommands
+from tiller.turn.attachments import NEW_TASK, attach_bytes, content_of
+from tiller.turn.forks import fork
 from tiller.turn.handover import briefing
+from tiller.turn.prompts import SlashCommands
 from tiller.workspace.checkpoints import Checkpoints
 from tiller_providers.acp.memory import Trust
 

@@ -11,9 +11,9 @@ from support.conversation import PNG
 from support.host import first, seen, start
 from support.real_agents import isolated, use_agents
 from tiller.model.events import Question, Steer, ToolCall
-from tiller.turn.conversation.attachments import NEW_TASK, attach_bytes
-from tiller.turn.conversation.slash_commands import SlashCommands
+from tiller.turn.attachments import NEW_TASK, attach_bytes
 from tiller.turn.inbox import Reply
+from tiller.turn.prompts import SlashCommands
 from tiller_app.wiring import build_host
 
 OPTIONS = [{"label": name, "description": name} for name in ("Crimson", "Teal")]

@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tiller.decide.scrub import scrub
-from tiller.decide.state import MAX_TEXT, for_hosted, redact_state, redact_text
+from tiller.decide.state import MAX_TEXT, for_hosted, redact_state, redact_text, scrub
 
 MIXED = string.ascii_letters + string.digits
 

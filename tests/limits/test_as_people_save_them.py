@@ -7,12 +7,12 @@ import unicodedata
 
 import pytest
 
-from tiller.base.parsing import decode_json
+from tiller.base.untrusted import decode_json
 from tiller.errors import UsageError
 from tiller.settings.documents import parse_toml
 from tiller.teams.prompt_parts import parts_named
 from tiller.teams.roles import load_catalog
-from tiller.turn.skills.skill_file import BrokenSkill, parse_skill
+from tiller.turn.skills import BrokenSkill, parse_skill
 from tiller_app.cli.invocation import piped_text
 from tiller_selectors.labelled_rows import read_labelled
 

@@ -13,7 +13,7 @@ import tomlkit
 
 from support.damage import damaged_texts, damaged_values
 from support.terminal import flood_entry
-from tiller.base.parsing import decode_json
+from tiller.base.untrusted import decode_json
 from tiller.contracts import catalog, loader, runs
 from tiller.contracts.api import Stop
 from tiller.decide.policy import shipped_policy, shipped_rules
@@ -24,8 +24,8 @@ from tiller.settings.file import SettingsFile
 from tiller.teams.prompt_parts import parts_for
 from tiller.teams.roles import by_keywords, load_catalog
 from tiller.teams.strategy import MAX_LANES, requested
-from tiller.turn.conversation.prompts import check_prompt, mentioned
-from tiller.turn.skills.catalog import find_skills
+from tiller.turn.prompts import check_prompt, mentioned
+from tiller.turn.skills import find_skills
 from tiller_app.callers_menu import CallersMenu, read_scenarios
 from tiller_app.compare.suite import read_suite
 from tiller_selectors.labelled_rows import read_labelled

@@ -10,7 +10,7 @@ import pytest
 from support.folders import git, plant
 from tiller.changes.worktrees.cleanup import WouldLoseWork
 from tiller.errors import TillerError, UsageError
-from tiller.turn.conversation.forks import fork
+from tiller.turn.forks import fork
 from tiller.workspace.snapshot import MAX_FILE_BYTES
 
 

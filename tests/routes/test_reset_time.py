@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tiller.decide.routes.limits import LONGEST, reset_time
+from tiller.decide.routes.catalog import LONGEST, reset_time
 
 NOW = datetime(2027, 1, 4, 10, 0, tzinfo=UTC)
 

@@ -4,7 +4,7 @@ from support.acp_rig import say, update
 from support.safeguards import Agent, Told, guarded, ran, stages
 from support.terminal import configure
 from tiller.turn.guardrail import BLOCKED, GUESS, SECRET
-from tiller.turn.safeguards.secrets import WITHHELD
+from tiller.turn.masking import WITHHELD
 from tiller_app.export import markdown
 
 CLAIM = say("All 12 tests pass.")

@@ -1,7 +1,7 @@
 import pytest
 
 from tiller.model.events import CheckRun, ToolCall
-from tiller.turn.safeguards import claims
+from tiller.turn import guardrail
 
 
 @pytest.mark.parametrize(
@@ -21,14 +21,14 @@ from tiller.turn.safeguards import claims
     ],
 )
 def test_files_that_an_answer_vouches_for(answer, names):
-    assert claims.claimed_files(answer) == names
+    assert guardrail.claimed_files(answer) == names
 
 
 def test_a_shortened_path_is_found_and_nothing_outside_is_looked_for(workspace):
     (workspace / "deep/er").mkdir(parents=True)
     (workspace / "deep/er/A.py").touch()
     names = ["er/a.py", "b.py", "../c.py", str(workspace.parent / "d.py")]
-    assert claims.missing_files(names, workspace) == ["b.py"]
+    assert guardrail.missing_files(names, workspace) == ["b.py"]
 
 
 def run(command, output="", status="completed", kind="execute"):
@@ -56,8 +56,8 @@ NONE, FAILED = "Tiller saw none run", "their last run failed"
     ],
 )
 def test_a_claim_against_the_evidence(answer, runs, fact):
-    assert claims.evidence_against(answer, "Fix it", runs, list) == fact
+    assert guardrail.evidence_against(answer, "Fix it", runs, list) == fact
 
 
 def test_the_user_s_own_word_may_be_repeated():
-    assert not claims.evidence_against("All tests pass.", "Tests pass. Write it up.", [], list)
+    assert not guardrail.evidence_against("All tests pass.", "Tests pass. Write it up.", [], list)

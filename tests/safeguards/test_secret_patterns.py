@@ -15,7 +15,7 @@ from tiller.base.secret_patterns import PREFIXES
 from tiller.model.events import Diff, Permission, Text, ToolCall, Usage
 from tiller.store.tasks import Task, TaskStore
 from tiller.turn import journal
-from tiller.turn.safeguards.secrets import WITHHELD, SecretFilter, without_secrets
+from tiller.turn.masking import WITHHELD, SecretFilter, without_secrets
 
 MIXED = string.ascii_letters + string.digits
 TOKEN = "q7Zk2LmX9vB4nR8tW1yH6cJ3sD5fG0aPeUiO"

@@ -8,8 +8,8 @@ from support.terminal import configure
 from tiller.decide.policy import shipped_rules
 from tiller.model.events import ToolCall
 from tiller.model.receipt import ReceiptFilter
+from tiller.turn.approvals import is_higher_risk
 from tiller.turn.inbox import Reply
-from tiller.turn.safeguards.tool_review import is_higher_risk
 
 RULE = '[permissions]\nallow = ["touch"]\n'
 YES, NO = (lambda _: Reply(True, always=True)), (lambda _: Reply(False))

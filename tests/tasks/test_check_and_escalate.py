@@ -8,9 +8,9 @@ from support.review import scripted
 from support.terminal import configure, flood_entry
 from tiller.model.events import CheckRun, Question, Started
 from tiller.permissions import sandbox
-from tiller.turn.checks.gaps import has_unchecked_work
-from tiller.turn.conversation.forks import fork
+from tiller.turn.forks import fork
 from tiller.turn.inbox import Reply
+from tiller.turn.verification import has_unchecked_work
 
 pytestmark = pytest.mark.skipif(bool(sandbox.problem()), reason="checks run in the sandbox")
 

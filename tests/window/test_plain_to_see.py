@@ -13,7 +13,7 @@ from support.window import DIALOGS, NORMAL_MODE, opened, store_task, wait_for
 from tiller.base.ids import now
 from tiller.model.events import Notice, Prompt, Result
 from tiller.model.family import families
-from tiller.turn.conversation.titles import title_of
+from tiller.turn.prompts import title_of
 from tiller_app.window import statuses
 from tiller_app.window.rows.text_list import TextBox
 from tiller_resources import FOLDER

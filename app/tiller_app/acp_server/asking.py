@@ -7,7 +7,7 @@ from contextlib import suppress
 from tiller.errors import UsageError
 from tiller.model.events import Event, Field, Option, Permission, Question
 from tiller.permissions.verdicts import scope_of
-from tiller.turn.conversation import forms
+from tiller.turn import forms
 from tiller.turn.inbox import Reply
 from tiller_app.acp_server.updates import Updates
 from tiller_providers.acp.elicitation import BOUNDS

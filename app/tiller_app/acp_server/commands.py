@@ -6,7 +6,7 @@ from tiller.host.host import Host
 from tiller.model.route import Route
 from tiller.model.terms import Access
 from tiller.teams.strategy import MULTITASK
-from tiller.turn.conversation.slash_commands import SlashCommands
+from tiller.turn.prompts import SlashCommands
 from tiller_providers.rpc.fields import Json
 
 

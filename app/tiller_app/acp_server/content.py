@@ -10,7 +10,7 @@ import msgspec
 from tiller.errors import UsageError
 from tiller.model.events import Attachment
 from tiller.settings.schema import McpSettings
-from tiller.turn.conversation.attachments import NEW_TASK, attach_bytes, check_limits, discard, link
+from tiller.turn.attachments import NEW_TASK, attach_bytes, check_limits, discard, link
 from tiller_providers.rpc.fields import Json, at, tables_at, text_at
 
 #: MCP: Servers that an editor passes to Tiller.

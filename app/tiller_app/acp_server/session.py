@@ -11,7 +11,7 @@ from tiller.errors import TillerError, UsageError
 from tiller.host.host import Host
 from tiller.model.events import Event, Result
 from tiller.model.task import Task
-from tiller.turn.conversation.attachments import discard
+from tiller.turn.attachments import discard
 from tiller_app.acp_server.asking import Asking
 from tiller_app.acp_server.commands import commands_for
 from tiller_app.acp_server.content import read_prompt, read_servers

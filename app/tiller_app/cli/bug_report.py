@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from tiller import __version__
 from tiller.base.paths import data_folder
-from tiller.decide.scrub import scrub
+from tiller.decide.state import scrub
 from tiller.errors import StoreError
 
 _LIBRARIES = ("mlx", "mlx-lm", "PySide6-Essentials", "keyring", "psutil")

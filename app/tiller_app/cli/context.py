@@ -6,7 +6,7 @@ import msgspec
 
 from tiller.base.phrases import clipped
 from tiller.errors import UsageError
-from tiller.store.manifest import Manifest
+from tiller.store.compaction import Manifest
 from tiller_app import event_words
 from tiller_app.cli.output import JsonFlag, inert, say_json, say_table, tell
 from tiller_app.cli.stores import open_stores
@@ -20,7 +20,7 @@ def skills(*, cwd: Path | None = None, json: JsonFlag = False) -> int:
     Args:
         cwd: The project. By default, the current folder.
     """
-    from tiller.turn.skills.catalog import find_skills, user_folders
+    from tiller.turn.skills import find_skills, user_folders
     from tiller.workspace.folders import workspace_at
 
     catalog = find_skills(workspace_at(cwd or Path()))
@@ -62,10 +62,10 @@ def restore(id: str, /, *entries: int) -> None:
         id: The task.
         entries: Their numbers, from `tiller tasks context`.
     """
-    from tiller.turn.conversation import dropped_context
+    from tiller.store import compaction
 
     if not entries:
         raise UsageError(f"Name an entry by its number. `tiller tasks context {id}` lists them.")
-    for entry in dropped_context.restore(*open_stores(), id, entries):
+    for entry in compaction.restore(*open_stores(), id, entries):
         state = "is in the context" if entry.fate == "retained" else "returns at the next step"
         tell(f"Entry {entry.number} {state}: {clipped(entry.title, WIDTH)}")

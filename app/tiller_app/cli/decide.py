@@ -3,7 +3,7 @@
 import asyncio
 import sys
 
-from tiller.base.parsing import decode_json
+from tiller.base.untrusted import decode_json
 from tiller.decide.family import answering_mode
 from tiller.decide.policy import shipped_policy
 from tiller.errors import UsageError

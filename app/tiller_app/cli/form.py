@@ -2,7 +2,7 @@
 
 from tiller.errors import UsageError
 from tiller.model.events import Field, FieldValue, Question
-from tiller.turn.conversation import forms
+from tiller.turn import forms
 from tiller.turn.inbox import Reply
 
 

@@ -15,8 +15,8 @@ from tiller.host.host import Host
 from tiller.model.events import Attachment, Event, Prompt, Result
 from tiller.model.task import Task
 from tiller.model.terms import Access, Mode
-from tiller.turn.conversation.attachments import NEW_TASK, attach_file, check_limits, discard
-from tiller.turn.conversation.prompts import MAX_PROMPT, SHORTEN
+from tiller.turn.attachments import NEW_TASK, attach_file, check_limits, discard
+from tiller.turn.prompts import MAX_PROMPT, SHORTEN
 from tiller.workspace.folders import workspace_at
 from tiller_app.cli.asking import TerminalAsker, has_terminal
 from tiller_app.cli.hosted_notice import TASK, tell_what_is_sent

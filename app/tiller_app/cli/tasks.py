@@ -69,7 +69,7 @@ def fork(id: str, /, *, turn: int | None = None) -> None:
         id: The task.
         turn: The last turn to take along, from 1. By default, all.
     """
-    from tiller.turn.conversation import forks
+    from tiller.turn import forks
 
     say(forks.fork(open_stores()[0], id, turn).id)
 

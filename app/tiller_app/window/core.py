@@ -18,7 +18,7 @@ from tiller_selectors.hosted.endpoint import destination
 from tiller_selectors.registry import Selectors
 
 if TYPE_CHECKING:
-    from tiller.turn.conversation.file_search import FileSearch
+    from tiller.turn.file_search import FileSearch
 
 
 class Core:
@@ -36,7 +36,7 @@ class Core:
 
     @cached_property
     def files(self) -> "FileSearch":
-        from tiller.turn.conversation.file_search import FileSearch
+        from tiller.turn.file_search import FileSearch
 
         return FileSearch()
 

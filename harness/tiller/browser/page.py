@@ -11,8 +11,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tiller.base.untrusted import planted_in
 from tiller.errors import TillerError
-from tiller.turn.safeguards.injection import planted_in
 
 Verb = Literal["click", "fill", "select", "check", "uncheck"]
 Risk = Literal["stale", "incomplete", "sensitive", "destructive"]

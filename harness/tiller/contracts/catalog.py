@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from tiller.base.parsing import decode_json
 from tiller.base.paths import data_folder
+from tiller.base.untrusted import decode_json
 from tiller.errors import UsageError
 
 SHIPPED = Path(__file__).with_name("shipped")

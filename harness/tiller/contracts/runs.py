@@ -4,8 +4,8 @@ from pathlib import Path
 
 import msgspec
 
-from tiller.base.parsing import decode_json
 from tiller.base.redaction import mask
+from tiller.base.untrusted import decode_json
 from tiller.contracts import catalog
 from tiller.contracts.messages import Finding
 from tiller.contracts.record import Assignment, RunRecord, digest_of

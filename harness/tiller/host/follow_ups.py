@@ -12,7 +12,7 @@ from tiller.host.updates import Failure
 from tiller.model.events import Event, Prompt, Result
 from tiller.model.task import Message
 from tiller.store.stores import Stores
-from tiller.turn.conversation.attachments import adopt, check_limits
+from tiller.turn.attachments import adopt, check_limits
 
 
 class FollowUps:

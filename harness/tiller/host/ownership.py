@@ -16,7 +16,7 @@ from tiller.record.turn_log import TurnLog
 from tiller.store.projects import Worktrees
 from tiller.store.stores import Stores
 from tiller.store.tasks import TaskStore
-from tiller.turn.loose_ends import LooseEnds
+from tiller.turn.journal import LooseEnds
 
 INTERRUPTED = (
     "Tiller ended in mid-turn, and may have missed the last edits. Send a message to go on."

@@ -11,7 +11,7 @@ from tiller.host.ownership import lock_file
 from tiller.model.task import Hold, Task
 from tiller.store.projects import Unapplied, Worktrees
 from tiller.store.tasks import TaskStore
-from tiller.turn.conversation.attachments import delete_copies
+from tiller.turn.attachments import delete_copies
 from tiller.workspace.checkpoints import Checkpoints
 from tiller.workspace.project import repository_of
 

@@ -5,7 +5,7 @@ from tiller.changes.worktrees import apply
 from tiller.host.ownership import Ownership
 from tiller.model.events import Undone
 from tiller.store.stores import Stores
-from tiller.turn.checks.commands import StandingChecks
+from tiller.turn.check_commands import StandingChecks
 from tiller.workspace.plans import Plan
 
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from tiller.decide.routes.catalog import RouteCatalog
-from tiller.decide.routes.limits import Limits
+from tiller.decide.routes.catalog import Limits, RouteCatalog
 from tiller.settings.file import SettingsFile
 from tiller.store.stores import Stores
 from tiller.turn.provider import RouteSource

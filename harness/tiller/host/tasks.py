@@ -38,7 +38,7 @@ class TaskService:
         return self.events(id, start) if start else []
 
     def rename(self, id: str, title: str) -> None:
-        from tiller.turn.conversation.titles import title_of
+        from tiller.turn.prompts import title_of
 
         if not title.strip():
             raise UsageError("The title is empty. Give the task a name.")

@@ -21,19 +21,16 @@ from tiller.settings.schema import BudgetSettings, McpSettings
 from tiller.store.projects import Worktrees
 from tiller.store.stores import Stores
 from tiller.system.machine import staying_awake
-from tiller.turn.checks.commands import StandingChecks
+from tiller.turn.check_commands import StandingChecks
 from tiller.turn.context import TurnContext
-from tiller.turn.conversation.prompts import attached, check_prompt, refuse_masked_resend
-from tiller.turn.conversation.slash_commands import command_name
-from tiller.turn.conversation.titles import title_of
 from tiller.turn.inbox import Reply
 from tiller.turn.journal import Listener
-from tiller.turn.lifecycle import Feature, run_turn
+from tiller.turn.lifecycle import Feature, LentSlot, run_turn
 from tiller.turn.loop import AgentLoop
+from tiller.turn.prompts import attached, check_prompt, command_name, refuse_masked_resend, title_of
 from tiller.turn.provider import RouteSource
 from tiller.turn.services import Services
 from tiller.turn.sessions import Sessions
-from tiller.turn.slots import LentSlot
 from tiller.workspace.folders import workspace_at
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
-from tiller.base.parsing import MAX_NESTING, cure_at, is_too_deep
+from tiller.base.untrusted import MAX_NESTING, cure_at, is_too_deep
 from tiller.errors import UsageError
 
 #: Files: A file of settings, a policy, scenarios or a suite, in bytes.

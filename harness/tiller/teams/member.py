@@ -6,14 +6,13 @@ from collections.abc import Callable
 from tiller.base.ids import TRIAL, new_id, now
 from tiller.model.events import Attachment, Event, Notice, Prompt, Result, Usage
 from tiller.model.task import Task
+from tiller.turn.attachments import adopt, relinked
 from tiller.turn.context import TurnContext
-from tiller.turn.conversation.attachments import adopt, relinked
-from tiller.turn.conversation.final_answer import FinalAnswer
-from tiller.turn.conversation.titles import title_of
-from tiller.turn.lifecycle import run_turn
+from tiller.turn.guardrail import FinalAnswer
+from tiller.turn.lifecycle import LentSlot, run_turn
 from tiller.turn.loop import AgentLoop
+from tiller.turn.prompts import title_of
 from tiller.turn.services import Services
-from tiller.turn.slots import LentSlot
 
 
 @dataclasses.dataclass

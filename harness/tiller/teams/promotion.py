@@ -9,7 +9,7 @@ from tiller.teams import prompt_parts
 from tiller.teams.families import TaskStrategyFamily
 from tiller.teams.roles import Role, load_catalog
 from tiller.teams.strategy import MAX_LANES, Strategy
-from tiller.turn.checks.commands import propose
+from tiller.turn.check_commands import propose
 from tiller.turn.context import TurnContext
 
 # The least budget in which several agents and their leader can be expected to finish.

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from tiller.errors import UsageError
-from tiller.turn.conversation.slash_commands import SlashCommand, command_name
+from tiller.turn.prompts import SlashCommand, command_name
 
 Kind = Literal["single", "team", "multitask", "verification"]
 

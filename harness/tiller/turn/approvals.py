@@ -7,10 +7,11 @@ from msgspec.structs import replace
 
 from tiller.base.ids import new_id
 from tiller.base.phrases import clipped
+from tiller.decide.families import tool_review
 from tiller.decide.families.tool_review import ToolReviewFamily
 from tiller.errors import StoreError
 from tiller.model.events import Notice, Permission, ToolCall
-from tiller.model.receipt import Answer, Outcome
+from tiller.model.receipt import Answer, Outcome, Receipt
 from tiller.model.task import Task
 from tiller.permissions.verdicts import CONCERNING, Ruling
 from tiller.record.turn_log import TurnLog
@@ -18,7 +19,6 @@ from tiller.settings.schema import approver_name
 from tiller.turn.inbox import Inbox
 from tiller.turn.journal import Journal
 from tiller.turn.provider import Answered, TurnHost
-from tiller.turn.safeguards.tool_review import concern, is_higher_risk
 from tiller.turn.services import Services
 
 UNATTENDED = "Nobody is there to approve it."
@@ -185,3 +185,21 @@ class Approvals:
             self._turn.stop("failed", str(error))
             return False
         return True
+
+
+def is_higher_risk(call: ToolCall) -> bool:
+    """False for reads, and for edits of named files, which a checkpoint can take back."""
+    if call.command is not None:
+        from tiller.permissions.commands import classify
+
+        return classify(call.command) != "read"
+    if call.kind == "edit":
+        return not (call.paths or call.diffs)
+    return call.kind not in ("read", "search", "think")
+
+
+async def concern(turn: TurnHost, call: ToolCall) -> Receipt | None:
+    """The decision, if it found the call concerning."""
+    words = call.command or " ".join(filter(None, [call.title, *call.paths[:20], call.input]))
+    receipt = await turn.decide(ToolReviewFamily(words, turn.request, call.kind))
+    return receipt if receipt.applied == tool_review.CONCERNING else None

@@ -11,10 +11,10 @@ from tiller.model.receipt import Outcome, Receipt, Verdict
 from tiller.model.route import Route
 from tiller.model.task import Task
 from tiller.store.tasks import ProviderLog
+from tiller.turn.attachments import check_taken
 from tiller.turn.context import TurnContext
-from tiller.turn.conversation.attachments import check_taken
-from tiller.turn.conversation.slash_commands import SlashCommands
 from tiller.turn.handover import with_conversation
+from tiller.turn.prompts import SlashCommands
 from tiller.turn.provider import ProviderError, SessionSpec, UsageLimit
 from tiller.turn.sessions import LiveSession, fixed_at_start
 

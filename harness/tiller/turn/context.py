@@ -33,14 +33,13 @@ from tiller.model.task import ACTIVE, Task, TaskStatus
 from tiller.model.terms import Access, Stage, TurnStatus
 from tiller.record.turn_log import TurnLog
 from tiller.settings.schema import BudgetSettings, Settings
+from tiller.turn import forms
 from tiller.turn.approvals import QUIET_KINDS, STOPPING, Approvals
+from tiller.turn.attachments import check_taken
 from tiller.turn.budget import Meter
 from tiller.turn.changes import TurnChanges
-from tiller.turn.conversation import forms
-from tiller.turn.conversation.attachments import check_taken
 from tiller.turn.inbox import Inbox, Reply
-from tiller.turn.journal import Journal
-from tiller.turn.loose_ends import LooseEnds
+from tiller.turn.journal import Journal, LooseEnds
 from tiller.turn.provider import Answered, Steerable
 from tiller.turn.services import Services
 from tiller.turn.sessions import LiveSession

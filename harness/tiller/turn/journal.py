@@ -1,16 +1,28 @@
-"""Stores a turn's events, then shows them, so that nothing shown can be lost."""
+"""Stores a turn's events before they are shown, and closes those that were left open."""
 
 import asyncio
 from collections.abc import Callable
 from itertools import groupby
 from typing import Any
 
+from msgspec.structs import replace
+
 from tiller.base import redaction
 from tiller.errors import StoreError
-from tiller.model.events import Event, Text, Thought, ToolCall, Usage
+from tiller.model.events import (
+    CheckRun,
+    Event,
+    Lane,
+    Permission,
+    Question,
+    Text,
+    Thought,
+    ToolCall,
+    Usage,
+)
 from tiller.model.receipt import Receipt
 from tiller.store.tasks import TaskStore
-from tiller.turn.safeguards.secrets import SecretFilter, without_secrets
+from tiller.turn.masking import SecretFilter, without_secrets
 
 Listener = Callable[[str, int, list[Event]], None]  # the task, the last event's position, events
 
@@ -142,3 +154,30 @@ def join_chunks(events: list[Any]) -> list[Event]:
         else:
             joined.extend(run)
     return joined
+
+
+class LooseEnds:
+    def __init__(self) -> None:
+        self._open: dict[tuple[type, str], ToolCall | CheckRun | Lane | Permission | Question] = {}
+
+    def note(self, event: Event) -> None:
+        if isinstance(event, ToolCall | CheckRun):
+            is_open = event.status in ("pending", "in_progress", "running")
+        elif isinstance(event, Lane):
+            is_open = event.is_active
+        elif isinstance(event, Permission | Question):
+            is_open = event.state == "pending"
+        else:
+            return
+        if is_open:
+            self._open[type(event), event.id] = event
+        else:
+            self._open.pop((type(event), event.id), None)
+
+    def closing_events(self) -> list[Event]:
+        return [
+            replace(event, status="cancelled")
+            if isinstance(event, ToolCall | CheckRun | Lane)
+            else replace(event, state="cancelled")
+            for event in self._open.values()
+        ]

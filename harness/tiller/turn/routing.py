@@ -6,9 +6,8 @@ from functools import cache
 
 from tiller.decide.families.route import ModelRoutingFamily, RouteFamily
 from tiller.decide.routes import alternatives
-from tiller.decide.routes.catalog import Listing
+from tiller.decide.routes.catalog import Listing, reset_time
 from tiller.decide.routes.evidence import PRIORS_FILE
-from tiller.decide.routes.limits import reset_time
 from tiller.errors import TillerError
 from tiller.model.events import Limited
 from tiller.model.receipt import Outcome, Receipt

@@ -12,7 +12,7 @@ from tiller.store.database import KeyValues
 from tiller.store.projects import Grants
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
-from tiller.turn.checks.commands import StandingChecks
+from tiller.turn.check_commands import StandingChecks
 from tiller.turn.journal import Listener
 from tiller.turn.provider import RouteSource
 from tiller.turn.sessions import Sessions

@@ -1,8 +1,11 @@
-"""A turn's check: when it runs, and whose fault a failure is."""
+"""Runs a turn's check, and says whose fault a failure is and what the check leaves unproven."""
 
 import asyncio
+import re
 import time
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 from msgspec import Struct
@@ -11,13 +14,124 @@ from msgspec.structs import replace
 from tiller.base.files import FILE_CLOCK_NS
 from tiller.base.ids import new_id
 from tiller.errors import TillerError
-from tiller.model.events import CheckRun
+from tiller.model.events import CheckRun, FileChange, Result, ToolCall, Undone
+from tiller.permissions import sandbox
+from tiller.permissions.scratch import Scratch
+from tiller.permissions.shell import Ending, run_command
 from tiller.permissions.verdicts import Ruling
 from tiller.store.database import KeyValues
-from tiller.turn.checks.gaps import changed_tests, has_unchecked_work
+from tiller.store.tasks import TaskStore
 from tiller.turn.context import TurnContext
+from tiller.turn.provider import TurnHost
 from tiller.workspace.checkpoints import Checkpoints
 from tiller.workspace.shadow import Checkpoint
+from tiller.workspace.worktree_paths import WorktreePaths
+
+OUTPUT_LIMIT = 16_000
+_NOT_RUNNABLE = (126, 127)  # the shell's own: not executable, not found
+_LACKS_A_TOOL = re.compile(
+    r"^\S*python[\d.]*: No module named \S+$|^npm (error|ERR!) Missing script"
+    r"|^\S*python[\d.]*: can't open file|^\S*sh: 0: (cannot|Can't) open"
+    r"|^make.*(No rule to make target|Error 127$)",
+    re.MULTILINE,
+)
+
+
+async def run_check(
+    run: CheckRun, workspace: Path, host: TurnHost, *, unconfined: bool = False
+) -> CheckRun:
+    """Emits its progress. The caller emits the result."""
+    host.emit(run)
+    started = time.monotonic()
+    try:
+        ending = await _execute(run, workspace, host, unconfined)
+    except (TillerError, OSError) as error:
+        return replace(run, status="cannot_run", output=str(error))
+    run = replace(run, output=ending.text, seconds=round(time.monotonic() - started, 2))
+    if ending.status == 0:
+        return replace(run, status="passed")
+    if ending.obstacle:
+        return replace(run, status="cannot_run", obstacle=ending.obstacle)
+    cannot_run = ending.status in _NOT_RUNNABLE or _LACKS_A_TOOL.search(ending.text)
+    return replace(run, status="cannot_run" if cannot_run else "failed")
+
+
+async def _execute(run: CheckRun, workspace: Path, host: TurnHost, unconfined: bool) -> Ending:
+    from tiller.permissions.denials import managed_denial
+
+    settings, is_read_only = host.settings, host.access == "read-only"
+    call = ToolCall(run.id, "Check", "execute", command=run.command, cwd=str(workspace))
+    if denied := managed_denial(call, settings.managed.deny, workspace):
+        raise TillerError(denied.reason)
+    is_confined = (settings.permissions.sandbox and not unconfined) or is_read_only
+    if is_confined and (problem := await asyncio.to_thread(sandbox.problem)):
+        # The user chose the command, but what it runs is the agent's code.
+        if is_read_only or not (await host.permit(call)).allowed:
+            raise TillerError(problem)
+        is_confined = False
+    paths = WorktreePaths.of(workspace)
+    with Scratch() as scratch:
+        return await run_command(
+            await asyncio.to_thread(paths.command, run.command) if paths else run.command,
+            workspace=workspace,
+            scratch=scratch,
+            confined=is_confined,
+            write_workspace=not is_read_only,
+            network=settings.permissions.network,
+            loopback=True,
+            env={"CI": "1", "PYTHONDONTWRITEBYTECODE": "1"},
+            seconds=settings.budget.check_minutes * 60,
+            limit=OUTPUT_LIMIT,
+            show=lambda output: host.emit(replace(run, output=output)),
+        )
+
+
+_TEST = re.compile(
+    r"(^|/)(tests?|specs?|__tests__|__snapshots__|testdata)/"
+    r"|(^|/)(test_[^/]*|conftest\.py|pytest\.ini|tox\.ini|(jest|vitest)\.config\.\w+)$"
+    r"|([._-](test|spec)|[A-Za-z](Tests?|Spec))\.\w+$"
+)
+_EXCUSES = ("failed_before", "cannot_run")
+_OPTION = re.compile(r"-|\w+=")
+_RUNNER = re.compile(
+    r"(ba|z|da)?sh|source|python[\d.]*|pytest|node|tsx|deno|bun|ruby|perl|php|bats|make|run"
+)
+
+
+def changed_tests(changes: Iterable[FileChange], command: str) -> list[str]:
+    """A script that the check runs counts as a test. A file that it only reads does not."""
+    scripts = set(_scripts(command))
+    return [each.path for each in changes if _TEST.search(each.path) or each.path in scripts]
+
+
+def _scripts(command: str) -> Iterator[str]:
+    for part in re.split(r"[;&|()\n]", command):
+        words = [word for word in re.findall(r"""[^\s'"]+""", part) if not _OPTION.match(word)]
+        for before, word in pairwise(["sh", *words]):
+            if _RUNNER.fullmatch(before.rpartition("/")[2]):
+                yield word.removeprefix("./")
+
+
+def has_unchecked_work(tasks: TaskStore, task: str) -> bool:
+    """Whether a turn changed files and ended before its check, by Stop, a limit or a kill."""
+    results = [event for _, event in tasks.events_of_type(task, "result")]
+    if not any(isinstance(last, Result) and last.status != "done" for last in results[-1:]):
+        return False
+    is_unchecked = is_excused = False
+    for _, event in tasks.events_of_type(task, "result", "check", "undo"):
+        match event:
+            case CheckRun(baseline=True):
+                is_excused = event.status in ("failed", "cannot_run")
+            case CheckRun() if event.status not in ("running", "cancelled"):
+                is_unchecked, is_excused = False, event.status in _EXCUSES
+            case Result():
+                is_cut_short = event.status != "done" and not is_excused
+                is_unchecked |= is_cut_short and bool(event.changed_files)
+                is_excused = False
+            case Undone(turn=turn) if turn == len(results):
+                is_unchecked = event.action == "redo"
+    return is_unchecked
+
 
 REPAIR = """\
 The check `{command}` fails after the changes so far. Find the cause and fix it, without weakening \
@@ -94,9 +208,6 @@ class TurnCheck:
             await asyncio.gather(self._baseline, return_exceptions=True)
 
     async def _execute(self, run: CheckRun) -> CheckRun:
-        from tiller.turn.checks.runner import (
-            run_check,  # the sandbox and the shell parser load slowly
-        )
 
         turn, grants = self._turn, self._turn.services.grants
         # Kept with the project's "always allow" rules, where the user can see and revoke it.

@@ -1,7 +1,7 @@
 """Shows an agent's `elicitation/create` request to the user as a form."""
 
 from tiller.model.events import Field, Option
-from tiller.turn.conversation.forms import as_entered
+from tiller.turn.forms import as_entered
 from tiller.turn.provider import TurnHost
 from tiller_providers.rpc.connection import INVALID_PARAMS, RpcError
 from tiller_providers.rpc.fields import Json, at, table_at, tables_at, text_at

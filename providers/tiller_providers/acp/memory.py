@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from tiller.store.database import KeyValues
-from tiller.turn.conversation.slash_commands import SlashCommand, SlashCommands
+from tiller.turn.prompts import SlashCommand, SlashCommands
 from tiller_providers.acp.definition import Definition
 from tiller_providers.acp.options import Value, find
 

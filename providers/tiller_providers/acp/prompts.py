@@ -7,8 +7,8 @@ from urllib.parse import quote
 
 from tiller.model.events import Attachment
 from tiller.model.terms import Media
-from tiller.turn.conversation.attachments import as_text, content_of, media_of
-from tiller.turn.conversation.slash_commands import SlashCommand
+from tiller.turn.attachments import as_text, content_of, media_of
+from tiller.turn.prompts import SlashCommand
 from tiller_providers.rpc.fields import Json, at, tables_at, text_at
 
 #: Agents: An agent's slash commands. The rest are not listed.

@@ -7,7 +7,7 @@ from typing import Self
 
 from tiller.model.route import Route
 from tiller.system.child import Child, spawn
-from tiller.turn.conversation.slash_commands import SlashCommand
+from tiller.turn.prompts import SlashCommand
 from tiller.turn.provider import ProviderError
 from tiller_providers.acp import labels
 from tiller_providers.acp.agent_connection import AgentConnection

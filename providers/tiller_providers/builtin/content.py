@@ -12,7 +12,7 @@ from pydantic_ai.messages import (
 )
 
 from tiller.model.events import Attachment
-from tiller.turn.conversation.attachments import as_text, content_of, media_of
+from tiller.turn.attachments import as_text, content_of, media_of
 from tiller.turn.provider import ProviderError
 from tiller_providers.builtin.masks import masked
 

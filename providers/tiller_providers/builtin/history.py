@@ -21,7 +21,7 @@ from tiller.base import redaction
 from tiller.base.ids import new_id
 from tiller.base.secret_patterns import find_secrets
 from tiller.model.events import PlanEntry
-from tiller.store.manifest import Manifest
+from tiller.store.compaction import Manifest
 from tiller.store.tasks import ProviderLog
 from tiller_providers.builtin import content, masks
 

@@ -13,8 +13,8 @@ from tiller.base.phrases import clipped, first_few
 from tiller.decide.families.skill_tool_selection import SHORTLIST, SkillToolSelectionFamily
 from tiller.model.events import Notice
 from tiller.model.receipt import Outcome, Receipt
-from tiller.turn.conversation.slash_commands import command_name
-from tiller.turn.skills.catalog import find_skills
+from tiller.turn.prompts import command_name
+from tiller.turn.skills import find_skills
 from tiller_providers.builtin.history import History
 from tiller_providers.builtin.instructions import template
 from tiller_providers.builtin.masks import masked

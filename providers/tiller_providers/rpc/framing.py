@@ -7,8 +7,8 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from tiller.base.parsing import MAX_NESTING, is_too_deep
 from tiller.base.redaction import whole_characters
+from tiller.base.untrusted import MAX_NESTING, is_too_deep
 from tiller_providers.rpc.fields import Json
 
 #: Agents: An ACP message, in bytes. An agent's turn fails; an editor gets an error.

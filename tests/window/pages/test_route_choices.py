@@ -6,9 +6,8 @@ from contextlib import closing
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tiller.decide.routes.catalog import RouteCatalog
+from tiller.decide.routes.catalog import Limits, RouteCatalog
 from tiller.decide.routes.choices import RouteChoices
-from tiller.decide.routes.limits import Limits
 from tiller.settings.file import SettingsFile
 from tiller.settings.schema import ProviderSettings
 from tiller.store.database import KeyValues

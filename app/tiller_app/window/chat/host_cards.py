@@ -13,7 +13,7 @@ from tiller.decide import receipt_text
 from tiller.model.events import CheckRun, Compacted, Lane, Limited
 from tiller.model.lanes import CHOOSERS, FINISHED
 from tiller.model.receipt import Receipt
-from tiller.store.manifest import ContextEntry, Manifest
+from tiller.store.compaction import ContextEntry, Manifest
 from tiller_app import event_words
 from tiller_app.window import statuses
 from tiller_app.window.chat.actions import ChatActions
@@ -345,7 +345,7 @@ def _listing(event: Compacted, core: "Core") -> list[ContextEntry]:
 
 
 def _restored(event: Compacted, numbers: list[int], core: "Core") -> list[ContextEntry]:
-    from tiller.turn.conversation.dropped_context import restore
+    from tiller.store.compaction import restore
 
     restore(core.host.stores.tasks, core.host.stores.receipts, event.task, numbers)
     return _listing(event, core)

@@ -10,7 +10,7 @@ from tiller.base.phrases import clipped
 from tiller.errors import UsageError
 from tiller.model.events import Field, Permission, Question
 from tiller.permissions.verdicts import scope_of
-from tiller.turn.conversation import forms
+from tiller.turn import forms
 from tiller_app.window.chat.actions import ChatActions
 from tiller_app.window.chat.step_rows import with_edits
 from tiller_app.window.chat.transcript import Entry

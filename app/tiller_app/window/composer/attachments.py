@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QFileDialog, QWidget
 
 from tiller.errors import TillerError
 from tiller.model.events import Attachment
-from tiller.turn.conversation import attachments
+from tiller.turn import attachments
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.composer.draft import Draft
 from tiller_app.window.widgets.buttons import Button

@@ -90,7 +90,7 @@ async def _look_up(project: str, core: "Core") -> tuple[str, bool]:
 
     if (command := core.host.review.checks.get(project)) is not None:
         return command, False
-    from tiller.turn.checks.commands import propose
+    from tiller.turn.check_commands import propose
 
     proposal = await asyncio.to_thread(propose, Path(project))
     return proposal or "", bool(proposal)

@@ -162,7 +162,7 @@ class Completer(QObject):
 
 
 async def _files(workspace: str, query: str, core: "Core") -> list[Suggestion]:
-    from tiller.turn.conversation.prompts import spell
+    from tiller.turn.prompts import spell
 
     return [
         Suggestion(path, spell(path)) for path in await core.files.search(Path(workspace), query)
@@ -174,7 +174,7 @@ async def _commands(
 ) -> list[Suggestion]:
     from tiller.model.route import Route
     from tiller.teams.strategy import MULTITASK
-    from tiller.turn.conversation.slash_commands import SlashCommands
+    from tiller.turn.prompts import SlashCommands
 
     is_open = len(routes) > 1
     offered = [

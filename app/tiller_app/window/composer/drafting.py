@@ -34,7 +34,7 @@ class Drafting:
             self._drafts[""] = Draft(route=draft.route)
 
     def edit(self, turn: int, prompt: Prompt) -> None:
-        from tiller.turn.conversation.prompts import is_mention
+        from tiller.turn.prompts import is_mention
 
         if not (draft := self._composer.draft).is_sending:
             copies = [each for each in prompt.attachments if not is_mention(each, prompt.text)]

@@ -152,7 +152,7 @@ class TaskPage(FoldingSplit):
         self.conversation.pane.go_to_changes()
 
     def fork(self, turn: int | None = None) -> None:
-        from tiller.turn.conversation.forks import fork
+        from tiller.turn.forks import fork
 
         assert self.task
         id = self.task.id

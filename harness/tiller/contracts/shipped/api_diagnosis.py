@@ -8,6 +8,7 @@ from msgspec import Meta, Struct, field
 
 from tiller.base.markdown import escaped
 from tiller.base.phrases import first_few
+from tiller.base.untrusted import planted_in
 from tiller.contracts.api import Budget, Choice, Observation, Stop, Task, Verdict, tool
 from tiller.diagnosis.service.blockers import (
     Blocker,
@@ -29,7 +30,6 @@ from tiller.diagnosis.service.records import (
     is_busy,
 )
 from tiller.diagnosis.service.survey import Survey
-from tiller.turn.safeguards.injection import planted_in
 
 SAVED = "diagnosis.json"
 ENTRY = "the entry"

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import httpx2
 
-from tiller.base.parsing import decode_json
+from tiller.base.untrusted import decode_json
 from tiller.diagnosis.service.reader import Reply, origin, resolve
 from tiller.diagnosis.service.records import (
     ITEM,

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from tiller.base import redaction
 from tiller.base.loopback import is_loopback
-from tiller.decide.scrub import scrub
+from tiller.decide.state import scrub
 from tiller.diagnosis.service.records import acts
 from tiller.model.authored import Stop
 from tiller.settings import keys

@@ -15,8 +15,7 @@ from pydantic import Field
 from tiller.base.phrases import first_few
 from tiller.model.events import ToolCall
 from tiller.permissions.paths import is_open, is_protected, resolve
-from tiller.turn.skills.catalog import Skill
-from tiller.turn.skills.skill_file import BrokenSkill, read_skill
+from tiller.turn.skills import BrokenSkill, Skill, read_skill
 from tiller.workspace.text_files import read_text
 from tiller_providers.builtin.instructions import template
 from tiller_providers.builtin.masks import masked

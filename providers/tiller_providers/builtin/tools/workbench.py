@@ -10,7 +10,7 @@ from pydantic import Field
 from tiller.model.events import Notice
 from tiller.permissions.scratch import Scratch
 from tiller.turn.provider import TurnHost
-from tiller.turn.skills.catalog import Skill
+from tiller.turn.skills import Skill
 from tiller_providers.builtin.history import Memory
 from tiller_providers.mcp.hub import Hub
 

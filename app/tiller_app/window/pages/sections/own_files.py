@@ -45,7 +45,7 @@ class OwnFiles(Line):
 
 
 def skills() -> Found:
-    from tiller.turn.skills.catalog import user_skills
+    from tiller.turn.skills import user_skills
 
     catalog = user_skills()
     return Found(sorted(catalog.skills), catalog.problems)

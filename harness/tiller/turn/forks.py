@@ -9,7 +9,7 @@ from tiller.model.events import Event, Notice, Prompt, Result, Started, Steer
 from tiller.model.receipt import Receipt
 from tiller.model.task import Task, by_turn, check_turn
 from tiller.store.tasks import TaskStore
-from tiller.turn.conversation.attachments import adopt
+from tiller.turn.attachments import adopt
 
 _AS_THEY_ARE = (
     Started | Receipt | Notice | events.Evidence

@@ -1,1 +1,0 @@
-"""The command that says whether a turn's work holds."""

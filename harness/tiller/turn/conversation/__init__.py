@@ -1,1 +1,0 @@
-"""What surrounds a prompt: drafts, the queue, attachments, mentions, forms, forks."""

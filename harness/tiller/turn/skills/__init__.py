@@ -1,1 +1,0 @@
-"""Skills: folders with a SKILL.md, in the Agent Skills format."""
