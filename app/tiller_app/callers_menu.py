@@ -15,9 +15,9 @@ from tiller.decide.policy import Policy, shipped_policy
 from tiller.decide.routes.evidence import PRIORS_FILE, Evidence, prior_for
 from tiller.decide.state import MAX_TEXT, redact_state, redact_text, scrub
 from tiller.errors import UsageError
+from tiller.model.enums import Focus, Tier
 from tiller.model.family import about
 from tiller.model.menu import Candidate, Excluded, Menu
-from tiller.model.terms import Focus, Tier
 from tiller.record.policy.scenarios import Scenario
 from tiller.settings.documents import known, read_toml
 

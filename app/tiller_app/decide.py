@@ -7,9 +7,9 @@ from typing import Any
 
 from tiller.decide.family import Family
 from tiller.decide.service import DecisionContext, DecisionService
+from tiller.model.enums import Mode
 from tiller.model.receipt import Outcome, Receipt
 from tiller.model.selector import SelectorStatus
-from tiller.model.terms import Mode
 from tiller.record.policy.history import PolicyInForce
 from tiller.settings.file import SettingsFile
 from tiller.settings.schema import Settings

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from markdown_it import MarkdownIt
 
 from tiller.base import redaction
+from tiller.base.formatting import sentence_case
 from tiller.base.markdown import escaped, literal
-from tiller.base.phrases import sentence_case
 from tiller.decide.families.output_guardrail import blocks_answer
 from tiller.model.events import (
     CheckRun,

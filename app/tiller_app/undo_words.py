@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from tiller.base.phrases import first_few
+from tiller.base.formatting import first_few
 from tiller.model.events import Undone
 
 if TYPE_CHECKING:

@@ -8,8 +8,7 @@ from real_failures import Failure, drawn
 
 from tiller.diagnosis.repository.failures import failures_in
 from tiller.diagnosis.repository.ranking import WEIGHTS, Clues, signs_of
-from tiller.diagnosis.repository.revision import Revision
-from tiller.diagnosis.repository.source import Source
+from tiller.diagnosis.repository.source import Revision, Source
 
 # Published fixes are the subtle ones. These stand for the plain failures of everyday work.
 STRONG = {"lacking": 4, "frame": 3, "uncommitted": 3, "name": 2, "tied": 2, "aside": -3}

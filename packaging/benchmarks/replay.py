@@ -13,7 +13,7 @@ from selector_rig import scratch_home
 
 from tiller.decide.service import DecisionContext
 from tiller.model.task import Task
-from tiller.record.policy.review import Replay
+from tiller.record.policy.proposals import Replay
 from tiller.record.policy.scenarios import keep
 from tiller_app.callers_menu import CallersMenu
 from tiller_app.wiring import build_host

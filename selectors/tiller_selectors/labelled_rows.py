@@ -12,10 +12,10 @@ from tiller.decide.families.route import ModelRoutingFamily
 from tiller.decide.families.skill_tool_selection import SkillToolSelectionFamily
 from tiller.decide.family import Family
 from tiller.decide.routes.catalog import Listing
+from tiller.model.enums import Preference, Tier
 from tiller.model.family import about, family_names
 from tiller.model.route import Offer, Route
 from tiller.model.selector import ABSTAIN
-from tiller.model.terms import Preference, Tier
 from tiller.settings.documents import known
 from tiller_selectors.rows import read_rows
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
+from tiller.model.enums import Mode
 from tiller.model.selector import NotReady, Selector, SelectorStatus
-from tiller.model.terms import Mode
 from tiller.settings.schema import HostedSettings, Settings
 from tiller_selectors.backend import all_backends, find_backend
 from tiller_selectors.local import LocalSelector

@@ -6,7 +6,7 @@ from statistics import fmean
 from msgspec import Struct
 
 from tiller.decide.routes.evidence import Evidence
-from tiller.model.terms import Preference
+from tiller.model.enums import Preference
 from tiller_selectors.scoring import softmax
 
 # Dollars that a solved task is worth. `best` was chosen by cross-validation: docs/evidence.md.

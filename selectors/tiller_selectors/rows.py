@@ -13,7 +13,7 @@ from msgspec import Meta, Struct
 
 from tiller.decide.families.focus import FocusFamily, Step
 from tiller.errors import UsageError
-from tiller.model.terms import Focus
+from tiller.model.enums import Focus
 
 #: Training: A file of rows when unpacked, in bytes.
 MAX_BYTES = 256_000_000

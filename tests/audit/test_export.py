@@ -14,8 +14,7 @@ from support.terminal import tiller
 from tiller.model.menu import Candidate, Excluded
 from tiller.model.receipt import Outcome, ReceiptFilter
 from tiller.record.export import export
-from tiller.record.policy.changes import Change
-from tiller.record.policy.history import Entry, PolicyInForce
+from tiller.record.policy.history import Change, Entry, PolicyInForce
 from tiller.settings.file import SettingsFile
 from tiller.store.receipts import ReceiptStore
 

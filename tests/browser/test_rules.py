@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tiller.base.untrusted import planted_in
-from tiller.browser import forms, installation
+from tiller.browser import installation
 from tiller.browser.family import BrowserActionFamily
 from tiller.browser.origins import origin_of
 from tiller.browser.page import VERBS, Action, Control, Page, Passage
-from tiller.browser.research.claims import Claim, claims_on
-from tiller.browser.research.dossier import DATA, PAGE, Dossier, Mismatch, audit
+from tiller.browser.research import DATA, PAGE, Claim, Dossier, Mismatch, audit, claims_on
 from tiller.contracts.api import Evidence
+from tiller.contracts.shipped import form
 
 ACTIONS = st.builds(
     Action,
@@ -114,17 +114,17 @@ def test_a_field_is_a_guess_unless_it_is_named_best_or_alone_offers_the_value():
         Control(2, "text", "Last name", ""),
         Control(3, "select", "City", "", options=("Rome",)),
     ]
-    assert forms.is_unambiguous("first_name", "Mira", first, form)
-    assert forms.is_unambiguous("destination", "rome", city, form)
+    assert form.is_unambiguous("first_name", "Mira", first, form)
+    assert form.is_unambiguous("destination", "rome", city, form)
     for name, control in [("first_name", last), ("name", first), ("surname", last)]:
-        assert not forms.is_unambiguous(name, "Mira", control, form)
+        assert not form.is_unambiguous(name, "Mira", control, form)
 
 
 def test_only_a_reply_that_confirms_a_form_does():
-    assert forms.confirms("Thanks, we have it.", "", [])
-    assert forms.confirms("Ticket 7 is OPEN", "ticket 7 is open", [])
+    assert form.confirms("Thanks, we have it.", "", [])
+    assert form.confirms("Ticket 7 is OPEN", "ticket 7 is open", [])
     for reply in ("Sorry, it was not saved.", "Page 2", "You wrote: many thanks"):
-        assert not forms.confirms(reply, "", ["many thanks"])
+        assert not form.confirms(reply, "", ["many thanks"])
 
 
 def test_plain_prose_is_not_taken_for_an_order():

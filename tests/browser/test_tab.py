@@ -7,7 +7,7 @@ from support.sites import Reply, redirect, serving
 from tiller.browser.chrome import Chrome
 from tiller.browser.origins import allowed_origins
 from tiller.browser.page import BrowserError
-from tiller.browser.research.claims import claims_on, introduced
+from tiller.browser.research import claims_on, introduced
 
 pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.usefixtures("browser")]
 

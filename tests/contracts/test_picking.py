@@ -13,7 +13,7 @@ from support.system_one import hosted_settings, picking, serving
 from support.terminal import configure, json_lines, of_type
 from tiller.base import redaction
 from tiller.contracts.catalog import fields_of
-from tiller.contracts.generators import MAX_LINE, MAX_LINES, plain_lines
+from tiller.contracts.work import MAX_LINE, MAX_LINES, plain_lines
 from tiller.errors import UsageError
 from tiller.model.receipt import ReceiptFilter
 

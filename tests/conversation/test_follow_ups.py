@@ -11,8 +11,8 @@ from support.host import finish, first, seen, start
 from tiller.host.follow_ups import FollowUps
 from tiller.model.events import Notice, Permission, Prompt, Result, Steer, Text
 from tiller.model.task import Message
+from tiller.store.drafts import Unsent
 from tiller.store.tasks import TaskStore
-from tiller.store.unsent import Unsent
 from tiller.turn.inbox import Reply
 
 ASKS = [ask(kind="execute", title="make"), {"await": "response"}]

@@ -10,9 +10,8 @@ from support.json_service import HERE, Page, serving_pages
 from support.services import SOLVABLE, UNSOLVABLE, service, serving
 from tiller.contracts.api import Evidence, Stop
 from tiller.contracts.shipped.api_diagnosis import ApiDiagnosis, Inputs, State
-from tiller.diagnosis.service.blockers import Inquiry
+from tiller.diagnosis.service.blockers import Inquiry, Survey
 from tiller.diagnosis.service.reader import Reply
-from tiller.diagnosis.service.survey import Survey
 
 JOB = {"id": 7, "name": "export", "status": "queued"}
 REFUSED = {"id": "e2", "type": "rejected", "from": "queued", "to": "running", "at": 20}

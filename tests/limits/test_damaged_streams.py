@@ -14,8 +14,8 @@ from support.terminal import configure, flood_entry, json_lines, reply, tiller
 from tiller.changes import diffs
 from tiller.contracts.api import Stop
 from tiller.diagnosis.repository.failures import failures_in
+from tiller.diagnosis.service.blockers import Survey
 from tiller.diagnosis.service.reader import Reply
-from tiller.diagnosis.service.survey import Survey
 from tiller.model.events import ToolCall
 from tiller.permissions.access import rule_on
 from tiller.workspace.text_diff import unified

@@ -9,7 +9,7 @@ import pytest
 
 from support.folders import GIT_IDENTITY, git, plant, repository
 from tiller.permissions import sandbox
-from tiller.permissions.git_guard import guard_variables
+from tiller.permissions.sandbox import guard_variables
 from tiller.permissions.scratch import Scratch
 
 pytestmark = pytest.mark.skipif(bool(sandbox.problem()), reason=str(sandbox.problem()))

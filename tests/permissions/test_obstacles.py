@@ -3,7 +3,7 @@
 import pytest
 
 from support.folders import plant
-from tiller.permissions.obstacles import missing_variable, obstacle
+from tiller.permissions.shell import missing_variable, obstacle
 
 THE_SANDBOXES = [
     "error: gpg failed to sign the data",

@@ -14,9 +14,9 @@ from tiller.decide.service import DecisionContext
 from tiller.errors import StoreError
 from tiller.model.events import Prompt, Result
 from tiller.model.receipt import Outcome
-from tiller.record.policy.changes import Change
 from tiller.record.policy.examples import examples
-from tiller.record.policy.review import Review
+from tiller.record.policy.history import Change
+from tiller.record.policy.proposals import Review
 from tiller.record.policy.scenarios import keep
 from tiller.store.heads import SHIPPED, head_file, keep_head
 from tiller_resources import FOLDER

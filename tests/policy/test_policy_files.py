@@ -12,8 +12,8 @@ from support.policy import STRICTER
 from tiller import __version__
 from tiller.decide.policy import shipped_rules
 from tiller.errors import UsageError
-from tiller.record.policy.changes import changed
 from tiller.record.policy.document import as_toml, changes_in
+from tiller.record.policy.history import changed
 from tiller_app.callers_menu import read_scenarios
 
 ROOT = Path(__file__).parents[2]

@@ -16,7 +16,7 @@ from tiller.model.receipt import Outcome, ReceiptFilter
 from tiller.record.insights import insights
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
-from tiller.workspace.folders import origins_of
+from tiller.workspace.project import origins_of
 
 
 @pytest.fixture(params=RELEASES)

@@ -7,7 +7,7 @@ from tiller.model.selector import Answer
 from tiller.model.task import Task
 from tiller.record.policy.document import propose_text
 from tiller.record.policy.history import PolicyInForce
-from tiller.record.policy.review import Review
+from tiller.record.policy.proposals import Review
 from tiller.record.policy.scenarios import keep
 from tiller.settings.file import SettingsFile
 from tiller.store.receipts import ReceiptStore

@@ -13,7 +13,7 @@ from support.folders import GIT_IDENTITY, plant
 from support.host import NORMAL
 from support.terminal import configure
 from tiller.base.ids import new_id, now
-from tiller.changes.history import History
+from tiller.changes.past_turns import History
 from tiller.changes.scopes import review
 from tiller.changes.undo import propose_redo, propose_undo
 from tiller.model.events import Permission, Prompt, Result, ToolCall

@@ -13,7 +13,7 @@ from support.review import contents, numbered
 from support.teams import HANG, LEADER, agent, answer, lanes, notices, say, write
 from support.terminal import configure
 from tiller.base.paths import worktrees_folder
-from tiller.changes.history import History
+from tiller.changes.past_turns import History
 from tiller.changes.undo import propose_undo
 from tiller.changes.worktrees.apply import Options
 from tiller.errors import TillerError

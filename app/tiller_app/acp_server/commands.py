@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from tiller.host.host import Host
+from tiller.model.enums import Access
 from tiller.model.route import Route
-from tiller.model.terms import Access
 from tiller.teams.strategy import MULTITASK
 from tiller.turn.prompts import SlashCommands
 from tiller_providers.rpc.fields import Json

@@ -4,10 +4,10 @@ from typing import Any, get_args
 
 from msgspec import Struct
 
-from tiller.base.phrases import sentence_case
+from tiller.base.formatting import sentence_case
 from tiller.decide.routes.catalog import OfferSource, RouteCatalog
 from tiller.errors import UsageError
-from tiller.model.terms import Access, Mode
+from tiller.model.enums import Access, Mode
 from tiller.settings.managed import Managed
 from tiller_app.access_words import ACCESS
 from tiller_providers.rpc.fields import Json

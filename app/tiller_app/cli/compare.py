@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from tiller.base.ids import now
 from tiller.errors import TillerError, UsageError
 from tiller.host.host import Host
+from tiller.model.enums import Mode
 from tiller.model.selector import SelectorError
-from tiller.model.terms import Mode
 from tiller.store.database import KeyValues
 from tiller_app.cli.asking import agrees, has_terminal
 from tiller_app.cli.compare_words import Progress, say_report, tell_plan

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tiller.base.phrases import local_time, money
+from tiller.base.formatting import local_time, money
 from tiller.permissions import sandbox
 from tiller.settings.schema import Settings
 from tiller_app.cli.output import say, say_table, tell

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from tiller.base.phrases import clipped
+from tiller.base.formatting import clipped
 from tiller.errors import UsageError
 from tiller.store.compaction import Manifest
 from tiller_app import event_words
@@ -21,7 +21,7 @@ def skills(*, cwd: Path | None = None, json: JsonFlag = False) -> int:
         cwd: The project. By default, the current folder.
     """
     from tiller.turn.skills import find_skills, user_folders
-    from tiller.workspace.folders import workspace_at
+    from tiller.workspace.project import workspace_at
 
     catalog = find_skills(workspace_at(cwd or Path()))
     found = sorted(catalog.skills.values(), key=lambda skill: skill.name)

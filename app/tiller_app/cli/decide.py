@@ -7,7 +7,7 @@ from tiller.base.untrusted import decode_json
 from tiller.decide.family import answering_mode
 from tiller.decide.policy import shipped_policy
 from tiller.errors import UsageError
-from tiller.model.terms import Mode
+from tiller.model.enums import Mode
 from tiller.settings.file import SettingsFile
 from tiller_app.callers_menu import SHAPE, CallersMenu
 from tiller_app.cli.hosted_notice import tell_what_is_sent

@@ -4,11 +4,11 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from tiller.base.phrases import local_time, money, sentence_case
+from tiller.base.formatting import local_time, money, sentence_case
 from tiller.decide import receipt_text
 from tiller.decide.family import EXCERPTS_KEY
+from tiller.model.enums import DecisionStatus
 from tiller.model.receipt import Receipt, ReceiptFilter
-from tiller.model.terms import DecisionStatus
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table
 from tiller_app.cli.stores import open_stores
 

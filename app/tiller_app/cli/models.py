@@ -3,7 +3,7 @@
 import asyncio
 import sys
 
-from tiller.base.phrases import size_in_words
+from tiller.base.formatting import size_in_words
 from tiller.errors import UsageError
 from tiller.settings.file import SettingsFile
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table

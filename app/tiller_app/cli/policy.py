@@ -6,13 +6,12 @@ from pathlib import Path
 
 import msgspec
 
-from tiller.base.phrases import local_time, sentence_case
+from tiller.base.formatting import local_time, sentence_case
 from tiller.errors import UsageError
-from tiller.record.policy.changes import Change
 from tiller.record.policy.document import as_toml, propose_text, sync_policy_file
-from tiller.record.policy.history import Entry, PolicyInForce
+from tiller.record.policy.history import Change, Entry, PolicyInForce
+from tiller.record.policy.proposals import Proposal, Replay, Review
 from tiller.record.policy.replay import finding_lines
-from tiller.record.policy.review import Proposal, Replay, Review
 from tiller.record.policy.scenarios import Scenario
 from tiller.record.policy.scenarios import keep as keep_scenario
 from tiller.settings.documents import read_bytes

@@ -11,8 +11,8 @@ from cyclopts import Parameter
 
 from tiller.base.paths import data_folder
 from tiller.errors import TillerError, UsageError
+from tiller.model.enums import Mode
 from tiller.model.receipt import Kind, ReceiptFilter, project_id
-from tiller.model.terms import Mode
 from tiller.record.figures import SectionName
 from tiller.settings.file import SettingsFile
 from tiller_app.cli.decisions import TABLE_ROWS, Limit

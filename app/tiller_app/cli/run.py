@@ -12,12 +12,12 @@ from cyclopts import Parameter
 
 from tiller.errors import UsageError
 from tiller.host.host import Host
+from tiller.model.enums import Access, Mode
 from tiller.model.events import Attachment, Event, Prompt, Result
 from tiller.model.task import Task
-from tiller.model.terms import Access, Mode
 from tiller.turn.attachments import NEW_TASK, attach_file, check_limits, discard
 from tiller.turn.prompts import MAX_PROMPT, SHORTEN
-from tiller.workspace.folders import workspace_at
+from tiller.workspace.project import workspace_at
 from tiller_app.cli.asking import TerminalAsker, has_terminal
 from tiller_app.cli.hosted_notice import TASK, tell_what_is_sent
 from tiller_app.cli.invocation import piped_text

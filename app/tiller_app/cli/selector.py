@@ -8,10 +8,10 @@ from typing import Any
 
 import msgspec
 
-from tiller.base.phrases import size_in_words
+from tiller.base.formatting import size_in_words
 from tiller.errors import TillerError, UsageError
+from tiller.model.enums import Mode
 from tiller.model.selector import Selector, SelectorError, SelectorStatus
-from tiller.model.terms import Mode
 from tiller.settings.file import SettingsFile
 from tiller.settings.schema import Settings
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table, tell

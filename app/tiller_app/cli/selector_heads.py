@@ -12,8 +12,8 @@ from typing import Any, Literal
 from tiller.errors import TillerError, UsageError
 from tiller.model.family import family_names
 from tiller.model.selector import SelectorError
-from tiller.record.policy.changes import Change
 from tiller.record.policy.examples import Example, examples
+from tiller.record.policy.history import Change
 from tiller.store.heads import keep_head
 from tiller_app.cli.output import JsonFlag, say_json, say_table, tell
 from tiller_app.cli.policy import open_review, say_proposal

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from tiller.base.phrases import local_time, money
+from tiller.base.formatting import local_time, money
 from tiller.decide import receipt_text
 from tiller.errors import TillerError, UsageError
 from tiller.model.receipt import ReceiptFilter

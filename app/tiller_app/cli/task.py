@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from tiller.contracts import catalog
 from tiller.contracts.messages import Finding, Halt
 from tiller.errors import UsageError
+from tiller.model.enums import Access, Mode
 from tiller.model.events import Result
 from tiller.model.family import about
-from tiller.model.terms import Access, Mode
 from tiller_app.cli.invocation import piped_text
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table, tell
 from tiller_resources import FOLDER

@@ -12,16 +12,15 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from tiller.base import redaction
-from tiller.base.phrases import clipped
+from tiller.base.formatting import clipped
 from tiller.contracts import catalog
 from tiller.contracts.messages import Halt
 from tiller.contracts.process import outline_of
-from tiller.contracts.record import digest_of
-from tiller.contracts.runs import create_run
+from tiller.contracts.runs import create_run, digest_of
 from tiller.errors import TillerError
 from tiller.host.host import Host
+from tiller.model.enums import Access
 from tiller.model.events import Evidence, Result, Text
-from tiller.model.terms import Access
 from tiller_app.cli.output import tell
 
 MAX_EVIDENCE = 30  # pieces in a reply: those cited, or else the latest

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 from cyclopts import Parameter
 
+from tiller.base.formatting import local_time
 from tiller.base.paths import tasks_left_elsewhere
-from tiller.base.phrases import local_time
 from tiller.errors import TillerError, UsageError
 from tiller.store.projects import Worktrees
 from tiller.turn.journal import join_chunks

@@ -2,7 +2,7 @@
 
 import sys
 
-from tiller.base.phrases import clipped, counted, money, sentence_case
+from tiller.base.formatting import clipped, counted, money, sentence_case
 from tiller.decide import receipt_text
 from tiller.model import lanes
 from tiller.model.events import (

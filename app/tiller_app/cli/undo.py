@@ -7,7 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from tiller.changes.history import History
+from tiller.changes.past_turns import History
 from tiller.changes.undo import Proposal, propose_redo, propose_undo, refuse_if_written
 from tiller.errors import TillerError, UsageError
 from tiller_app import undo_words

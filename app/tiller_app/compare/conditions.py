@@ -5,7 +5,7 @@ import msgspec
 from tiller import __version__
 from tiller.base.ids import digest_of
 from tiller.host.host import Host
-from tiller.model.terms import Access
+from tiller.model.enums import Access
 from tiller_app.compare.ledger import Ledger
 from tiller_app.compare.suite import Suite
 

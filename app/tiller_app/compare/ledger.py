@@ -12,7 +12,7 @@ from tiller.base.files import locked, write_atomically
 from tiller.base.ids import digest_of
 from tiller.base.paths import data_folder
 from tiller.errors import StoreError, TillerError
-from tiller.model.terms import Access, Mode
+from tiller.model.enums import Access, Mode
 from tiller_app.compare.suite import SHIPPED
 
 

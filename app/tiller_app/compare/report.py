@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tiller.model.terms import Mode
+from tiller.model.enums import Mode
 from tiller.store.database import KeyValues
 from tiller_app.compare.intervals import FEWEST_PAIRS, interval, tidy
 from tiller_app.compare.ledger import Figures, Ledger, Run, Slot

@@ -9,10 +9,10 @@ from tiller.decide.routes import alternatives
 from tiller.decide.routes.catalog import Listing
 from tiller.decide.routes.evidence import prior_for
 from tiller.decide.service import DecisionContext
+from tiller.model.enums import Preference, Tier
 from tiller.model.receipt import Receipt
 from tiller.model.route import Offer, Route, RouteRecord
 from tiller.model.selector import Selector
-from tiller.model.terms import Preference, Tier
 from tiller.settings.file import SettingsFile
 from tiller.turn.routing import ESCALATION
 from tiller_app.evaluation.figures import figures, judge

@@ -5,9 +5,9 @@ from collections.abc import AsyncGenerator
 
 from msgspec import Struct
 
+from tiller.model.enums import Mode
 from tiller.model.receipt import Check, Receipt
 from tiller.model.selector import SelectorError
-from tiller.model.terms import Mode
 from tiller.settings.file import SettingsFile
 from tiller.settings.schema import Settings
 from tiller_app.lab.rig import FIX, ROUTES, SCRIPT, Rig, Trial, set_up

@@ -14,8 +14,8 @@ from msgspec import Struct
 from tiller.base.ids import TRIAL, new_id
 from tiller.base.paths import data_folder
 from tiller.host.host import Host
+from tiller.model.enums import Mode, TurnStatus
 from tiller.model.receipt import Receipt, ReceiptFilter
-from tiller.model.terms import Mode, TurnStatus
 from tiller.settings.schema import BudgetSettings, Settings
 from tiller_app.compare.starts import FromFolder
 from tiller_app.compare.suite import SHIPPED

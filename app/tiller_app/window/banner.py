@@ -2,7 +2,7 @@
 
 from PySide6.QtWidgets import QWidget
 
-from tiller.base.phrases import clipped
+from tiller.base.formatting import clipped
 from tiller_app.window.widgets.buttons import Button
 from tiller_app.window.widgets.layouts import Card, column, row
 from tiller_app.window.widgets.text import Label

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from tiller.errors import TillerError
 from tiller.host.updates import SettingsChanged, Update
+from tiller.model.enums import Mode
 from tiller.model.selector import SelectorError, SelectorStatus
-from tiller.model.terms import Mode
 from tiller.settings.schema import SelectorSettings, Settings
 from tiller_app.window.agreement import is_agreed
 from tiller_app.window.calls import CoreUpdate, SelectorState

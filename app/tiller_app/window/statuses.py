@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from tiller.base.phrases import sentence_case
+from tiller.base.formatting import sentence_case
 from tiller_app.window.theme import Tone
 
 if TYPE_CHECKING:

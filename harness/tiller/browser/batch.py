@@ -5,11 +5,11 @@ The selector only says how many of the first ones share a request. It allows not
 
 from msgspec.structs import replace
 
-from tiller.base.phrases import counted
+from tiller.base.formatting import counted
+from tiller.browser.chrome import Tab
 from tiller.browser.family import BrowserActionFamily
 from tiller.browser.origins import origin_of
 from tiller.browser.page import Action, BrowserError, Page, Proposal
-from tiller.browser.tab import Tab
 from tiller.model.events import ToolCall
 from tiller.model.receipt import Outcome, Receipt
 from tiller.turn.provider import TurnHost

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from tiller.base.phrases import stem
+from tiller.base.formatting import stem
 
 _FILLERS = frozenset(
     "a an and any are as at be by can do does for from has have how i in is it its of on or our "

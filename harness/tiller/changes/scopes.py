@@ -6,10 +6,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tiller.changes import uncommitted
+from tiller.changes import commits
+from tiller.changes.activity import Trail, read_trail
 from tiller.changes.diffs import FileDiff, compare
-from tiller.changes.history import History
-from tiller.changes.trail import Trail, read_trail
+from tiller.changes.past_turns import History
 from tiller.model.events import Result
 from tiller.model.task import ACTIVE, Task
 from tiller.workspace import differences
@@ -37,7 +37,7 @@ async def review(task: Task, history: History, scope: Scope, known: Review | Non
     def job(shadow: Shadow) -> Review:
         with shadow.held():
             if scope == "uncommitted":
-                return Review(_in_order(uncommitted.files(shadow, look(shadow))))
+                return Review(_in_order(commits.files(shadow, look(shadow))))
             if scope == "task":
                 return _so_far(shadow, history.results, trail)
             if isinstance(scope, int):

@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from tiller.base.ids import new_id, now
 from tiller.changes.diffs import FileDiff, Hunk
-from tiller.changes.history import History
-from tiller.changes.neighbours import writers_in
+from tiller.changes.overlap import writers_in
+from tiller.changes.past_turns import History
 from tiller.changes.undo_planner import UndoPlanner
 from tiller.errors import TaskBusy, TillerError, UsageError
 from tiller.model.events import Undone

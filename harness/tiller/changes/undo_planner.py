@@ -8,13 +8,12 @@ from functools import cached_property
 from tiller.base.files import FILE_CLOCK_NS
 from tiller.model.events import Result
 from tiller.workspace import differences
+from tiller.workspace.differences import Moves, is_within, losses, moves_back
 from tiller.workspace.disk import Disk, Unreadable
 from tiller.workspace.git import shown, split
 from tiller.workspace.git_head import staged_blobs, was_added_since
 from tiller.workspace.ignore_rules import ignored_at
-from tiller.workspace.merge import Conflict, merge
-from tiller.workspace.moves import Moves, is_within, losses, moves_back
-from tiller.workspace.plans import Plan, Step, changes_between, plan_changes
+from tiller.workspace.plans import Conflict, Plan, Step, changes_between, merge, plan_changes
 from tiller.workspace.shadow import Shadow, holds_ignored
 from tiller.workspace.spelling import Spellings, folded
 from tiller.workspace.versions import Version, entries, list_files, versions

@@ -1,9 +1,9 @@
 """Plugs authored tasks into the host. Every turn loads this, so the runner is imported late."""
 
 from tiller.errors import UsageError
+from tiller.model.enums import GO_ON
 from tiller.model.events import Prompt, Result
 from tiller.model.task import Task
-from tiller.model.terms import GO_ON
 from tiller.store.tasks import TaskStore
 from tiller.turn.context import TurnContext
 from tiller.turn.lifecycle import Work

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from tiller.contracts.api import Budget, Evidence, StopStatus
 from tiller.errors import TillerError
-from tiller.model.terms import TurnStatus
+from tiller.model.enums import TurnStatus
 
 
 class Halt(TillerError):

@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
 
+from tiller.base.formatting import counted, first_few, words_in
 from tiller.base.ids import new_id
-from tiller.base.phrases import counted, first_few, words_in
 from tiller.contracts import messages
 from tiller.contracts.messages import Halt
 from tiller.contracts.process import R, TaskProcess
-from tiller.contracts.record import Move, RunRecord
+from tiller.contracts.runs import Move, RunRecord
 from tiller.decide.families.task_step import STOP, Offered, RunState, TaskStepFamily
 from tiller.model.events import Notice, ToolCall
 from tiller.model.receipt import Outcome, Receipt

@@ -11,7 +11,7 @@ from typing import Any, TypeVar, get_args
 
 import msgspec
 
-from tiller.base.phrases import clipped
+from tiller.base.formatting import clipped
 from tiller.base.redaction import mask, whole_characters
 from tiller.contracts import messages
 from tiller.contracts.api import Choice, Evidence, Link, Observation, Stop, StopStatus, Verdict

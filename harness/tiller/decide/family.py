@@ -11,11 +11,11 @@ from tiller.base import redaction
 from tiller.decide.policy import Policy, shipped_policy
 from tiller.decide.routes.catalog import is_forbidden
 from tiller.decide.state import redact_state, redact_text
+from tiller.model.enums import Mode
 from tiller.model.family import about
 from tiller.model.menu import Candidate, Menu
 from tiller.model.receipt import FallbackBy
 from tiller.model.selector import Query
-from tiller.model.terms import Mode
 from tiller.settings.managed import FORBIDDEN
 
 

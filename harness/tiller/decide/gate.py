@@ -5,9 +5,9 @@ from collections.abc import Collection
 from msgspec import Struct
 
 from tiller.decide.policy import Thresholds
+from tiller.model.enums import DecisionStatus
 from tiller.model.receipt import Check
 from tiller.model.selector import ABSTAIN, Answer
-from tiller.model.terms import DecisionStatus
 
 TOLERANCE = 0.01
 ROUNDING = 0.005  # services may round each probability to two decimals

@@ -6,8 +6,8 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct, field
 
+from tiller.model.enums import Stage
 from tiller.model.family import family_names, shipped_policy_table
-from tiller.model.terms import Stage
 from tiller.settings.managed import Managed
 from tiller.store import heads
 

@@ -1,6 +1,6 @@
 """Describes receipts and approvals, for the window, the terminal and the HTML report."""
 
-from tiller.base.phrases import sentence_case
+from tiller.base.formatting import sentence_case
 from tiller.model.family import about
 from tiller.model.receipt import Receipt
 

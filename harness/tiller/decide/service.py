@@ -24,10 +24,10 @@ from tiller.decide.family import (
 )
 from tiller.decide.gate import gate
 from tiller.decide.policy import FamilyPolicy, Policy
+from tiller.model.enums import Mode, Stage
 from tiller.model.menu import Menu
 from tiller.model.receipt import Check, Receipt
 from tiller.model.selector import Answer, Loadable, Malformed, NotReady, Selector, SelectorError
-from tiller.model.terms import Mode, Stage
 from tiller.settings.schema import Settings
 
 LOAD_AFTER_SECONDS = 1.0  # so that a short command loads no model just for observing

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from tiller.base import redaction
 from tiller.decide.state import scrub
-from tiller.model.terms import Focus
+from tiller.model.enums import Focus
 
 
 class Patterns:

@@ -6,8 +6,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tiller.base.files import locked
+from tiller.base.leftovers import clear_abandoned
 from tiller.base.paths import data_folder
-from tiller.base.unfinished import clear_abandoned
 from tiller.errors import StoreError, TaskBusy, TillerError
 from tiller.model.events import Notice, Result, Undone
 from tiller.model.receipt import Outcome, ReceiptFilter
@@ -71,7 +71,7 @@ class Ownership:
         return hindrance
 
     def _close_interrupted_turn(self, task: Task, why: str) -> None:
-        from tiller.changes.trail import fill_in_interrupted
+        from tiller.changes.activity import fill_in_interrupted
 
         tasks, receipts = self._tasks, self._receipts
         for receipt in list(receipts.find(ReceiptFilter(task=task.id))):
@@ -90,7 +90,7 @@ class Ownership:
 
 def _clear_up_files(tasks: TaskStore) -> None:
     def remove_worktree(note: bytes) -> None:
-        from tiller.changes.worktrees.removal import remove_abandoned
+        from tiller.changes.worktrees.repository import remove_abandoned
 
         remove_abandoned(Worktrees(tasks.database), note)
 

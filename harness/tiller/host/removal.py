@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from tiller.base.paths import data_folder
-from tiller.changes.trail import trail_file
+from tiller.changes.activity import trail_file
 from tiller.host.ownership import lock_file
 from tiller.model.task import Hold, Task
 from tiller.store.projects import Unapplied, Worktrees

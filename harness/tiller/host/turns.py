@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from tiller.base.ids import new_id, now
 from tiller.decide.routes.catalog import RouteCatalog
 from tiller.decide.service import DecisionService, SelectorSource
+from tiller.model.enums import Access, Mode
 from tiller.model.events import Attachment, BackgroundProcess, Event, Notice, Prompt, Result, Steer
 from tiller.model.receipt import Outcome, Receipt
 from tiller.model.task import Hold, Task, check_turn
-from tiller.model.terms import Access, Mode
 from tiller.record.maintenance import Maintenance
 from tiller.record.policy.history import PolicyInForce
 from tiller.settings.file import SettingsFile
@@ -31,7 +31,7 @@ from tiller.turn.prompts import attached, check_prompt, command_name, refuse_mas
 from tiller.turn.provider import RouteSource
 from tiller.turn.services import Services
 from tiller.turn.sessions import Sessions
-from tiller.workspace.folders import workspace_at
+from tiller.workspace.project import workspace_at
 
 
 class TurnService:

@@ -8,8 +8,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from tiller.model.enums import Access, Focus, TurnStatus
 from tiller.model.receipt import Receipt
-from tiller.model.terms import Access, Focus, TurnStatus
 
 ToolKind = Literal[
     "read", "search", "edit", "delete", "move", "execute", "fetch", "think", "switch_mode", "other"

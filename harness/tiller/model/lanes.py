@@ -1,6 +1,6 @@
 """A lane's state as text, for the leader, the window and the terminal."""
 
-from tiller.base.phrases import first_few
+from tiller.base.formatting import first_few
 from tiller.model.events import Chooser, Lane
 
 FINISHED = ("done", "merged")

@@ -9,8 +9,8 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
+from tiller.model.enums import Access, DecisionStatus, Mode, Stage
 from tiller.model.menu import Candidate, Excluded
-from tiller.model.terms import Access, DecisionStatus, Mode, Stage
 
 Source = Literal["selector", "fallback", "user"]
 FallbackBy = Literal["chat", "keywords"]  # what chose the fallback among a team's roles

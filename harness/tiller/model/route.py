@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tiller.model.terms import Tier
+from tiller.model.enums import Tier
 
 Billing = Literal["device", "subscription", "unknown", "metered"]  # by rising risk of a bill
 

@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from tiller.base.ids import TRIAL
 from tiller.errors import UsageError
+from tiller.model.enums import Access, Mode, TurnStatus
 from tiller.model.events import Attachment, Event, Prompt
-from tiller.model.terms import Access, Mode, TurnStatus
 
 TaskStatus = Literal["new", "queued", "running", "waiting"] | TurnStatus  # waiting: for the user
 ACTIVE = ("queued", "running", "waiting")

@@ -8,11 +8,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from tiller.model.enums import Access
 from tiller.model.events import ToolCall
-from tiller.model.terms import Access
 from tiller.permissions import verdicts
-from tiller.permissions.command_paths import CommandPaths
-from tiller.permissions.commands import reader_call
+from tiller.permissions.commands import CommandPaths, reader_call
 from tiller.permissions.denials import denial, hosts_in, paths_in_arguments
 from tiller.permissions.grants import is_unusual, narrowed, rule_for
 from tiller.permissions.paths import inside, protection, resolve

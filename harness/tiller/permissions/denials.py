@@ -11,8 +11,7 @@ from urllib.parse import unquote
 import msgspec
 
 from tiller.model.events import ToolCall
-from tiller.permissions.command_paths import CommandPaths
-from tiller.permissions.commands import reader_call
+from tiller.permissions.commands import CommandPaths, reader_call
 from tiller.permissions.paths import protection, resolve
 from tiller.permissions.patterns import Match, commands_in, has_option, resembles, resembles_any
 from tiller.permissions.rules import DeniedCommand, DomainRule, McpRule, PathRule, rules_of

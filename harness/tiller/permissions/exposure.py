@@ -14,15 +14,13 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 from tiller.base.redaction import mask
-from tiller.permissions.command_paths import MAX_NAMES, CommandPaths
-from tiller.permissions.commands import reader_call
+from tiller.permissions.commands import MAX_NAMES, CommandPaths, reader_call
 from tiller.permissions.confinement import secrets_and_repositories
 from tiller.permissions.paths import inside, is_secret_file, protection, resolve
 from tiller.permissions.patterns import Match, has_option, split_git
 from tiller.permissions.script import Script, read_script
 from tiller.permissions.syntax import Word
-from tiller.workspace.folders import origins_of
-from tiller.workspace.project import read_small, repository_of
+from tiller.workspace.project import origins_of, read_small, repository_of
 
 PREVIEW_SECONDS = 10
 

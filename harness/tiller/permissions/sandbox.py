@@ -13,7 +13,6 @@ from tempfile import NamedTemporaryFile
 from tiller.base.paths import data_folder
 from tiller.base.redaction import is_secret_name, mask
 from tiller.errors import TillerError
-from tiller.permissions import git_guard
 from tiller.permissions.confinement import (
     Confinement,
     Right,
@@ -23,11 +22,52 @@ from tiller.permissions.confinement import (
 )
 from tiller.permissions.paths import closed_places, is_harmless, resolve, without_credentials
 from tiller.permissions.scratch import Scratch, scratch_variables
+from tiller.permissions.tables import protected
 from tiller.system import probes
 from tiller.system.machine import git_problem
-from tiller.workspace.folders import origins_of
 from tiller.workspace.git import Git
+from tiller.workspace.project import origins_of, repository_of
 from tiller.workspace.spelling import real_path
+from tiller_resources import FOLDER
+
+MAX_LIST_BYTES = 120_000  # Linux takes 128 KiB in one variable
+
+
+def guard_variables(env: Mapping[str, str], workspace: Path, owner: str) -> dict[str, str]:
+    """For any agent, confined or not. It can pop only the stashes made under this `owner`."""
+    return {
+        "PATH": f"{FOLDER / 'permissions/bin'}:{env.get('PATH', os.defpath)}",
+        "TILLER_WORKSPACE": str(workspace),
+        "TILLER_OWNER": owner,
+    }
+
+
+def sandbox_variables(confinement: Confinement) -> dict[str, str]:
+    """What the sandbox hides in the workspace's repository. A folder's name ends in a slash."""
+    repository = repository_of(confinement.workspace)
+    root = resolve(repository.top) if repository else confinement.workspace
+    hidden = "\n".join(
+        f"{path.relative_to(root)}{'/' if path.is_dir() else ''}"
+        for path in confinement.hidden()
+        if root in path.parents and path not in confinement.workspace.parents and path.exists()
+    )
+    if len(os.fsencode(hidden)) > MAX_LIST_BYTES:
+        raise TillerError(
+            "The workspace has too many secrets for the sandbox to cover. Open a smaller folder."
+        )
+    return {"TILLER_ROOT": str(root), "TILLER_HIDDEN": hidden, "TILLER_ATTRIBUTES": _attributes()}
+
+
+@cache
+def _attributes() -> str:
+    """By name, so that `git log -p` also spares a secret that has since been deleted."""
+    lists = protected()
+    lines = [f"{name} -diff" for name in lists.keys]
+    lines += [f"**/{folder}/** !diff" for folder in lists.samples]
+    lines += [f"{name} -diff" for name in lists.secrets if name not in lists.mixed]
+    lines += [f"{name} !diff" for name in lists.public]
+    return "\n".join(lines)
+
 
 if sys.platform == "darwin":
     from tiller.permissions import seatbelt as system
@@ -176,7 +216,7 @@ def shell_environment(
     if confined:
         kept["PATH"] = ":".join([*map(str, system.PROGRAMS), kept.get("PATH", os.defpath)])
         kept |= _npm_settings(scratch, workspace)
-    kept |= git_guard.guard_variables(kept, workspace, owner=task or scratch.name)
+    kept |= guard_variables(kept, workspace, owner=task or scratch.name)
     return kept | scratch_variables(scratch)
 
 
@@ -212,7 +252,7 @@ def _wrap(
         scratch=scratch,
         loopback=loopback,
     )
-    variables = git_guard.sandbox_variables(confinement)
+    variables = sandbox_variables(confinement)
     assignments = [f"{name}={value}" for name, value in variables.items()]
     return system.wrap(["/usr/bin/env", *assignments, *argv], confinement)
 

@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 import msgspec
 
+from tiller.base.formatting import duration, money, sentence_case
 from tiller.base.ids import now
-from tiller.base.phrases import duration, money, sentence_case
 from tiller.decide import receipt_text
 from tiller.model.receipt import Kind, Receipt, ReceiptFilter
-from tiller.record.policy.changes import Change
+from tiller.record.policy.history import Change
 from tiller.store import chain
 from tiller.store.chain import ChainReport
 from tiller.store.export import Selection

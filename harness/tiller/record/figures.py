@@ -8,7 +8,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from tiller.base.phrases import duration, money, sentence_case
+from tiller.base.formatting import duration, money, sentence_case
 from tiller.decide.receipt_text import FALLBACK_CHOOSERS
 from tiller.model.receipt import Kind
 from tiller.store.index import CONFIDENCE_BANDS, LATENCY_EDGES

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 import msgspec
 from msgspec.structs import replace
 
-from tiller.base.phrases import duration
+from tiller.base.formatting import duration
 from tiller.decide.routes import catalog
 from tiller.model.receipt import ReceiptFilter, rule_id
 from tiller.permissions.verdicts import RULINGS

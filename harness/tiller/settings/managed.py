@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct
 
-from tiller.base.phrases import counted
+from tiller.base.formatting import counted
 from tiller.errors import UsageError
-from tiller.model.terms import Access, Mode
+from tiller.model.enums import Access, Mode
 from tiller.settings.documents import convert, parse_toml, read_bytes
 
 DOMAIN = "app.tiller.Tiller"

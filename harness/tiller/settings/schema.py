@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from tiller.model.terms import Access, Mode, Preference, Stage, Tier
+from tiller.model.enums import Access, Mode, Preference, Stage, Tier
 from tiller.settings.managed import Managed, Words
 
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}\Z")]

@@ -1,10 +1,10 @@
 """Both databases of the data folder, opened together."""
 
 from tiller.store.database import KeyValues
+from tiller.store.drafts import Unsent
 from tiller.store.projects import Grants, Worktrees
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
-from tiller.store.unsent import Unsent
 
 
 class Stores:

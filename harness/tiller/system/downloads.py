@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from tiller.base.files import locked
-from tiller.base.phrases import size_in_words
+from tiller.base.formatting import size_in_words
 from tiller.errors import NetworkError
 
 Progress = Callable[[int, int], None]  # bytes done, and in all

@@ -22,8 +22,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tiller.base import paths, redaction
-from tiller.system import guard
-from tiller.system.lineage import Lineage
+from tiller.system import child
+from tiller.system.child import Lineage
 from tiller.system.machine import ASKING_SHELL, is_from_a_launcher
 
 SHELL_SECONDS = 10.0
@@ -172,7 +172,7 @@ def _started(shell: str, flags: list[str]) -> Iterator[tuple[subprocess.Popen[by
             start_new_session=True,
         )
         (lineage := Lineage()).adopt(process.pid)
-        guard.watch(lineage)
+        child.watch(lineage)
         try:
             yield process, pipe
         finally:
@@ -180,7 +180,7 @@ def _started(shell: str, flags: list[str]) -> Iterator[tuple[subprocess.Popen[by
             with suppress(OSError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
-            guard.forget(lineage)
+            child.forget(lineage)
 
 
 def _read(process: subprocess.Popen[bytes], pipe: int, deadline: float) -> bytes:

@@ -36,7 +36,7 @@ class TeamWork:
         turn, strategy = self._turn, self._strategy
         lanes: Prelude | None = None
         if _may_be_promoted(strategy, turn.task):
-            from tiller.teams.promotion import promote
+            from tiller.teams.staffing import promote
 
             await promote(strategy, turn)
         if strategy.has_lanes:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from tiller.base.formatting import clipped
 from tiller.base.ids import new_id
-from tiller.base.phrases import clipped
 from tiller.decide.families import tool_review
 from tiller.decide.families.tool_review import ToolReviewFamily
 from tiller.errors import StoreError

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from tiller.base.ids import new_id
 from tiller.base.paths import data_folder
 from tiller.errors import StoreError, UsageError
+from tiller.model.enums import Media
 from tiller.model.events import Attachment
-from tiller.model.terms import Media
 
 MB = 1_000_000
 #: Prompts: Attachments of one prompt that Tiller has to copy.

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tiller.changes.history import UndoNote
+from tiller.changes.past_turns import UndoNote
 from tiller.decide.routes import alternatives
 from tiller.model.events import Attachment, BackgroundProcess, CheckRun, Notice, Started
 from tiller.model.receipt import Outcome, Receipt, Verdict

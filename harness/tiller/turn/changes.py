@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from tiller.base.phrases import first_few
+from tiller.base.formatting import first_few
 from tiller.base.redaction import mask_secrets
-from tiller.changes.activity import Activity
-from tiller.changes.trail import BEAT_SECONDS, Trail, trail_file
+from tiller.changes.activity import BEAT_SECONDS, Activity, Trail, trail_file
 from tiller.errors import TillerError
 from tiller.model.events import Event, FileChange, Notice, Result
 from tiller.model.task import Task

@@ -14,6 +14,7 @@ from tiller.changes.activity import CANNOT_WRITE
 from tiller.decide.family import Family
 from tiller.decide.service import DecisionContext
 from tiller.errors import StoreError
+from tiller.model.enums import Access, Stage, TurnStatus
 from tiller.model.events import (
     Attachment,
     Event,
@@ -30,7 +31,6 @@ from tiller.model.events import (
 )
 from tiller.model.receipt import Outcome, Receipt, project_id
 from tiller.model.task import ACTIVE, Task, TaskStatus
-from tiller.model.terms import Access, Stage, TurnStatus
 from tiller.record.turn_log import TurnLog
 from tiller.settings.schema import BudgetSettings, Settings
 from tiller.turn import forms

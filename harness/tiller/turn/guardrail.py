@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from tiller.base.phrases import first_few
+from tiller.base.formatting import first_few
 from tiller.decide.families.output_guardrail import (
     Flaw,
     OutputGuardrailFamily,

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 
-from tiller.changes.neighbours import warning_for
+from tiller.changes.overlap import warning_for
 from tiller.errors import StoreError, TillerError
 from tiller.model.events import Result
 from tiller.model.receipt import Receipt

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from tiller.base import redaction
-from tiller.base.phrases import clipped
+from tiller.base.formatting import clipped
 from tiller.base.redaction import MASK
 from tiller.errors import UsageError
 from tiller.model.events import Attachment

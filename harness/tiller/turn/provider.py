@@ -8,6 +8,7 @@ from msgspec import Struct
 from tiller.decide.family import Family
 from tiller.decide.routes.catalog import OfferSource
 from tiller.errors import TillerError
+from tiller.model.enums import Access, Media, Stage, TurnStatus
 from tiller.model.events import (
     Attachment,
     BackgroundProcess,
@@ -19,7 +20,6 @@ from tiller.model.events import (
 )
 from tiller.model.receipt import Outcome, Receipt
 from tiller.model.route import Route
-from tiller.model.terms import Access, Media, Stage, TurnStatus
 from tiller.settings.schema import Settings
 from tiller.store.tasks import ProviderLog
 from tiller.turn.budget import Meter

@@ -12,8 +12,8 @@ from typing import Literal
 from msgspec import Struct
 
 from tiller.base import redaction
+from tiller.base.formatting import clipped
 from tiller.base.paths import data_folder
-from tiller.base.phrases import clipped
 from tiller.errors import TillerError
 from tiller.permissions.paths import is_open, resolve
 from tiller.workspace.text_files import read_text

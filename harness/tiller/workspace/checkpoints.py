@@ -8,8 +8,8 @@ from pathlib import Path
 from tiller.errors import TillerError
 from tiller.model.events import FileChange
 from tiller.workspace import differences, ignore_rules, ignored_files, snapshot
+from tiller.workspace.differences import with_parents
 from tiller.workspace.git import Git
-from tiller.workspace.moves import with_parents
 from tiller.workspace.project import repository_of
 from tiller.workspace.shadow import Checkpoint, Shadow, in_shadow
 from tiller.workspace.spelling import folded, real_path

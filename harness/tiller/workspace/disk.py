@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tiller.workspace.moves import with_parents
+from tiller.workspace.differences import with_parents
 from tiller.workspace.shadow import MAX_FILE_BYTES
 from tiller.workspace.spelling import Spellings, folded
 from tiller.workspace.versions import FILE, LINK, PROGRAM, Version

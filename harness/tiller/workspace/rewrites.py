@@ -13,10 +13,10 @@ from tiller.base.files import locked, write_atomically
 from tiller.base.paths import data_folder
 from tiller.errors import TillerError
 from tiller.workspace import differences
+from tiller.workspace.differences import Moves, is_within
 from tiller.workspace.disk import Disk, Unreadable
 from tiller.workspace.git import GitError, shown
 from tiller.workspace.git_head import GitHead, move_head, read_head, unstage
-from tiller.workspace.moves import Moves, is_within
 from tiller.workspace.plans import Plan, Step, changes_between, plan_changes
 from tiller.workspace.shadow import Checkpoint, Shadow, in_shadow, opened
 from tiller.workspace.versions import Version, store, tree_with, versions

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tiller.base.files import draft_for, replacing
-from tiller.base.unfinished import noted
+from tiller.base.leftovers import noted
 from tiller.errors import TillerError
 from tiller.workspace.git import shown
 

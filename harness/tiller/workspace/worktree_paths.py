@@ -12,8 +12,8 @@ from pathlib import Path
 
 from tiller.base.paths import worktrees_folder
 from tiller.errors import TillerError
-from tiller.workspace.folders import origins_of
 from tiller.workspace.git import Git
+from tiller.workspace.project import origins_of
 from tiller_resources import FOLDER
 
 SUPPORT = ".tiller-support"  # beside the worktree, where no agent can write

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from tiller.model.terms import Tier
+from tiller.model.enums import Tier
 from tiller.settings.schema import ProviderSettings, Settings
 from tiller_resources import FOLDER
 

@@ -5,7 +5,7 @@ import asyncio
 from msgspec import Struct
 
 from tiller.model.events import Notice
-from tiller.permissions.git_guard import guard_variables
+from tiller.permissions.sandbox import guard_variables
 from tiller.turn.provider import SessionSpec, TurnHost
 from tiller.workspace.worktree_paths import environment_for
 from tiller_providers.acp import launch, project_files

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
+from tiller.model.enums import Media
 from tiller.model.events import Attachment
-from tiller.model.terms import Media
 from tiller.turn.attachments import as_text, content_of, media_of
 from tiller.turn.prompts import SlashCommand
 from tiller_providers.rpc.fields import Json, at, tables_at, text_at

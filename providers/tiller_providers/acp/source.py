@@ -3,8 +3,8 @@
 import os
 
 from tiller.base.redaction import is_secret_name
+from tiller.model.enums import Access
 from tiller.model.route import Billing, Choice, Offer, Route
-from tiller.model.terms import Access
 from tiller.settings.schema import Settings
 from tiller.store.database import KeyValues
 from tiller.turn.provider import Provider, SessionSpec

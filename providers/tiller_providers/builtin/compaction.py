@@ -14,8 +14,8 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.models import ModelRequestParameters
 
+from tiller.base.formatting import clipped
 from tiller.base.ids import new_id
-from tiller.base.phrases import clipped
 from tiller.decide.families.context_compaction import ContextCompactionFamily
 from tiller.model.events import Compacted, Notice
 from tiller.model.receipt import Outcome, Receipt

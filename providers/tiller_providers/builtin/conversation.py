@@ -3,8 +3,8 @@
 import asyncio
 
 from tiller import __version__
+from tiller.model.enums import Media
 from tiller.model.events import Steer
-from tiller.model.terms import Media
 from tiller.turn.provider import SessionSpec, TurnHost
 from tiller_providers.builtin.history import History
 from tiller_providers.builtin.instructions import system_prompt

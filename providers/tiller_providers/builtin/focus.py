@@ -3,8 +3,8 @@
 from typing import cast
 
 from tiller.decide.families.focus import FocusFamily, Step
+from tiller.model.enums import Focus
 from tiller.model.receipt import Outcome, Receipt
-from tiller.model.terms import Focus
 from tiller_providers.builtin.tools.registry import definitions
 from tiller_providers.builtin.tools.tool import Tool
 from tiller_providers.builtin.tools.workbench import Workbench

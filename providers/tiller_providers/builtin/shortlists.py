@@ -9,7 +9,7 @@ import re
 from collections.abc import Mapping
 from typing import Literal
 
-from tiller.base.phrases import clipped, first_few
+from tiller.base.formatting import clipped, first_few
 from tiller.decide.families.skill_tool_selection import SHORTLIST, SkillToolSelectionFamily
 from tiller.model.events import Notice
 from tiller.model.receipt import Outcome, Receipt

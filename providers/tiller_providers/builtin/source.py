@@ -5,8 +5,8 @@ import time
 from concurrent.futures import Future
 from importlib import import_module
 
+from tiller.model.enums import Access
 from tiller.model.route import Offer, Route
-from tiller.model.terms import Access
 from tiller.settings.schema import ModelSettings, Settings
 from tiller.turn.provider import Provider, SessionSpec, TurnHost
 from tiller_providers.builtin.models.endpoint import DEVICE_APIS, Endpoint

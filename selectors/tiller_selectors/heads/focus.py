@@ -19,8 +19,8 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from tiller.decide.steps import RECENT
+from tiller.model.enums import Focus
 from tiller.model.selector import Query
-from tiller.model.terms import Focus
 from tiller_selectors.runtime import mx
 from tiller_selectors.scoring import by_id, softmax
 

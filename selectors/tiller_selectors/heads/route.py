@@ -9,8 +9,8 @@ import msgspec
 from msgspec import Struct
 
 from tiller.decide.routes.evidence import Evidence
+from tiller.model.enums import Preference
 from tiller.model.selector import Query
-from tiller.model.terms import Preference
 from tiller_selectors.minilm import Encoder
 from tiller_selectors.route_value import route_shares
 from tiller_selectors.runtime import mx

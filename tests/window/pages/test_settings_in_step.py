@@ -9,8 +9,8 @@ from msgspec import inspect, structs
 
 from support.pages import receipt
 from support.window import wait_for
+from tiller.model.enums import DecisionStatus
 from tiller.model.receipt import Receipt
-from tiller.model.terms import DecisionStatus
 from tiller.settings.schema import Config
 from tiller.store.receipts import ReceiptStore
 from tiller_app.window.pages.sections.controls import Setting

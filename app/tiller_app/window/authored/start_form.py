@@ -10,7 +10,7 @@ import msgspec
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QMenu, QWidget
 
-from tiller.base.phrases import sentence_case
+from tiller.base.formatting import sentence_case
 from tiller.contracts import catalog
 from tiller.contracts.catalog import InputField, fields_of
 from tiller.contracts.messages import Outline

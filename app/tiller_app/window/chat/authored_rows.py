@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from tiller.base.phrases import first_few, sentence_case
+from tiller.base.formatting import first_few, sentence_case
 from tiller.errors import TillerError
 from tiller.model.events import Evidence, Result, ToolCall
 from tiller_app.window import desktop

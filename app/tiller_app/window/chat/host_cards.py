@@ -8,7 +8,7 @@ from PySide6.QtCore import QMargins
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QBoxLayout, QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
 
-from tiller.base.phrases import counted, first_few, sentence_case
+from tiller.base.formatting import counted, first_few, sentence_case
 from tiller.decide import receipt_text
 from tiller.model.events import CheckRun, Compacted, Lane, Limited
 from tiller.model.lanes import CHOOSERS, FINISHED

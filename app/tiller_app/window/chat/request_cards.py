@@ -6,7 +6,7 @@ from typing import Any
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QAbstractButton, QCheckBox, QLineEdit, QRadioButton, QWidget
 
-from tiller.base.phrases import clipped
+from tiller.base.formatting import clipped
 from tiller.errors import UsageError
 from tiller.model.events import Field, Permission, Question
 from tiller.permissions.verdicts import scope_of

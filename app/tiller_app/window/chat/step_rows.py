@@ -8,7 +8,7 @@ from typing import Any
 from PySide6.QtCore import QMargins
 from PySide6.QtWidgets import QWidget
 
-from tiller.base.phrases import clipped, counted
+from tiller.base.formatting import clipped, counted
 from tiller.model.events import Diff, Plan, PlanEntry, ToolCall
 from tiller.model.receipt import Receipt
 from tiller_app.window.bridge import Bridge

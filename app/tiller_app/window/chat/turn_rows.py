@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QBoxLayout
 
-from tiller.base.phrases import clipped, counted, sentence_case
+from tiller.base.formatting import clipped, counted, sentence_case
 from tiller.errors import TillerError
 from tiller.model.events import FileChange, Notice, Prompt, Result, Started, Steer
 from tiller_app import event_words

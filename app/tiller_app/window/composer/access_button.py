@@ -5,8 +5,8 @@ from functools import partial
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QMenu
 
-from tiller.base.phrases import sentence_case
-from tiller.model.terms import Access
+from tiller.base.formatting import sentence_case
+from tiller.model.enums import Access
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.widgets.buttons import MenuButton, add_action
 

@@ -7,9 +7,9 @@ from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QKeySequence, QResizeEvent
 from PySide6.QtWidgets import QBoxLayout, QCheckBox, QFrame, QSizePolicy, QWidget
 
-from tiller.base.phrases import sentence_case
+from tiller.base.formatting import sentence_case
+from tiller.model.enums import Access
 from tiller.model.task import Task
-from tiller.model.terms import Access
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.commands import keys_of
 from tiller_app.window.composer.access_button import MANAGED, AccessButton

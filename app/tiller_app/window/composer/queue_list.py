@@ -6,7 +6,7 @@ from functools import partial
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QScrollArea, QWidget
 
-from tiller.base.phrases import sentence_case
+from tiller.base.formatting import sentence_case
 from tiller.model.task import Message
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.widgets.buttons import Button

@@ -10,9 +10,9 @@ from PySide6.QtWidgets import QWidget
 
 from tiller.base.redaction import mask, mask_secrets
 from tiller.errors import TillerError
+from tiller.model.enums import Mode
 from tiller.model.events import Event, Prompt
 from tiller.model.task import Task
-from tiller.model.terms import Mode
 from tiller_app.window.bridge import Bridge, Work
 from tiller_app.window.composer.draft import Draft
 from tiller_app.window.task.worktree_choice import WorktreeChoice

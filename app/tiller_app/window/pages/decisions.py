@@ -6,7 +6,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QSplitter, QWidget
 
-from tiller.base.phrases import counted, money
+from tiller.base.formatting import counted, money
 from tiller.model.receipt import Kind, ReceiptFilter
 from tiller.store.queries import Count, total
 from tiller_app.window.bridge import Bridge, Work

@@ -8,7 +8,7 @@ from typing import Any
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QLineEdit, QPlainTextEdit, QScrollArea, QWidget
 
-from tiller.base.phrases import clipped
+from tiller.base.formatting import clipped
 from tiller.errors import TillerError
 from tiller_app.window.bridge import Bridge, Work
 from tiller_app.window.theme import font

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QCheckBox, QWidget
 
-from tiller.base.phrases import counted
+from tiller.base.formatting import counted
 from tiller.changes.worktrees.apply import Options, can_be_marked, patch_of, preview
 from tiller.changes.worktrees.merge import Merge
 from tiller.store.projects import Worktrees

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from tiller.base.phrases import clipped
+from tiller.base.formatting import clipped
 from tiller_app.window.review.items import Lines
 from tiller_app.window.rows.items import Item
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QEvent, QProcess, Qt, Signal
 from PySide6.QtWidgets import QFrame, QMenu, QStackedWidget, QWidget
 
-from tiller.base.phrases import counted
+from tiller.base.formatting import counted
 from tiller.changes.diffs import FileDiff, Hunk
 from tiller.changes.scopes import Review, Scope
 from tiller.model.events import Event, Prompt, Result, Undone

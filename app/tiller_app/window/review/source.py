@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from PySide6.QtCore import QObject, Signal
 
-from tiller.changes.history import History
+from tiller.changes.past_turns import History
 from tiller.changes.scopes import Review, Scope, review
 from tiller.errors import TillerError
 from tiller.model.task import ACTIVE, Task

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QCheckBox, QWidget
 
-from tiller.base.phrases import counted
-from tiller.changes.history import History
+from tiller.base.formatting import counted
+from tiller.changes.past_turns import History
 from tiller.changes.undo import Proposal, propose_redo, propose_undo, refuse_if_written
 from tiller.model.task import Task
 from tiller.workspace.plans import Step

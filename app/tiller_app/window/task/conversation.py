@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import QObject, Signal
 
-from tiller.base.phrases import money
+from tiller.base.formatting import money
 from tiller.model.events import FieldValue, Usage
 from tiller.model.task import Task
 from tiller.turn.inbox import Reply

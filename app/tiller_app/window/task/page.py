@@ -7,9 +7,9 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
+from tiller.model.enums import GO_ON, Mode
 from tiller.model.events import Result
 from tiller.model.task import Task
-from tiller.model.terms import GO_ON, Mode
 from tiller_app.window.authored.run_bar import RunBar
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.composer.attachments import holds_attachments

@@ -5,7 +5,7 @@ from functools import partial
 from PySide6.QtCore import QMargins, Qt, Signal
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
-from tiller.base.phrases import sentence_case
+from tiller.base.formatting import sentence_case
 from tiller.decide import receipt_text
 from tiller.model.events import Plan, PlanEntry, Result
 from tiller.model.receipt import Receipt

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QWidget
 
+from tiller.model.enums import Access
 from tiller.model.task import Task
-from tiller.model.terms import Access
 from tiller.store.projects import Worktrees
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.widgets.buttons import Button
@@ -99,7 +99,7 @@ def _store(core: "Core") -> Worktrees:
 
 def _rivals(project: str, access: Access | None, core: "Core") -> list[Task]:
     """None where there is no repository to make a worktree of. The turn then warns."""
-    from tiller.changes.neighbours import writers_in
+    from tiller.changes.overlap import writers_in
     from tiller.workspace.project import repository_of
 
     folder = Path(project).resolve()

@@ -8,7 +8,7 @@ from PySide6.QtCore import QEvent, QRect, QRectF, QSize, Qt
 from PySide6.QtGui import QFontMetrics, QPainter, QPaintEvent
 from PySide6.QtWidgets import QAbstractButton, QLabel, QSizePolicy, QWidget
 
-from tiller.base.phrases import clipped
+from tiller.base.formatting import clipped
 from tiller_app.window.theme import Tone, font, tone_colors
 
 Role = Literal[

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from tiller.base.formatting import counted, first_few
 from tiller.base.paths import data_folder
-from tiller.base.phrases import counted, first_few
 from tiller.changes.undo import refuse_if_written
 from tiller.changes.worktrees.cleanup import ignored_work
 from tiller.changes.worktrees.merge import KEPT, Merge, plan_merge

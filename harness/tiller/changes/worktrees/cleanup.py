@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tiller.changes.worktrees.merge import ignored_in, is_within, plan_merge
-from tiller.changes.worktrees.removal import let_go, remove
-from tiller.changes.worktrees.repository import UserGit, with_git
+from tiller.changes.worktrees.repository import UserGit, let_go, remove, with_git
 from tiller.errors import TillerError
 from tiller.model.task import Task
 from tiller.store.projects import Unapplied, Worktree, Worktrees

@@ -9,17 +9,22 @@ from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
+from tiller.base.formatting import first_few
 from tiller.base.paths import worktrees_folder
-from tiller.base.phrases import first_few
-from tiller.changes.worktrees.removal import OWNER, remove, removed_if_killed
-from tiller.changes.worktrees.repository import UserGit, with_git, worktree_list_lock
+from tiller.changes.worktrees.repository import (
+    OWNER,
+    UserGit,
+    remove,
+    removed_if_killed,
+    with_git,
+    worktree_list_lock,
+)
 from tiller.errors import StoreError, TillerError, UsageError
 from tiller.model.task import Task
 from tiller.store.projects import Worktree, Worktrees
 from tiller.workspace.checkpoints import Checkpoints
-from tiller.workspace.folders import note_origin
 from tiller.workspace.git import shown, split
-from tiller.workspace.project import Repository, repository_at, repository_of
+from tiller.workspace.project import Repository, note_origin, repository_at, repository_of
 from tiller.workspace.shadow import in_shadow, tree_of
 
 INCLUDE = ".worktreeinclude"

@@ -14,8 +14,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tiller.changes.worktrees.removal import OWNER
-from tiller.changes.worktrees.repository import UserGit
+from tiller.changes.worktrees.repository import OWNER, UserGit
 from tiller.errors import TillerError
 from tiller.store.projects import Worktree
 from tiller.workspace.checkpoints import Checkpoints

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from tiller.base.formatting import first_few
 from tiller.base.ids import new_id
-from tiller.base.phrases import first_few
 from tiller.model.events import Event, Notice, ToolCall
 from tiller.model.task import Task
 from tiller.permissions.scratch import Scratch

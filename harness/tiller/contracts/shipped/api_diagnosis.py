@@ -6,13 +6,14 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Meta, Struct, field
 
+from tiller.base.formatting import first_few
 from tiller.base.markdown import escaped
-from tiller.base.phrases import first_few
 from tiller.base.untrusted import planted_in
 from tiller.contracts.api import Budget, Choice, Observation, Stop, Task, Verdict, tool
 from tiller.diagnosis.service.blockers import (
     Blocker,
     Inquiry,
+    Survey,
     digest,
     document,
     holds,
@@ -29,7 +30,6 @@ from tiller.diagnosis.service.records import (
     health,
     is_busy,
 )
-from tiller.diagnosis.service.survey import Survey
 
 SAVED = "diagnosis.json"
 ENTRY = "the entry"

@@ -1,5 +1,7 @@
 """Fill in a web form with the values that you supply, and check the page's reply."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
@@ -7,15 +9,82 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from tiller.base.markdown import escaped
-from tiller.browser import forms
 from tiller.browser.chrome import PAGE_SECONDS, Chrome
-from tiller.browser.forms import Value
+from tiller.browser.matching import similarity
 from tiller.browser.origins import allowed_origins
-from tiller.browser.page import REMOVING_VERBS, Action, Control, Page
+from tiller.browser.page import REMOVING_VERBS, Action, Control, Page, Verb
 from tiller.contracts.api import Budget, Choice, Observation, Stop, Task, Verdict, tool
 from tiller.contracts.shipped._browser import PageSeconds, Sources, named_stops, stop_at_planted
 from tiller.workspace.text_files import read_text
 from tiller_resources import FOLDER
+
+Value = bool | int | float | str
+
+_TROUBLE = re.compile(
+    r"\b(errors?|invalid|required|must|fail(ed|ure)?|wrong|incorrect|missing|sorry|unable|already"
+    r"|denied|declined|rejected|not|cannot|try again)\b|n['’]t\b",
+    re.IGNORECASE,
+)
+_SUCCESS = re.compile(
+    r"\b(thanks?|success(ful(ly)?)?|received|saved|ready|confirmed|submitted|sent|created)\b",
+    re.IGNORECASE,
+)
+
+
+def entry_for(control: Control, value: Value) -> tuple[Verb, str] | None:
+    """How the control would take the value, and what it would then hold. None if it cannot."""
+    if isinstance(value, bool) and control.kind == "checkbox":
+        return ("check", "true") if value else ("uncheck", "false")
+    wanted = (
+        ("yes" if value else "no") if isinstance(value, bool) else str(value).strip().casefold()
+    )
+    if control.kind == "radio":
+        return ("check", "true") if control.label.casefold() == wanted else None
+    if control.kind == "select":
+        return next((("select", o) for o in control.options if o.casefold() == wanted), None)
+    is_typed = control.kind in ("text", "secret") and not isinstance(value, bool)
+    return ("fill", str(value)) if is_typed else None
+
+
+def fit(name: str, control: Control) -> float:
+    """How well the value's name matches the control's, from 0 to 1."""
+    label, group = control.label, control.group
+    return max(similarity(name, text) for text in (label, control.name, f"{group} {label}", group))
+
+
+def is_unambiguous(name: str, value: Value, control: Control, page: Page) -> bool:
+    """True if no other control matches the name as well, or offers this value as an option."""
+    others = [c for c in page.controls if c.ref != control.ref and entry_for(c, value)]
+    rivals = [fit(name, other) for other in others]
+    if fit(name, control) > max(rivals, default=0):
+        return True
+    offering = [c for c in [control, *others] if c.kind in ("select", "radio")]
+    return offering == [control] and not any(rivals)
+
+
+def is_routine(button: Control) -> bool:
+    return Action("click", button.kind, button.label).risk is None
+
+
+def reply(before: Page, after: Page) -> str:
+    """The page's new status messages, or else all of its new text."""
+    old = {*_texts(before)}
+    new = [text for text in after.statuses if text not in old]
+    return " ".join(dict.fromkeys(new or [text for text in _texts(after) if text not in old]))
+
+
+def confirms(answer: str, expected: str, values: Iterable[Value]) -> bool:
+    if expected:
+        return " ".join(expected.casefold().split()) in answer.casefold()
+    for value in values:  # the user's own words are not the page's verdict
+        answer = answer.replace(value, "") if isinstance(value, str) and " " in value else answer
+    return bool(_SUCCESS.search(answer)) and not _TROUBLE.search(answer)
+
+
+def _texts(page: Page) -> list[str]:
+    texts = [text for passage in page.passages for text in (passage.heading, passage.text)]
+    return list(filter(None, [page.heading, *page.statuses, *texts]))
+
 
 SAMPLE = FOLDER / "browser/trip.html"
 SAMPLE_VALUES: dict[str, Value] = {"traveler": "Mira", "destination": "London", "flexible": True}
@@ -93,7 +162,7 @@ class Form(Task[Inputs, State]):
             await self.put(name, control)
 
     def action(self, name: str, control: Control) -> Action:
-        verb, text = forms.entry_for(control, self.inputs.values[name]) or ("fill", "")
+        verb, text = entry_for(control, self.inputs.values[name]) or ("fill", "")
         return Action(verb, control.kind, control.label, text)
 
     async def put(self, name: str, control: Control) -> Action:
@@ -117,15 +186,15 @@ class Form(Task[Inputs, State]):
     def fields(self, value: str) -> list[Choice]:
         taken = {control.ref for control in self.state.placed.values()}
         choices = [
-            Choice(control, control.full_label, forms.fit(value, control))
+            Choice(control, control.full_label, fit(value, control))
             for control in self.page.controls
-            if control.ref not in taken and forms.entry_for(control, self.inputs.values[value])
+            if control.ref not in taken and entry_for(control, self.inputs.values[value])
         ]
         return sorted(choices, key=lambda choice: -(choice.hint or 0))
 
     @tool("Enter a supplied value in a field", value=names, control=fields)
     async def enter(self, value: str, control: Control) -> str:
-        if not forms.is_unambiguous(value, self.inputs.values[value], control, self.page):
+        if not is_unambiguous(value, self.inputs.values[value], control, self.page):
             guess = f"The likeliest field for “{value}” is “{control.label}”, which is a guess."
             self.keep(self.source, guess)
             raise Stop("needs_review", "field_unclear", f"{guess} Name the value as its field is.")
@@ -151,7 +220,7 @@ class Form(Task[Inputs, State]):
 
     def can_send(self, button: Control) -> bool:
         is_known_to = button.ref in self.state.sending or self.tab.watch.has_socket
-        return is_known_to or not forms.is_routine(button)
+        return is_known_to or not is_routine(button)
 
     def quiet_buttons(self) -> list[Choice]:
         return self.buttons(sending=False)
@@ -207,7 +276,7 @@ class Form(Task[Inputs, State]):
         with named_stops(self, self.source):
             self.page = await self.tab.act("click", button)
         stop_at_planted(self, self.page)
-        self.state.reply = forms.reply(before, self.page)[:REPLY]
+        self.state.reply = reply(before, self.page)[:REPLY]
 
     def verify(self) -> Verdict:
         inputs, reply = self.inputs, self.state.reply
@@ -215,7 +284,7 @@ class Form(Task[Inputs, State]):
             left = ", ".join(f"“{name}”" for name in self.left())
             return Verdict(False, f"Not entered: {left}." if left else "No button was pressed.")
         self.keep(self.source, reply or "The page showed nothing new.")
-        if not forms.confirms(reply, inputs.expect, inputs.values.values()):
+        if not confirms(reply, inputs.expect, inputs.values.values()):
             detail = f"The page does not confirm the form. It says: {reply[:300] or 'nothing new.'}"
             raise Stop("needs_review", "not_confirmed", detail)
         return Verdict(

@@ -8,14 +8,13 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from tiller.base.phrases import counted, first_few
+from tiller.base.formatting import counted, first_few
 from tiller.contracts.api import Budget, Choice, Observation, Stop, Task, Verdict, tool
 from tiller.diagnosis.repository import report
 from tiller.diagnosis.repository.failures import failures_in
 from tiller.diagnosis.repository.ranking import Clues, likelihoods
 from tiller.diagnosis.repository.report import claim_on_test, claims_on, suspects_in
-from tiller.diagnosis.repository.revision import Revision
-from tiller.diagnosis.repository.source import Source, Symbol
+from tiller.diagnosis.repository.source import Revision, Source, Symbol
 from tiller.workspace.text_files import read_text
 
 SAVED = "diagnosis.json"

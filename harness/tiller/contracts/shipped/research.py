@@ -12,9 +12,19 @@ from tiller.browser.chrome import PAGE_SECONDS, Chrome
 from tiller.browser.matching import stems
 from tiller.browser.origins import allowed_origins
 from tiller.browser.page import BrowserError, Page
-from tiller.browser.research.claims import Claim, introduced, subject_of
-from tiller.browser.research.dossier import DATA, PAGE, Dossier, Mismatch, audit
-from tiller.browser.research.notes import Lead, Notes, address
+from tiller.browser.research import (
+    DATA,
+    PAGE,
+    Claim,
+    Dossier,
+    Lead,
+    Mismatch,
+    Notes,
+    address,
+    audit,
+    introduced,
+    subject_of,
+)
 from tiller.contracts.api import Budget, Choice, Observation, Stop, Task, Verdict, tool
 from tiller.contracts.shipped._browser import PageSeconds, Sources, named_stops, stop_at_planted
 

@@ -8,8 +8,8 @@ from msgspec import Struct
 from tiller.decide.family import Family
 from tiller.decide.state import redact_text
 from tiller.decide.steps import describe_history, digest
+from tiller.model.enums import Access, Focus
 from tiller.model.menu import Candidate, Menu
-from tiller.model.terms import Access, Focus
 
 TASK_EXCERPT = 600
 TASK_SEARCHED = 1500  # how far into the task the names of files are looked for

@@ -10,9 +10,9 @@ import msgspec
 from tiller.decide.family import Family
 from tiller.decide.routes.catalog import Listing
 from tiller.decide.routes.evidence import PRIORS_FILE, Evidence, prior_for
+from tiller.model.enums import Preference
 from tiller.model.menu import Candidate, Excluded, Menu
 from tiller.model.route import Offer, RouteRecord
-from tiller.model.terms import Preference
 
 
 class RouteFamily(Family):

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import Any, Literal
 
-from tiller.base.phrases import stem, words_in
+from tiller.base.formatting import stem, words_in
 from tiller.decide.family import Family
 from tiller.decide.state import redact_text
 from tiller.model.menu import Candidate, Excluded, Menu

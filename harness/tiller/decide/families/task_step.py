@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from tiller.base.phrases import counted
+from tiller.base.formatting import counted
 from tiller.decide.family import Family
 from tiller.model.menu import Candidate, Excluded, Menu
 

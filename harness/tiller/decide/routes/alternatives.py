@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from tiller.decide.routes.catalog import Listing, OfferSource, RouteCatalog
 from tiller.decide.routes.evidence import prior_for
+from tiller.model.enums import Access
 from tiller.model.receipt import Receipt, Verdict
 from tiller.model.route import Billing, Offer, Route, RouteRecord
-from tiller.model.terms import Access
 
 PRIOR_WEIGHT = 75  # in checked turns: a short record is noisier than the public one
 _EXPOSURE = get_args(Billing)

@@ -11,8 +11,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tiller.errors import TillerError, UsageError
+from tiller.model.enums import Access
 from tiller.model.route import Offer, Route
-from tiller.model.terms import Access
 from tiller.settings.file import SettingsFile
 from tiller.settings.managed import FORBIDDEN, Managed
 from tiller.settings.schema import Settings

@@ -6,7 +6,7 @@ from functools import cache
 import msgspec
 from msgspec import Struct
 
-from tiller.model.terms import Tier
+from tiller.model.enums import Tier
 from tiller.store.heads import head_file
 
 PRIORS_FILE = "route-priors.json"

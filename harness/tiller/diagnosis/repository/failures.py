@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from msgspec import Struct
 
-from tiller.base.phrases import first_few
+from tiller.base.formatting import first_few
 from tiller.model.authored import Stop
 
 MAX_LINE = 500  # characters; a longer line is cut

@@ -12,8 +12,15 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from tiller.diagnosis.repository.failures import Failure, Frame
-from tiller.diagnosis.repository.revision import is_test
-from tiller.diagnosis.repository.source import Source, Symbol, around, dotted_names, names_in, words
+from tiller.diagnosis.repository.source import (
+    Source,
+    Symbol,
+    around,
+    dotted_names,
+    is_test,
+    names_in,
+    words,
+)
 
 FOLLOWED = 12  # how many of the test's names are followed to their definitions
 

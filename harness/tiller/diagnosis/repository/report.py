@@ -9,8 +9,7 @@ from msgspec import Struct
 from tiller.base.markdown import block, literal, section
 from tiller.diagnosis.repository.failures import Frame
 from tiller.diagnosis.repository.ranking import Clues, share
-from tiller.diagnosis.repository.revision import Revision
-from tiller.diagnosis.repository.source import Symbol, around, names_in, words
+from tiller.diagnosis.repository.source import Revision, Symbol, around, names_in, words
 
 MAX_QUOTE = 200
 MAX_CLAIMS = 4

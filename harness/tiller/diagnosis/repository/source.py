@@ -1,14 +1,152 @@
-"""Finds the classes and functions in a revision's Python files.
+"""A repository's Python files at one revision, and the classes and functions in them.
+
+Only git's plumbing is used: it runs no hook, filter, pager or diff driver, and writes nothing.
+
 
 It goes by indentation, so it reads any Python version, and broken files too.
 """
 
+import io
 import re
+from collections import Counter
 from functools import cache, cached_property
+from pathlib import Path
 
 from msgspec import Struct
 
-from tiller.diagnosis.repository.revision import Revision, is_test
+from tiller.errors import UsageError
+from tiller.workspace.git import Git, GitError, shown, split
+
+SECONDS = 50
+#: Authored: One file that a test's diagnosis reads, in bytes. It is left out.
+MAX_FILE_BYTES = 2 << 20  # a larger file is taken to be generated code
+#: Authored: All the Python that a test's diagnosis reads, in bytes.
+MAX_BYTES = 128 << 20
+RECENT_COMMITS = 100
+
+_TEST = re.compile(r"(^|/)(tests?/|test_[^/]*$|[^/]*_test\.py$|(tests?|conftest)\.py$)|^testing/")
+_INSTALLED = re.compile(r"(^|/)(site|dist)-packages/")
+_PYTHON = re.compile(rb"100\d+ blob (\w+) +(\d+)\t(.*\.py)", re.DOTALL)
+
+
+def is_test(path: str) -> bool:
+    return bool(_TEST.search(path))
+
+
+class Revision:
+    def __init__(self, folder: Path, name: str | None) -> None:
+        """Without a name it reads the work tree, where most tests are run."""
+        self._folder = folder
+        self._changes: dict[str, Counter[str]] = {}
+        try:
+            self._git_folder = folder / self._ask("--git-common-dir")
+        except (GitError, OSError) as error:
+            raise UsageError(f"Git reads no repository at {folder}. Name one. {error}") from error
+        try:
+            self.commit = self._ask("--verify", "--end-of-options", f"{name or 'HEAD'}^{{commit}}")
+        except (GitError, ValueError) as error:
+            cure = "Name a commit, a branch or a tag." if name else "Commit once."
+            raise UsageError(f"{folder} has no revision {name or 'HEAD'}. {cure}") from error
+        # Git is not asked, since a repository's settings can place its work tree anywhere.
+        above = [folder.resolve(), *folder.resolve().parents]
+        bare = self._ask("--is-bare-repository") == "true"
+        self._top = None if bare else next((f for f in above if (f / ".git").exists()), None)
+        self._on_disk = None if name else self._top
+
+    @property
+    def label(self) -> str:
+        return f"the work tree on {self.commit[:12]}" if self._on_disk else self.commit[:12]
+
+    def holds(self, path: Path) -> bool:
+        """Whether the path lies in the work tree or in git's own folder."""
+        above = [folder for folder in path.resolve().parents if folder.exists()]
+        return any(f.samefile(own) for f in above for own in (self._top, self._git_folder) if own)
+
+    @cached_property
+    def files(self) -> dict[str, str]:
+        return self._read_disk(self._on_disk) if self._on_disk else self._read_commit()
+
+    @cached_property
+    def uncommitted(self) -> set[str]:
+        committed = self._read_commit() if self._on_disk else self.files
+        return {path for path, text in self.files.items() if text != committed.get(path)}
+
+    def lines(self, path: str) -> list[str]:
+        """Read the file again, bypassing the cache. Empty if it does not exist."""
+        try:
+            if self._on_disk:
+                return _text((self._on_disk / path).read_bytes()).split("\n")
+            return _text(self._git("cat-file", "blob", f"{self.commit}:{path}")).split("\n")
+        except (GitError, OSError):
+            return []
+
+    def changes(self, along_with: str = "") -> Counter[str]:
+        """How often each file changed in the recent commits, or in those that changed a path."""
+        if along_with not in self._changes:
+            commits = self._recent(RECENT_COMMITS, along_with)
+            options = ["--stdin", "-r", "-z", "--name-only", "--no-commit-id", "--no-renames"]
+            changed = split(self._history("diff-tree", *options, feed=commits))
+            self._changes[along_with] = Counter(map(shown, changed))
+        return self._changes[along_with]
+
+    def log(self, path: str, count: int) -> list[str]:
+        output = self._recent(count, path, "--format=%h %cs %s")
+        return _text(output).split("\n")[1::2]  # each line follows one with the commit's id
+
+    def _read_commit(self) -> dict[str, str]:
+        listing = split(self._git("ls-tree", "-r", "-l", "-z", "--full-tree", self.commit))
+        found = [match for line in listing if (match := _PYTHON.fullmatch(line))]
+        found = [m for m in found if int(m[2]) <= MAX_FILE_BYTES and _is_own(shown(m[3]))]
+        self._check_size(sum(int(match[2]) for match in found))
+        wanted = b"".join(match[1] + b"\n" for match in found)
+        blobs = io.BytesIO(self._git("cat-file", "--batch=%(objectsize)", feed=wanted))
+        return {shown(m[3]): _text(blobs.read(int(blobs.readline()) + 1)[:-1]) for m in found}
+
+    def _read_disk(self, top: Path) -> dict[str, str]:
+        options = ["-z", "--cached", "--others", "--exclude-standard", "--full-name"]
+        listing = self._git(f"--work-tree={top}", "ls-files", *options, "--", ":(top)*.py")
+        files = {path: top / path for path in sorted(map(shown, split(listing))) if _is_own(path)}
+        # No link is followed, so that nothing outside the repository is read.
+        sizes = {p: f.stat().st_size for p, f in files.items() if f.is_file() and f.resolve() == f}
+        sizes = {path: size for path, size in sizes.items() if size <= MAX_FILE_BYTES}
+        self._check_size(sum(sizes.values()))
+        return {path: _text(files[path].read_bytes()) for path in sizes}
+
+    def _check_size(self, size: int) -> None:
+        if size > MAX_BYTES:
+            raise UsageError(f"{self._folder} has over {MAX_BYTES >> 20} MB of Python to search.")
+
+    def _recent(self, count: int, path: str, *options: str) -> bytes:
+        only = [f":(top,literal){path}"] if path else []
+        newest = [f"-{count}", "--no-merges", *options, self.commit]
+        return self._history("rev-list", *newest, "--", *only)
+
+    def _history(self, *arguments: str, feed: bytes = b"") -> bytes:
+        """The history may be incomplete in a partial clone, since nothing is fetched."""
+        try:
+            return self._git(*arguments, feed=feed)
+        except GitError:
+            return b""
+
+    def _ask(self, *arguments: str) -> str:
+        return shown(self._git("rev-parse", *arguments)).rstrip("\n")
+
+    def _git(self, *arguments: str, feed: bytes = b"") -> bytes:
+        git = Git(SECONDS)
+        env = {"GIT_NO_REPLACE_OBJECTS": "1", "GIT_LITERAL_PATHSPECS": "0"}
+        try:
+            return git.output(git.start(*arguments, cwd=self._folder, env=env), feed)
+        finally:
+            git.reap()
+
+
+def _is_own(path: str) -> bool:
+    return not _INSTALLED.search(path)
+
+
+def _text(content: bytes) -> str:
+    return content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
 
 _MAX_DEPTH = 12  # each level repeats the names above it
 _DEFINITION = re.compile(r"([ \t]*)(?:async +)?(?:def|class) +(\w{1,200})")

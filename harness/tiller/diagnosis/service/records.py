@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from msgspec import Struct
 
-from tiller.base.phrases import words_in
+from tiller.base.formatting import words_in
 from tiller.decide.state import redact_text
 
 Health = Literal["met", "unmet", "unknown"]

@@ -12,9 +12,8 @@ from tiller.base.files import locked, write_atomically
 from tiller.base.paths import data_folder
 from tiller.decide.policy import FamilyPolicy, Rules, shipped_rules
 from tiller.errors import StoreError, UsageError
-from tiller.record.policy.changes import Change, changed, differences, flat, value_text
-from tiller.record.policy.history import Snapshot
-from tiller.record.policy.review import Proposal, Review
+from tiller.record.policy.history import Change, Snapshot, changed, differences, flat, value_text
+from tiller.record.policy.proposals import Proposal, Review
 from tiller.settings.documents import convert, known, parse_toml, read_bytes
 from tiller.settings.schema import Config, HostedSettings
 from tiller.store.heads import head_file

@@ -7,11 +7,12 @@ from typing import Literal
 from msgspec import Struct
 
 from tiller import __version__
-from tiller.base.phrases import sentence_case
+from tiller.base.formatting import sentence_case
 from tiller.decide.family import answering_mode
 from tiller.decide.policy import Policy
 from tiller.decide.service import DecisionContext, DecisionService, SelectorFor
 from tiller.errors import TillerError
+from tiller.model.enums import DecisionStatus
 from tiller.model.receipt import Receipt
 from tiller.model.selector import (
     ABSTAIN,
@@ -22,7 +23,6 @@ from tiller.model.selector import (
     Selector,
     SelectorError,
 )
-from tiller.model.terms import DecisionStatus
 from tiller.record.policy.scenarios import Recorded, Scenario, ScenarioFamily, fingerprint
 from tiller.settings.schema import Settings
 

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from tiller.base import redaction
-from tiller.base.phrases import size_in_words
+from tiller.base.formatting import size_in_words
 from tiller.settings.schema import ModelSettings
 from tiller.turn.provider import ProviderError
 from tiller_providers.builtin.device.download import FORMS, fetch, locate

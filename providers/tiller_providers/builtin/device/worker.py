@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from tiller.base.phrases import size_in_words
+from tiller.base.formatting import size_in_words
 from tiller.system import metal
 from tiller.system.channel import Channel
 from tiller_providers.builtin.device.chat_format import ReplyReader, tokens_for

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from pydantic import Field
 
 from tiller.base import redaction
+from tiller.model.enums import Focus
 from tiller.model.events import Diff, ToolCall
-from tiller.model.terms import Focus
 from tiller.permissions.paths import is_open, resolve
 from tiller.workspace.checkpoints import is_covered
 from tiller.workspace.text_files import read_text, write_text

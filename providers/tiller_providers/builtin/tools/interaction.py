@@ -6,8 +6,8 @@ from msgspec.structs import replace
 from pydantic import Field
 
 from tiller.model import events
+from tiller.model.enums import Focus
 from tiller.model.events import PlanEntry, ToolCall
-from tiller.model.terms import Focus
 from tiller_providers.builtin.history import Memory
 from tiller_providers.builtin.tools.tool import Arguments, Done, Tool
 from tiller_providers.builtin.tools.workbench import Workbench

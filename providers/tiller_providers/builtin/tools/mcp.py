@@ -6,8 +6,8 @@ import msgspec
 from msgspec.structs import replace
 from pydantic import InstanceOf
 
+from tiller.model.enums import Focus
 from tiller.model.events import ToolCall
-from tiller.model.terms import Focus
 from tiller.turn.provider import Answered
 from tiller_providers.builtin.tools.tool import Done, Tool
 from tiller_providers.builtin.tools.workbench import Workbench

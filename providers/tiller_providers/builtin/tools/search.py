@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from pydantic import Field
 from wcmatch import glob as wcglob
 
-from tiller.base.phrases import clipped
+from tiller.base.formatting import clipped
 from tiller.errors import TillerError
 from tiller.model.events import ToolCall
 from tiller.permissions.denials import read_denial

@@ -7,8 +7,8 @@ from typing import Annotated
 from msgspec.structs import replace
 from pydantic import Field
 
+from tiller.model.enums import Focus
 from tiller.model.events import ToolCall
-from tiller.model.terms import Focus
 from tiller.permissions import sandbox
 from tiller.permissions.commands import Kind, classify
 from tiller.permissions.shell import run_command

@@ -12,7 +12,7 @@ from typing import Annotated
 from msgspec.structs import replace
 from pydantic import Field
 
-from tiller.base.phrases import first_few
+from tiller.base.formatting import first_few
 from tiller.model.events import ToolCall
 from tiller.permissions.paths import is_open, is_protected, resolve
 from tiller.turn.skills import BrokenSkill, Skill, read_skill

@@ -6,8 +6,8 @@ from msgspec import Struct
 from pydantic import BaseModel, ConfigDict
 
 from tiller.errors import TillerError
+from tiller.model.enums import Focus
 from tiller.model.events import ToolCall
-from tiller.model.terms import Focus
 from tiller.turn.provider import Answered
 from tiller_providers.builtin.history import Memory
 from tiller_providers.builtin.tools.workbench import Workbench

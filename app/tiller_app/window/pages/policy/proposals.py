@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QWidget
 
-from tiller.base.phrases import local_time, sentence_case
-from tiller.record.policy.changes import Change, value_text
+from tiller.base.formatting import local_time, sentence_case
+from tiller.record.policy.history import Change, value_text
+from tiller.record.policy.proposals import Proposal, Replay
 from tiller.record.policy.replay import Finding, Verdict, finding_lines
-from tiller.record.policy.review import Proposal, Replay
 from tiller.record.policy.scenarios import Scenario
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.pages.hosted_consent import confirm_hosted

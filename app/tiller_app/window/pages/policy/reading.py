@@ -8,7 +8,7 @@ from tiller.decide.policy import Thresholds
 from tiller.errors import UsageError
 from tiller.record.policy.document import as_toml, sync_policy_file
 from tiller.record.policy.history import Entry
-from tiller.record.policy.review import Proposal, Review
+from tiller.record.policy.proposals import Proposal, Review
 from tiller.record.policy.scenarios import Scenario
 from tiller.settings.schema import approver_name
 

@@ -4,7 +4,7 @@ from functools import partial
 
 from PySide6.QtWidgets import QWidget
 
-from tiller.base.phrases import local_time, sentence_case
+from tiller.base.formatting import local_time, sentence_case
 from tiller.record.policy.history import Entry
 from tiller.record.policy.scenarios import Scenario
 from tiller_app.window.bridge import Bridge

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QWidget
 
-from tiller.base.phrases import sentence_case
+from tiller.base.formatting import sentence_case
 from tiller.decide.policy import Thresholds
 from tiller.errors import UsageError
 from tiller.model.family import about, families
-from tiller.record.policy.changes import value_text
 from tiller.record.policy.document import propose_text
+from tiller.record.policy.history import value_text
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.pages.parts import Field, Line, Note, Rows, TextBox
 from tiller_app.window.pages.policy.reading import Standing, review_of

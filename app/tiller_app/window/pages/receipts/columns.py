@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from tiller.base.phrases import duration, money, sentence_case
+from tiller.base.formatting import duration, money, sentence_case
 from tiller.decide import receipt_text
 from tiller.model.receipt import Receipt, TurnRecord
 from tiller_app.window import statuses

@@ -11,10 +11,10 @@ from PySide6.QtCore import QSize, QTimer, Signal
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QBoxLayout, QLineEdit, QSizePolicy, QWidget
 
+from tiller.base.formatting import sentence_case
 from tiller.base.ids import days_ago
-from tiller.base.phrases import sentence_case
+from tiller.model.enums import DecisionStatus, Mode
 from tiller.model.receipt import Kind, ReceiptFilter
-from tiller.model.terms import DecisionStatus, Mode
 from tiller.store.queries import Count
 from tiller_app.window.pages.receipts.reading import Choices
 from tiller_app.window.widgets.buttons import Button, ChoiceButton

@@ -5,7 +5,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QGuiApplication, QResizeEvent
 from PySide6.QtWidgets import QBoxLayout, QWidget
 
-from tiller.base.phrases import sentence_case
+from tiller.base.formatting import sentence_case
 from tiller_app.window import statuses
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.pages.parts import Scroller, TextBox

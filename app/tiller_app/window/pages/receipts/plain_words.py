@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFormLayout, QWidget
 
-from tiller.base.phrases import local_time, money
+from tiller.base.formatting import local_time, money
 from tiller.decide import receipt_text
 from tiller.decide.family import EXCERPTS_KEY
 from tiller.model.family import about

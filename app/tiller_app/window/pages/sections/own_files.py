@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tiller.base.phrases import counted, first_few
+from tiller.base.formatting import counted, first_few
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.command_handlers import show_data_folder
 from tiller_app.window.pages.live import LiveReading

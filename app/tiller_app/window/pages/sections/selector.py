@@ -4,7 +4,7 @@ from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from tiller.base.phrases import sentence_case, size_in_words
+from tiller.base.formatting import sentence_case, size_in_words
 from tiller.decide.policy import Policy
 from tiller.model.family import about, families, families_with_excerpts
 from tiller.model.selector import SelectorStatus

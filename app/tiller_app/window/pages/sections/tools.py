@@ -6,7 +6,7 @@ from functools import partial
 
 from PySide6.QtWidgets import QWidget
 
-from tiller.base.phrases import first_few
+from tiller.base.formatting import first_few
 from tiller.settings.schema import McpSettings
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.pages.live import LiveReading

@@ -6,8 +6,8 @@ from typing import cast
 from PySide6.QtWidgets import QComboBox, QWidget
 
 from tiller.errors import UsageError
+from tiller.model.enums import Tier
 from tiller.model.route import Choice, Route
-from tiller.model.terms import Tier
 from tiller.settings.schema import ProviderSettings
 from tiller_app.window.bridge import Bridge, Work
 from tiller_app.window.pages.core_calls import typed

@@ -4,7 +4,7 @@ from functools import partial
 
 from PySide6.QtWidgets import QMenu, QProgressBar, QWidget
 
-from tiller.base.phrases import size_in_words
+from tiller.base.formatting import size_in_words
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.pages.core_calls import models
 from tiller_app.window.pages.live import LiveReading

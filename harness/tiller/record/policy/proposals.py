@@ -5,13 +5,22 @@ from collections import Counter
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tiller.base.formatting import counted
 from tiller.base.ids import digest_of, new_id, now
-from tiller.base.phrases import counted
 from tiller.decide.service import SelectorFor
 from tiller.errors import TillerError, UsageError
 from tiller.model.selector import SelectorError
-from tiller.record.policy.changes import Change, changed, differences, effective_differences
-from tiller.record.policy.history import Act, Entry, PolicyInForce, Snapshot, fit_to_release
+from tiller.record.policy.history import (
+    Act,
+    Change,
+    Entry,
+    PolicyInForce,
+    Snapshot,
+    changed,
+    differences,
+    effective_differences,
+    fit_to_release,
+)
 from tiller.record.policy.replay import Finding, Replayer
 from tiller.record.policy.scenarios import Scenarios
 from tiller.store.database import Database, KeyValues

@@ -1,6 +1,6 @@
 """A task's ended turns and its undos, read from the transcript."""
 
-from tiller.base.phrases import first_few
+from tiller.base.formatting import first_few
 from tiller.model.events import Event, Result, Undone
 from tiller.store.database import KeyValues
 from tiller.store.tasks import TaskStore
