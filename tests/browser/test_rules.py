@@ -14,7 +14,7 @@ from tiller.browser.origins import origin_of
 from tiller.browser.page import VERBS, Action, Control, Page, Passage
 from tiller.browser.research import DATA, PAGE, Claim, Dossier, Mismatch, audit, claims_on
 from tiller.contracts.api import Evidence
-from tiller.contracts.shipped import form
+from tiller.contracts.shipped.form import confirms, is_unambiguous
 
 ACTIONS = st.builds(
     Action,
@@ -114,17 +114,17 @@ def test_a_field_is_a_guess_unless_it_is_named_best_or_alone_offers_the_value():
         Control(2, "text", "Last name", ""),
         Control(3, "select", "City", "", options=("Rome",)),
     ]
-    assert form.is_unambiguous("first_name", "Mira", first, form)
-    assert form.is_unambiguous("destination", "rome", city, form)
+    assert is_unambiguous("first_name", "Mira", first, form)
+    assert is_unambiguous("destination", "rome", city, form)
     for name, control in [("first_name", last), ("name", first), ("surname", last)]:
-        assert not form.is_unambiguous(name, "Mira", control, form)
+        assert not is_unambiguous(name, "Mira", control, form)
 
 
 def test_only_a_reply_that_confirms_a_form_does():
-    assert form.confirms("Thanks, we have it.", "", [])
-    assert form.confirms("Ticket 7 is OPEN", "ticket 7 is open", [])
+    assert confirms("Thanks, we have it.", "", [])
+    assert confirms("Ticket 7 is OPEN", "ticket 7 is open", [])
     for reply in ("Sorry, it was not saved.", "Page 2", "You wrote: many thanks"):
-        assert not form.confirms(reply, "", ["many thanks"])
+        assert not confirms(reply, "", ["many thanks"])
 
 
 def test_plain_prose_is_not_taken_for_an_order():
