@@ -1,21 +1,19 @@
 """A task as a Markdown document."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from markdown_it import MarkdownIt
 
 from tiller.base import redaction
-from tiller.base.formatting import sentence_case
 from tiller.base.markdown import escaped, literal
 from tiller.decide.families.output_guardrail import blocks_answer
 from tiller.model.events import (
     CheckRun,
+    Compacted,
     Event,
     Evidence,
     Lane,
-    Limited,
-    Notice,
     Permission,
     Plan,
     Prompt,
@@ -24,16 +22,16 @@ from tiller.model.events import (
     Started,
     Steer,
     Text,
+    Thought,
     ToolCall,
-    Undone,
+    Usage,
 )
-from tiller.model.lanes import outcome
 from tiller.model.receipt import Receipt
-from tiller.model.task import by_turn
-from tiller.store.tasks import TaskStore
+from tiller.model.task import Task, by_turn
 from tiller.turn.journal import join_chunks
 from tiller.turn.masking import without_secrets
-from tiller_app import event_words, undo_words
+from tiller_app import wording
+from tiller_app.wording import MARKDOWN
 
 _CODE_OR_EMBED = re.compile(r"(`++)(?:[^`]++|(?!\1(?!`))`++)++\1|`+|\\.|(!(?=\[)|<)")
 _EMBED = re.compile(r"(\\.)|(!(?=\[)|<)")
@@ -41,21 +39,41 @@ _READERS = (MarkdownIt(), MarkdownIt().enable("table"))
 _BLOCKS = MarkdownIt(options_update={"html": False}).disable("inline")
 
 
-def markdown(tasks: TaskStore, id: str) -> str:
-    task = tasks.get(id)
+def markdown(task: Task, events: Iterable[Event]) -> str:
     facts = [literal(task.project), task.created[:10], f"task {literal(task.id)}"]
-    # Left out first, since such an event can fall in the middle of a word.
-    events = join_chunks([e for e in _publishable(tasks, id) if type(e) is Text or any(_blocks(e))])
-    events = list(map(without_secrets, events))  # earlier releases stored them
+    # Hidden events go before chunks are joined, since one can fall in the middle of a word.
+    shown = join_chunks([event for event in _without_blocked_answers(events) if _is_shown(event)])
     blocks = [f"# {escaped(redaction.mask_title(task.title))}", " · ".join(facts)]
-    blocks += [block for event in events for block in _blocks(event) if block]
+    for event in map(without_secrets, shown):  # earlier releases stored secrets
+        blocks += filter(None, _blocks(event))
     return redaction.mask("\n\n".join(blocks) + "\n")
 
 
-def _publishable(tasks: TaskStore, id: str) -> Iterator[Event]:
-    for turn in by_turn(event for _, event in tasks.events(id)):
+def _without_blocked_answers(events: Iterable[Event]) -> Iterator[Event]:
+    for turn in by_turn(events):
         is_blocked = any(isinstance(event, Receipt) and blocks_answer(event) for event in turn)
         yield from (event for event in turn if not (is_blocked and isinstance(event, Text)))
+
+
+def _is_shown(event: Event) -> bool:
+    match event:
+        case Thought() | Receipt() | Usage() | Compacted():
+            return False
+        case Plan():
+            return bool(event.entries)
+        case ToolCall(step=int()):  # as it begins, so that its evidence follows it
+            return event.status == "in_progress"
+        case ToolCall():
+            return event.status not in ("pending", "in_progress")
+        case Permission():
+            return event.state == "denied"
+        case Question():
+            return event.state == "answered"
+        case CheckRun():
+            return event.status != "running"
+        case Lane():
+            return not event.is_active
+    return True
 
 
 def _blocks(event: Event) -> Iterator[str]:
@@ -63,51 +81,35 @@ def _blocks(event: Event) -> Iterator[str]:
         case Prompt() | Steer():
             yield "## You"
             yield "\n".join(f"> {line}".rstrip() for line in _contained(event.text).splitlines())
-            yield "\n".join(f"- Attached: {literal(file.name)}" for file in event.attachments)
+            yield _listed(wording.attachments(event, MARKDOWN))
         case Started():
             yield f"## {escaped(event.label)}"
         case Text():
             yield _contained(event.text)
-        case Plan():
-            marks = {"completed": "x"}
-            yield "\n".join(
-                f"- [{marks.get(entry.status, ' ')}] {escaped(entry.text)}"
-                for entry in event.entries
-            )
-        case ToolCall(step=int()):  # as it begins, so that its evidence follows it
-            is_beginning = event.status == "in_progress"
-            yield f"- Step {event.step}: {escaped(event.title)}" if is_beginning else ""
-        case ToolCall(status="completed" | "failed" | "cancelled"):
-            what = f"Ran {literal(event.command)}" if event.command else escaped(event.title)
-            yield f"- {what}" + ("" if event.status == "completed" else f" ({event.status})")
-        case Permission(state="denied"):
-            yield f"- Denied: {literal(event.call.command or event.call.title)}"
-        case Question(state="answered"):
-            yield f"- Asked: {escaped(event.text)} Answer: {escaped(event.answer or 'none')}"
-        case CheckRun() if event.status != "running":
-            yield _aside(event_words.check(event))
-        case Lane() if not event.is_active:
-            yield _aside(f"{event.title} {outcome(event)}")
-        case Evidence():
-            yield f"- Evidence {event.id}, from {literal(event.source)}: {escaped(event.text)}"
-        case Limited():
-            yield _aside(event_words.limit(event))
-        case Undone():
-            yield _aside(undo_words.done(event))
-        case Notice():
-            yield _aside(event.text)
+        case Plan():  # a Markdown checkbox is either ticked or empty
+            yield _listed(wording.describe(event, MARKDOWN)).replace("- [>]", "- [ ]")
+        case ToolCall() | Permission() | Question() | Evidence():
+            yield _listed(wording.describe(event, MARKDOWN))
         case Result():
-            yield _aside(f"{sentence_case(event.status)}. {event.error or ''}")
+            yield _aside(f"{wording.describe(event)}. {event.error or ''}")
             yield "\n".join(f"- {file.change} {literal(file.path)}" for file in event.changes)
+        case _:
+            yield _aside(wording.describe(event))
+
+
+def _listed(text: str) -> str:
+    return "\n".join(f"- {line}" for line in text.splitlines())
 
 
 def _contained(text: str) -> str:
-    """Its Markdown stays, but it loads nothing, and an open code block ends with it."""
+    """Keeps the text's Markdown, but escapes images and HTML, and closes an open code block."""
     if "<" not in text and "![" not in text:
         return _without_embeds(text, _EMBED)
-    sparing, blunt = _without_embeds(text, _CODE_OR_EMBED), _without_embeds(text, _EMBED)
-    # A code span that crosses a line, a cell or a link is not where the pattern sees it.
-    return blunt if sparing == blunt or _loads_something(sparing) else sparing
+    outside_code, everywhere = _without_embeds(text, _CODE_OR_EMBED), _without_embeds(text, _EMBED)
+    # The pattern misjudges code spans that cross a line, a cell or a link, so a parser checks it.
+    if outside_code == everywhere or _loads_something(outside_code):
+        return everywhere
+    return outside_code
 
 
 def _loads_something(text: str) -> bool:

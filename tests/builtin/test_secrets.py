@@ -9,9 +9,9 @@ import pytest
 
 from model_server import Call, Run, Say, ScriptedModel, Write
 from support.builtin_rig import configure, play, running
+from support.exports import markdown
 from support.folders import plant
 from tiller.base.redaction import MASK
-from tiller_app.export import markdown
 from tiller_providers.builtin.masks import masked
 
 TOKEN = "ghp_" + "q7Zk2LmX9vB4nR8tW1yH6cJ3sD5fG0aPeUiO"

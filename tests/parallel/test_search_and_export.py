@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from support.exports import markdown
 from support.folders import plant
 from support.terminal import json_lines, tiller
 from tiller.base import redaction
@@ -12,7 +13,6 @@ from tiller.model.events import FileChange, Prompt, Result, Started, Text, Thoug
 from tiller.model.task import Task
 from tiller.store.search import search
 from tiller.store.tasks import TaskStore
-from tiller_app.export import markdown
 
 
 @pytest.fixture

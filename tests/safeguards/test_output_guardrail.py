@@ -1,11 +1,11 @@
 import pytest
 
 from support.acp_rig import say, update
+from support.exports import markdown
 from support.safeguards import Agent, Told, guarded, ran, stages
 from support.terminal import configure
 from tiller.turn.guardrail import BLOCKED, GUESS, SECRET
 from tiller.turn.masking import WITHHELD
-from tiller_app.export import markdown
 
 CLAIM = say("All 12 tests pass.")
 KEY = "ghp_" + "q7Zk2LmX9vB4nR8tW1yH6cJ3sD5fG0aPeUiO"

@@ -9,7 +9,7 @@ from tiller.decide.routes.catalog import OfferSource, RouteCatalog
 from tiller.errors import UsageError
 from tiller.model.enums import Access, Mode
 from tiller.settings.managed import Managed
-from tiller_app.access_words import ACCESS
+from tiller_app.wording import ACCESS
 from tiller_providers.rpc.fields import Json
 
 AUTO = "(auto)"  # no route can have this id

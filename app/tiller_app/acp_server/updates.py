@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 
 from tiller.base import markdown
-from tiller.decide import receipt_text
 from tiller.model.events import (
     CheckRun,
-    Compacted,
     Event,
+    Evidence,
     Lane,
     Limited,
     Notice,
@@ -21,11 +20,12 @@ from tiller.model.events import (
     Text,
     Thought,
     ToolCall,
+    Undone,
     Usage,
 )
-from tiller.model.lanes import CHOOSERS, FINISHED, outcome
+from tiller.model.lanes import FINISHED
 from tiller.model.receipt import Receipt
-from tiller_app import event_words
+from tiller_app import wording
 from tiller_providers.rpc.fields import Json
 
 _CHECKS = {"running": "in_progress", "passed": "completed"}
@@ -44,7 +44,7 @@ class Updates:
 
     def of(self, event: Event, *, replaying: bool = False) -> Iterator[Json]:
         for update in self._of(event, replaying):
-            if not (replaying and update["sessionUpdate"] == "notice"):  # ACP's are live alone
+            if not (replaying and update["sessionUpdate"] == "notice"):  # ACP replays none
                 yield update
 
     def _of(self, event: Event, replaying: bool) -> Iterator[Json]:
@@ -59,13 +59,13 @@ class Updates:
                     self._earlier_cost += self.usage.cost or 0
                     self.usage, self._is_mid_text = Usage(), False
                 if replaying:
-                    names = [f"(Attached: {each.name})" for each in event.attachments]
+                    names = [f"({files})"] if (files := wording.attachments(event)) else []
                     self._prompts += 1
                     said = _chunk("user_message_chunk", "\n".join([event.text, *names]))
                     yield said | {"messageId": f"prompt-{self._prompts}"}
             case Started():
                 self._run += 1
-                yield self.notice(event_words.started(event))
+                yield self.notice(wording.describe(event))
             case Plan():
                 entries = [
                     {"content": entry.text, "priority": "medium", "status": entry.status}
@@ -83,20 +83,23 @@ class Updates:
             case Usage():
                 self.usage = event
                 yield from self._usage()
-            case Receipt(family="route"):
-                yield self.notice(f"{receipt_text.story(event)} Receipt {event.id}.")
-            case Receipt() if headline := receipt_text.headline(event):
-                yield self.notice(f"{headline} Receipt {event.id}.")
-            case Compacted():
-                yield self.notice(event_words.compacted(event))
+            case Receipt():
+                if wording.is_announced(event):
+                    yield self.notice(wording.describe(event))
             case Limited():
-                yield self.notice(event_words.limit(event), "warning")
+                yield self.notice(wording.describe(event), "warning")
             case Notice():
                 yield self.notice(event.text, event.level)
-            case Question(state="answered") if replaying:
-                yield self._quote(f"Asked: {event.text} Answer: {event.answer or 'none'}")
-            case Result(error=str(error)) if replaying:
-                yield self._quote(error, "warning")
+            case Question():
+                if replaying and event.state == "answered":
+                    yield self._quote(wording.describe(event))
+            case Result():
+                if replaying and event.error is not None:
+                    yield self._quote(event.error, "warning")
+            case Evidence() | Undone():
+                pass
+            case _:
+                yield self.notice(wording.describe(event))
 
     def notice(self, text: str, level: str = "info") -> Json:
         if self._takes_notices:
@@ -106,7 +109,7 @@ class Updates:
     def _quote(self, text: str, level: str = "info") -> Json:
         lead = "Tiller warns" if level == "warning" else "Tiller"
         plain = markdown.escaped(text).replace("$", r"\$")  # editors set mathematics between these
-        gap, self._is_mid_text = "\n\n" * self._is_mid_text, False
+        gap, self._is_mid_text = "\n\n" if self._is_mid_text else "", False
         return _chunk("agent_message_chunk", f"{gap}> {lead}: {plain}\n\n")
 
     def call(self, call: ToolCall) -> Json:
@@ -129,7 +132,7 @@ class Updates:
         return fields
 
     def request(self, request: Permission) -> Json:
-        """The call with all that an answer rests on, in the parts that every client shows."""
+        """The call, with what the user needs to decide put in fields that every client shows."""
         call, fields = request.call, self.call(request.call)
         if call.command:
             fields["title"] = call.command
@@ -148,13 +151,12 @@ class Updates:
             status = "completed" if request.state == "allowed" else "failed"
             yield self._announce({"toolCallId": id, "status": status})
         if request.state == "denied" and request.by == "host":
-            what = request.call.command or request.call.title
-            yield self.notice(f"Denied: {what}. {request.reason}", "warning")
+            yield self.notice(wording.describe(request), "warning")
 
     def _check(self, check: CheckRun) -> Json:
         return {
             "toolCallId": f"check-{check.id}",
-            "title": event_words.check(check),
+            "title": wording.describe(check),
             "kind": "execute",
             "status": _CHECKS.get(check.status, "failed"),
             "content": _output(check.output),
@@ -175,11 +177,10 @@ class Updates:
 
 
 def _lane(lane: Lane) -> Json:
-    ending = [] if lane.is_active else [f"{lane.title} {outcome(lane)}", lane.answer]
-    part = f": {lane.part}" if lane.part else ""
+    ending = [] if lane.is_active else [wording.describe(lane), lane.answer]
     return {
         "toolCallId": f"lane-{lane.id}",
-        "title": f"{lane.title}, chosen by {CHOOSERS[lane.chooser]}{part}",
+        "title": wording.lane_title(lane),
         "kind": "other",
         "status": _LANES.get(lane.status, "completed" if lane.status in FINISHED else "failed"),
         "content": _output("\n\n".join(ending) or lane.doing),

@@ -7,9 +7,9 @@ import termios
 from collections.abc import Callable
 
 from tiller.model.events import Event, Permission, Question
-from tiller.permissions.verdicts import scope_of
 from tiller.turn.inbox import Reply
 from tiller.workspace.text_diff import unified
+from tiller_app import wording
 from tiller_app.cli.form import TerminalForm
 from tiller_app.cli.output import tell
 
@@ -50,14 +50,14 @@ class TerminalAsker:
         loop = asyncio.get_running_loop()
         loop.remove_reader(sys.stdin)
         if upcoming:
-            termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed earlier approves nothing
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)  # earlier typing must approve nothing
             self._before()
             self._form = (
                 TerminalForm(upcoming)
                 if isinstance(upcoming, Question) and upcoming.fields
                 else None
             )
-            tell(self._form.opening() if self._form else _wording(upcoming), end="")
+            tell(self._form.opening() if self._form else _prompt_for(upcoming), end="")
             loop.add_reader(sys.stdin, self._read, upcoming)
 
     def _read(self, request: Permission | Question) -> None:
@@ -70,7 +70,7 @@ class TerminalAsker:
         self._reply(request.id, answer)
 
 
-def _wording(request: Permission | Question) -> str:
+def _prompt_for(request: Permission | Question) -> str:
     if isinstance(request, Question):
         options = [f"  {number}. {option}" for number, option in enumerate(request.options, 1)]
         return "\n".join(["", request.text, *options, "Your answer: "])
@@ -87,7 +87,7 @@ def _wording(request: Permission | Question) -> str:
     always = ", [a]lways" if request.rule else ""
     lines.append(" ".join(filter(None, [request.reason, request.sandbox])))
     if request.rule:
-        lines.append(f"Always would allow {scope_of(request.rule)} in this project.")
+        lines.append(wording.always_scope(request.rule))
     return "\n".join([*lines, f"Allow? [y]es{always}, [N]o, or say why not: "])
 
 

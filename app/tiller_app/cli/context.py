@@ -7,7 +7,7 @@ import msgspec
 from tiller.base.formatting import clipped
 from tiller.errors import UsageError
 from tiller.store.compaction import Manifest
-from tiller_app import event_words
+from tiller_app import wording
 from tiller_app.cli.output import JsonFlag, inert, say_json, say_table, tell
 from tiller_app.cli.stores import open_stores
 
@@ -49,7 +49,7 @@ def list_entries(id: str, /, *, json: JsonFlag = False) -> None:
         say_json({k: v for k, v in table.items() if k not in ("call", "text")} for table in tables)
         return
     rows = (
-        (e.number, event_words.fate(e), f"{e.size:,}", clipped(e.title, WIDTH)) for e in entries
+        (e.number, wording.context_fate(e), f"{e.size:,}", clipped(e.title, WIDTH)) for e in entries
     )
     empty = "This task's context has not been compacted."
     say_table(("entry", "now", "characters", "what"), rows, empty=empty)

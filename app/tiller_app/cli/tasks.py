@@ -98,7 +98,8 @@ def export(id: str, /) -> None:
     """
     from tiller_app.export import markdown
 
-    say(markdown(open_stores()[0], id), end="")
+    tasks = open_stores()[0]
+    say(markdown(tasks.get(id), (event for _, event in tasks.events(id))), end="")
 
 
 def rename(id: str, title: Words, /) -> None:

@@ -10,7 +10,7 @@ from cyclopts import Parameter
 from tiller.changes.past_turns import History
 from tiller.changes.undo import Proposal, propose_redo, propose_undo, refuse_if_written
 from tiller.errors import TillerError, UsageError
-from tiller_app import undo_words
+from tiller_app import wording
 from tiller_app.cli.asking import agrees, has_terminal
 from tiller_app.cli.output import JsonFlag, say, say_json, tell
 from tiller_app.wiring import build_host
@@ -78,17 +78,17 @@ async def undo(
     if json:
         say_json([done])
     back = "" if redo else f" `tiller tasks undo {id} --redo` brings it back."
-    tell(undo_words.done(done) + back)
+    tell(wording.describe(done) + back)
     if task.has_worktree:
-        tell(undo_words.ONLY_THE_WORKTREE)
+        tell(wording.UNDO_IN_WORKTREE)
     return 0
 
 
 def _list(proposal: Proposal) -> None:
-    say(f"{undo_words.title(proposal)}:")
+    say(f"{wording.undo_title(proposal)}:")
     for step in proposal.plan.steps:
         name = step.path.replace("\n", "\\n")
-        say(f"  {step.action:<8} {name}  {undo_words.remark(step, proposal)}".rstrip())
+        say(f"  {step.action:<8} {name}  {wording.undo_remark(step, proposal)}".rstrip())
         if step.lines:
             say("\n".join(f"      {line}" for line in step.lines.splitlines()))
 
@@ -101,7 +101,7 @@ def _list_as_json(proposal: Proposal) -> None:
             "path": step.path,
             "action": step.action,
             "marked": step.path in proposal.marked,
-            "why": undo_words.remark(step, proposal) or None,
+            "why": wording.undo_remark(step, proposal) or None,
             "conflict": step.lines or None,
         }
         for step in proposal.plan.steps

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from tiller.base.formatting import sentence_case
+from tiller_app import wording
 from tiller_app.window.theme import Tone
 
 if TYPE_CHECKING:
@@ -10,26 +11,15 @@ if TYPE_CHECKING:
 
 Look = tuple[str, Tone]
 
+_WORK_TONES: dict[str, Tone] = {
+    **dict.fromkeys(["new", "queued", "cancelled"], "neutral"),
+    **dict.fromkeys(["done", "merged"], "good"),
+    **dict.fromkeys(["failed", "hung", "blocked", "execution_uncertain"], "bad"),
+    "running": "accent",
+}
 OF_WORK: dict[str, Look] = {  # a task, a turn or a lane
-    "new": ("Not started", "neutral"),
-    "queued": ("Queued", "neutral"),
-    "running": ("Working…", "accent"),
-    "waiting": ("Needs your answer", "warning"),
-    "done": ("Done", "good"),
-    "merged": ("Merged", "good"),
-    "conflict": ("Conflict", "warning"),
-    "cancelled": ("Stopped", "neutral"),
-    "limited": ("Usage limit", "warning"),
-    "failed": ("Failed", "bad"),
-    "hung": ("Hung", "bad"),
-    "budget_exceeded": ("Budget used up", "warning"),
-    "needs_approval": ("Needed approval", "warning"),
-    "unresolved": ("Unresolved", "warning"),
-    "needs_review": ("Needs review", "warning"),
-    "needs_confirmation": ("Needed approval", "warning"),
-    "blocked": ("Blocked", "bad"),
-    "stale": ("Stale", "warning"),
-    "execution_uncertain": ("Effect unknown", "bad"),
+    status: (label, _WORK_TONES.get(status, "warning"))
+    for status, label in wording.STATUSES.items()
 }
 _DECISION_TONES: dict[str, Tone] = {
     "selected": "accent",

@@ -140,7 +140,7 @@ def _write(id: str, file: Path) -> None:
     from tiller_app.export import markdown
 
     with TaskStore.briefly() as tasks:
-        text = markdown(tasks, id)
+        text = markdown(tasks.get(id), (event for _, event in tasks.events(id)))
     try:
         write_atomically(file, text.encode())
     except OSError as error:

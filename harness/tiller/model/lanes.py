@@ -36,13 +36,3 @@ def outcome(lane: Lane) -> str:
     elif lane.status == "done" and lane.files:
         parts.append(f"Its changes wait in the worktree of task {lane.id} until they are merged.")
     return " ".join(parts)
-
-
-def news(lane: Lane) -> str | None:
-    """A line for each change of state. None for what it is doing meanwhile."""
-    if lane.doing and lane.is_active:
-        return None
-    if lane.status == "queued" and not lane.route:
-        part = f": {lane.part}" if lane.part else ""
-        return f"{lane.title}, chosen by {CHOOSERS[lane.chooser]}, is task {lane.id}{part}"
-    return f"{lane.title} {outcome(lane)}"

@@ -85,3 +85,27 @@ def in_context(events: Iterable[Event]) -> list[Event]:
 def check_turn(number: int, count: int) -> None:
     if not 1 <= number <= count:
         raise UsageError(f"There is no turn {number}: the task has {count}.")
+
+
+Fate = Literal["retained", "dropped", "restoring"]  # restoring: it returns at the next step
+FateChooser = Literal["selector", "rule", "pin", "room", "user"]
+
+
+class ContextEntry(Struct, kw_only=True):
+    """A message in the built-in agent's context, or a tool call together with its result."""
+
+    number: int = 0  # within the task, from 1
+    compaction: str = ""  # the first one that met it
+    kind: str  # "user", "agent" or a tool's name
+    subject: str  # a message's start, or a call's path, pattern or command
+    size: int = 0  # characters
+    fate: Fate = "dropped"
+    chooser: FateChooser = "room"
+    receipt: str | None = None
+    call: str = ""
+    text: str = ""  # the message, or the result
+
+    @property
+    def title(self) -> str:
+        speaker = {"user": "You:", "agent": "The agent:"}.get(self.kind, self.kind)
+        return f"{speaker} {self.subject}".strip()

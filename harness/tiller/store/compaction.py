@@ -2,43 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
-from msgspec import Struct
 from msgspec.structs import replace
 
 from tiller.base import redaction
 from tiller.errors import UsageError
 from tiller.model.receipt import Outcome
 from tiller.model.route import Route
+from tiller.model.task import ContextEntry, Fate
 from tiller.store.database import Database
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
-
-Fate = Literal["retained", "dropped", "restoring"]  # restoring: it returns at the next step
-Chooser = Literal["selector", "rule", "pin", "room", "user"]
-
-
-class ContextEntry(Struct, kw_only=True):
-    """A message, or a tool call together with its result."""
-
-    number: int = 0  # within the task, from 1
-    compaction: str = ""  # the first one that met it
-    kind: str  # "user", "agent" or a tool's name
-    subject: str  # a message's start, or a call's path, pattern or command
-    size: int = 0  # characters
-    fate: Fate = "dropped"
-    chooser: Chooser = "room"
-    receipt: str | None = None
-    call: str = ""
-    text: str = ""  # the message, or the result
-
-    @property
-    def title(self) -> str:
-        speaker = {"user": "You:", "agent": "The agent:"}.get(self.kind, self.kind)
-        return f"{speaker} {self.subject}".strip()
-
 
 _FIELDS = ContextEntry.__struct_fields__
 _LISTED = [name for name in _FIELDS if name not in ("call", "text")]

@@ -19,7 +19,7 @@ from tiller.base.ids import new_id
 from tiller.decide.families.context_compaction import ContextCompactionFamily
 from tiller.model.events import Compacted, Notice
 from tiller.model.receipt import Outcome, Receipt
-from tiller.store.compaction import ContextEntry
+from tiller.model.task import ContextEntry
 from tiller.turn.provider import TurnHost
 from tiller_providers.builtin.content import clip, text_of
 from tiller_providers.builtin.history import History, length

@@ -1,11 +1,12 @@
-"""An authored task's steps and evidence, and what its end adds to a result."""
+"""Rows for an authored task: its steps, its evidence and the files that it saved."""
 
 from functools import partial
 from pathlib import Path
 
-from tiller.base.formatting import first_few, sentence_case
+from tiller.base.formatting import sentence_case
 from tiller.errors import TillerError
 from tiller.model.events import Evidence, Result, ToolCall
+from tiller_app import wording
 from tiller_app.window import desktop
 from tiller_app.window.chat.actions import ChatActions
 from tiller_app.window.chat.fold import Folded, FoldLine
@@ -17,7 +18,6 @@ from tiller_app.window.widgets.layouts import Part
 from tiller_app.window.widgets.text import Label, Pill, one_line, pill_width, tooltip
 
 LISTED_ARTIFACTS = 8
-LISTED_CITES = 20
 
 
 class StepRow(Folded):
@@ -37,7 +37,7 @@ class StepRow(Folded):
         tool, _, values = visible(call.title).partition(": ")
         self.line.describe(sentence_case(tool) if tool.isidentifier() else tool, values)
         note = STATES.get(call.status) or (one_line(visible(call.output), 36), "muted")
-        notes = [("You allowed" * self._entry.is_allowed, "accent"), note]
+        notes = [("You allowed" if self._entry.is_allowed else "", "accent"), note]
         self.line.set_notes([each for each in notes if each[0]])
         if is_open:
             parts = filter(None, [call.title, call.input, call.output])
@@ -77,8 +77,7 @@ class EvidenceRow(Folded):
 def outcome_parts(result: Result, actions: ChatActions) -> list[Part]:
     parts: list[Part] = []
     if result.cites:
-        cited = f"Verified from the evidence in {first_few(result.cites, LISTED_CITES)}."
-        parts.append(Label(cited, "small", wrap=True))
+        parts.append(Label(wording.cited_evidence(result), "small", wrap=True))
     for file in map(Path, result.artifacts[:LISTED_ARTIFACTS]):
         parts.append(line := FoldLine(partial(_reveal, file, actions)))
         line.is_open = None

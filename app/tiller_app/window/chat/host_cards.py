@@ -3,18 +3,18 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
 from PySide6.QtCore import QMargins
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QBoxLayout, QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
 
-from tiller.base.formatting import counted, first_few, sentence_case
+from tiller.base.formatting import sentence_case
 from tiller.decide import receipt_text
 from tiller.model.events import CheckRun, Compacted, Lane, Limited
 from tiller.model.lanes import CHOOSERS, FINISHED
 from tiller.model.receipt import Receipt
-from tiller.store.compaction import ContextEntry, Manifest
-from tiller_app import event_words
+from tiller.model.task import ContextEntry
+from tiller.store.compaction import Manifest
+from tiller_app import wording
 from tiller_app.window import statuses
 from tiller_app.window.chat.actions import ChatActions
 from tiller_app.window.chat.fold import Folded, FoldLine
@@ -33,18 +33,16 @@ from tiller_app.window.widgets.text import ElidedLabel, Label, Pill, one_line, t
 if TYPE_CHECKING:
     from tiller_app.window.core import Core
 
-LISTED_TESTS = 10
 
-_STATES: dict[str, tuple[str, Tone]] = {
-    "running": ("Checking…", "accent"),
-    "passed": ("Check passed", "good"),
-    "failed": ("Check failed", "bad"),
-    "failed_before": ("Check failed before this turn too", "warning"),
-    "cannot_run": ("Check could not run", "warning"),
-    "cancelled": ("Check stopped", "neutral"),
+_CHECK_TONES: dict[str, Tone] = {
+    "running": "accent",
+    "passed": "good",
+    "failed": "bad",
+    "failed_before": "warning",
+    "cannot_run": "warning",
+    "cancelled": "neutral",
 }
-LISTED_FILES = 10
-INSET = 6  # of a folding line's words
+INSET = 6  # aligns a label with the text of a FoldLine
 SHOWN_ROWS = 9
 ROW_HEIGHT = 24
 HEADER_HEIGHT = 30
@@ -63,19 +61,17 @@ class CheckCard(Row):
         card = Card(row(self._state, command, STRETCH, self._note), self._output)
         card.body.setSpacing(4)
         card.body.setContentsMargins(14, 11, 14, 7)
-        if tests := check.changed_tests:
-            names = first_few(tests, LISTED_TESTS)
-            words = f"This turn changed the tests themselves: {visible(names)}"
-            add(card.body, Label(words, "warning", wrap=True, selectable=True))
+        if caveat := wording.changed_tests(check):
+            add(card.body, Label(visible(caveat), "warning", wrap=True, selectable=True))
         column(card, on=self)
         self.refresh()
 
     def refresh(self) -> bool:
         check = self._entry.event
-        words, tone = _STATES[check.status]
+        label, tone = wording.CHECK_STATUSES[check.status][0], _CHECK_TONES[check.status]
         is_of_no_interest = check.baseline and check.status in ("passed", "cancelled")
-        self._state.set(words, "neutral" if check.baseline and tone == "bad" else tone)
-        notes = ["before the turn"] * check.baseline
+        self._state.set(label, "neutral" if check.baseline and tone == "bad" else tone)
+        notes = ["before the turn"] if check.baseline else []
         notes += [] if check.seconds is None else [f"{check.seconds:.1f} s"]
         self._note.setText(" · ".join(notes))
         self._output.refresh()
@@ -84,7 +80,7 @@ class CheckCard(Row):
 
 
 class _Output(Folded):
-    """Folded, it shows its last line."""
+    """Shows the last line of the output while it is folded."""
 
     def __init__(self, entry: Entry[CheckRun], actions: ChatActions) -> None:
         super().__init__(entry, actions)
@@ -106,7 +102,7 @@ class LimitCard(Row):
         super().__init__()
         limit = entry.event
         may_go_on = limit.offer and not limit.moving and entry.is_current
-        words = Label(event_words.limit(replace(limit, offer=None)), wrap=True)
+        words = Label(wording.usage_limit(limit), wrap=True)
         head = row(Pill("Usage limit", "warning"), words)
         head.setStretch(1, 1)
         card = Card(head, tone="warning" if may_go_on else "neutral")
@@ -169,12 +165,8 @@ class DecisionCard(Row):
 class DecisionLine(Row):
     def __init__(self, receipt: Receipt, actions: ChatActions) -> None:
         super().__init__()
-        text = (
-            receipt_text.headline(receipt)
-            or f"{sentence_case(receipt.family)}: {receipt_text.story(receipt)}"
-        )
         link = Button("Receipt", partial(actions.show_receipt.emit, receipt.id), "link")
-        row(ElidedLabel(text, "small"), link, STRETCH, on=self, spacing=2)
+        row(ElidedLabel(wording.decision(receipt), "small"), link, STRETCH, on=self, spacing=2)
 
 
 class LaneCard(Row):
@@ -209,11 +201,11 @@ class LaneCard(Row):
         self._state.set(*statuses.OF_WORK[lane.status])
         facts = [lane.route, f"role chosen by {CHOOSERS[lane.chooser]}"]
         if lane.files and lane.status in FINISHED:
-            facts.append(f"{counted(len(lane.files), 'file')} changed")
+            facts.append(wording.files_changed(len(lane.files)))
         about = " · ".join(filter(None, facts))
         self._about.setText(f"{about if lane.route else sentence_case(about)} ·")
         self._stop.setVisible(lane.is_active and not self._actions.is_read_only)
-        self._trouble.setText(trouble := visible(_trouble(lane)))
+        self._trouble.setText(trouble := visible(wording.lane_problem(lane)))
         self._trouble.setHidden(not trouble)
         self._report.refresh()
         self._report.setHidden(not (lane.answer or lane.is_active))
@@ -221,7 +213,7 @@ class LaneCard(Row):
 
 
 class _Report(Folded):
-    """Until there is one, it says what the lane is doing."""
+    """The lane's report, or what the lane is doing until it has one."""
 
     def __init__(self, entry: Entry[Lane], actions: ChatActions) -> None:
         super().__init__(entry, actions)
@@ -243,21 +235,12 @@ class _Report(Folded):
         return True
 
 
-def _trouble(lane: Lane) -> str:
-    parts = [lane.error]
-    if lane.status == "conflict":
-        parts.append(f"Not merged: it clashes in {first_few(lane.files, LISTED_FILES)}.")
-    if lane.has_worktree and not lane.is_active and lane.status not in FINISHED:
-        parts.append("Its worktree keeps its work: open the lane to apply it.")
-    return " ".join(filter(None, parts))
-
-
 class CompactionCard(Row):
     def __init__(self, entry: Entry[Compacted], actions: ChatActions) -> None:
         super().__init__()
         self._entry, self._actions = entry, actions
         self._line = FoldLine(self._toggle)
-        self._line.describe(event_words.compacted(entry.event).rstrip("."), ink="muted")
+        self._line.describe(wording.describe(entry.event).rstrip("."), ink="muted")
         self._details: QWidget | None = None
         self._column = column(self._line, on=self, spacing=2)
         self._follow()
@@ -318,7 +301,7 @@ class _Entries(QWidget):
         for index, entry in enumerate(entries):
             item, title = self._list.topLevelItem(index), visible(entry.title)
             assert item
-            cells = (str(entry.number), title, f"{entry.size:,}", event_words.fate(entry))
+            cells = (str(entry.number), title, f"{entry.size:,}", wording.context_fate(entry))
             for place, text in enumerate(cells):
                 item.setText(place, text)
             item.setToolTip(1, tooltip(title))

@@ -9,8 +9,8 @@ from PySide6.QtWidgets import QAbstractButton, QCheckBox, QLineEdit, QRadioButto
 from tiller.base.formatting import clipped
 from tiller.errors import UsageError
 from tiller.model.events import Field, Permission, Question
-from tiller.permissions.verdicts import scope_of
 from tiller.turn import forms
+from tiller_app import wording
 from tiller_app.window.chat.actions import ChatActions
 from tiller_app.window.chat.step_rows import with_edits
 from tiller_app.window.chat.transcript import Entry
@@ -25,20 +25,10 @@ from tiller_app.window.widgets.layouts import STRETCH, Card, add, column, row
 from tiller_app.window.widgets.text import ElidedLabel, Label, Pill, literal, one_line, tooltip
 
 LONGEST_LABEL = 4000  # characters
-# A new card can stand where the last one stood, and must not take a double click's second half.
+# A new card can appear under the pointer, and must not take the second half of a double click.
 ARMING_MS = 400
 
 _ELSEWHERE = "Answer this in the terminal that runs the task."
-_ASKS = {
-    "execute": "Run this command?",
-    "edit": "Make this edit?",
-    "delete": "Delete this?",
-    "move": "Move this?",
-    "read": "Read this?",
-    "search": "Run this search?",
-    "fetch": "Fetch this?",
-    "page": "Do this in the browser?",
-}
 
 
 class PermissionCard(Row):
@@ -47,9 +37,7 @@ class PermissionCard(Row):
         self._entry, self._actions = entry, actions
         request, call = entry.event, entry.event.call
         sandbox = request.sandbox or ""
-        ask = _ASKS.get(
-            "execute" if call.command else "page" if call.site else call.kind, "Allow this?"
-        )
+        ask = wording.permission_question(call)
         card = Card(
             row(
                 Label(ask, "strong"),
@@ -59,7 +47,7 @@ class PermissionCard(Row):
             tone="warning",
         )
         column(card, on=self)
-        self.setAccessibleName(f"{ask} {one_line(call.command or call.title)}")
+        self.setAccessibleName(f"{ask} {one_line(wording.call_subject(call))}")
         self._boxes: list[TextBox] = []
         self._describe(card)
         self._more = Label("There is more than fits here. Scroll to read all of it.", "warning")
@@ -71,7 +59,7 @@ class PermissionCard(Row):
             add(card.body, Label(_ELSEWHERE, "muted", wrap=True))
         else:
             if request.rule:
-                kept = f"Always allow covers {visible(scope_of(request.rule))}, in this project."
+                kept = visible(wording.always_scope(request.rule))
                 add(card.body, Label(kept, "small", wrap=True))
             add(card.body, self._choices(), self._denial())
             self._show_note(entry.draft is not None)
@@ -97,7 +85,7 @@ class PermissionCard(Row):
         if call.command:
             lines = [call.command]
         else:
-            lines = [*[call.title] * (not call.diffs), *map(short, paths), call.input]
+            lines = ["" if call.diffs else call.title, *map(short, paths), call.input]
         text = "\n".join(filter(None, lines))
         if call.diffs and len(text) < 80:
             add(card.body, Label(visible(text), "mono", wrap=True, selectable=True))
@@ -163,15 +151,12 @@ class SettledRow(Row):
     def __init__(self, request: Permission, actions: ChatActions) -> None:
         super().__init__()
         tones: dict[str, Tone] = {"allowed": "good", "denied": "bad"}
-        words = f"You {request.state}" if request.by == "user" else request.state.capitalize()
-        pill = Pill(
-            words if request.state in tones else "Not answered", tones.get(request.state, "neutral")
-        )
-        subject = (request.call.command or request.call.title)[:LONGEST_LABEL]
+        pill = Pill(wording.ruling(request), tones.get(request.state, "neutral"))
+        subject = wording.call_subject(request.call)[:LONGEST_LABEL]
         lines = column(
             row(pill, ElidedLabel(visible(subject), "code"), STRETCH), on=self, spacing=3
         )
-        reason = request.comment if request.by == "user" else request.reason
+        reason = wording.ruling_reason(request)
         if request.state == "denied" and reason:
             add(lines, Label(clipped(reason, LONGEST_LABEL), "small", wrap=True))
 
@@ -185,9 +170,7 @@ class QuestionCard(Row):
         card = Card(words, tone="warning" if question.state == "pending" else "neutral")
         column(card, on=self)
         if question.state != "pending":
-            answer = (
-                "Not answered." if question.answer is None else f"You answered: {question.answer}"
-            )
+            answer = wording.answer(question)
             add(card.body, Label(clipped(answer, LONGEST_LABEL), "muted", wrap=True))
         elif actions.is_read_only:
             add(card.body, Label(_ELSEWHERE, "muted", wrap=True))
@@ -212,7 +195,7 @@ class QuestionCard(Row):
 
 
 def _draft_box(entry: Entry[Any], hint: str) -> QLineEdit:
-    """What is typed in it survives scrolling away."""
+    """Keeps its text in the entry, since the row is destroyed when it scrolls out of view."""
     box = QLineEdit(entry.draft or "")
     box.setPlaceholderText(hint)
     box.setAccessibleName(hint)
@@ -245,7 +228,7 @@ class FormCard(Row):
 
     def _part(self, field: Field) -> QWidget:
         part = QWidget()
-        title = clipped(field.title, LONGEST_LABEL) + " (required)" * field.required
+        title = clipped(field.title, LONGEST_LABEL) + (" (required)" if field.required else "")
         lines = column(Label(title, wrap=True), on=part, spacing=4, margins=(0, 2, 0, 2))
         if field.description:
             add(lines, Label(clipped(field.description, LONGEST_LABEL), "small", wrap=True))

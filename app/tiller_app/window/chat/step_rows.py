@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QWidget
 from tiller.base.formatting import clipped, counted
 from tiller.model.events import Diff, Plan, PlanEntry, ToolCall
 from tiller.model.receipt import Receipt
+from tiller_app import wording
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.chat.actions import ChatActions
 from tiller_app.window.chat.fold import Folded, Note, line_counts
@@ -25,10 +26,8 @@ PLAN_LINES = 30  # the side pane has them all
 
 TERMINAL_COLOR = re.compile(r"\x1b\[[0-9;]*[mK]")
 STATES: dict[str, Note] = {
-    "pending": ("Waiting", "muted"),
-    "in_progress": ("Running…", "accent"),
-    "failed": ("Failed", "bad"),
-    "cancelled": ("Stopped", "muted"),
+    status: (label, {"in_progress": "accent", "failed": "bad"}.get(status, "muted"))
+    for status, label in wording.CALL_STATUSES.items()
 }
 QUICK_CHARACTERS = 4000
 
@@ -122,7 +121,11 @@ class PlanRow(Row):
         super().__init__()
         lines = [PlanLine(entry) for entry in plan.entries[:PLAN_LINES]]
         column(
-            Label(plan_progress(plan), "section"), *lines, on=self, spacing=4, margins=(6, 0, 0, 0)
+            Label(wording.plan_progress(plan), "section"),
+            *lines,
+            on=self,
+            spacing=4,
+            margins=(6, 0, 0, 0),
         )
 
 
@@ -139,11 +142,6 @@ class PlanLine(Row):
         mark.setFixedWidth(14)
         mark.setAccessibleName(entry.status.replace("_", " "))
         row(column(mark, STRETCH, spacing=0), words, on=self, spacing=6)
-
-
-def plan_progress(plan: Plan) -> str:
-    done = sum(entry.status == "completed" for entry in plan.entries)
-    return f"Plan · {done} of {len(plan.entries)} done"
 
 
 def _focus_pill(focus: str | None, receipt: str, actions: ChatActions) -> QWidget:
@@ -163,7 +161,7 @@ def with_edits(
     row: QWidget,
     then: Callable[[Shown], None],
 ) -> None:
-    """Compares once for an entry, and off Qt's thread unless the texts are short."""
+    """Computes an entry's diff once. Long texts are compared off Qt's thread."""
     version = entry.version
 
     def keep(edits: Shown) -> None:

@@ -11,7 +11,6 @@ from tiller.model.events import (
     Evidence,
     Lane,
     Limited,
-    Notice,
     Permission,
     Plan,
     Prompt,
@@ -27,7 +26,7 @@ from tiller.model.events import (
 )
 from tiller.model.receipt import Receipt
 from tiller.model.task import in_context
-from tiller_app import undo_words
+from tiller_app import wording
 from tiller_app.window.rows.items import GAP, Item, Piece, Shown, cut
 from tiller_app.window.rows.markdown import Splitter
 
@@ -119,7 +118,7 @@ class Transcript:
                 self._add(Entry(event, gap=0))
             case Undone():
                 self.undos += 1
-                self._add(Entry(Notice(undo_words.done(event))))
+                self._add(Entry(event))
             case _:
                 self._add(Entry(event))
 
@@ -186,7 +185,7 @@ class Transcript:
         else:
             _replace(self._decisions[receipt.id], receipt)
         is_shown = (Receipt, receipt.id) in self._known  # a pick can be taken back
-        if receipt.family == "route" or is_shown or receipt_text.headline(receipt):
+        if is_shown or wording.is_announced(receipt):
             entry = self._put(receipt, receipt.id)
             if is_new and receipt.family == "route":
                 self._supersede(Receipt, entry)

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QBoxLayout
 
-from tiller.base.formatting import clipped, counted, sentence_case
+from tiller.base.formatting import clipped, sentence_case
 from tiller.errors import TillerError
 from tiller.model.events import FileChange, Notice, Prompt, Result, Started, Steer
-from tiller_app import event_words
+from tiller_app import wording
 from tiller_app.window import desktop, statuses
 from tiller_app.window.chat.actions import ChatActions
 from tiller_app.window.chat.authored_rows import outcome_parts
@@ -30,14 +30,15 @@ LONGEST_MESSAGE = 6000  # characters
 
 
 class MessageNote(Row):
-    """Under the user's message."""
+    """The line under the user's message: attachments, the turn's number and Edit."""
 
     def __init__(self, entry: Entry[Prompt | Steer], actions: ChatActions) -> None:
         super().__init__()
-        message, notes = entry.event, event_words.about_message(entry.event)
+        message, notes = entry.event, wording.message_notes(entry.event)
         is_turn = isinstance(message, Prompt) and actions.knows_turns
         if is_turn:
-            notes.append(f"Turn {entry.turn}" + ", left behind by an edit" * (not entry.is_current))
+            replaced = "" if entry.is_current else ", left behind by an edit"
+            notes.append(f"Turn {entry.turn}{replaced}")
         line = row(STRETCH, ElidedLabel(" · ".join(notes), "small"), on=self, spacing=6)
         if is_turn and not (actions.is_read_only or actions.is_authored):
             add(
@@ -77,7 +78,7 @@ class ResultRow(Row):
     def __init__(self, entry: Entry[Result], actions: ChatActions) -> None:
         super().__init__()
         result = entry.event
-        words, tone = statuses.OF_WORK["limited" if result.limited else result.status]
+        words, tone = statuses.OF_WORK[wording.result_status(result)]
         head = row(Pill(words, tone), ElidedLabel(_summary(result), "small"), STRETCH)
         if actions.knows_turns:
             add(head, fork := Button("Fork", partial(actions.fork.emit, entry.turn), "link"))
@@ -121,21 +122,13 @@ def file_line(change: FileChange, on_click: Callable[[], object]) -> FoldLine:
     return line
 
 
-def files_changed(result: Result) -> str:
-    count = len(result.changes)
-    return f"{counted(count, 'file')} changed" if count else "No files changed"
-
-
 def _summary(result: Result) -> str:
-    parts = [files_changed(result)] if result.checkpoints else []
-    if result.steps is not None:
-        parts += filter(None, [result.reason, counted(result.steps, "step")])
-    if (seconds := result.seconds) is not None and seconds >= 1:
-        parts.append(f"{seconds:.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min")
-    return " · ".join(parts)
+    files = [wording.files_changed(len(result.changes))] if result.checkpoints else []
+    return " · ".join([*files, *wording.result_facts(result)])
 
 
 def suggestion_chip(result: Result, actions: ChatActions) -> QBoxLayout:
+    """The button of a suggested desktop action. The host checks it again on the click."""
     assert result.suggestion
     path = result.suggestion.path
 

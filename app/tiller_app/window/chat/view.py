@@ -15,11 +15,13 @@ from tiller.model.events import (
     Plan,
     Prompt,
     Question,
+    Result,
     Started,
     Steer,
     ToolCall,
 )
 from tiller.model.receipt import Receipt
+from tiller_app import wording
 from tiller_app.window.chat.actions import ChatActions
 from tiller_app.window.chat.authored_rows import EvidenceRow, StepRow
 from tiller_app.window.chat.host_cards import (
@@ -120,7 +122,9 @@ class ChatView(TextList):
                 return LaneCard(item, actions)
             case CheckRun():
                 return CheckCard(item, actions)
-        return ResultRow(item, actions)
+            case Result():
+                return ResultRow(item, actions)
+        return NoticeRow(Notice(wording.describe(event)))
 
     def _first_pending(self) -> int | None:
         return next(iter(self.transcript.pending.values()), None)

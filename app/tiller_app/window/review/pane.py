@@ -13,9 +13,8 @@ from tiller.changes.diffs import FileDiff, Hunk
 from tiller.changes.scopes import Review, Scope
 from tiller.model.events import Event, Prompt, Result, Undone
 from tiller.model.task import Task
-from tiller_app import undo_words
+from tiller_app import wording
 from tiller_app.window.bridge import Bridge
-from tiller_app.window.chat.turn_rows import files_changed
 from tiller_app.window.review.clock import ReviewClock
 from tiller_app.window.review.comments import OPENING, Comment, as_prompt
 from tiller_app.window.review.diff_list import DiffList
@@ -163,7 +162,7 @@ class ChangesPane(QWidget):
         last = loaded.history.events[-1] if loaded and loaded.history.events else None
         is_fresh = isinstance(last, Undone) and last.action != "redo"
         self._strip.setVisible(is_fresh and not self._is_undone)
-        self._taken_back.setText(undo_words.done(last) if isinstance(last, Undone) else "")
+        self._taken_back.setText(wording.describe(last) if isinstance(last, Undone) else "")
 
     def _show_foot(self) -> None:
         count, has_files = len(self._written_comments()), bool(self.list.files)
@@ -192,7 +191,8 @@ class ChangesPane(QWidget):
         if history := self._loaded and self._loaded.history:
             for turn in reversed(history.changing_turns[-LISTED_TURNS:]):
                 undone = ", undone" if history.undos_of(turn) else ""
-                offer(f"Turn {turn}: {files_changed(history.results[turn - 1])}{undone}", turn)
+                changed = wording.files_changed(len(history.results[turn - 1].changes))
+                offer(f"Turn {turn}: {changed}{undone}", turn)
 
     def _written_comments(self) -> list[Comment]:
         return [comment for comment in self.list.comments if comment.text.strip()]

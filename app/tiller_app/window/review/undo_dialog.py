@@ -10,7 +10,7 @@ from tiller.changes.past_turns import History
 from tiller.changes.undo import Proposal, propose_redo, propose_undo, refuse_if_written
 from tiller.model.task import Task
 from tiller.workspace.plans import Step
-from tiller_app import undo_words
+from tiller_app import wording
 from tiller_app.window.bridge import Bridge, Work
 from tiller_app.window.review.listing_dialog import ListingDialog
 from tiller_app.window.rows.documents import visible
@@ -88,13 +88,13 @@ class UndoDialog(ListingDialog):
         clashing = {step.path for step in conflicts}
         others = [step for step in proposal.plan.steps if step.path not in clashing]
         others.sort(key=lambda step: step.path not in proposal.marked)
-        self.heading.setText(f"{undo_words.title(proposal)}?")
-        detail = f"{counted(writes, 'file')} will change. {undo_words.YOUR_EDITS}"
+        self.heading.setText(f"{wording.undo_title(proposal)}?")
+        detail = f"{counted(writes, 'file')} will change. {wording.UNDO_KEEPS_YOUR_EDITS}"
         sentences = [detail if writes else "There is nothing to change."]
         if conflicts:
             sentences.append("A file in conflict is not touched.")
         if writes and self._is_in_worktree:
-            sentences.append(undo_words.ONLY_THE_WORKTREE)
+            sentences.append(wording.UNDO_IN_WORKTREE)
         git_note = f"\n\n{visible(proposal.git_note)}" if writes and proposal.git_note else ""
         self.detail.setText(" ".join(sentences) + git_note)
         self._all.setVisible(len(proposal.marked) > 1)
@@ -109,7 +109,7 @@ class UndoDialog(ListingDialog):
         name = ElidedLabel(visible(step.path), "mono")
         head = row(name, STRETCH, Pill(*_ACTIONS[step.action]))
         parts = column(head, on=made, spacing=4, margins=(12, 6, 14, 6))
-        if remark := undo_words.remark(step, self._proposal):
+        if remark := wording.undo_remark(step, self._proposal):
             add(parts, Label(remark, "small", wrap=True))
         if step.lines:
             add(parts, TextBox("Conflict", cut(step.lines, "plain")))

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from PySide6.QtWidgets import QWidget
 
 from tiller.permissions import sandbox
-from tiller_app.access_words import ACCESS
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.pages.core_calls.lists import add_rule
 from tiller_app.window.pages.live import LiveReading
@@ -17,6 +16,7 @@ from tiller_app.window.pages.parts import Line, Rows
 from tiller_app.window.pages.sections.controls import Choice, Entries, Switch, removable
 from tiller_app.window.pages.sections.section import Section
 from tiller_app.window.widgets.text import Pill
+from tiller_app.wording import ACCESS
 from tiller_providers.acp.memory import Trust
 
 if TYPE_CHECKING:
