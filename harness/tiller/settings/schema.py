@@ -58,6 +58,8 @@ class ModelSettings(Table, kw_only=True):
     tier: Tier = "strong"
     #: Its context, in tokens. By default, its known size.
     context: Count | None = None
+    #: The longest reply, reasoning included, in tokens. By default, 32,000 for a vendor's model.
+    max_tokens: Count | None = None
     #: If false, it cannot run, even when pinned.
     enabled: bool = True
 

@@ -21,7 +21,7 @@ from tiller.model.events import Compacted, Notice
 from tiller.model.receipt import Outcome, Receipt
 from tiller.model.task import ContextEntry
 from tiller.turn.provider import TurnHost
-from tiller_providers.builtin.content import clip, text_of
+from tiller_providers.builtin.content import clip, text_in
 from tiller_providers.builtin.history import History, length
 from tiller_providers.builtin.instructions import template
 from tiller_providers.builtin.masks import masked
@@ -50,12 +50,11 @@ def is_due(history: History, room: int) -> bool:
 
 
 async def compact(
-    history: History, prompt: str, room: int, requests: Requests, host: TurnHost
+    history: History, prompt: str, room: int, requests: Requests, host: TurnHost, *, whole: bool
 ) -> None:
-    """Replaces older messages by a summary. This turn's `prompt` is kept word for word."""
-    host.emit(Notice("The context is nearly full, so older messages are summarized."))
+    """Replaces older messages, or the `whole`, by a summary. `prompt` is kept word for word."""
     memory, manifest, id = history.memory, history.manifest, new_id("m")
-    cut = _start_of_kept(history.messages, _characters(room, KEPT))
+    cut = _start_of_kept(history.messages, -1 if whole else _characters(room, KEPT))
     met = list(entries_in(history.messages[:cut], memory.notes))
     fresh = met[1:] if memory.opens_with_summary else met
     for number, entry in enumerate(fresh, manifest.last_number() + 1):
@@ -133,12 +132,12 @@ def entries_in(messages: list[ModelMessage], notes: Collection[str]) -> Iterator
             continue
         for part in message.parts:
             if isinstance(part, UserPromptPart):
-                text = _without(notes, text_of(part.content))
+                text = _without(notes, text_in(part))
                 yield _entry("user", text, "", text)
             elif isinstance(part, ToolReturnPart) and part.tool_call_id in calls:
                 call, said = calls.pop(part.tool_call_id)
                 made = f"{said}Call of {call.tool_name}: {call.args or ''}"
-                result = _without(notes, str(part.content))
+                result = _without(notes, text_in(part))
                 yield _entry(call.tool_name, _subject(call), made, result)
 
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 from pydantic_ai.messages import (
     BinaryContent,
     ModelMessage,
     ModelRequest,
+    ToolReturnPart,
     UserContent,
     UserPromptPart,
 )
@@ -19,7 +21,7 @@ from tiller_providers.builtin.masks import masked
 Content = str | Sequence[UserContent]
 
 MEDIA_LENGTH = 5000  # characters that take about as many tokens as an image
-LEFT_OUT = "(An attached image or PDF file is left out here.)"
+LEFT_OUT = "(An image or PDF file is left out here.)"
 
 
 def of(text: str, attachments: Sequence[Attachment]) -> Content:
@@ -36,6 +38,12 @@ def text_of(content: Content) -> str:
     return "\n\n".join(part if isinstance(part, str) else LEFT_OUT for part in content)
 
 
+def text_in(part: object) -> str:
+    """Of a prompt or a tool's result. Other parts have none."""
+    is_given = isinstance(part, UserPromptPart | ToolReturnPart)
+    return text_of(cast(UserPromptPart, part).content) if is_given else ""
+
+
 def length(content: Content) -> int:
     parts = [content] if isinstance(content, str) else content
     return sum(len(part) if isinstance(part, str) else MEDIA_LENGTH for part in parts)
@@ -49,7 +57,9 @@ def without_media(message: ModelMessage) -> ModelMessage:
     if not isinstance(message, ModelRequest):
         return message
     parts = [
-        replace(part, content=text_of(part.content)) if isinstance(part, UserPromptPart) else part
+        replace(part, content=text_in(part))
+        if isinstance(part, UserPromptPart | ToolReturnPart)
+        else part
         for part in message.parts
     ]
     return replace(message, parts=parts)

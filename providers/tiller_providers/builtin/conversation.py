@@ -37,7 +37,7 @@ class Conversation:
 
     async def open(self, host: TurnHost) -> bool:
         """Connects to the model. Returns whether an earlier conversation was resumed."""
-        self._connection = await connect(self._name, self._entry, host)
+        self._connection = await connect(self._spec.route, self._entry, host)
         if self._spec.resume:
             self._history.load()
         else:
@@ -60,8 +60,9 @@ class Conversation:
         if (entry := host.settings.models.get(self._name, self._entry)) != self._entry:
             await self._disconnect()
             self._entry = entry
-            self._connection = await connect(self._name, entry, host)
+            self._connection = await connect(self._spec.route, entry, host)
         assert self._connection
+        await self._connection.learn_context(host)
         instructions = await asyncio.to_thread(
             system_prompt, self._spec.workspace, self._spec.read_only, self._connection.text_limit
         )

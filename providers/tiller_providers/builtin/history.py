@@ -25,6 +25,7 @@ from tiller.store.compaction import Manifest
 from tiller.store.tasks import ProviderLog
 from tiller_providers.builtin import content, masks
 
+SMALLEST_COUNT = 500  # the instructions alone take more, so a lower count is no true one
 INTERRUPTED = "The turn was stopped before this call ended. It may have run in part, or not at all."
 
 
@@ -68,6 +69,7 @@ class History:
         self._unanswered: dict[str, ToolCallPart] = {}
         self._tokens_counted = 0  # by the server, up to its last response
         self._characters_since = 0
+        self._words = self._words_counted = self._input_counted = 0
         self.pasted: set[str] = set()  # secrets from the user: the model gets them, the log not
         self.messages: list[ModelMessage] = []
         self.memory = Memory()
@@ -77,6 +79,16 @@ class History:
     def tokens(self) -> int:
         """An estimate that errs on the high side."""
         return self._tokens_counted + self._characters_since // 3
+
+    def was_cut(self, input_tokens: int, *, is_count_exact: bool) -> bool:
+        """Whether a server that read so many tokens cannot have read all of the messages.
+
+        A word takes at least one token. An exact count must also have grown since the last one.
+        """
+        least = self._words
+        if is_count_exact and self._input_counted:
+            least = max(least, self._input_counted + self._words - self._words_counted)
+        return SMALLEST_COUNT <= input_tokens < least * 0.9
 
     def load(self) -> None:
         """A log that cannot be read leaves the history empty, so that the host hands over."""
@@ -100,6 +112,7 @@ class History:
     def add_prompt(self, prompt: content.Content) -> None:
         for call in list(self._unanswered.values()):
             self.add_result(call, INTERRUPTED, Memory())
+        self._input_counted = 0  # chat templates drop the reasoning that precedes a prompt
         self._add(ModelRequest([UserPromptPart(prompt)]))
 
     def add_response(self, response: ModelResponse) -> None:
@@ -109,9 +122,9 @@ class History:
             self._call_ids.add(call.tool_call_id)
         self._add(response)
 
-    def add_result(self, call: ToolCallPart, text: str, learned: Memory) -> None:
+    def add_result(self, call: ToolCallPart, given: content.Content, learned: Memory) -> None:
         self.memory.update(learned)
-        result = ModelRequest([ToolReturnPart(call.tool_name, text, call.tool_call_id)])
+        result = ModelRequest([ToolReturnPart(call.tool_name, given, call.tool_call_id)])
         self._add(result, *([learned] if learned != Memory() else []))
 
     def add_note(self, text: str) -> None:
@@ -125,11 +138,7 @@ class History:
 
     def forget_notes_before(self, index: int) -> None:
         parts = [part for message in self.messages[index:] for part in message.parts]
-        later = "\0".join(
-            content.text_of(part.content) if isinstance(part, UserPromptPart) else str(part.content)
-            for part in parts
-            if isinstance(part, UserPromptPart | ToolReturnPart)
-        )
+        later = "\0".join(map(content.text_in, parts))
         self.memory.notes = {note for note in self.memory.notes if note in later}
 
     def start_afresh(self) -> None:
@@ -153,10 +162,11 @@ class History:
 
     def rewrite(self, messages: list[ModelMessage]) -> None:
         self._log.write([*map(self._stored, messages), self._stored(self.memory)], replace=True)
-        self.messages, self._unanswered = [], {}
+        self.messages, self._unanswered, self._words = [], {}, 0
         for message in messages:
             self._take(message)
         self._tokens_counted, self._characters_since = 0, sum(map(length, messages))
+        self._input_counted = 0
 
     def _rewrite_if_other(self, messages: list[ModelMessage]) -> bool:
         if is_other := messages != self.messages:
@@ -180,8 +190,10 @@ class History:
             self._call_ids.update(self._unanswered)
             if message.usage.input_tokens:
                 self._tokens_counted, self._characters_since = message.usage.total_tokens, 0
+                self._input_counted, self._words_counted = message.usage.input_tokens, self._words
         else:
             for part in message.parts:
+                self._words += len(content.text_in(part).split())
                 self.memory.has_seen_masks |= _shows_a_mask(part)
                 if isinstance(part, ToolReturnPart):
                     self._unanswered.pop(part.tool_call_id, None)
@@ -201,8 +213,8 @@ class History:
 
 def length(message: ModelMessage) -> int:
     return sum(
-        content.length(part.content)
-        if isinstance(part, UserPromptPart)
+        content.length(cast(content.Content, part.content))
+        if isinstance(part, UserPromptPart | ToolReturnPart)
         else len(str(part.args if isinstance(part, ToolCallPart) else getattr(part, "content", "")))
         for part in message.parts
     )
@@ -210,9 +222,6 @@ def length(message: ModelMessage) -> int:
 
 def _shows_a_mask(part: ModelRequestPart) -> bool:
     """In what `read` and `grep` return, a mask with no tag is the file's own text."""
-    if isinstance(part, UserPromptPart):
-        text = content.text_of(part.content)
-    else:
-        text = str(getattr(part, "content", ""))
+    text = content.text_in(part)
     is_file = isinstance(part, ToolReturnPart) and part.tool_name in ("read", "grep")
     return bool(masks.TAGGED.search(text) or (not is_file and masks.UNTAGGED.search(text)))

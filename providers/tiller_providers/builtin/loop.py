@@ -14,7 +14,7 @@ from tiller_providers.builtin.dispatch import Dispatch
 from tiller_providers.builtin.focus import TurnFocus
 from tiller_providers.builtin.history import History
 from tiller_providers.builtin.models.connection import Connection
-from tiller_providers.builtin.models.failures import ContextFull, StaleThinking
+from tiller_providers.builtin.models.failures import ContextFull, RefusedHistory, StaleThinking
 from tiller_providers.builtin.models.requests import Requests
 from tiller_providers.builtin.shortlists import Shortlists
 from tiller_providers.builtin.tools.registry import definitions
@@ -23,6 +23,8 @@ from tiller_providers.loop_watch import LoopWatch
 
 MAX_OVERFLOWS = 3
 MOST_CHARACTERS_A_TOKEN = 6
+NEARLY_FULL = "The context is nearly full, so older messages are summarized."
+REFUSED = "The server refuses the earlier messages as they are, so they are summarized."
 EMPTY = "[Tiller: your reply was empty. Carry on with the work, or tell the user how it stands.]"
 CUT_OFF = "[Tiller: your reply was cut off at its length limit. Work in smaller pieces.]"
 
@@ -84,7 +86,6 @@ class Loop:
         if step.note:
             self._history.add_note(step.note)
         response = await self._ask()
-        await self._connection.learn_context(self._bench.host)
         self._bench.text_limit = self._connection.text_limit
         if response.finish_reason == "content_filter":  # what came before it is incomplete
             name = self._connection.name
@@ -127,15 +128,20 @@ class Loop:
         parameters = ModelRequestParameters(
             function_tools=definitions(self._bench).tools, instruction_parts=self._instructions
         )
-        overflows = 0
+        overflows, is_refused = 0, False
         while True:
             try:
-                if overflows:
-                    await self._compact()
-                return await self._requests.send(history.messages, parameters, shown=True)
+                if overflows or is_refused:
+                    await self._compact(whole=is_refused)
+                response = await self._requests.send(history.messages, parameters, shown=True)
+                self._refuse_if_cut(response)
+                return response
+            except RefusedHistory:
+                if is_refused or self._is_only_the_prompt:
+                    raise
+                is_refused = True
             except ContextFull:
-                is_only_the_prompt = len(history.messages) == len(history.messages[0].parts) == 1
-                if overflows == MAX_OVERFLOWS or is_only_the_prompt:
+                if overflows == MAX_OVERFLOWS or self._is_only_the_prompt:
                     raise
                 connection.shrink_to(connection.room // 2 if overflows else history.tokens)
                 overflows += 1
@@ -151,7 +157,26 @@ class Loop:
                     f"of its context. Go on without them, or choose another route. {error}"
                 ) from error
 
-    async def _compact(self) -> None:
+    @property
+    def _is_only_the_prompt(self) -> bool:
+        return len(self._history.messages) == len(self._history.messages[0].parts) == 1
+
+    def _refuse_if_cut(self, response: ModelResponse) -> None:
+        """No call runs from a model that may not have seen the prompt."""
+        connection, read = self._connection, response.usage.input_tokens
+        if not (connection.endpoint and connection.endpoint.may_be_ollama):
+            return
+        if self._history.was_cut(read, is_count_exact=bool(connection.is_ollama)):
+            if not connection.is_ollama:
+                connection.shrink_to(read)
+            text = f"The server of {connection.name} cut the conversation to {read:,} tokens"
+            self._bench.host.emit(Notice(f"{text}, so that reply is set aside.", "warning"))
+            raise ContextFull(f"{text}. Raise its context length, or shorten the prompt.")
+
+    async def _compact(self, *, whole: bool = False) -> None:
         room, host = self._connection.room, self._bench.host
-        await compaction.compact(self._history, self._prompt, room, self._requests, host)
+        host.emit(Notice(REFUSED if whole else NEARLY_FULL))
+        await compaction.compact(
+            self._history, self._prompt, room, self._requests, host, whole=whole
+        )
         self._shortlists.tell(self._history)

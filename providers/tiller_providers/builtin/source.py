@@ -6,10 +6,10 @@ from concurrent.futures import Future
 from importlib import import_module
 
 from tiller.model.enums import Access
-from tiller.model.route import Offer, Route
+from tiller.model.route import Choice, Offer, Route
 from tiller.settings.schema import ModelSettings, Settings
 from tiller.turn.provider import Provider, SessionSpec, TurnHost
-from tiller_providers.builtin.models.endpoint import DEVICE_APIS, Endpoint
+from tiller_providers.builtin.models.endpoint import DEVICE_APIS, Endpoint, efforts_of
 
 # A longer wait is a dialog, which macOS puts up for a key that is there.
 KEYCHAIN_SECONDS = 3.0
@@ -39,17 +39,22 @@ class BuiltinSource:
         return [Route("builtin", name) for name in settings.models]
 
     def offer(self, route: Route, settings: Settings, access: Access) -> Offer | None:
-        if route.provider != "builtin" or route.reasoning:
+        if route.provider != "builtin":
             return None
-        names = [name for name in settings.models if route.covers(Route("builtin", name))]
+        wanted, effort = Route("builtin", route.model), route.reasoning and route.reasoning.lower()
+        names = [name for name in settings.models if wanted.covers(Route("builtin", name))]
         if not names:
             return None
         name = route.model if route.model in names else names[0]
         entry = settings.models[name]
+        efforts = efforts_of(entry)
         problem, cure = self._problem(name, entry) or (None, None)
+        if not problem and effort and effort not in efforts:
+            problem = "it does not offer that reasoning level"
+            cure = f"Pick one of: {', '.join(efforts)}." if efforts else "Leave the level out."
         return Offer(
-            route=Route("builtin", name),
-            label=f"Built-in · {name}",
+            route=Route("builtin", name, effort),
+            label=" · ".join(filter(None, ["Built-in", name, effort])),
             tier=entry.tier,
             model=entry.model,
             resembles=[entry.api],
@@ -57,6 +62,7 @@ class BuiltinSource:
             billing="device" if entry.api in DEVICE_APIS else Endpoint(name, entry).billing,
             problem=problem,
             cure=cure,
+            reasoning_levels=[Choice(level, level.title()) for level in efforts],
         )
 
     def create(self, spec: SessionSpec) -> Provider:
@@ -68,7 +74,7 @@ class BuiltinSource:
         requests = await asyncio.to_thread(
             import_module, "tiller_providers.builtin.models.requests"
         )
-        text: str = await requests.complete(route.model, prompt, host)
+        text: str = await requests.complete(route, prompt, host)
         return text
 
     def _problem(self, name: str, entry: ModelSettings) -> tuple[str, str] | None:

@@ -23,7 +23,7 @@ def test_a_key_goes_to_the_keychain_and_to_no_file(keychain, machine):
     submit(ui, "Add model")
     ui.see("Available", section)
     assert keychain == {("Tiller", "anthropic"): KEY}
-    assert on_menu(ui) == ["builtin/claude-sonnet-4-6"]
+    assert on_menu(ui) == ["builtin/claude-sonnet-5-6"]
     files = [file for file in machine.home.rglob("*") if file.is_file()]
     assert not [file for file in files if KEY.encode() in file.read_bytes()]
 

@@ -15,7 +15,7 @@ from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.usage import RequestUsage
 
-from tiller_providers.builtin.content import text_of
+from tiller_providers.builtin.content import text_in
 from tiller_providers.builtin.device.engine import Json
 from tiller_providers.builtin.device.process import (
     Call,
@@ -167,9 +167,9 @@ def _request(request: parts.ModelRequest) -> Iterator[Json]:
     for part in request.parts:
         if isinstance(part, parts.ToolReturnPart):
             call = {"name": part.tool_name, "tool_call_id": part.tool_call_id}
-            yield {"role": "tool", "content": part.model_response_str(), **call}
+            yield {"role": "tool", "content": text_in(part), **call}
         elif isinstance(part, parts.UserPromptPart):
-            yield {"role": "user", "content": text_of(part.content)}
+            yield {"role": "user", "content": text_in(part)}
 
 
 def _response(response: parts.ModelResponse) -> Json:

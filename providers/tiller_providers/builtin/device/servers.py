@@ -1,4 +1,4 @@
-"""Finds the models of an Ollama or LM Studio that is running on this machine."""
+"""Finds the models of an Ollama or LM Studio that is running, and Ollama's context."""
 
 import asyncio
 import os
@@ -12,6 +12,7 @@ from msgspec import Struct
 DEFAULTS = {"Ollama": "http://127.0.0.1:11434", "LM Studio": "http://127.0.0.1:1234"}
 VARIABLE = "TILLER_LOCAL_SERVERS"  # NAME=URL,… in place of the defaults; empty asks none
 DEADLINE_SECONDS = 1.5
+LOADING_SECONDS = 300
 MAX_REPLY_BYTES = 1_000_000
 
 T = TypeVar("T")
@@ -59,35 +60,56 @@ async def find_servers(addresses: Mapping[str, str] | None = None) -> list[Found
     return [model for models in found for model in models]
 
 
-async def loaded_context(base_url: str, model: str) -> int | None:
-    """The tokens that Ollama has given a loaded model. It cuts longer input without an error."""
-    running = await _get(f"{base_url.removesuffix('/v1')}/api/ps", _Running)
-    names = (model.casefold(), f"{model}:latest".casefold())
-    loaded = running.models if running else []
-    return next((each.context_length for each in loaded if each.name.casefold() in names), None)
+async def ollama_context(base_url: str, model: str) -> int | None:
+    """The tokens that Ollama gives a model, which it knows only once it has loaded that.
+
+    0 where the server is another, or does not say. None where it did not answer.
+    """
+    root, names = base_url.removesuffix("/v1"), (model.casefold(), f"{model}:latest".casefold())
+    for has_loaded in (False, True):
+        if (body := await _request(f"{root}/api/ps")) is None:
+            return None
+        if (running := _decoded(body, _Running)) is None:
+            break
+        for each in running.models:
+            if each.name.casefold() in names:
+                return each.context_length or 0
+        if has_loaded:
+            return None
+        await _request(f"{root}/api/generate", {"model": model}, LOADING_SECONDS)  # with no prompt
+    return 0
 
 
 async def _models_of(server: str, root: str) -> list[FoundModel]:
     base_url = root.rstrip("/").removesuffix("/v1") + "/v1"
-    listing = await _get(f"{base_url}/models", _Listing)
+    listing = _decoded(await _request(f"{base_url}/models"), _Listing)
     listed = listing.data if listing else []
     names = [model.id for model in listed if model.id.strip() and "embed" not in model.id.lower()]
     return [FoundModel(server, name, base_url) for name in names]
 
 
-async def _get(url: str, kind: type[T]) -> T | None:
+async def _request(
+    url: str, post: object = None, seconds: float = DEADLINE_SECONDS
+) -> bytes | None:
     import httpx2
 
-    body = b""
+    body, headers = b"", {"Accept-Encoding": "identity"}
     try:
         async with (
-            httpx2.AsyncClient(trust_env=False, headers={"Accept-Encoding": "identity"}) as client,
-            asyncio.timeout(DEADLINE_SECONDS),
-            client.stream("GET", url) as response,
+            httpx2.AsyncClient(trust_env=False, headers=headers, timeout=None) as client,
+            asyncio.timeout(seconds),
+            client.stream("POST" if post else "GET", url, json=post) as response,
         ):
             async for chunk in response.aiter_raw():
                 if len(body := body + chunk) > MAX_REPLY_BYTES:
                     return None
-        return msgspec.json.decode(body, type=kind)
-    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, RecursionError):
+    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError):
+        return None
+    return body
+
+
+def _decoded(body: bytes | None, kind: type[T]) -> T | None:
+    try:
+        return msgspec.json.decode(body or b"", type=kind)
+    except (ValueError, RecursionError):
         return None

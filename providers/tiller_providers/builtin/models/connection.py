@@ -7,14 +7,16 @@ from dataclasses import dataclass
 
 from pydantic_ai.exceptions import DeprecatedModelWarning, UserError
 from pydantic_ai.models import Model
+from pydantic_ai.settings import ModelSettings as RequestSettings
 
 from tiller.errors import NetworkError
 from tiller.model.events import Notice
+from tiller.model.route import Route
 from tiller.settings.schema import ModelSettings
 from tiller.turn.provider import ProviderError, TurnHost
-from tiller_providers.builtin.device.servers import loaded_context
+from tiller_providers.builtin.device.servers import ollama_context
 from tiller_providers.builtin.models.endpoint import DEVICE_APIS, Endpoint
-from tiller_providers.builtin.models.vendors import Transport, build_model
+from tiller_providers.builtin.models.vendors import Transport, build_model, request_settings
 
 ASSUMED_CONTEXT = 128_000  # tokens, until the server says that they do not fit
 SMALLEST_CONTEXT = 4000
@@ -31,8 +33,9 @@ class Connection:
     close: Callable[[], Awaitable[None]]
     endpoint: Endpoint | None = None  # None on this machine
     is_running: Callable[[], bool] = lambda: True
+    settings: RequestSettings | None = None
+    is_ollama: bool | None = None  # None until the server has said
     _shrunk: int | None = None
-    _has_asked_for_context: bool = False
 
     @property
     def alive(self) -> bool:
@@ -44,14 +47,17 @@ class Connection:
         return self._shrunk or self.context or ASSUMED_CONTEXT
 
     async def learn_context(self, host: TurnHost) -> None:
-        """Asks Ollama for the context's size, which it knows once the model is loaded."""
+        """Asks Ollama for the context's size. It cuts longer input without an error."""
         endpoint = self.endpoint
-        if self._has_asked_for_context or not (endpoint and endpoint.is_ollama):
+        if self.is_ollama is False or not (endpoint and endpoint.may_be_ollama):
             return
-        self._has_asked_for_context = True
-        if not (tokens := await loaded_context(endpoint.url, endpoint.entry.model)):
+        tokens = await ollama_context(endpoint.url, endpoint.entry.model)
+        if tokens is None:  # the next turn asks again
             return
-        self.context = min(tokens, endpoint.entry.context or tokens)
+        self.is_ollama = tokens > 0
+        if not tokens or (context := min(tokens, endpoint.entry.context or tokens)) == self.context:
+            return
+        self.context, self._shrunk = context, None
         if tokens < COMFORTABLE_CONTEXT:
             text = (
                 f"Ollama gives {endpoint.entry.model} a context of only {tokens:,} tokens, so "
@@ -69,11 +75,12 @@ class Connection:
         return min(MAX_TEXT, max(self.room * 2 // 3, 1000))
 
 
-async def connect(name: str, entry: ModelSettings, host: TurnHost) -> Connection:
+async def connect(route: Route, entry: ModelSettings, host: TurnHost) -> Connection:
+    name = route.model or ""
     if entry.api not in DEVICE_APIS:
         endpoint = Endpoint(name, entry)
         key = await asyncio.wrap_future(endpoint.key())
-        connection = await asyncio.to_thread(_to_server, endpoint, key)
+        connection = await asyncio.to_thread(_to_server, endpoint, key, route.reasoning)
         if connection.model.profile.get("deprecation"):
             warnings.simplefilter("ignore", DeprecatedModelWarning)
             text = (
@@ -84,12 +91,13 @@ async def connect(name: str, entry: ModelSettings, host: TurnHost) -> Connection
     from tiller_providers.builtin.device.runtime import start
 
     runtime = await start(entry, lambda text: host.emit(Notice(text)))
+    settings = RequestSettings(max_tokens=entry.max_tokens) if entry.max_tokens else None
     return Connection(
-        name, runtime.model, runtime.context, runtime.close, None, lambda: runtime.alive
+        name, runtime.model, runtime.context, runtime.close, None, lambda: runtime.alive, settings
     )
 
 
-def _to_server(endpoint: Endpoint, key: str | None) -> Connection:
+def _to_server(endpoint: Endpoint, key: str | None, effort: str | None) -> Connection:
     if problem := endpoint.problem(key):
         raise ProviderError(f"{endpoint.name} cannot run: {problem[0]}. {problem[1]}")
     try:
@@ -100,4 +108,5 @@ def _to_server(endpoint: Endpoint, key: str | None) -> Connection:
     except UserError as error:
         raise ProviderError(f"{error} Check `model` in [models.{endpoint.name}].") from error
     context = endpoint.entry.context or model.context_window
-    return Connection(endpoint.name, model, context, transport.aclose, endpoint)
+    settings = request_settings(endpoint, model, effort)
+    return Connection(endpoint.name, model, context, transport.aclose, endpoint, settings=settings)

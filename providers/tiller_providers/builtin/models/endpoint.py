@@ -14,7 +14,16 @@ OFFICIAL_URLS = {
     "openai": "https://api.openai.com/v1",
     "openrouter": "https://openrouter.ai/api/v1",
 }
+_EFFORTS = ("none", "low", "medium", "high", "xhigh", "max")
 _LOOPBACK = re.compile(r"https?://(localhost|127(\.\d+){3}|\[::1\])(:\d+)?(/|$)", re.IGNORECASE)
+
+
+def efforts_of(entry: ModelSettings) -> tuple[str, ...]:
+    """The reasoning levels on offer. A vendor's model that lacks one takes its nearest."""
+    if entry.api in DEVICE_APIS:
+        return ()
+    is_compatible = entry.api == "openai" and not Endpoint("", entry).is_official
+    return _EFFORTS[:4] if is_compatible else _EFFORTS
 
 
 class Endpoint:
@@ -37,10 +46,9 @@ class Endpoint:
         return keys.look_up(self.keychain_name, env=self.entry.api_key_env)
 
     @property
-    def is_ollama(self) -> bool:
-        """By its usual port, or by the name that Tiller gives to the entries that it finds."""
-        is_named = self.name.casefold().startswith("ollama")
-        return not self.needs_key and (is_named or self.url.removesuffix("/v1").endswith(":11434"))
+    def may_be_ollama(self) -> bool:
+        """Whether the user may run the server, which can then cut long input in silence."""
+        return self.entry.api != "openrouter" and not self.needs_key
 
     @property
     def billing(self) -> Billing:

@@ -15,9 +15,23 @@ RETRIES = 4
 FIRST_PAUSE = 1.0  # seconds; it doubles
 LONGEST_PAUSE = 120.0
 QUOTED_LENGTH = 400
+SEARCHED_LENGTH = 4000
 
-# OpenRouter passes on a vendor's refusal as text, which the model layer does not look into.
-_TOO_LONG = re.compile("prompt is too long|context_length_exceeded|maximum context length")
+# Each server words an overflow in its own way, and the model layer knows only a few of them.
+_TOO_LONG = re.compile(
+    r"(prompt|input|conversation) (is )?too (long|large)|maximum (context|prompt|model) length"
+    r"|(exceed|longer than|greater than|overflow)[^.]{0,60}"
+    r"(context|token limit|number of tokens|max_model_len|max_seq_len)"
+    r"|context[^.]{0,30}(exceeded|overflow)|tokens \+ `max_new_tokens`|`inputs` must have less than"
+    r"|range of input length|request_too_large",
+    re.IGNORECASE,
+)
+_BAD_ORDER = re.compile(
+    r"(unexpected|expected last) role|roles? must alternate|message order|must be followed by"
+    r"|(must|should) (be a response to|follow)|tool.?(call|use|result).? ?ids?\b"
+    r"|function calls? (and responses|turn)",
+    re.IGNORECASE,
+)
 _STALE_THINKING = re.compile(
     "bound to a different conversation|Invalid `signature` in `thinking`|invalid_encrypted_content"
 )
@@ -25,6 +39,10 @@ _STALE_THINKING = re.compile(
 
 class ContextFull(ProviderError):
     pass
+
+
+class RefusedHistory(ProviderError):
+    """The server does not accept the order or the form of earlier messages."""
 
 
 class StaleThinking(ProviderError):
@@ -73,6 +91,8 @@ def explain(error: errors.AgentRunError, connection: Connection) -> ProviderErro
         return StaleThinking(message)
     if _is_rate_limit(error) or _is_spent(error):
         return UsageLimit(message)
+    if _has_bad_order(error):
+        return RefusedHistory(message)
     return ProviderError(message)
 
 
@@ -98,6 +118,8 @@ def _cure(error: errors.AgentRunError, connection: Connection) -> str:
 def _retries_for(error: errors.AgentRunError) -> int:
     if _is_rate_limit(error):
         return RETRIES
+    if _is_too_long(error) or _has_bad_order(error):  # llama.cpp gives these a status of 500
+        return 0
     if isinstance(error, errors.ModelQuotaExceededError | errors.ModelRequestRejectedError):
         return 0
     if (status := _status(error)) and status >= 300:
@@ -127,8 +149,16 @@ def _is_spent(error: errors.AgentRunError) -> bool:
 
 
 def _is_too_long(error: errors.AgentRunError) -> bool:
-    is_passed_on = bool(_TOO_LONG.search(text_at(_metadata(error), "raw")))
-    return is_passed_on or isinstance(error, errors.ModelContextWindowExceededError)
+    return isinstance(error, errors.ModelContextWindowExceededError) or _says(error, _TOO_LONG)
+
+
+def _has_bad_order(error: errors.AgentRunError) -> bool:
+    return _says(error, _BAD_ORDER)
+
+
+def _says(error: errors.AgentRunError, words: re.Pattern[str]) -> bool:
+    is_limit = _is_rate_limit(error) or _is_spent(error)
+    return not is_limit and bool(words.search(str(_body(error) or error.message)[:SEARCHED_LENGTH]))
 
 
 def _body(error: errors.AgentRunError) -> object:

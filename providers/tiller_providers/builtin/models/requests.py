@@ -23,6 +23,7 @@ from pydantic_ai.models import Model, ModelRequestParameters
 
 from tiller.base.redaction import whole_characters
 from tiller.model.events import Notice, Text, Thought, Usage
+from tiller.model.route import Route
 from tiller.turn.provider import ProviderError, TurnHost
 from tiller_providers.builtin import history
 from tiller_providers.builtin.masks import masked
@@ -74,7 +75,7 @@ class Requests:
     ) -> ModelResponse:
         model, length = self._connection.model, 0
         prepared = self._preparation.of(messages, parameters)
-        async with model.request_stream(prepared, None, parameters) as stream:
+        async with model.request_stream(prepared, self._connection.settings, parameters) as stream:
             try:
                 async for event in stream:
                     piece = _piece(event)
@@ -219,9 +220,9 @@ class Spending:
         return None
 
 
-async def complete(name: str, prompt: str, host: TurnHost) -> str:
+async def complete(route: Route, prompt: str, host: TurnHost) -> str:
     """Asks a model for plain text, with no tools, on behalf of an authored task."""
-    connection = await connect(name, host.settings.models[name], host)
+    connection = await connect(route, host.settings.models[route.model or ""], host)
     try:
         request = ModelRequest([UserPromptPart(f"{masked(prompt)}\n\n{FORM}")])
         requests = Requests(connection, host)

@@ -1,7 +1,7 @@
 """The HTTP client and the pydantic-ai model for each API. Only the library in use is imported."""
 
 import warnings
-from typing import Any
+from typing import Any, cast
 
 import httpx2
 import msgspec
@@ -19,8 +19,10 @@ _HEADERS = {"accept", "accept-encoding", "anthropic-beta", "anthropic-version", 
 _GROWING_FIELDS = ("messages", "input")
 _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
+NO_REPLY = "…"
 NO_KEY = "unused"  # keeps a client from looking for a key of its own; the transport adds ours
-ANTHROPIC_MAX_TOKENS = 32_000  # what is reserved for a reply counts against the context
+MAX_TOKENS = 32_000  # what is reserved for a reply counts against the context, and the credit
+LONG_EFFORTS = ("xhigh", "max")  # these get twice as many
 # The announcement would enter the system prompt in mid-conversation, and so throw the cache away.
 _UNFRAMED: ModelSettings = {"framing_announcement": "never"}
 _SETTINGS: ModelSettings = {**_UNFRAMED, "cache": True}
@@ -62,6 +64,24 @@ def build_model(endpoint: Endpoint, transport: Transport) -> Model:
     return build(endpoint, transport)
 
 
+def request_settings(endpoint: Endpoint, model: Model, effort: str | None) -> ModelSettings:
+    """The reasoning level and the output limit, in the terms of the endpoint's API."""
+    api, settings = endpoint.entry.api, dict[str, Any]()
+    limit: int | None = MAX_TOKENS * (2 if effort in LONG_EFFORTS else 1)
+    if api == "openai" and not endpoint.is_official:
+        # Nothing is known of such a model, and its server may refuse what the user did not ask for.
+        settings["openai_reasoning_effort"], limit = effort, None
+    elif api == "openrouter" and effort not in (None, "none"):  # it finds the nearest level itself
+        settings["openrouter_reasoning"] = {"effort": effort}
+    elif effort or api != "openrouter":
+        settings["thinking"] = False if effort == "none" else effort or True
+    if limit and api != "anthropic":  # older models refuse a limit above their own
+        is_large = (model.context_window or 0) >= 4 * limit
+        limit = limit if is_large and model.profile.get("supports_thinking") else None
+    settings["max_tokens"] = endpoint.entry.max_tokens or limit
+    return cast(ModelSettings, {key: value for key, value in settings.items() if value is not None})
+
+
 def _anthropic(endpoint: Endpoint, transport: Transport) -> Model:
     from anthropic import AsyncAnthropic
     from pydantic_ai.models.anthropic import AnthropicModel, AnthropicStaleThinkingBlockWarning
@@ -74,7 +94,7 @@ def _anthropic(endpoint: Endpoint, transport: Transport) -> Model:
     return AnthropicModel(
         endpoint.entry.model,
         provider=AnthropicProvider(anthropic_client=client),
-        settings={**_SETTINGS, "thinking": True, "max_tokens": ANTHROPIC_MAX_TOKENS},
+        settings=_SETTINGS,
     )
 
 
@@ -105,6 +125,7 @@ def _openai(endpoint: Endpoint, transport: Transport) -> Model:
     if endpoint.is_official:  # its reasoning models take tools through the Responses API only
         settings = _SETTINGS | openai.OpenAIResponsesModelSettings(openai_store=False)
         return openai.OpenAIResponsesModel(name, provider=provider, settings=settings)
+    profile["openai_chat_supports_max_completion_tokens"] = False  # Ollama knows only `max_tokens`
     return openai.OpenAIChatModel(name, provider=provider, profile=profile, settings=_UNFRAMED)
 
 
@@ -114,7 +135,18 @@ def _skip_message_checks(completions: Any) -> None:
     create = completions.create
 
     def create_quickly(*, messages: Any, extra_body: Any = None, **options: Any) -> Any:
-        extra_body = {**(extra_body or {}), "messages": messages}
+        extra_body = {**(extra_body or {}), "messages": _in_turns(messages)}
         return create(messages=[], extra_body=extra_body, **options)
 
     completions.create = create_quickly
+
+
+def _in_turns(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Mistral's API, and chat templates such as Gemma's, want the model to speak before each
+    message of the user. It has not after a stop, a failure, a steer or a tool's image."""
+    ordered: list[dict[str, Any]] = []
+    for message in messages:
+        if message["role"] == "user" and ordered and ordered[-1]["role"] in ("tool", "user"):
+            ordered.append({"role": "assistant", "content": NO_REPLY})
+        ordered.append(message)
+    return ordered

@@ -24,9 +24,9 @@ APIS = {
     "llama-cpp": "llama.cpp, on this machine",
 }
 SUGGESTED = {
-    "anthropic": "claude-sonnet-4-6",
-    "openai": "gpt-5.4",
-    "openrouter": "anthropic/claude-sonnet-4.6",
+    "anthropic": "claude-sonnet-5-6",
+    "openai": "gpt-6.2-sol",
+    "openrouter": "anthropic/claude-sonnet-5.6",
 }
 MODEL_HINTS = {
     "mlx": "OWNER/REPOSITORY on Hugging Face, or a folder's full path",
@@ -46,6 +46,7 @@ class ModelForm(Form):
         super().__init__(bridge, parent, title, "Save" if route else "Add model")
         entry = (route.model if route else None) or ModelSettings(model="")
         self._is_new, self._keychain_problem = route is None, ""
+        self._max_tokens = entry.max_tokens  # set in config.toml alone
         self.api = ChoiceButton("Service", APIS)
         self.api.set_value(entry.api if route else api)
         self.model = Field("Model", entry.model)
@@ -91,6 +92,7 @@ class ModelForm(Form):
             "api_key_env": typed.variable_name(self.variable.text()) if is_served else None,
             "tier": self.tier.value,
             "context": typed.number(context, whole=True) if context else None,
+            "max_tokens": self._max_tokens,
             "enabled": self.enabled.isChecked(),
         }
         name, entry, key = self.name.text().strip(), ModelSettings(**values), self.key.text()
