@@ -241,3 +241,34 @@ async def test_a_growing_log_costs_its_growth_and_is_freed(workspace, home, rule
     assert stored() < 3 * 500_000
     await checkpoints.release()
     assert stored() < 50_000
+
+
+async def test_what_left_a_folder_that_is_not_held_keeps_its_only_copy(project):
+    bench = Bench(project)
+    result = await bench.turn(shell(project, "cat many/1 > one.txt; rm many/1; echo b > lib/a"))
+    assert "many/" in result.changed_files
+    proposal = await bench.propose()
+    assert actions(proposal) == {"lib/a": "change", "many/": "skip", "one.txt": "keep"}
+    await bench.do(proposal)
+    assert (project / "one.txt").read_text() == "item 1\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "saved"),
+    [
+        ("sleep 1; echo b > lib/a", "keep"),
+        ("cd lib && sed -i s/a/b/ a && uv run pytest -q | tail", "keep"),
+        ("cp x lib; python -m pytest; npm test", "keep"),
+        ("touch lib/a; jest -u", "change"),
+        ("touch lib/a *.js", "change"),
+        ("./format.sh", "change"),
+    ],
+)
+async def test_a_save_during_a_command_that_should_not_write_it_stays(project, command, saved):
+    bench, call = Bench(project), ToolCall("c", "Run", "execute", "completed", command)
+    async with bench.running() as activity:
+        activity.note(Permission("r", call, "allowed"))
+        plant(project, {"lib/a": "b\n", "button.js": "saved\n", "local.json": "saved\n"})
+        activity.note(call)
+    planned = actions(await bench.propose())
+    assert planned == {"lib/a": "change", "button.js": saved, "local.json": saved}

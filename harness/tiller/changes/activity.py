@@ -6,7 +6,7 @@ A check is not the agent's call. It can take minutes, in which the user goes on 
 import os
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -29,6 +29,7 @@ from tiller.model.events import (
 from tiller.model.task import Task
 from tiller.workspace import differences
 from tiller.workspace.git import shown
+from tiller.workspace.ignored_files import FOLDER, changed_since
 from tiller.workspace.project import repository_of
 from tiller.workspace.shadow import Checkpoint, Shadow, opened
 from tiller.workspace.snapshot import take
@@ -45,6 +46,7 @@ class Span(Struct, array_like=True):
     early: int = 0  # how long before its start it may have written
     is_running: bool = False  # and not merely announced
     paths: list[str] = []
+    reach: list[str] | None = None  # all that a command should write, where its line tells
 
 
 class Timeline(Struct):
@@ -75,6 +77,15 @@ class Timeline(Struct):
     def names(self, path: Path) -> bool:
         return any(_names(span, path) for span in self.spans.values())
 
+    def reaching(self, path: Path) -> "Timeline":
+        """Without the commands that should leave this file alone, as a run of the tests does."""
+        spans = {
+            key: span
+            for key, span in self.spans.items()
+            if span.reach is None or any(map(path.is_relative_to, span.reach))
+        }
+        return Timeline(spans, self.waits)
+
     def commands(self) -> "Timeline":
         """The calls that do not say which files they write."""
         return Timeline({key: s for key, s in self.spans.items() if not s.paths}, self.waits)
@@ -83,7 +94,8 @@ class Timeline(Struct):
 class Activity:
     """Builds a turn's timeline from its events."""
 
-    def __init__(self, changed: Callable[[], None]) -> None:
+    def __init__(self, workspace: Path, changed: Callable[[], None]) -> None:
+        self._workspace = workspace
         self.timeline = Timeline()
         self.last_end = 0
         self._changed = changed
@@ -149,8 +161,17 @@ class Activity:
     def _begin(self, call: ToolCall) -> Span:
         self._open[call.id] = self._count = self._count + 1
         span = self.timeline.spans[self._count] = Span(time.time_ns(), paths=_written_by(call))
+        if call.command:
+            span.reach = self._reach_of(call.command, call.cwd)
         self._changed()
         return span
+
+    def _reach_of(self, command: str, cwd: str | None) -> list[str] | None:
+        from tiller.permissions.commands import expected_writes
+
+        if (paths := expected_writes(command, cwd, self._workspace)) is None:
+            return None
+        return [spell(path) for path in paths for spell in (os.path.normpath, os.path.realpath)]
 
     def _end(self, id: str) -> None:
         if id in self._open:
@@ -223,7 +244,8 @@ class Trail(Struct):
         self.last = last
         self.legs += [leg] if leg else []
 
-    def outside_changes(self, workspace: Path) -> list[OutsideChange]:
+    def outside_changes(self, workspace: Path, *, if_unsure: bool = True) -> list[OutsideChange]:
+        """`if_unsure` adds what changed during a command that should not have changed it."""
         found = []
         neighbours = self._neighbours(workspace) if self.legs else {}
         for leg in self.legs:
@@ -236,7 +258,11 @@ class Trail(Struct):
                 ]:
                     found.append(OutsideChange(leg.checkpoints, paths, task))
                     left = {path: left[path] for path in left.keys() - paths}
-            paths = sorted(p for p, at in left.items() if not own.explains(workspace / p, at))
+            paths = []
+            for name, at in sorted(left.items()):
+                path = workspace / name
+                if not (own.reaching(path) if if_unsure else own).explains(path, at):
+                    paths.append(name)
             moved_head = bool(leg.head_moment) and not own.explains(workspace, leg.head_moment)
             if paths or moved_head:
                 found.append(OutsideChange(leg.checkpoints, paths, moved_head=moved_head))
@@ -253,12 +279,15 @@ class Trail(Struct):
         ignored, moved = differences.ignored_changes(shadow, self.first, self.last)
         outside = self.outside_changes(workspace)
         own_writes = Counter(path for leg in self.legs for path in leg.moments)
-        own_writes.subtract(path for each in outside if not each.task for path in each.paths)
+        others = self.outside_changes(workspace, if_unsure=False) if ignored and outside else []
+        own_writes.subtract(path for each in others if not each.task for path in each.paths)
         for change in ignored:
             path = change.path
             is_output = change.change == "added" and path not in moved
             if own_writes[path] > 0 and (not is_output or self.timeline.names(workspace / path)):
                 changes.setdefault(path, change)
+        for folder in self._changed_folders(workspace):
+            changes.setdefault(folder, FileChange(folder, "modified", None, None))
         unlisted = {change.path for change in ignored} - changes.keys()
         for each in outside:
             each.paths = [path for path in each.paths if path not in unlisted]
@@ -276,6 +305,15 @@ class Trail(Struct):
         with suppress(OSError):  # the turn itself does not need it
             file.with_suffix(".new").write_bytes(msgspec.msgpack.encode(self))
             file.with_suffix(".new").replace(file)
+
+    def _changed_folders(self, workspace: Path) -> Iterator[str]:
+        """The ignored folders, too large to hold, in which a call has changed something."""
+        for folder, state in self.first.unheld.items() if self.timeline.spans else ():
+            is_data = state.startswith(FOLDER) and not f"/{folder}".endswith("/.git/")
+            if is_data and self.last.unheld.get(folder) == state:
+                changed = changed_since(workspace / folder, self.first.time_ns)
+                if any(self.timeline.explains(path, at) for path, at in changed):
+                    yield folder
 
     def _calls(self, until: int) -> list[Span]:
         spans = self.timeline.spans.values()

@@ -25,7 +25,7 @@ Scope = Literal["turn", "task", "uncommitted"] | int  # "turn" is the running or
 class Review(Struct):
     files: list[FileDiff] = []
     turn: int | None = None  # the ended turn that is shown. Without one, it is the disk as it is
-    marked: set[str] = set()  # changed while the agent had no tool call running
+    marked: set[str] = set()  # may be the work of someone else
     basis: tuple[str, ...] = ()  # of an ended turn: the ids of all that it was made from
 
 

@@ -18,12 +18,13 @@ from tiller.workspace.shadow import Shadow, holds_ignored
 from tiller.workspace.spelling import Spellings, folded
 from tiller.workspace.versions import Version, entries, list_files, versions
 
-OUTSIDE = "It changed while the agent had no tool call running."
+OUTSIDE = "It changed while the agent ran nothing that should write to it."
 OTHER_TASK = "Another task was writing in this folder when it changed."
 MOVED = "It holds lines that someone else wrote during the turn."
 WAS_IGNORED = "It was ignored before this turn, so it may be older than the turn."
 OLDER = "It is older than the turn, so it may have been moved here and have no other copy."
 ONLY_COPY = "It may hold what is left of {}, which no checkpoint could hold."
+CHANGED_INSIDE = "It is too large for a checkpoint, so what changed in it stays."
 _BULK_BYTES = 64 << 10  # more than an agent types into one file
 
 
@@ -40,6 +41,12 @@ class UndoPlanner:
         for outside in result.outside:
             why = OTHER_TASK if outside.task else OUTSIDE
             self.marked |= dict.fromkeys(paths.intersection(outside.paths), why)
+        self._folders = [  # changed within, where no checkpoint looked
+            change.path
+            for change in result.changes
+            if change.path.endswith("/") and change.change == "modified"
+            if before.unheld.get(change.path) == after.unheld.get(change.path)
+        ]
         self._found = moves = moves_back(shadow, before, after)
         staying = set(result.changed_files) - paths | self.marked.keys() - self._include
         self._moves = {
@@ -85,7 +92,7 @@ class UndoPlanner:
                 # A later deletion stays, and a log or a database in use must not block the rest.
                 if (step.old is None and self._changes[step.name][0]) or step.name in ignored:
                     step.action, step.lines = "keep", ""
-        plan.steps += blocked
+        plan.steps += blocked + [Step(path, "skip", CHANGED_INSIDE) for path in self._folders]
         plan.unstage = self._staged_by_turn(plan)
         return plan
 
@@ -157,7 +164,7 @@ class UndoPlanner:
 
     def _only_copies(self, plan: Plan) -> Iterator[tuple[Step, str]]:
         """What cannot be brought back may live on in an archive, or in pieces."""
-        if not (lost := losses(plan.folder, self._before, self._found)):
+        if not (lost := losses(plan.folder, self._before, self._found) + self._folders):
             return
         by_turn = [path for path in lost if path in self._result.changed_files]
         new = [step for step in plan.writes if step.old and step.old.entry.blob not in self._held]

@@ -11,7 +11,14 @@ from typing import Literal
 from msgspec import Struct
 
 from tiller.permissions.paths import inside, protection
-from tiller.permissions.patterns import Match, has_option, python_module, resembles_any, split_git
+from tiller.permissions.patterns import (
+    Match,
+    commands_in,
+    has_option,
+    python_module,
+    resembles_any,
+    split_git,
+)
 from tiller.permissions.script import Part, Script, read_script
 from tiller.permissions.syntax import UNKNOWN, Word
 from tiller.permissions.tables import Reader, programs, readers
@@ -99,6 +106,7 @@ MAX_NAMES = 1_000  # that the patterns of one command line may match
 _MAX_PATTERN_LEVELS = 3
 _MAX_FOLDERS = 16
 _MAX_PATH = 1_024
+_REWRITES = re.compile(r"-u|-.*(?:update|fix|write|snapshot|regen|bless).*")
 
 
 class CommandPaths:
@@ -186,6 +194,34 @@ class CommandPaths:
             and inside(self.workspace, path) is not None
             and not self._is_protected(path)
         )
+
+
+def expected_writes(line: str, cwd: str | None, workspace: Path) -> list[Path] | None:
+    """The files and folders that a command line should change. None if it could be any."""
+    script, table = read_script(line), programs()
+    # `patch` writes files that it does not name.
+    editors = [*(name for name in table.writers if name != "patch"), *table.deleters, "sed -i"]
+    written = list(script.outputs)
+    for part in script.parts:
+        reader = reader_call(part.words)
+        if not part.words or (reader and reader.only_reads):
+            continue
+        if resembles_any(part.words, editors) is Match.YES and not part.via:
+            written += part.words[1:]
+        elif not _only_checks(part):
+            return None
+    reach = CommandPaths(workspace, cwd, script)
+    are_plain = all(word.is_known and not word.pattern for word in written)
+    if not (script.is_readable and are_plain) or (written and reach.is_lost):
+        return None
+    return reach.named_paths(written)
+
+
+def _only_checks(part: Part) -> bool:
+    if any(_REWRITES.fullmatch(word.text) for word in part.words):
+        return False
+    checkers = programs().checkers
+    return any(resembles_any(words, checkers) is Match.YES for words in commands_in(part))
 
 
 def _destinations(words: list[Word]) -> Iterator[Word]:

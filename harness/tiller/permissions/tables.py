@@ -43,6 +43,7 @@ class Programs(Struct, forbid_unknown_fields=True):
     irreversible: list[str]
     deleters: list[str]
     writers: list[str]
+    checkers: list[str]
     changes: list[str]
     shells: list[str]
     interpreters: list[str]

@@ -25,7 +25,7 @@ _NO_TIME_TO_EDIT_NS = 100_000_000
 
 class TurnChanges:
     def __init__(self, task: Task, emit: Callable[[Event], None]) -> None:
-        self.activity = Activity(self._activity_changed)
+        self.activity = Activity(Path(task.workspace), self._activity_changed)
         self.latest: Checkpoint | None = None
         self._task = task
         self._workspace = Path(task.workspace)

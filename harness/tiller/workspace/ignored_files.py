@@ -7,9 +7,10 @@ import os
 import stat
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice
+from pathlib import Path
 
 import msgspec
 from msgspec import Struct
@@ -32,6 +33,8 @@ MAX_ENTRIES = 5_000
 MAX_FOLDER_ENTRIES = 2_000
 #: Workspaces: Ignored files in a checkpoint together, in bytes. The largest are not held.
 MAX_BYTES = 128 << 20
+#: Workspaces: Entries searched for changes in an ignored folder that is not held.
+MAX_SEARCHED = 50_000
 CACHE, FOLDER = "cache", "folder"  # the stamp of an unheld folder is one of these and its inode
 
 _CACHE_FOLDERS = frozenset(
@@ -95,6 +98,20 @@ def take(shadow: Shadow, roots: Iterable[bytes]) -> Inventory:
     if now != last or fresh:
         write_atomically(file, msgspec.msgpack.encode(now))
     return now
+
+
+def changed_since(folder: Path, time_ns: int) -> Iterator[tuple[Path, int]]:
+    """What has changed in a folder that is not held, and when. A deletion shows on its folder."""
+    inner = (
+        os.path.join(parent, name)
+        for parent, folders, files in os.walk(folder)
+        for name in folders + files
+        if "__pycache__" not in parent and os.fsencode(name) not in _JUNK
+    )
+    for path in islice(chain([str(folder)], inner), MAX_SEARCHED):
+        with suppress(OSError):
+            if (moment := os.lstat(path).st_ctime_ns) >= time_ns:
+                yield Path(path), moment
 
 
 def _walk(
