@@ -144,3 +144,21 @@ async def test_the_user_s_own_sitecustomize_still_runs(project, branch_off, tmp_
     _, copy = await branch_off(project)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "mine"))
     assert output(copy, f"{sys.executable} -c 0") == "mine"
+
+
+async def test_nothing_is_installed_into_an_active_conda_environment(
+    project, branch_off, tmp_path, monkeypatch
+):
+    conda, version = tmp_path / "conda", "python{}.{}".format(*sys.version_info)
+    where = "import library, shop, sysconfig; print(shop.__file__, sysconfig.get_path('purelib'))"
+    plant(conda / "lib" / version / "site-packages", {"library.py": "", "a.pth": f"{project}/src"})
+    plant(conda, {"bin/pip": f"#!{conda}/bin/python\n{where}\n"})
+    (conda / "bin/pip").chmod(0o755)
+    (conda / "bin/python").symlink_to(Path(sys.executable).resolve())
+    monkeypatch.delenv("VIRTUAL_ENV", raising=False)
+    monkeypatch.setenv("CONDA_PREFIX", str(conda))
+    monkeypatch.setenv("PATH", f"{conda}/bin:{os.environ['PATH']}")
+    _, folder = await branch_off(project)
+    for command in ("pip", f'python -I -c "{where}"'):
+        code, packages = map(Path, output(folder, command).split())
+        assert code.is_relative_to(folder) and packages.is_relative_to(folder.parent)

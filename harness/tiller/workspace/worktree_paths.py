@@ -78,6 +78,11 @@ class WorktreePaths:
             swap = {os.path.join(venv, "bin"): str(own / "bin")}
             path = (swap.get(entry, entry) for entry in env.get("PATH", os.defpath).split(":"))
             result |= {"VIRTUAL_ENV": str(own), "PATH": ":".join(path)}
+        elif conda := _active_conda(env):
+            own = self._conda_layer(conda)
+            result["PATH"] = env["PATH"].replace(f"{conda}/bin", f"{own}/bin:{conda}/bin", 1)
+            if env.get("CONDA_DEFAULT_ENV") != "base":  # which uv and Poetry pass over
+                result["VIRTUAL_ENV"] = str(own)
         for name, value in result.items():
             if "/" in value and not _NOT_MOVED.fullmatch(name):
                 result[name] = ":".join(map(self.moved, value.split(":")))
@@ -111,12 +116,7 @@ class WorktreePaths:
         (into / "bin").mkdir(parents=True, exist_ok=True)
         (into / ".gitignore").write_text("*\n")
         shutil.copyfile(venv / "pyvenv.cfg", into / "pyvenv.cfg")
-        for packages in venv.glob("lib/*/site-packages"):
-            own = into / packages.relative_to(venv)
-            own.mkdir(parents=True, exist_ok=True)
-            (own / "_tiller_worktree.py").write_text(self._import_hook(), "utf-8")
-            line = f"import site; site.addsitedir({str(packages)!a}); import _tiller_worktree\n"
-            (own / "~tiller.pth").write_text(line)  # named so that it is read last
+        self._share_packages(venv, into)
         for program in venv.glob("bin/*"):
             (copy := into / "bin" / program.name).unlink(missing_ok=True)
             if script := _script_for(program, venv, place):
@@ -124,6 +124,33 @@ class WorktreePaths:
                 shutil.copymode(program, copy)
             else:
                 copy.symlink_to(program.resolve())
+
+    def _conda_layer(self, conda: Path) -> Path:
+        """As `layer_venv`, with Python's programs only: the rest look for files beside them."""
+        if not (place := self.layer_of(conda)).exists():
+            with _staged(place) as into:
+                (into / "bin").mkdir()
+                settings = f"home = {conda}/bin\ninclude-system-site-packages = true\n"
+                (into / "pyvenv.cfg").write_text(settings, "utf-8")
+                self._share_packages(conda, into)
+                for program in conda.glob("bin/*"):
+                    copy = into / "bin" / program.name
+                    if re.fullmatch(r"python[\d.]*", program.name):
+                        copy.symlink_to(program.resolve())
+                    elif _is_python_tool(program) and (
+                        script := _script_for(program, conda, place)
+                    ):
+                        copy.write_bytes(script)
+                        shutil.copymode(program, copy)
+        return place
+
+    def _share_packages(self, venv: Path, into: Path) -> None:
+        for packages in venv.glob("lib/*/site-packages"):
+            own = into / packages.relative_to(venv)
+            own.mkdir(parents=True, exist_ok=True)
+            (own / "_tiller_worktree.py").write_text(self._import_hook(), "utf-8")
+            line = f"import site; site.addsitedir({str(packages)!a}); import _tiller_worktree\n"
+            (own / "~tiller.pth").write_text(line)  # named so that it is read last
 
     def _own_venv(self, venv: Path) -> Path | None:
         if not is_venv(venv):
@@ -151,6 +178,21 @@ def is_venv(folder: Path) -> bool:
     settings, programs = folder / "pyvenv.cfg", folder / "bin"
     is_linked = os.path.islink(settings) or os.path.islink(programs)
     return not is_linked and os.path.isfile(settings) and os.path.exists(programs / "python")
+
+
+def _active_conda(env: Mapping[str, str]) -> Path | None:
+    """The conda environment whose Python a command would run."""
+    prefix = env.get("CONDA_PREFIX")
+    is_first = prefix and shutil.which("python", path=env.get("PATH", "")) == f"{prefix}/bin/python"
+    return Path(prefix) if prefix and is_first else None
+
+
+def _is_python_tool(program: Path) -> bool:
+    """Not conda itself, which finds its environments by its own Python."""
+    if program.name.startswith(("conda", "mamba")) or not program.is_file():
+        return False
+    with program.open("rb") as file:
+        return bool(re.match(rb"#!(?:/bin/sh\n'''exec' )?.*/bin/python", file.read(1024)))
 
 
 @contextmanager
