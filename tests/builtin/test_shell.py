@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from model_server import Call, Run, Say, ScriptedModel
 from support.builtin_rig import assert_every_call_is_answered, configure, play, results, running
+from support.folders import plant, repository
 from tiller.model.events import ToolCall
 from tiller.permissions import sandbox
 from tiller.permissions.shell import Output
@@ -140,3 +141,22 @@ async def test_leaving_the_sandbox_needs_a_yes_even_under_full_access(
     rig = await play(home, workspace, steps, answer=lambda _: Reply(allowed=allowed))
     assert "The sandbox seems to have stopped it" in results(rig.requests[-1])[0]
     assert len(rig.asked) == 1 and (tmp_path / "outside").exists() == allowed
+
+
+@needs_sandbox
+async def test_the_sandbox_hides_what_a_rule_forbids_to_read(home, workspace):
+    files = {"private/a": "planted", "deep/b.csv": "planted", "node_modules/c.csv": "installed"}
+    repository(workspace, files)
+    plant(workspace, {"private/a": "planted again", "read.sh": "cat private/a */*.csv"})
+    steps = [Run("sh read.sh"), Run("git diff; git log -p; git add -A; git status -s")]
+    rules = '[permissions]\ndeny = ["Read(./private/**)", "Read(*.csv)"]'
+    rig = await play(home, workspace, steps, rest=rules)
+    assert "planted" not in str(rig.requests[-1].body) and "installed" in rig.outputs[0]
+    assert rig.outputs[1].endswith("\nA  read.sh")
+
+
+@pytest.mark.parametrize("allowed", [True, False])
+async def test_full_access_asks_in_place_of_a_broken_sandbox(home, workspace, monkeypatch, allowed):
+    monkeypatch.setattr(sandbox, "problem", lambda: "The sandbox does not work on this system.")
+    rig = await play(home, workspace, [Run("touch a")], answer=lambda _: Reply(allowed=allowed))
+    assert len(rig.asked) == 1 and (workspace / "a").exists() == allowed

@@ -173,3 +173,19 @@ async def test_a_check_that_the_sandbox_stops_leaves_it_only_with_a_yes(
     assert record(host) == {"weak": (int(status == "done"), 0)}
     if status == "done":  # the answer is kept
         assert (await asyncio.wait_for(host.turns.send(id, "again"), 30)).status == "done"
+
+
+@pytest.mark.parametrize(
+    ("command", "status"),
+    [
+        ("false 2>&1 | tail -5", "failed"),
+        ("(seq 99999; false) | head -1 && true", "failed"),
+        ("seq 99999 | head -1", "done"),
+        ("yes | true", "done"),
+        ("(echo refused; false) | grep -q refused", "done"),
+        ("! (echo error; false) | grep error", "failed"),
+    ],
+)
+async def test_a_pipe_does_not_hide_a_failure(host, home, workspace, command, status):
+    configure(home, flood_entry())
+    assert (await finish(host, workspace, verify=command)).status == status

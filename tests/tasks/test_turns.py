@@ -57,11 +57,18 @@ async def test_a_pin_that_cannot_start_still_holds(host, home, workspace):
 
 
 async def test_a_rule_that_cannot_work_is_named_and_the_others_hold(host, home, workspace):
-    rules = '[permissions]\ndeny = ["Task(Explore)", "Bash(git tag:*)"]'
+    rules = '[permissions]\nallow = ["Task(Explore)"]\ndeny = ["Bash(git tag:*)"]'
     configure(home, rules, flood_entry("flood", "--ask", "git tag v1"))
     await finish(host, workspace)
     assert "“Task(Explore)” can have no effect" in seen(host, Notice)[0].text
     assert [request.state for request in seen(host, Permission)] == ["denied"]
+
+
+async def test_no_agent_starts_while_a_deny_rule_would_not_hold(host, home, workspace):
+    configure(home, '[permissions]\ndeny = ["secrets/**"]', flood_entry("a", "--write", "a", "a"))
+    result = await finish(host, workspace)
+    assert result.status == "failed" and "Read(secrets/**)" in result.error
+    assert not (workspace / "a").exists()
 
 
 async def test_a_wide_rule_that_was_stored_earlier_asks_again(host, home, workspace):

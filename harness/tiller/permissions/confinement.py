@@ -20,6 +20,7 @@ from tiller.workspace.spelling import real_path
 Right = Literal["hidden", "read", "write"]
 # What in a git folder can make git, run later by the user, run something else.
 GIT_SETTINGS = ("config", "config.worktree", "hooks", "commondir", "gitdir")
+#: Commands: Workspace folders that the sandbox searches for secrets. No sandboxed command runs.
 MAX_FOLDERS = 200_000
 _SETTLED_NS = 10**9  # a folder changed more lately could change again with the same time
 
@@ -94,9 +95,6 @@ def _setting(repository: Repository, key: str) -> str:
     if key.partition(".")[2].lower().encode() not in read_small(file).lower():
         return ""  # spares most commands a git call
     return Git(5).ask("config", "--file", file, "--path", key, cwd=Path("/"))
-
-
-#: Commands: Workspace folders that the sandbox searches for secrets. No sandboxed command runs.
 
 
 class _Listing(Struct):
@@ -185,7 +183,10 @@ def remove_redirections(common_dir: Path) -> None:
 
 
 def unix_sockets() -> set[Path]:
-    """Those that this machine's programs have bound to a name."""
+    """Those that this machine's programs have bound to a name.
+
+    psutil drops a name that has a space, and lists every process's files to answer.
+    """
     rows = Path("/proc/net/unix").read_bytes().splitlines()[1:]
     names = {os.fsdecode(row.split(maxsplit=7)[-1]) for row in rows}
     return {Path(os.path.realpath(name)) for name in names if name[0] == "/" and _is_socket(name)}

@@ -21,6 +21,7 @@ from tiller.permissions.tables import programs
 from tiller.permissions.verdicts import UNNAMED_COMMAND, Ruling, denied_by, doubted_by
 
 _MAX_PATH = 1_024
+_INSTALLED = frozenset({"node_modules", "site-packages", ".venv", "venv", ".git"})
 _PROSE_KEY = re.compile(
     r"(?i)((?<!con)text|contents?|body|message|title|description|comment|query|pattern)s?\Z"
 )
@@ -75,6 +76,20 @@ def read_denial(deny: Sequence[str], workspace: Path) -> Callable[[str], bool]:
     root, rules = resolve(workspace), rules_of(PathRule, deny, "deny")
     tests = [_covers(rule, root) for rule in rules if rule.denies_reading]
     return lambda path: any(covers(root / path) for covers in tests)
+
+
+def unreadable_paths(deny: Sequence[str], workspace: Path) -> list[Path]:
+    """What a sandbox hides for the rules. Not installed packages, without which nothing runs."""
+    rules = [rule for rule in rules_of(PathRule, deny, "deny") if rule.denies_reading]
+    patterns = [pattern for rule in rules for pattern in _absolute(rule.pattern, workspace)]
+    found = {
+        resolve(name)
+        for pattern in patterns
+        for name in glob.iglob(pattern, recursive=True, include_hidden=True)
+        if _INSTALLED.isdisjoint(Path(name.removeprefix(str(workspace))).parts)
+    }
+    found -= {workspace, *workspace.parents}
+    return sorted(path for path in found if found.isdisjoint(path.parents))
 
 
 def hosts_in(call: ToolCall) -> list[str]:

@@ -168,16 +168,22 @@ def confine_shell(
     write_workspace: bool,
     network: bool,
     loopback: bool = False,
+    deny: Sequence[str] = (),
 ) -> list[str]:
     """The command line that runs `argv` in the sandbox. Make a new one for each command."""
     workspace, scratch = real_path(workspace), resolve(scratch)
     rights = _rights(workspace, write_workspace, closed_places(logins=True))
     rights[scratch] = "write"
-    return _wrap(argv, workspace, rights, network=network, scratch=scratch, loopback=loopback)
+    return _wrap(argv, workspace, rights, deny, network=network, scratch=scratch, loopback=loopback)
 
 
 def confine_agent(
-    argv: Sequence[str], *, workspace: Path, write_workspace: bool, state: Sequence[Path]
+    argv: Sequence[str],
+    *,
+    workspace: Path,
+    write_workspace: bool,
+    state: Sequence[Path],
+    deny: Sequence[str] = (),
 ) -> list[str]:
     """As for a command, but with the network, the agent's logins, and its `state` writable."""
     workspace, data = real_path(workspace), real_path(data_folder())
@@ -193,7 +199,7 @@ def confine_agent(
             except OSError as error:
                 raise TillerError(f"Cannot make the agent's {path}: {error.strerror}.") from error
         rights.setdefault(path, "write")
-    return _wrap(argv, workspace, rights, network=True, scratch=None, loopback=False)
+    return _wrap(argv, workspace, rights, deny, network=True, scratch=None, loopback=False)
 
 
 def shell_environment(
@@ -237,12 +243,20 @@ def _wrap(
     argv: Sequence[str],
     workspace: Path,
     rights: dict[Path, Right],
+    deny: Sequence[str],
     *,
     network: bool,
     scratch: Path | None,
     loopback: bool,
 ) -> list[str]:
     secrets, repositories = secrets_and_repositories(workspace)
+    if deny:
+        from tiller.permissions.denials import unreadable_paths
+
+        folders = (workspace, *origins_of(workspace))
+        denied = [path for folder in folders for path in unreadable_paths(deny, folder)]
+        secrets += [path for path in denied if workspace in path.parents]
+        rights = dict.fromkeys(denied, "hidden") | rights
     confinement = Confinement(
         workspace=workspace,
         rights=rights,

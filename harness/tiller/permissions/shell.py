@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -140,6 +140,7 @@ async def run_command(
     limit: int,
     show: Callable[[str], None],
     loopback: bool = False,
+    deny: Sequence[str] = (),
     task: str = "",
     env: Mapping[str, str] | None = None,
 ) -> Ending:
@@ -161,6 +162,7 @@ async def run_command(
                 write_workspace=write_workspace,
                 network=network,
                 loopback=loopback,
+                deny=deny,
             )
         child = await spawn(argv, cwd=workspace, env=environment, stdin=False, merge_stderr=True)
         output = Output(limit)

@@ -9,7 +9,7 @@ from tiller.base.formatting import clipped
 from tiller.base.ids import new_id
 from tiller.decide.families import tool_review
 from tiller.decide.families.tool_review import ToolReviewFamily
-from tiller.errors import StoreError
+from tiller.errors import StoreError, TillerError
 from tiller.model.events import Notice, Permission, ToolCall
 from tiller.model.receipt import Answer, Outcome, Receipt
 from tiller.model.task import Task
@@ -54,13 +54,17 @@ class Approvals:
     def note_unapproved(self, what: str | None) -> None:
         self._unapproved = self._unapproved or what
 
-    def warn_of_unusable_rules(self) -> None:
+    def check_rules(self) -> None:
+        """No agent starts while a deny rule would not hold. Of an allow rule it is only warned."""
         settings = self._turn.settings
         if settings.permissions.allow or settings.permissions.deny or settings.managed.deny:
             from tiller.permissions.rules import unusable_rules
 
-            if found := unusable_rules(settings):
+            if found := unusable_rules(settings):  # the deny rules come first
                 more = f" `tiller doctor` lists all {len(found)}." if found[1:] else ""
+                if found[0].text in (*settings.managed.deny, *settings.permissions.deny):
+                    why = "No turn starts while a deny rule would not hold."
+                    raise TillerError(f"{found[0].message}{more} {why}")
                 self._turn.emit(Notice(found[0].message + more, "warning"))
 
     async def request(self, call: ToolCall, sandbox: str | None, ask: bool) -> Answered:

@@ -108,7 +108,7 @@ class AgentLoop:
             tasks.update(task, route=turn.pin, pinned=True, session=session)
         if warning := warning_for(tasks, task):
             turn.emit(warning)
-        turn.approvals.warn_of_unusable_rules()
+        turn.approvals.check_rules()
         if task.has_worktree:
             from tiller.changes.worktrees.setup import set_up
 

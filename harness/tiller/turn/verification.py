@@ -29,6 +29,12 @@ from tiller.workspace.worktree_paths import WorktreePaths
 
 OUTPUT_LIMIT = 16_000
 _NOT_RUNNABLE = (126, 127)  # the shell's own: not executable, not found
+# `pytest | tail` must fail when pytest does. `head` reads on, or it would kill what it follows.
+_FAIL_IN_A_PIPE = 'set -o pipefail; head() { command head "$@" && cat >/dev/null; }; '
+# In these lines a pipe's last command is meant to decide, or its first is meant to be cut off.
+_PIPE_IS_A_TEST = re.compile(
+    r"(?:^|[;&|(\n])\s*(?:!|if|while|until|yes)\s|\|\s*(?:!|grep\s+-\w*q)|&&\s*(?:exit 1|false)"
+)
 _LACKS_A_TOOL = re.compile(
     r"^\S*python[\d.]*: No module named \S+$|^npm (error|ERR!) Missing script"
     r"|^\S*python[\d.]*: can't open file|^\S*sh: 0: (cannot|Can't) open"
@@ -66,19 +72,21 @@ async def _execute(run: CheckRun, workspace: Path, host: TurnHost, unconfined: b
     is_confined = (settings.permissions.sandbox and not unconfined) or is_read_only
     if is_confined and (problem := await asyncio.to_thread(sandbox.problem)):
         # The user chose the command, but what it runs is the agent's code.
-        if is_read_only or not (await host.permit(call)).allowed:
+        if is_read_only or not (await host.permit(call, ask=host.access == "full")).allowed:
             raise TillerError(problem)
         is_confined = False
     paths = WorktreePaths.of(workspace)
+    command = await asyncio.to_thread(paths.command, run.command) if paths else run.command
     with Scratch() as scratch:
         return await run_command(
-            await asyncio.to_thread(paths.command, run.command) if paths else run.command,
+            command if _PIPE_IS_A_TEST.search(command) else _FAIL_IN_A_PIPE + command,
             workspace=workspace,
             scratch=scratch,
             confined=is_confined,
             write_workspace=not is_read_only,
             network=settings.permissions.network,
             loopback=True,
+            deny=[*settings.managed.deny, *settings.permissions.deny],
             env={"CI": "1", "PYTHONDONTWRITEBYTECODE": "1"},
             seconds=settings.budget.check_minutes * 60,
             limit=OUTPUT_LIMIT,

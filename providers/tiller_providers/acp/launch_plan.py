@@ -67,6 +67,7 @@ async def plan_launch(
             workspace=spec.workspace,
             write_workspace=not spec.read_only,
             state=[*state, *filter(None, [gate.folder, guard.folder])],
+            deny=[*settings.managed.deny, *settings.permissions.deny],
         )
     return plan
 

@@ -69,9 +69,11 @@ class Shell(Tool):
         if self.unconfined and bench.read_only:
             return Answered(False, "The access level is read-only, so it stays in the sandbox.")
         if self._is_confined and (problem := await asyncio.to_thread(sandbox.problem)):
-            need = "" if host.access == "full" else ", and each needs a rule or your yes"
-            bench.warn_once(f"{problem} Commands run unconfined{need}.")
+            is_full = host.access == "full"  # which was chosen with the sandbox in mind
+            need = "your yes" if is_full else "a rule or your yes"
+            bench.warn_once(f"{problem} Commands run unconfined, and each needs {need}.")
             self._is_confined = False
+            return await host.permit(call, ask=is_full)
         if not self._is_confined:
             return await host.permit(call)
         if self.unconfined:  # a person decides, whatever the rules and the access level allow
@@ -96,6 +98,7 @@ class Shell(Tool):
             seconds=self.timeout,
             limit=bench.text_limit,
             task=bench.task,
+            deny=[*bench.host.settings.managed.deny, *bench.host.settings.permissions.deny],
             show=lambda output: bench.host.emit(replace(call, output=output)),
         )
         hint = f"\n{AT_A_LIMIT}" if ending.status is None else ""
