@@ -6,10 +6,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
-from tiller.host.host import Host, Plugins
+from tiller.host.host import Host, KeyValues, Plugins
 
 if TYPE_CHECKING:
-    from tiller.store.database import KeyValues
     from tiller.turn.lifecycle import Feature
     from tiller.turn.provider import RouteSource
     from tiller_selectors.registry import Selectors
@@ -35,7 +34,7 @@ async def unattended_host(selectors: Selectors | None = None) -> AsyncIterator[H
 async def prepared_host() -> AsyncIterator[Host]:
     """An unattended host that knows its routes."""
     async with unattended_host() as host:
-        await host.routes.catalog.prepare()
+        await host.routes.prepare()
         yield host
 
 

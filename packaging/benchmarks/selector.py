@@ -14,10 +14,10 @@ from tiller.decide.families.route import RouteFamily
 from tiller.decide.policy import shipped_policy
 from tiller.decide.routes.catalog import Listing
 from tiller.decide.service import DecisionContext
+from tiller.host.decisions import scoring_service
 from tiller.model.menu import Candidate
 from tiller.model.route import Offer, Route
 from tiller.model.selector import Query
-from tiller_app.evaluation.service import scoring_service
 from tiller_selectors.backends import encoder, laya
 
 REQUEST = "The export drops the last row when the file has no final newline. Fix it, with a test. "

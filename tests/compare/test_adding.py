@@ -7,7 +7,7 @@ from support.terminal import configure, flood_entry, json_lines, tiller
 from support.window import DIALOGS, opened, wait_for
 from tiller.errors import UsageError
 from tiller.settings.documents import read_toml
-from tiller_app.compare.adding import add_task
+from tiller_app.compare.from_task import add_task
 from tiller_app.compare.suite import Document, read_suite
 
 PROMPT = 'Fix """this""" \\ and\nthat \x1b.'

@@ -7,10 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.terminal import configure
-from tiller_app.compare.intervals import interval
 from tiller_app.compare.ledger import Figures, Ledger, Run
-from tiller_app.compare.provenance import is_real
-from tiller_app.compare.report import build, review_memo
+from tiller_app.compare.measurement import is_real
+from tiller_app.compare.report import build, interval, review_memo
 
 
 def misses(bounds, centre=0):

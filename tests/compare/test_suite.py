@@ -7,7 +7,7 @@ import pytest
 from support.starter_solutions import SOLUTIONS, solve
 from support.suites import commit, entry, fingerprint, git, write_suite
 from tiller.errors import UsageError
-from tiller_app.compare.intervals import FEWEST_PAIRS
+from tiller_app.compare.report import FEWEST_PAIRS
 from tiller_app.compare.suite import locate, read_suite
 
 

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from support.focus import EDIT, FAIL, GREP, LIST, PASS, READ, HeadSelector, family
 from tiller.decide.families.focus import Step
 from tiller.decide.service import DecisionContext
+from tiller.host.decisions import scoring_service
 from tiller.model.menu import Candidate
 from tiller.model.selector import Query
 from tiller.settings.schema import Settings
-from tiller_app.evaluation.service import scoring_service
 from tiller_selectors.registry import Selectors
 
 SELECTOR = HeadSelector()

@@ -234,9 +234,10 @@ async def test_a_scenario_stays_out_of_the_receipts_and_goes_with_its_task(gate,
 
 KILLED_APPROVAL = """
 import os, sys
-from tiller_app.cli.policy import sync_policy_file, open_review
+from tiller_app.cli.policy import open_policy
 
-review, left = open_review(), int(sys.argv[2])
+policy, left = open_policy(), int(sys.argv[2])
+review = policy._review
 
 def count(statement):
     global left
@@ -245,8 +246,8 @@ def count(statement):
 
 for database in (review.history.database, review.key_values._database):
     database._connection.set_trace_callback(count)
-review.approve(sys.argv[1], "An approver")
-sync_policy_file(review)
+policy.approve(sys.argv[1], "An approver")
+policy.sync_file()
 """
 
 

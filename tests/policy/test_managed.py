@@ -8,7 +8,6 @@ import pytest
 from support.host import NORMAL, finish, seen
 from support.terminal import configure, flood_entry, json_lines, tiller
 from tiller.decide.routes.catalog import _apply_bans
-from tiller.decide.routes.choices import RouteChoices
 from tiller.errors import UsageError
 from tiller.model.events import Prompt, Started, ToolCall
 from tiller.model.route import Offer, Route
@@ -59,7 +58,7 @@ async def test_a_flag_or_a_pin_is_refused_and_a_stored_task_is_narrowed(
         with pytest.raises(UsageError, match=FORBIDDEN):
             await host.turns.send(id, "go", **wanted)
     with pytest.raises(UsageError, match=FORBIDDEN):
-        RouteChoices(host.routes.catalog, host.settings).allow("banned")
+        host.routes.allow("banned")
     assert FORBIDDEN in (await host.turns.send(stuck, "go")).error
     await host.turns.send(id, "go")
     assert (seen(host, Started)[-1].access, host.stores.tasks.get(id).mode) == ("edit", "local")

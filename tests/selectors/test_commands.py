@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tiller.errors import UsageError
 from tiller.record.policy.history import policy_in_force
-from tiller_app.evaluation.figures import Judged, figures
+from tiller_app.evaluation.scores import Judged, figures
 from tiller_selectors.rows import read_rows
 
 

@@ -5,11 +5,11 @@ import pytest
 from tiller.decide.families.route import RouteFamily
 from tiller.decide.routes.catalog import Listing
 from tiller.decide.service import DecisionContext
+from tiller.host.decisions import scoring_service
 from tiller.model.menu import Candidate
 from tiller.model.route import Offer, Route, RouteRecord
 from tiller.model.selector import Query
 from tiller.settings.schema import Settings
-from tiller_app.evaluation.service import scoring_service
 from tiller_selectors.registry import Selectors
 
 FIX = "fix the failing test"

@@ -10,9 +10,8 @@ from tiller.errors import UsageError
 from tiller.model.enums import Mode
 from tiller.settings.file import SettingsFile
 from tiller_app.callers_menu import SHAPE, CallersMenu
-from tiller_app.cli.hosted_notice import tell_what_is_sent
 from tiller_app.cli.output import JsonFlag, say_json, tell
-from tiller_app.cli.selector import DownloadBar
+from tiller_app.cli.selector import DownloadBar, tell_what_is_sent
 from tiller_app.decide import decide_once, shared_families
 
 #: Decisions: A question to `tiller decide`, in bytes.

@@ -10,7 +10,7 @@ from tiller.decide.family import EXCERPTS_KEY
 from tiller.model.enums import DecisionStatus
 from tiller.model.receipt import Receipt, ReceiptFilter
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table
-from tiller_app.cli.stores import open_stores
+from tiller_app.wiring import build_host
 
 Limit = Annotated[int | None, Parameter(validator=validators.Number(gte=0, lt=2**63))]
 TABLE_ROWS = 50
@@ -32,10 +32,10 @@ def list_decisions(
         status: Only those with this status.
         limit: At most this many. By default the table has 50 and --json has all.
     """
-    _, store = open_stores()
+    record = build_host().record
     wanted = ReceiptFilter(task=task, family=family and family.lower(), status=status)
     if json:
-        say_json(store.find(wanted, limit))
+        say_json(record.receipts(wanted, limit))
         return
     rows = (
         (
@@ -46,7 +46,7 @@ def list_decisions(
             receipt_text.action(r),
             receipt_text.outcome(r),
         )
-        for r in store.find(wanted, TABLE_ROWS if limit is None else limit)
+        for r in record.receipts(wanted, TABLE_ROWS if limit is None else limit)
     )
     header = ("id", "time", "family", "status", "what the host did", "outcome")
     say_table(header, rows, empty="No receipt matches.")
@@ -58,12 +58,12 @@ def show(id: str, /, *, json: JsonFlag = False) -> None:
     Args:
         id: The receipt, as `tiller decisions list` shows it.
     """
-    tasks, receipts = open_stores()
-    receipt = receipts.get(id)
+    record = build_host().record
+    receipt = record.receipt(id)
     if json:
         say_json([receipt])
     else:
-        say("\n".join(_lines(receipt, (tasks.state(id) or {}).get(EXCERPTS_KEY, {}))))
+        say("\n".join(_lines(receipt, (record.selector_state(id) or {}).get(EXCERPTS_KEY, {}))))
 
 
 def _lines(receipt: Receipt, excerpts: dict[str, str]) -> list[str]:

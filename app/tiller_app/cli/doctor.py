@@ -1,30 +1,55 @@
-"""`tiller doctor`: what is there, what is missing, and the cure."""
+"""`tiller doctor`: what is there, what is missing, the cure, and a report safe to publish."""
 
 import asyncio
+import os
+import platform
+import pwd
+import re
 import shutil
+import sqlite3
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
 
-from tiller.base.paths import tasks_left_elsewhere
+import psutil
+from msgspec import Struct
+
+from tiller import __version__
+from tiller.base.paths import data_folder, tasks_left_elsewhere
 from tiller.browser import installation
-from tiller.errors import TillerError, UsageError
+from tiller.decide.state import scrub
+from tiller.errors import StoreError, TillerError, UsageError
 from tiller.host.host import Host
 from tiller.permissions import sandbox
-from tiller.record.maintenance import backlog
 from tiller.settings import keys
 from tiller.system.environment import ask_login_shell
 from tiller.system.machine import NO_GIT, git_problem, is_from_a_launcher
 from tiller_app.cli.asking import agrees, has_terminal
-from tiller_app.cli.bug_report import Finding, bug_report
 from tiller_app.cli.output import JsonFlag, say, say_json, tell
 from tiller_app.first_launch import run_probes
+from tiller_app.setup.agents import AgentService
+from tiller_app.setup.services import Setup
 from tiller_app.wiring import prepared_host
-from tiller_providers.acp.setup import AgentSetup, AgentState
-from tiller_selectors.registry import Selectors
+from tiller_providers.acp.setup import AgentState
 
 PROBE_SECONDS = 120
+_LIBRARIES = ("mlx", "mlx-lm", "PySide6-Essentials", "keyring", "psutil")
+_VARIABLES = re.compile(
+    r"(?i:(https?|all|no)_proxy)|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|DEVELOPER_DIR"
+    r"|TILLER_HOME|XDG_(DATA|CONFIG|CACHE)_HOME|CLAUDE_CONFIG_DIR|CODEX_HOME|LANG|LC_ALL"
+)
+
+
+class Finding(Struct):
+    area: str
+    id: str
+    ok: bool
+    state: str
+    detail: str
+    cure: str | None = None
 
 
 async def doctor(*, report: bool = False, json: JsonFlag = False) -> None:
@@ -40,31 +65,25 @@ async def doctor(*, report: bool = False, json: JsonFlag = False) -> None:
         _print(await _report(), json=json)
         return
     async with prepared_host() as host:
-        setup = AgentSetup(host.memos)
-        agents = await _check_agents(host, setup)
+        setup = Setup(host).agents
+        agents = await setup.check_all()
         _print(await _examine(host, agents), json=json)
         if has_terminal() and not json:
             for agent in agents:
-                await _offer_cure(host, setup, agent)
+                await _offer_cure(setup, agent)
 
 
 async def _report() -> list[Finding]:
     """It must work when nothing else does."""
     try:
         async with prepared_host() as host:
-            agents = await _check_agents(host, AgentSetup(host.memos))
+            agents = await Setup(host).agents.check_all()
             findings = await _examine(host, agents)
     except TillerError as error:
         agents, area = [], "settings" if isinstance(error, UsageError) else "machine"
         findings = [Finding(area, "start", False, "unusable", "unusable", str(error))]
         findings += await _machine()
     return bug_report(findings, {agent.id: agent.version for agent in agents})
-
-
-async def _check_agents(host: Host, setup: AgentSetup) -> list[AgentState]:
-    settings = host.settings.current
-    found = await setup.survey(settings)
-    return await asyncio.gather(*(setup.check(agent.id, settings) for agent in found))
 
 
 async def _examine(host: Host, agents: list[AgentState]) -> list[Finding]:
@@ -101,12 +120,12 @@ def _agents(agents: list[AgentState]) -> Iterator[Finding]:
 
 
 def _routes(host: Host) -> Iterator[Finding]:
-    listings = host.routes.catalog.listings(host.settings.current.permissions.access)
+    listings = host.routes.listings()
     for offer in (row.offer for row in listings if row.offer.route.provider == "builtin"):
         state = "unusable" if offer.problem else "ready"
         detail = offer.problem or offer.model or offer.label
         yield Finding("model", offer.route.id, not offer.problem, state, detail, offer.cure)
-    if menu := [row.offer.route.id for row in listings if row.reason is None]:
+    if menu := host.routes.menu():
         yield Finding("routes", "auto", True, "ready", f"Auto may use {', '.join(menu)}.")
     else:
         cure = "Run `tiller routes allow ID` for an agent, or `tiller models offer` for a model."
@@ -115,28 +134,23 @@ def _routes(host: Host) -> Iterator[Finding]:
 
 def _idle_settings(host: Host) -> Iterator[Finding]:
     """Entries of config.toml that are well formed and do nothing."""
-    from tiller.permissions.rules import unusable_rules
-
     settings = host.settings.current
     selector = settings.selector
     for id in filter(None, [settings.default_route, *selector.allow, *selector.refuse]):
         try:
-            host.routes.catalog.find(id, "ask")
+            host.routes.offer(id)
         except UsageError as error:
             cure = "Correct or remove it in config.toml."
             yield Finding("settings", id, False, "no_effect", str(error), cure)
-    for rule in unusable_rules(settings):
+    for rule in host.permissions.unusable_rules():
         is_managed = rule.text in settings.managed.deny
         cure = "Tell your administrator." if is_managed else "Correct or remove it in config.toml."
         yield Finding("settings", rule.text, False, "no_effect", rule.message, cure)
 
 
 def _policy(host: Host) -> Iterator[Finding]:
-    version, waiting = (
-        host.policy.in_force.current().version,
-        host.policy.in_force.history.open_proposals(),
-    )
-    detail = f"It is in force. Proposals to review: {len(waiting)}."
+    version, waiting = host.policy.current().version, host.policy.open_proposal_count()
+    detail = f"It is in force. Proposals to review: {waiting}."
     state = "to_review" if waiting else "ready"
     yield Finding("policy", version, not waiting, state, detail, "See `tiller policy proposals`.")
     if limits := host.settings.current.managed.in_words():
@@ -145,7 +159,7 @@ def _policy(host: Host) -> Iterator[Finding]:
 
 def _selector(host: Host) -> Finding:
     selector = host.settings.current.selector
-    status = Selectors().local(host.settings.current).status()
+    status = Setup(host).selector.local_status()
     detail = f"The mode is {selector.mode}. The local model is {status.state}."
     is_ready = status.state == "ready"
     return Finding(
@@ -187,13 +201,7 @@ def _probe_again() -> dict[str, str | None]:
 
 
 def _databases(host: Host) -> Iterator[Finding]:
-    yield _part("tasks", host.stores.tasks.database.check())
-    yield _part(
-        "receipts",
-        host.stores.receipts.database.check()
-        or host.stores.receipts.verify(quick=True).problem
-        or backlog(host.stores.receipts.database, host.settings.last_good),
-    )
+    return (_part(name, problem) for name, problem in host.record.database_problems().items())
 
 
 def _part(id: str, problem: str | None, bad_state: str = "unusable") -> Finding:
@@ -207,15 +215,58 @@ def _browser() -> Finding:
     return Finding("extra", "browser", not cure, state, state, cure)
 
 
-async def _offer_cure(host: Host, setup: AgentSetup, agent: AgentState) -> None:
-    settings = host.settings.current
+async def _offer_cure(setup: AgentService, agent: AgentState) -> None:
     try:
         if agent.state == "needs_adapter" and agrees(f"Install the adapter for {agent.name}?"):
             await setup.install_adapter(agent.id, tell)
-            agent = await setup.check(agent.id, settings)
+            agent = await setup.check(agent.id)
             tell(f"{agent.name}: {agent.detail}.")
         if agent.state == "needs_sign_in" and agrees(f"Sign in to {agent.name}?"):
-            agent = await setup.sign_in(agent.id, settings, in_this_terminal=True)
+            agent = await setup.sign_in(agent.id, in_this_terminal=True)
             tell(f"{agent.name}: {agent.detail}.")
     except TillerError as error:
         tell(str(error))
+
+
+def bug_report(findings: list[Finding], versions: Mapping[str, str | None]) -> list[Finding]:
+    """Only the machine's findings keep their reasons. Others may quote an agent or the settings."""
+    report = [Finding("system", id, True, "known", detail) for id, detail in _system()]
+    for each in findings:
+        version = versions.get(each.id) if each.area == "agent" else None
+        detail = _anonymous(f"{each.state}, version {version}") if version else each.state
+        cure = _anonymous(each.cure) if each.cure and each.area == "machine" else None
+        id = "entry" if each.state == "no_effect" else each.id  # which is as the user typed it
+        id = _without_names(id) if each.area in ("agent", "login", "model") else id
+        report.append(Finding(each.area, id, each.ok, each.state, detail, cure))
+    return report
+
+
+def _system() -> Iterator[tuple[str, str]]:
+    release = platform.mac_ver()[0] or platform.release()
+    gigabytes = round(psutil.virtual_memory().total / 2**30)
+    yield "tiller", __version__
+    yield "os", f"{sys.platform} {release}, {platform.machine()}, {gigabytes} GB"
+    yield "python", f"{platform.python_version()}, SQLite {sqlite3.sqlite_version}"
+    for name in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            yield name, metadata.version(name)
+    yield "shell", Path(os.environ.get("SHELL", "")).name or "unknown"
+    yield "variables", ", ".join(sorted(filter(_VARIABLES.fullmatch, os.environ))) or "none"
+
+
+def _anonymous(text: str) -> str:
+    with suppress(StoreError):
+        text = text.replace(str(data_folder()), "DATA")
+    if chosen := os.environ.get("TILLER_HOME"):
+        text = text.replace(os.path.abspath(os.path.expanduser(chosen)), "DATA")
+    return _without_names(scrub(text))
+
+
+def _without_names(text: str) -> str:
+    names = {os.environ.get("USER", ""), Path.home().name, platform.node().partition(".")[0]}
+    with suppress(KeyError):
+        account = pwd.getpwuid(os.getuid())
+        names |= {account.pw_name, *re.findall(r"\w{3,}", account.pw_gecos)}
+    for name in sorted(filter(None, names), key=len, reverse=True):
+        text = re.sub(rf"(?i)(?<![a-z]){re.escape(name)}(?![a-z])", "USER", text)
+    return text

@@ -1,16 +1,27 @@
 """The `tiller` command. Each command's module is imported only when it runs."""
 
 import gc
+import io
+import os
+import shlex
 import sys
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from cyclopts import App, Group, Parameter
+from cyclopts import (
+    App,
+    CycloptsError,
+    Group,
+    MissingArgumentError,
+    Parameter,
+    UnusedCliTokensError,
+)
 
 from tiller import __version__
-from tiller.errors import UsageError
+from tiller.errors import TillerError, UsageError
 from tiller.system.machine import allow_more_open_files, is_from_a_launcher
-from tiller_app.cli.invocation import exit_status_of
 
 GROUPS = {
     "routes": "The route menu, and what is off it and why.",
@@ -69,9 +80,9 @@ COMMANDS = [
     ("selector status", "selector:status", "Say whether the local selector is ready."),
     ("selector train", "selector_heads:train", "Train a head."),
     ("selector eval", "selector_heads:evaluate", "Score a selector on labelled rows."),
-    ("selector test", "selector_hosted:test", "Try the hosted selector."),
-    ("selector usage", "selector_hosted:usage", "List the selector's calls, tokens and cost."),
-    ("selector serve", "selector_hosted:serve", "Serve the local selector as a System One API."),
+    ("selector test", "selector:test", "Try the hosted selector."),
+    ("selector usage", "selector:usage", "List the selector's calls, tokens and cost."),
+    ("selector serve", "selector:serve", "Serve the local selector as a System One API."),
     ("policy show", "policy:show", "Print the policy in force, as TOML."),
     ("policy propose", "policy:propose", "Propose the changes in a file."),
     ("policy proposals", "policy:proposals", "List the proposals that wait for a review."),
@@ -88,13 +99,13 @@ COMMANDS = [
     ("lab", "lab:lab", "Four experiments in a throwaway repository."),
     ("decide", "decide:decide", "Make one decision on your own state and candidates."),
     ("skills", "context:skills", "List the built-in agent's skills."),
-    ("keys set", "keys:set_key", "Save an API key in the keychain."),
-    ("keys forget", "keys:forget", "Remove an API key from the keychain."),
-    ("models offer", "models:offer", "List models that would run on this machine."),
-    ("models add", "models:add", "Download an offered model and make it a route."),
-    ("agents install", "agents:install", "Install an agent's pinned ACP adapter."),
-    ("agents login", "agents:login", "Start an agent's own sign-in."),
-    ("agents account", "agents:account", "Choose whether an agent's login or an API key pays."),
+    ("keys set", "setup:set_key", "Save an API key in the keychain."),
+    ("keys forget", "setup:forget", "Remove an API key from the keychain."),
+    ("models offer", "setup:offer", "List models that would run on this machine."),
+    ("models add", "setup:add", "Download an offered model and make it a route."),
+    ("agents install", "setup:install", "Install an agent's pinned ACP adapter."),
+    ("agents login", "setup:login", "Start an agent's own sign-in."),
+    ("agents account", "setup:account", "Choose whether an agent's login or an API key pays."),
 ]
 
 
@@ -165,7 +176,7 @@ def build_app() -> App:
 
 
 def main() -> int:
-    return exit_status_of(_run_command)
+    return _exit_status_of(_run_command)
 
 
 def _run_command() -> Any:
@@ -193,6 +204,93 @@ def _is_a_command(words: list[str]) -> bool:
 def _default_worth_showing(value: object) -> Any:
     """None shows nothing: a flag is off until it is given."""
     return str(value) if value else None
+
+
+def _exit_status_of(command: Callable[[], int | None]) -> int:
+    _ready_streams()
+    try:
+        _check_arguments()
+        return command() or 0
+    except BrokenPipeError:  # the reader has had enough, as `head` does
+        _drop_output()
+        return 1
+    except (CycloptsError, TillerError, OSError, KeyboardInterrupt) as error:
+        return _report(error)
+    except Exception as error:
+        _end_json(error)
+        raise
+
+
+def _ready_streams() -> None:
+    """A closed stream acts as /dev/null, and a character that a locale lacks is escaped."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def _check_arguments() -> None:
+    for argument in sys.argv[1:]:
+        try:
+            os.fsencode(argument).decode()
+        except UnicodeDecodeError:
+            raise UsageError(
+                f"An argument is not UTF-8 text: {argument[:80]}. Type or rename it as UTF-8."
+            ) from None
+
+
+def _report(error: BaseException) -> int:
+    from tiller_app.cli.output import tell
+
+    _end_json(error)
+    if isinstance(error, KeyboardInterrupt):
+        return 130
+    tell(f"tiller: {_misuse(error) if isinstance(error, CycloptsError) else error}")
+    if isinstance(error, OSError):
+        _drop_output()
+    return 2 if isinstance(error, CycloptsError | UsageError) else 1
+
+
+def _misuse(error: CycloptsError) -> str:
+    """In a user's words, with the help of the command itself."""
+    command = " ".join(["tiller", *(error.command_chain or ())])
+    cause = str(error)
+    if isinstance(error, UnusedCliTokensError):
+        cause = f"`{command}` does not take {shlex.join(error.unused_tokens or ())}."
+        if command == "tiller run":
+            cause += " Put the prompt in quotes."
+    elif type(error) is MissingArgumentError and error.argument and not error.keyword:
+        cause = f"`{command}` needs {error.argument.name}."
+    return f"{cause} See `{command} --help`."
+
+
+def _end_json(error: BaseException) -> None:
+    runs = sys.argv[1:2] == ["run"] or sys.argv[1:3] in (["task", "run"], ["task", "resume"])
+    if runs and "--json" in sys.argv:
+        from tiller_app.cli.run import say_failure
+
+        with suppress(OSError):
+            say_failure(error)
+
+
+def _drop_output() -> None:
+    """What could not be written, Python would try again as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def piped_text(what: str, most: int, cure: str, error: type[UsageError] = UsageError) -> str:
+    """With LF endings and no byte order mark. Nothing past `most` characters is waited for."""
+    stream = io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig")
+    try:
+        text = stream.read(most + 1)
+    except UnicodeDecodeError:
+        raise error(f"{what} is not UTF-8 text. Save or type it as UTF-8.") from None
+    finally:
+        stream.detach()
+    if len(text) > most:
+        raise error(f"{what} is longer than {most:,} characters. {cure}")
+    return text
 
 
 if __name__ == "__main__":

@@ -1,29 +1,34 @@
 """`tiller policy`."""
 
 import asyncio
-from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from tiller.base.formatting import local_time, sentence_case
-from tiller.errors import UsageError
-from tiller.record.policy.document import as_toml, propose_text, sync_policy_file
-from tiller.record.policy.history import Change, Entry, PolicyInForce
-from tiller.record.policy.proposals import Proposal, Replay, Review
-from tiller.record.policy.replay import finding_lines
-from tiller.record.policy.scenarios import Scenario
-from tiller.record.policy.scenarios import keep as keep_scenario
+from tiller.host.policy import (
+    Change,
+    Entry,
+    PolicyService,
+    Proposal,
+    Replay,
+    Scenario,
+    as_toml,
+    finding_lines,
+)
 from tiller.settings.documents import read_bytes
-from tiller.settings.file import SettingsFile
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table, tell
-from tiller_app.cli.stores import open_stores
+from tiller_app.wiring import build_host
+
+if TYPE_CHECKING:
+    from tiller_selectors.registry import Selectors
 
 
 def show(*, json: JsonFlag = False) -> None:
     """Print the policy in force, as TOML that can be edited and proposed."""
-    review = open_review()
-    policy, waiting = review.policy.snapshot(), review.proposals()
+    service = open_policy()
+    policy, waiting = service.snapshot(), service.proposals()
     if json:
         chosen = {"settings": policy.settings, "managed": policy.managed, "release": policy.release}
         rules, ids = msgspec.to_builtins(policy.rules), [each.id for each in waiting]
@@ -40,7 +45,7 @@ def propose(file: Path, /, *, json: JsonFlag = False) -> None:
     Args:
         file: What `tiller policy show` printed, edited; or only the keys to change.
     """
-    proposal = propose_text(open_review(), read_bytes(file), str(file), "From a file.")
+    proposal = open_policy().propose(read_bytes(file), str(file), "From a file.")
     if json:
         say_json([proposal])
     else:
@@ -49,7 +54,7 @@ def propose(file: Path, /, *, json: JsonFlag = False) -> None:
 
 def proposals(*, json: JsonFlag = False) -> None:
     """List the proposals that wait for a review."""
-    waiting = open_review().proposals()
+    waiting = open_policy().proposals()
     if json:
         say_json(waiting)
         return
@@ -71,14 +76,11 @@ def replay(id: str, /, *, hosted: bool = False, json: JsonFlag = False) -> None:
     from tiller_app.cli.selector import DownloadBar
     from tiller_selectors.registry import Selectors
 
-    review = open_review()
+    service = open_policy(selectors := Selectors(DownloadBar().show))
 
     async def compare() -> Replay:
-        selectors, settings = Selectors(DownloadBar().show), review.policy.settings.current
         try:
-            return await review.replay(
-                id, lambda mode: selectors.get(mode, settings), hosted=hosted
-            )
+            return await service.replay(id, hosted=hosted)
         finally:
             await selectors.close()
 
@@ -88,7 +90,7 @@ def replay(id: str, /, *, hosted: bool = False, json: JsonFlag = False) -> None:
         return
     say(f"Proposal {id}: version {report.old} → {report.new}")
     _say_changes(report.changes)
-    kept = {scenario.id: scenario for scenario in review.scenarios.all()}
+    kept = {scenario.id: scenario for scenario in service.scenarios()}
     for finding in report.findings:
         if scenario := kept.get(finding.scenario):
             say(f"\n{sentence_case(finding.verdict)}: {scenario.title} ({scenario.id})")
@@ -104,8 +106,8 @@ def approve(id: str, /, *, by: str, json: JsonFlag = False) -> None:
         id: The proposal.
         by: The name of the person who approves it.
     """
-    review = open_review()
-    _say_act(review, review.approve(id, by), json)
+    service = open_policy()
+    _say_act(service, service.approve(id, by), json)
 
 
 def reject(id: str, /, *, by: str | None = None, json: JsonFlag = False) -> None:
@@ -115,8 +117,8 @@ def reject(id: str, /, *, by: str | None = None, json: JsonFlag = False) -> None
         id: The proposal.
         by: Who rejects it. By default, your login name.
     """
-    review = open_review()
-    _say_act(review, review.reject(id, by), json)
+    service = open_policy()
+    _say_act(service, service.reject(id, by), json)
 
 
 def rollback(*, by: str | None = None, json: JsonFlag = False) -> None:
@@ -125,13 +127,13 @@ def rollback(*, by: str | None = None, json: JsonFlag = False) -> None:
     Args:
         by: Who takes it back. By default, your login name.
     """
-    review = open_review()
-    _say_act(review, review.rollback(by), json)
+    service = open_policy()
+    _say_act(service, service.rollback(by), json)
 
 
 def history(*, json: JsonFlag = False) -> None:
     """List all that has happened to the policy, the oldest first."""
-    entries = open_review().history.entries()
+    entries = open_policy().history()
     if json:
         say_json(entries)
         return
@@ -149,7 +151,7 @@ def keep(receipt: str, /, *, expect: str | None = None, json: JsonFlag = False) 
         receipt: Its id, from `tiller decisions list`.
         expect: The candidate that should be applied, or none to leave it to the fallback.
     """
-    _say_scenarios([keep_scenario(*open_stores(), receipt, expect)], json)
+    _say_scenarios([build_host().policy.keep_scenario(receipt, expect)], json)
 
 
 def import_scenarios(file: Path, /, *, json: JsonFlag = False) -> None:
@@ -160,14 +162,14 @@ def import_scenarios(file: Path, /, *, json: JsonFlag = False) -> None:
     """
     from tiller_app.callers_menu import read_scenarios
 
-    review = open_review()
-    review.scenarios.add(written := read_scenarios(file, review.policy.current()))
+    service = open_policy()
+    service.add_scenarios(written := read_scenarios(file, service.current()))
     _say_scenarios(written, json)
 
 
 def scenarios(*, json: JsonFlag = False) -> None:
     """List the scenarios."""
-    _say_scenarios(open_review().scenarios.all(), json)
+    _say_scenarios(open_policy().scenarios(), json)
 
 
 def forget(id: str, /) -> None:
@@ -176,18 +178,15 @@ def forget(id: str, /) -> None:
     Args:
         id: The scenario, as `tiller policy scenarios` shows it.
     """
-    open_review().scenarios.remove(id)
+    open_policy().remove_scenario(id)
 
 
-def open_review() -> Review:
-    tasks, receipts = open_stores()
-    _ = (settings := SettingsFile()).current  # a broken file is an error here too
-    review = Review(PolicyInForce(receipts.database, settings), tasks.database)
-    try:
-        sync_policy_file(review)
-    except UsageError as error:
-        tell(f"{error} The edit has no effect. Correct the file, or delete it.")
-    return review
+def open_policy(selectors: "Selectors | None" = None) -> PolicyService:
+    host = build_host(selectors=selectors)
+    _ = host.settings.current  # a broken file is an error here too
+    if problem := host.policy.sync_file():
+        tell(problem)
+    return host.policy
 
 
 def say_proposal(proposal: Proposal) -> None:
@@ -201,9 +200,8 @@ def _say_changes(changes: list[Change]) -> None:
     say("\n".join(f"  {line}" for line in lines))
 
 
-def _say_act(review: Review, entry: Entry, json: bool) -> None:
-    with suppress(UsageError):  # it has been told of already
-        sync_policy_file(review)
+def _say_act(service: PolicyService, entry: Entry, json: bool) -> None:
+    service.sync_file()  # a mistake in the file has been reported already
     if json:
         say_json([entry])
         return

@@ -14,10 +14,9 @@ from tiller.errors import TillerError, UsageError
 from tiller.model.enums import Mode
 from tiller.model.receipt import Kind, ReceiptFilter, project_id
 from tiller.record.figures import SectionName
-from tiller.settings.file import SettingsFile
 from tiller_app.cli.decisions import TABLE_ROWS, Limit
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table, tell
-from tiller_app.cli.stores import open_stores
+from tiller_app.wiring import build_host
 
 _LATEST = datetime(8000, 1, 1, tzinfo=UTC)
 _KINDS: dict[str, Kind] = {"receipts": "receipt", "approvals": "approval", "turns": "turn"}
@@ -68,14 +67,9 @@ def stats(
         section: Only this section.
         limit: At most this many tasks. By default the table has 50 and --json has all.
     """
-    from tiller.record.insights import insights, own_rules
-    from tiller.store.projects import Grants
-
     wanted = (scope or Scope()).wanted()
-    tasks, store = open_stores()
-    rules = own_rules(SettingsFile().current, Grants(tasks.database))
     most = TABLE_ROWS if limit is None and not json else limit
-    found = insights(store, wanted, rules, tasks=most if section in (None, "tasks") else 0)
+    found = build_host().record.insights(wanted, most if section in (None, "tasks") else 0)
     # Turns and approvals have no family, and must not hide that one was mistyped.
     matched = [each for each in found if each.name == "decisions" or not wanted.family]
     if not any(figure.size for each in matched for figure in each.figures):
@@ -105,11 +99,9 @@ def export(
         format: csv for a spreadsheet, jsonl for a program, or html for a report in plain words.
         of: What csv and jsonl list. The report has all three.
     """
-    from tiller.record.export import export
-
     wanted, out = (scope or Scope()).wanted(), sys.stdout.buffer
     try:
-        report = export(open_stores()[1], format, out.write, wanted, _KINDS[of])
+        report = build_host().record.export(format, out.write, wanted, _KINDS[of])
         out.flush()
     except BrokenPipeError:
         raise
@@ -126,7 +118,7 @@ def verify(*, head: str | None = None, json: JsonFlag = False) -> int:
     Args:
         head: The head that an earlier export printed, to find a cut tail too.
     """
-    report = open_stores()[1].verify(head=head)
+    report = build_host().record.verify(head)
     if not (report.head or report.problem):
         tell(f"The record in {data_folder()} is empty, so there was nothing to check.")
     if json:
@@ -138,20 +130,12 @@ def verify(*, head: str | None = None, json: JsonFlag = False) -> int:
 
 def prune() -> None:
     """Remove what is older than retention_days now, and not after the next turn."""
-    from tiller.record.maintenance import prune_slowly
-
-    if not (days := SettingsFile().current.retention_days):
-        raise UsageError("Everything is kept. To prune, set `retention_days` in config.toml.")
-    say(f"Pruned {sum(prune_slowly(open_stores()[1].database, days)):,} entries.")
+    say(f"Pruned {build_host().record.prune():,} entries.")
 
 
 def send() -> None:
     """Send the collector what it does not have yet."""
-    from tiller.record.maintenance import send_spans
-
-    if not (endpoint := SettingsFile().current.otel_endpoint):
-        raise UsageError("No collector is named. Set `otel_endpoint` in config.toml.")
-    say(f"Sent {sum(send_spans(open_stores()[1].database, endpoint)):,} spans.")
+    say(f"Sent {build_host().record.send():,} spans.")
 
 
 def _moment(text: str | None) -> str | None:

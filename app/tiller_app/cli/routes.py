@@ -2,7 +2,6 @@
 
 import asyncio
 
-from tiller.decide.routes.choices import RouteChoices
 from tiller_app.cli.output import say_json, say_table, tell
 from tiller_app.wiring import prepared_host
 
@@ -13,7 +12,7 @@ def show(*, json: bool) -> None:
 
 async def _show(json: bool) -> None:
     async with prepared_host() as host:
-        listings = host.routes.catalog.listings(host.settings.current.permissions.access)
+        listings = host.routes.listings()
     fallback = next((row for row in listings if row.reason is None), None)
     if json:
         say_json(
@@ -50,8 +49,8 @@ async def allow(id: str, /) -> None:
         id: The route, as `tiller routes` lists it.
     """
     async with prepared_host() as host:
-        RouteChoices(host.routes.catalog, host.settings).allow(id)
-        offer = host.routes.catalog.find(id, "ask")[1]
+        host.routes.allow(id)
+        offer = host.routes.offer(id)
     tell(f"Auto may use {offer.label}.")
     if offer.problem:
         tell(f"It stays off the menu for now: {offer.problem}. {offer.cure or ''}")
@@ -64,5 +63,5 @@ async def refuse(id: str, /) -> None:
         id: The route, as `tiller routes` lists it.
     """
     async with prepared_host() as host:
-        RouteChoices(host.routes.catalog, host.settings).refuse(id)
+        host.routes.refuse(id)
     tell(f"{id} is on your refusal list.")

@@ -4,7 +4,7 @@ import asyncio
 import importlib
 import importlib.util
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -12,13 +12,9 @@ from typing import Any, Literal
 from tiller.errors import TillerError, UsageError
 from tiller.model.family import family_names
 from tiller.model.selector import SelectorError
-from tiller.record.policy.examples import Example, examples
-from tiller.record.policy.history import Change
-from tiller.store.heads import keep_head
 from tiller_app.cli.output import JsonFlag, say_json, say_table, tell
-from tiller_app.cli.policy import open_review, say_proposal
+from tiller_app.cli.policy import open_policy, say_proposal
 from tiller_app.cli.selector import prepared_selector
-from tiller_app.cli.stores import open_stores
 from tiller_selectors.labelled_rows import FAMILIES
 
 TRAINING = "tiller_selectors.training"
@@ -34,14 +30,14 @@ def train(
         file: JSON lines, gzipped or not. Without it, the head learns from your own receipts.
         out: Write the head's files to this folder, and propose nothing.
     """
-    fit, review = _function_for(family, TRAINING, "train", shared="linear"), open_review()
-    heads = review.policy.current().heads
+    fit, policy = _function_for(family, TRAINING, "train", shared="linear"), open_policy()
+    heads = policy.current().heads
     if file:
         _require(file)
     with tempfile.TemporaryDirectory(prefix="tiller-") as scratch:
         folder = out or Path(scratch)
         try:
-            own = [] if file else examples(family.lower(), *open_stores())
+            own = [] if file else policy.examples(family.lower())
             folder.mkdir(parents=True, exist_ok=True)
             figures = fit(file, folder) if file else _adapt(family, own, heads, folder)
         except OSError as error:
@@ -52,11 +48,9 @@ def train(
             tell(f"The new head is in {out}.")
             _print(figures, json=json)
             return
-        changes = [Change(("heads", f.name), None, keep_head(f)) for f in folder.iterdir()]
-    measured = ", ".join(f"{name} {value:.4g}" for name, value in figures.items())
-    proposal = review.propose(
-        changes, f"Trained on {'a file' if file else 'receipts'}: {measured}."
-    )
+        measured = ", ".join(f"{name} {value:.4g}" for name, value in figures.items())
+        note = f"Trained on {'a file' if file else 'receipts'}: {measured}."
+        proposal = policy.propose_heads(folder.iterdir(), note)
     _print(figures, json=json, proposal=proposal.id)
     if not json:
         say_proposal(proposal)
@@ -107,7 +101,7 @@ def _function_for(family: str, package: str, function: str, shared: str) -> Call
     raise UsageError(f"This command knows no family {family!r}. Known: {known}.")
 
 
-def _adapt(family: str, own: list[Example], heads: dict[str, str], out: Path) -> Any:
+def _adapt(family: str, own: Sequence[object], heads: dict[str, str], out: Path) -> Any:
     return importlib.import_module(f"{TRAINING}.{family.lower()}").adapt(own, heads, out)
 
 

@@ -12,7 +12,7 @@ from tiller.errors import UsageError
 from tiller.model.enums import Access, Mode
 from tiller.model.events import Result
 from tiller.model.family import about
-from tiller_app.cli.invocation import piped_text
+from tiller_app.cli.main import piped_text
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table, tell
 from tiller_resources import FOLDER
 
@@ -216,9 +216,8 @@ def _in_the_terminal(
     json: bool,
 ) -> int:
     from tiller_app.cli.asking import has_terminal
-    from tiller_app.cli.hosted_notice import tell_what_is_sent
     from tiller_app.cli.run import follow
-    from tiller_app.cli.selector import DownloadBar
+    from tiller_app.cli.selector import DownloadBar, tell_what_is_sent
     from tiller_app.wiring import build_host
     from tiller_selectors.registry import Selectors
 

@@ -1,6 +1,8 @@
-"""What a comparison's runs add up to."""
+"""What a comparison's runs add up to, with an interval for each difference."""
 
+import random
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from statistics import fmean, median
 from typing import Literal
 
@@ -8,9 +10,8 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tiller.host.host import KeyValues
 from tiller.model.enums import Mode
-from tiller.store.database import KeyValues
-from tiller_app.compare.intervals import FEWEST_PAIRS, interval, tidy
 from tiller_app.compare.ledger import Figures, Ledger, Run, Slot
 
 SAME = "no measurable difference"
@@ -18,6 +19,9 @@ MEASURES = Figures.__struct_fields__
 HEADLINE = {"passed": "pass rate", "total_seconds": "total time", "cost": "cost"}
 Verdict = Literal["higher", "lower", "no measurable difference", "unknown"]
 Pair = tuple[Run, Run]  # one repeat of one task, with the selector off and on
+TAIL = 0.025
+FEWEST_PAIRS = 6  # with five, even all of one sign has a chance of 1 in 16
+_ALL_SUBSETS_UP_TO = 12  # beyond it, as many subsets are drawn at random
 
 
 class Summary(Struct):
@@ -179,3 +183,30 @@ def _caveats(ledger: Ledger, pairs: list[Pair], unproven: list[str]) -> list[str
     if any(run.figures.approvals for pair in pairs for run in pair):
         caveats.append("Requests for approval were denied in both modes, since nobody was there.")
     return caveats
+
+
+def interval(differences: Sequence[float]) -> tuple[float, float] | None:
+    """An exact 95% interval for the mean of paired differences. None where there are too few.
+
+    If the modes are interchangeable, each difference is as likely to be positive as negative. The
+    means of all non-empty subsets of n differences then cut the line into 2^n stretches, each
+    equally likely to hold the true centre (Hartigan's typical values). That is the sign-flip test
+    turned into an interval. It assumes no bell curve, and ties only make it more careful.
+    """
+    if (count := len(differences)) < FEWEST_PAIRS:
+        return None
+    subsets: Sequence[int] = range(1, 2 ** min(count, _ALL_SUBSETS_UP_TO))
+    if count > _ALL_SUBSETS_UP_TO:
+        chance = random.Random(0)
+        subsets = [chance.randrange(1, 2**count) for _ in subsets]
+    means = sorted(
+        fmean([value for place, value in enumerate(differences) if subset >> place & 1])
+        for subset in subsets
+    )
+    outside = int(TAIL * (len(means) + 1))
+    return tidy(means[outside - 1]), tidy(means[-outside])
+
+
+def tidy(value: float) -> float:
+    """So that rounding in the last bit cannot lift an interval off zero."""
+    return round(value, 9) + 0.0

@@ -4,10 +4,9 @@ from pathlib import Path
 from statistics import fmean
 
 from tiller.decide.service import DecisionContext
+from tiller.host.decisions import scoring_service
 from tiller.model.selector import Selector
-from tiller_app.evaluation.figures import figures, judge
-from tiller_app.evaluation.predictions import prediction_writer
-from tiller_app.evaluation.service import scoring_service
+from tiller_app.evaluation.scores import figures, judge, prediction_writer
 from tiller_selectors.rows import FocusRow, read_rows
 
 

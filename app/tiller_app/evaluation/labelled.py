@@ -6,10 +6,9 @@ from statistics import fmean
 import numpy as np
 
 from tiller.decide.service import DecisionContext
+from tiller.host.decisions import scoring_service
 from tiller.model.selector import Selector
-from tiller_app.evaluation.figures import Judged, figures
-from tiller_app.evaluation.predictions import prediction_writer
-from tiller_app.evaluation.service import scoring_service
+from tiller_app.evaluation.scores import Judged, figures, prediction_writer
 from tiller_selectors.labelled_rows import read_labelled
 
 RESAMPLES = 2000

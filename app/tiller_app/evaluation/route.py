@@ -9,15 +9,14 @@ from tiller.decide.routes import alternatives
 from tiller.decide.routes.catalog import Listing
 from tiller.decide.routes.evidence import prior_for
 from tiller.decide.service import DecisionContext
+from tiller.host.decisions import scoring_service
 from tiller.model.enums import Preference, Tier
 from tiller.model.receipt import Receipt
 from tiller.model.route import Offer, Route, RouteRecord
 from tiller.model.selector import Selector
 from tiller.settings.file import SettingsFile
 from tiller.turn.routing import ESCALATION
-from tiller_app.evaluation.figures import figures, judge
-from tiller_app.evaluation.predictions import prediction_writer
-from tiller_app.evaluation.service import scoring_service
+from tiller_app.evaluation.scores import figures, judge, prediction_writer
 from tiller_selectors.route_value import WORTH
 from tiller_selectors.rows import Attempt, RouteRow, model_of, read_rows
 

@@ -67,7 +67,7 @@ class Rig:
             task.id, PROMPT, route=pin, mode=mode, verify=check, budget=_BUDGET
         )
         await self.host.turns.rest(task.id)
-        receipts = list(self.host.stores.receipts.find(ReceiptFilter(task=task.id)))[::-1]
+        receipts = list(self.host.record.receipts(ReceiptFilter(task=task.id)))[::-1]
         return Trial(
             mode,
             result.status,

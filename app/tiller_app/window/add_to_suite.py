@@ -2,8 +2,6 @@
 
 import shlex
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QLineEdit, QWidget
@@ -13,9 +11,6 @@ from tiller_app.window.bridge import Bridge
 from tiller_app.window.widgets.buttons import Button
 from tiller_app.window.widgets.dialogs import choose, inform
 
-if TYPE_CHECKING:
-    from tiller_app.window.core import Core
-
 DETAIL = (
     "A comparison will put its first prompt to the files that it started from. "
     "Which command must pass for it to be done?"
@@ -23,13 +18,7 @@ DETAIL = (
 
 
 def add_to_suite(bridge: Bridge, window: QWidget, task: Task) -> None:
-    memo = f"last-suite:{task.project}"
-
-    def known(core: "Core") -> tuple[str, str]:
-        from tiller_app.compare.adding import known_check
-
-        file = core.host.memos.get(memo, str) or str(Path.home() / "suite.toml")
-        return known_check(core.host, task), file
+    suites = bridge.core.setup.suites
 
     def ask_for_check(defaults: tuple[str, str]) -> None:
         field = QLineEdit(defaults[0])
@@ -64,13 +53,10 @@ def add_to_suite(bridge: Bridge, window: QWidget, task: Task) -> None:
         dialog.open()
 
     def add(check: str, held_out: bool, file: str) -> None:
-        async def work(core: "Core") -> str:
-            from tiller_app.compare.adding import add_task
+        def tell(message: str) -> None:
+            command = f"tiller compare {shlex.quote(file)}"
+            inform(window, "Added to the suite", f"{message}\n\nTo run it: {command}")
 
-            words = await add_task(core.host, task.id, Path(file), check=check, held_out=held_out)
-            core.host.memos.put(memo, file)
-            return f"{words}\n\nTo run it: tiller compare {shlex.quote(file)}"
+        bridge.call(suites.add, task, file, check, held_out=held_out).then(tell, owner=window)
 
-        bridge.run(work, partial(inform, window, "Added to the suite"), owner=window)
-
-    bridge.run(known, ask_for_check, owner=window)
+    bridge.call(suites.defaults, task).then(ask_for_check, owner=window)

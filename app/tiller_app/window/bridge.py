@@ -92,9 +92,9 @@ class Bridge(QObject):
         failed: Callable[[TillerError], object] | None = None,
         *,
         owner: QObject | None = None,
-    ) -> None:
+    ) -> Call[Any]:
         """For the callers that have not moved to `call`."""
-        self._start(work).then(then, failed, owner=owner)
+        return self._start(work).then(then, failed, owner=owner)
 
     def close(self) -> None:
         """Stop every turn and end every child. It returns when that is done."""
@@ -112,6 +112,7 @@ class Bridge(QObject):
             self._post(partial(call.answer, value, error))
 
         self._submit(lambda loop: loop.submit(work, answer))
+        call.cancel = partial(self._submit, lambda loop: loop.cancel(answer))
         return call
 
     def _submit(self, request: Callable[["CoreLoop"], None]) -> None:

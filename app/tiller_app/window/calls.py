@@ -51,6 +51,7 @@ class Call(Generic[T]):
 
     def __init__(self, show_error: Callable[[str], object]) -> None:
         self._show_error = show_error
+        self.cancel: Callable[[], None] = lambda: None  # `done` then gets None
         self._done: Callable[[T], object] | None = None
         self._failed: Callable[[TillerError], object] | None = None
         self._owner: QObject | None = None

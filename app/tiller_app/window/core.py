@@ -11,10 +11,9 @@ from tiller.host.updates import SettingsChanged, Update
 from tiller.model.enums import Mode
 from tiller.model.selector import SelectorError, SelectorStatus
 from tiller.settings.schema import SelectorSettings, Settings
-from tiller_app.window.agreement import is_agreed
+from tiller_app.setup.services import Setup
 from tiller_app.window.calls import CoreUpdate, SelectorState
 from tiller_app.wiring import build_host
-from tiller_selectors.hosted.endpoint import destination
 from tiller_selectors.registry import Selectors
 
 if TYPE_CHECKING:
@@ -26,6 +25,7 @@ class Core:
         self._publish = publish
         self.selectors = Selectors(publish)
         self.host = build_host(attended=True, selectors=self.selectors)
+        self.setup = Setup(self.host, self.selectors, self.prepare_selector)
         self.host.updates.subscribe(publish)
         self.host.updates.subscribe(self._heard)
         self._selector: SelectorSettings | None = None
@@ -86,7 +86,7 @@ class Core:
 
     def _may_connect(self, settings: Settings) -> bool:
         """Even a request that only warms the connection waits for the user's yes."""
-        return is_agreed(self.host.memos, destination(settings.selector.hosted))
+        return self.setup.selector.has_consent(settings.selector.hosted)
 
     def _publish_selector_state(self) -> None:
         breaker = self.host.turns.decisions.client.breakers.get(self._backend)

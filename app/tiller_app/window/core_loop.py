@@ -25,7 +25,7 @@ class CoreLoop:
         self._runner = asyncio.Runner()
         self._loop = self._runner.get_loop()
         self._stopped = asyncio.Event()
-        self._calls: set[asyncio.Task[None]] = set()
+        self._calls: dict[Answer, asyncio.Task[None]] = {}
         self._core: Core | None = None
         self._problem = ""
 
@@ -37,6 +37,10 @@ class CoreLoop:
         """From any thread."""
         self._loop.call_soon_threadsafe(self._begin, work, answer)
 
+    def cancel(self, answer: Answer) -> None:
+        """From any thread. The call that was submitted with `answer` gets None."""
+        self._loop.call_soon_threadsafe(self._cancel, answer)
+
     def stop(self) -> None:
         """From any thread."""
         self._loop.call_soon_threadsafe(self._stopped.set)
@@ -46,9 +50,9 @@ class CoreLoop:
         while not stopped.done():
             self._look()
             await asyncio.wait([stopped], timeout=POLL_SECONDS)
-        for call in self._calls:
+        for call in self._calls.values():
             call.cancel()
-        await asyncio.gather(*self._calls, return_exceptions=True)
+        await asyncio.gather(*self._calls.values(), return_exceptions=True)
         if self._core:
             await self._core.close()
 
@@ -77,8 +81,17 @@ class CoreLoop:
         return self._core
 
     def _begin(self, work: Callable[[Core], Any], answer: Answer) -> None:
-        self._calls.add(call := asyncio.create_task(self._do(work, answer)))
-        call.add_done_callback(self._calls.discard)
+        def end(call: asyncio.Task[None]) -> None:
+            del self._calls[answer]
+            if call.cancelled() and not self._stopped.is_set():
+                answer(None, None)
+
+        self._calls[answer] = asyncio.create_task(self._do(work, answer))
+        self._calls[answer].add_done_callback(end)
+
+    def _cancel(self, answer: Answer) -> None:
+        if call := self._calls.get(answer):
+            call.cancel()
 
     async def _do(self, work: Callable[[Core], Any], answer: Answer) -> None:
         try:

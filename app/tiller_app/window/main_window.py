@@ -25,8 +25,8 @@ from tiller_app.window.widgets.layouts import Divider, column, row
 if TYPE_CHECKING:
     from tiller.settings.schema import Settings
     from tiller_app.window.pages.decisions import DecisionsPage
-    from tiller_app.window.pages.insights.page import InsightsPage
-    from tiller_app.window.pages.policy.page import PolicyPage
+    from tiller_app.window.pages.insights import InsightsPage
+    from tiller_app.window.pages.policy import PolicyPage
     from tiller_app.window.pages.settings import SettingsPage
 
 
@@ -136,7 +136,7 @@ class MainWindow(QMainWindow):
 
     @cached_property
     def policy(self) -> "PolicyPage":
-        from tiller_app.window.pages.policy.page import PolicyPage
+        from tiller_app.window.pages.policy import PolicyPage
 
         self.pages.addWidget(page := PolicyPage(self.bridge))
         page.setObjectName("policy")
@@ -144,7 +144,7 @@ class MainWindow(QMainWindow):
 
     @cached_property
     def insights(self) -> "InsightsPage":
-        from tiller_app.window.pages.insights.page import InsightsPage
+        from tiller_app.window.pages.insights import InsightsPage
 
         self.pages.addWidget(page := InsightsPage(self.bridge))
         page.setObjectName("insights")

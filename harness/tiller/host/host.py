@@ -17,7 +17,9 @@ from tiller.store.stores import Stores
 if TYPE_CHECKING:
     from tiller.decide.service import SelectorSource
     from tiller.host.follow_ups import FollowUps
+    from tiller.host.permissions import PermissionService
     from tiller.host.policy import PolicyService
+    from tiller.host.record import RecordService
     from tiller.host.review import ReviewService
     from tiller.host.routes import RouteService
     from tiller.host.tasks import TaskService
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
     from tiller.settings.file import SettingsFile
     from tiller.turn.lifecycle import Feature
     from tiller.turn.provider import RouteSource
+
+__all__ = ["Host", "KeyValues", "Plugins"]
 
 
 @dataclass(frozen=True)
@@ -92,7 +96,19 @@ class Host:
     def policy(self) -> PolicyService:
         from tiller.host.policy import PolicyService
 
-        return PolicyService(self.settings, self.stores)
+        return PolicyService(self.settings, self.stores, self._plugins.selectors)
+
+    @cached_property
+    def record(self) -> RecordService:
+        from tiller.host.record import RecordService
+
+        return RecordService(self.stores, lambda: self.settings)
+
+    @cached_property
+    def permissions(self) -> PermissionService:
+        from tiller.host.permissions import PermissionService
+
+        return PermissionService(self.settings, self.stores)
 
     @cached_property
     def updates(self) -> UpdateService:

@@ -9,10 +9,10 @@ from PySide6.QtWidgets import QApplication, QPlainTextEdit
 from support.pages import fill, receipt, toggle
 from support.terminal import flood_entry, json_lines, tiller
 from support.window import store_task, wait_for
+from tiller.host.record import PAGE_ROWS
 from tiller.model.receipt import Outcome, project_id
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
-from tiller_app.window.pages.receipts.reading import PAGE_ROWS
 
 
 @pytest.fixture

@@ -6,13 +6,11 @@ from contextlib import closing
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tiller.decide.routes.catalog import Limits, RouteCatalog
-from tiller.decide.routes.choices import RouteChoices
+from tiller.host.routes import RouteService
 from tiller.settings.file import SettingsFile
 from tiller.settings.schema import ProviderSettings
-from tiller.store.database import KeyValues
-from tiller.store.tasks import TaskStore
-from tiller_app.window.pages.core_calls import typed
+from tiller.store.stores import Stores
+from tiller_app.window.pages.form import parse_command
 from tiller_providers.acp.source import AcpSource
 
 ACTIONS = st.sampled_from(["tick", "untick", "refuse", "edit", "reset", "fallback", "no fallback"])
@@ -23,10 +21,8 @@ ACTIONS = st.sampled_from(["tick", "untick", "refuse", "edit", "reset", "fallbac
 def test_only_ticks_decide_what_auto_may_use(actions):
     file, ticked = SettingsFile(), set()
     file.path.unlink(missing_ok=True)
-    with closing(TaskStore().database) as database:
-        memos = KeyValues(database)
-        catalog = RouteCatalog([AcpSource(memos)], file, Limits(memos))
-        choices = RouteChoices(catalog, file)
+    with closing(Stores()) as stores:
+        choices = RouteService(file, stores, [AcpSource(stores.memos)])
         for action, id in actions:
             match action:
                 case "tick":
@@ -47,10 +43,10 @@ def test_only_ticks_decide_what_auto_may_use(actions):
                     choices.set_fallback(id)
                 case "no fallback":
                     choices.set_fallback(None)
-            assert {row.offer.route.id for row in catalog.listings("ask") if row.allowed} == ticked
+            assert {row.offer.route.id for row in choices.listings("ask") if row.allowed} == ticked
             assert file.current.default_route in {None, *ticked}
 
 
 @given(st.lists(st.text()))
 def test_a_command_survives_being_shown_and_read_back(words):
-    assert typed.command(shlex.join(words)) == words
+    assert parse_command(shlex.join(words)) == words

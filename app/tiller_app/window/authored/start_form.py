@@ -18,9 +18,10 @@ from tiller.contracts.process import outline_of
 from tiller.contracts.runs import create_run
 from tiller.errors import UsageError
 from tiller.model.task import Task
-from tiller_app.window.bridge import Bridge, Work
-from tiller_app.window.pages.parts import Field, TextBox, Tick
-from tiller_app.window.pages.setup.form import Form
+from tiller_app.window.bridge import Bridge
+from tiller_app.window.calls import Call
+from tiller_app.window.pages.elements import Field, TextBox, Tick
+from tiller_app.window.pages.form import Form
 from tiller_app.window.widgets.buttons import ChoiceButton, MenuButton, add_action
 from tiller_app.window.widgets.dialogs import choose
 from tiller_app.window.widgets.text import Label
@@ -56,7 +57,7 @@ class StartForm(Form):
         self.add_hint(self.about)
         self.add("Goal", self.goal)
         self.save_button.setEnabled(False)
-        self.note.attempt(bridge, lambda _: catalog.entries(), self._listed)
+        self.note.attempt(bridge.run(lambda _: catalog.entries()), self._listed)
         self.open()
 
     def show_file(self, file: Path) -> None:
@@ -67,10 +68,10 @@ class StartForm(Form):
         while self.fields.rowCount() > _FIXED_ROWS:
             self.fields.removeRow(_FIXED_ROWS)
         self.note.attempt(
-            self.bridge, lambda _: outline_of(file), partial(self._fill, file), self.about.clear
+            self.bridge.run(lambda _: outline_of(file)), partial(self._fill, file), self.about.clear
         )
 
-    def work(self) -> Work:
+    def submit(self) -> Call[Any]:
         file, workspace, goal = self._file, self._workspace, self.goal.text().strip()
         if not goal:
             raise UsageError("Give the run a goal.")
@@ -80,7 +81,7 @@ class StartForm(Form):
             await outline_of(file, inputs)  # so that a mistake can be mended here
             return await create_run(core.host, file, workspace, goal, inputs), goal
 
-        return create
+        return self.bridge.run(create)
 
     def saved(self, outcome: Any) -> None:
         self.accept()

@@ -1,1 +1,1 @@
-"""The decision viewer, Settings and the first screen's set-up."""
+"""The Decisions, Insights, Policy and Settings pages, and the first screen's set-up."""

@@ -1,27 +1,37 @@
-"""The decision viewer."""
+"""The Decisions page, with its check of the record and its Export menu."""
 
+from collections.abc import Callable
+from datetime import date
 from functools import partial
+from pathlib import Path
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QResizeEvent, QShowEvent
-from PySide6.QtWidgets import QSplitter, QWidget
+from PySide6.QtWidgets import QFileDialog, QMenu, QSplitter, QWidget
 
 from tiller.base.formatting import counted, money
+from tiller.errors import TillerError
+from tiller.host.record import ChainReport, Count, Page, ReceiptDetail, total
 from tiller.model.receipt import Kind, ReceiptFilter
-from tiller.store.queries import Count, total
-from tiller_app.window.bridge import Bridge, Work
-from tiller_app.window.pages.live import LiveReading
-from tiller_app.window.pages.parts import Ordered
-from tiller_app.window.pages.receipts import reading
-from tiller_app.window.pages.receipts.columns import APPROVALS, LEDGER, RECEIPTS, TURNS, Column
-from tiller_app.window.pages.receipts.exporting import ExportButton
+from tiller.record.export import Format
+from tiller_app.window.bridge import Bridge
+from tiller_app.window.calls import Call
+from tiller_app.window.pages.elements import Note, Ordered
+from tiller_app.window.pages.live import LiveQuery
 from tiller_app.window.pages.receipts.filters import Behind, Filters
-from tiller_app.window.pages.receipts.mark import Mark
 from tiller_app.window.pages.receipts.pane import ReceiptPane
-from tiller_app.window.pages.receipts.table import ReceiptTable
-from tiller_app.window.widgets.buttons import Button, Segmented
+from tiller_app.window.pages.receipts.table import (
+    APPROVALS,
+    LEDGER,
+    RECEIPTS,
+    TURNS,
+    Column,
+    ReceiptTable,
+)
+from tiller_app.window.widgets.buttons import Button, MenuButton, Segmented, add_action
+from tiller_app.window.widgets.dialogs import inform
 from tiller_app.window.widgets.layouts import STRETCH, Header, column, row
-from tiller_app.window.widgets.text import ElidedLabel, Label
+from tiller_app.window.widgets.text import ElidedLabel, Label, Pill, tooltip
 
 LIST_WIDTH = 580
 PANE_WIDTH = 390
@@ -32,6 +42,11 @@ VIEWS: dict[str, tuple[str, Kind, list[Column]]] = {
     "ledger": ("Selector usage", "receipt", LEDGER),
     "approval": ("Approvals", "approval", APPROVALS),
     "turn": ("Turns", "turn", TURNS),
+}
+FORMATS: dict[Format, str] = {
+    "html": "Report in plain words (HTML)…",
+    "csv": "Spreadsheet (CSV)…",
+    "jsonl": "JSON lines…",
 }
 
 
@@ -46,15 +61,14 @@ class DecisionsPage(Ordered):
         self._selected: str | None = None
         self._sought: str | None = None  # a receipt to bring into sight
         self._build()
-        live = partial(LiveReading, self, bridge)
-        self._page = live(self._page_work, self._show_page)
-        self._counts = live(self._counts_work, self._show_counts)
-        self._detail = live(self._detail_work, self._show_detail)
-        self._choices = live(lambda: reading.choices, self.filters.scope.show_choices)
-        self._stores = live(
-            lambda: lambda core: core.host.stores.receipts.database.version(), self._renew
+        live = partial(LiveQuery, self, bridge)
+        self._page = live(self._ask_for_page, self._show_page)
+        self._counts = live(self._ask_for_counts, self._show_counts)
+        self._detail = live(self._ask_for_detail, self._show_detail)
+        self._choices = live(
+            partial(bridge.call, bridge.host.record.filter_choices), self.filters.scope.show_choices
         )
-        for each in (self._stores, self._detail, self._choices):
+        for each in (self._page, self._counts, self.mark.latest, self._detail, self._choices):
             bridge.record_changed.connect(each.soon)
 
     def show_receipt(self, id: str) -> None:
@@ -82,7 +96,7 @@ class DecisionsPage(Ordered):
         self._arrange()
 
     def _build(self) -> None:
-        self.mark = Mark(self, self._bridge)
+        self.mark = ChainStatus(self, self._bridge)
         self._kind: Kind = "receipt"
         self.export = ExportButton(self._bridge, lambda: (self._kind, self._wanted()))
         self.view = Segmented("View", {name: view[0] for name, view in VIEWS.items()})
@@ -154,22 +168,17 @@ class DecisionsPage(Ordered):
         wanted.asked |= self.view.value == "ledger"
         return wanted
 
-    def _page_work(self) -> Work:
-        wanted, start = self._wanted(), self._starts[-1] if self._starts else None
-        kind = self._kind
-        return lambda core: reading.page(kind, wanted, start)
+    def _ask_for_page(self) -> Call[Page]:
+        bridge, start = self._bridge, self._starts[-1] if self._starts else None
+        return bridge.call(bridge.host.record.page, self._kind, self._wanted(), start)
 
-    def _counts_work(self) -> Work:
-        kind, wanted = self._kind, self._wanted()
-        return lambda core: reading.counts(kind, wanted)
+    def _ask_for_counts(self) -> Call[list[Count]]:
+        bridge = self._bridge
+        return bridge.call(bridge.host.record.counts_by_status, self._kind, self._wanted())
 
-    def _detail_work(self) -> Work:
-        id = self._selected
-        return lambda core: id and reading.detail(core, id)
-
-    def _renew(self, version: object) -> None:
-        for each in (self._page, self._counts, self.mark.latest):
-            each.soon()
+    def _ask_for_detail(self) -> Call[ReceiptDetail] | None:
+        bridge, id = self._bridge, self._selected
+        return bridge.call(bridge.host.record.detail, id) if id else None
 
     def _refilter(self) -> None:
         self._turn_to([])
@@ -190,7 +199,7 @@ class DecisionsPage(Ordered):
             self._selected = id
             self._detail.now()
 
-    def _show_page(self, page: reading.Page) -> None:
+    def _show_page(self, page: Page) -> None:
         self._older = page.older
         if self._selected is None and page.entries:
             self._choose(page.entries[0].id)
@@ -222,8 +231,96 @@ class DecisionsPage(Ordered):
                 parts.append(f"{shown.uncosted:,} answered with no cost reported")
         self.total.setText(" · ".join(parts))
 
-    def _show_detail(self, detail: reading.Detail | None) -> None:
-        if detail and self._kind == "receipt":
+    def _show_detail(self, detail: ReceiptDetail) -> None:
+        if self._selected and self._kind == "receipt":
             self.pane.show_detail(detail)
             self.pane.show()
             self._arrange()
+
+
+class ChainStatus(Pill):
+    """Says whether the latest entries of the record hold, and checks all of them on a click."""
+
+    def __init__(self, page: QWidget, bridge: Bridge) -> None:
+        super().__init__("Checking the record…", on_click=self._check_all)
+        self.damage = Note()
+        self._bridge = bridge
+        self._whole: ChainReport | TillerError | None = None  # what the last click found
+        self._is_checking = False
+        self.latest = LiveQuery(
+            page,
+            bridge,
+            lambda: bridge.call(bridge.host.record.verify_in_background, quick=True),
+            self._show,
+            self._show,
+            rest=10,
+        )
+
+    def _check_all(self) -> None:
+        def done(report: ChainReport | TillerError) -> None:
+            self._is_checking, self._whole = False, report
+            self._show(report)
+
+        if not self._is_checking:
+            self._is_checking = True
+            self.set("Checking the record…", "neutral")
+            verify = self._bridge.host.record.verify_in_background
+            self._bridge.call(verify, quick=False).then(done, done, owner=self)
+
+    def _show(self, report: ChainReport | TillerError) -> None:
+        if self._is_checking:
+            return
+        if isinstance(report, TillerError):
+            self.set("Record not checked", "warning")
+            self.damage.say(str(report), "bad")
+            return
+        whole = self._whole if report.unchecked and isinstance(self._whole, ChainReport) else None
+        if problem := report.problem or (whole and whole.problem):
+            self.set("Record broken", "bad")
+            self.damage.say(f"{problem} Nothing from there on can be relied on.", "bad")
+        else:
+            self.set(
+                "Latest entries intact" if report.unchecked and not whole else "Record intact",
+                "good",
+            )
+            self.damage.say("")
+        self.setToolTip(tooltip(f"{problem or report.in_words()} Click to check all of it."))
+
+
+class ExportButton(MenuButton):
+    def __init__(self, bridge: Bridge, shown: Callable[[], tuple[Kind, ReceiptFilter]]) -> None:
+        super().__init__("Export", self._list)
+        self._bridge, self._shown = bridge, shown
+
+    def _list(self, menu: QMenu) -> None:
+        for format, label in FORMATS.items():
+            add_action(menu, label, partial(self._ask_where, format))
+
+    def _ask_where(self, format: Format) -> None:
+        dialog = QFileDialog(self, "Export", str(Path.home()), f"*.{format}")
+        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+        dialog.setDefaultSuffix(format)
+        what = "record" if format == "html" else f"{self._shown()[0]}s"
+        dialog.selectFile(f"tiller-{what}-{date.today()}.{format}")
+        dialog.fileSelected.connect(lambda file: self.save(format, Path(file)))
+        dialog.open()
+
+    def save(self, format: Format, path: Path) -> None:
+        kind, wanted = self._shown()
+
+        def done(result: ChainReport | TillerError) -> None:
+            self.setEnabled(True)
+            self.setText("Export")
+            if isinstance(result, TillerError):
+                self._bridge.error.emit(str(result))
+                return
+            said = "It has only what the filters match. " if wanted.given() else ""
+            said += f"The record is broken. {result.problem} " if result.problem else ""
+            said += "Keep the head of the chain elsewhere, to check the record against it later:"
+            inform(self, f"Exported {path.name}", f"{said}\n\n{result.head or 'none'}")
+
+        self.setEnabled(False)
+        self.setText("Exporting…")
+        export = self._bridge.host.record.export_file
+        self._bridge.call(export, format, path, wanted, kind).then(done, done, owner=self)

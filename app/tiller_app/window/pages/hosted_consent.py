@@ -1,6 +1,6 @@
 """Before the first hosted call to a destination: what would leave the machine, and where to."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt
@@ -8,15 +8,14 @@ from PySide6.QtWidgets import QDialog, QWidget
 
 from tiller.errors import TillerError
 from tiller_app.window.bridge import Bridge
-from tiller_app.window.pages.parts import TextBox
+from tiller_app.window.pages.elements import TextBox
 from tiller_app.window.widgets.buttons import Button, Segmented
 from tiller_app.window.widgets.layouts import STRETCH, column, row
 from tiller_app.window.widgets.text import Label
 
 if TYPE_CHECKING:
     from tiller.settings.schema import HostedSettings
-    from tiller_app.window.core import Core
-    from tiller_app.window.pages.core_calls.consent import Disclosure
+    from tiller_app.setup.selector import Disclosure
 
 FAMILIES = {"route": "To pick the route", "focus": "Before each built-in step"}
 EXPLANATIONS = {
@@ -44,10 +43,10 @@ def confirm_hosted(
 ) -> None:
     """Returns at once. `then` runs only with consent for `hosted`, by default the saved service."""
 
-    def look(core: "Core") -> Awaitable["Disclosure | None"]:
-        from tiller_app.window.pages.core_calls.consent import disclosure  # slow
+    selector = bridge.core.setup.selector
 
-        return disclosure(core, prompt, hosted)
+    def look() -> None:
+        bridge.call(selector.disclosure, prompt, hosted).then(ask, failed, owner=parent)
 
     def ask(found: "Disclosure | None") -> None:
         if found is None:
@@ -58,12 +57,10 @@ def confirm_hosted(
             dialog.open()
 
     def keep(url: str) -> None:
-        from tiller_app.window.pages.core_calls.consent import agree
+        bridge.call(selector.give_consent, url).then(None, failed, owner=parent)
+        look()  # the service may have changed meanwhile
 
-        bridge.run(lambda core: agree(core, url), failed=failed, owner=parent)
-        bridge.run(look, ask, failed, owner=parent)  # the service may have changed meanwhile
-
-    bridge.run(look, ask, failed, owner=parent)
+    look()
 
 
 class ConsentDialog(QDialog):

@@ -1,30 +1,33 @@
-"""Keeps what a page shows in step with the core."""
+"""Keeps what a page shows in step with the core: repeated queries, and long jobs."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from PySide6.QtCore import QEvent, QObject, QTimer
-from PySide6.QtWidgets import QWidget
+from PySide6.QtCore import QEvent, QObject, Qt, QTimer, Signal
+from PySide6.QtWidgets import QAbstractButton, QWidget
 
 from tiller.errors import TillerError
-from tiller_app.window.bridge import Bridge, Work
+from tiller_app.window.bridge import Bridge
+from tiller_app.window.calls import Call
+from tiller_app.window.widgets.layouts import STRETCH, row
+from tiller_app.window.widgets.text import Pill
 
 if TYPE_CHECKING:
-    from tiller_app.window.core import Core
-    from tiller_app.window.pages.core_calls.survey import Survey
+    from tiller_app.setup.agents import Survey
 
 MAX_REST_SECONDS = 120
 
 
-class LiveReading(QObject):
+class LiveQuery(QObject):
     """One read at a time, and none while its page is hidden. `show` hears only of changes."""
 
     def __init__(
         self,
         page: QWidget,
         bridge: Bridge,
-        work: Callable[[], Work],
+        ask: Callable[[], Call[Any] | None],
         show: Callable[[Any], object],
         failed: Callable[[TillerError], object] | None = None,
         *,
@@ -33,10 +36,11 @@ class LiveReading(QObject):
     ) -> None:
         """After a read it rests `rest` times as long, so that a slow one cannot hog the machine.
 
+        `ask` starts a read, or gives None while there is nothing to read.
         What is `unsignalled`, as a program's being installed is, is read whenever the user returns.
         """
         super().__init__(page)
-        self._page, self._bridge, self._work, self._show = page, bridge, work, show
+        self._page, self._ask, self._show = page, ask, show
         self._failed = failed or (lambda error: bridge.error.emit(str(error)))
         self._rest, self._is_unsignalled = rest, unsignalled
         self._is_stale = True
@@ -67,9 +71,9 @@ class LiveReading(QObject):
 
     def _read(self) -> None:
         is_free = self._began is None and not self._resting.isActive()
-        if self._is_stale and is_free and self._page.isVisible():
+        if self._is_stale and is_free and self._page.isVisible() and (call := self._ask()):
             self._is_stale, self._began = False, time.monotonic()
-            self._bridge.run(self._work(), self._arrived, self._arrived)
+            call.then(self._arrived, self._arrived)
 
     def _arrived(self, value: Any) -> None:
         seconds = time.monotonic() - (self._began or 0)
@@ -85,18 +89,55 @@ class LiveReading(QObject):
             (self._failed if isinstance(value, TillerError) else self._show)(value)
 
 
-def watch_routes(page: QWidget, bridge: Bridge, show: Callable[["Survey"], object]) -> LiveReading:
-    def read(core: "Core") -> Awaitable["Survey"]:
-        from tiller_app.window.pages.core_calls.survey import (
-            survey,  # slow, so on the core's thread
-        )
-
-        return survey(core)
-
+def watch_routes(page: QWidget, bridge: Bridge, show: Callable[["Survey"], object]) -> LiveQuery:
+    ask = partial(bridge.call, bridge.core.setup.agents.survey)
     # The window tells of a broken config.toml, and the list stays as it was.
-    live = LiveReading(page, bridge, lambda: read, show, lambda error: None, unsignalled=True)
+    live = LiveQuery(page, bridge, ask, show, lambda error: None, unsignalled=True)
     bridge.settings_changed.connect(live.now)
     bridge.problem_changed.connect(live.now)
     bridge.memos_changed.connect(live.soon)
     bridge.record_changed.connect(live.soon)
     return live
+
+
+class Job(QObject):
+    """It belongs to the bridge, so it goes on if the widget that began it is replaced."""
+
+    progressed = Signal(object)  # the arguments of `report`
+    ended = Signal(str)  # why it failed; empty if it did not, or was cancelled
+
+    def __init__(self, bridge: Bridge) -> None:
+        super().__init__(bridge)
+        self._call: Call[Any] | None = None
+
+    def report(self, *progress: object) -> None:
+        """For the service to call. Qt queues a signal that another thread emits."""
+        self.progressed.emit(progress)
+
+    def follow(self, call: Call[Any]) -> None:
+        self._call = call.then(self._end, self._end)
+
+    def cancel(self) -> None:
+        if self._call:
+            self._call.cancel()
+
+    def _end(self, outcome: object) -> None:
+        self.ended.emit(str(outcome) if isinstance(outcome, TillerError) else "")
+        self.deleteLater()
+
+
+def mark_reviews(button: QAbstractButton, bridge: Bridge) -> None:
+    """Show on a button how many proposals wait for a review."""
+    pill = Pill()
+    pill.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+    row(STRETCH, pill, on=button, margins=(0, 0, 8, 0))
+    pill.hide()
+
+    def show(count: int) -> None:
+        pill.set(f"{count} to review", "warning")
+        pill.setVisible(bool(count))
+        button.setAccessibleDescription(pill.text() if count else "")
+
+    ask = partial(bridge.call, bridge.host.policy.proposals_to_review)
+    live = LiveQuery(button, bridge, ask, show, lambda _: None, unsignalled=True)
+    bridge.policy_changed.connect(live.soon)

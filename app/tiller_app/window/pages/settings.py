@@ -1,8 +1,9 @@
 """Settings. Every change is written to config.toml at once, and every edit of the file shows."""
 
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from PySide6.QtCore import QUrl
 from PySide6.QtGui import QDesktopServices, QResizeEvent, QShowEvent
@@ -10,26 +11,24 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from tiller.errors import TillerError
 from tiller_app.window.bridge import Bridge
-from tiller_app.window.pages.live import LiveReading
-from tiller_app.window.pages.parts import Note, Ordered, Scroller
+from tiller_app.window.pages.elements import Note, Ordered, Scroller
+from tiller_app.window.pages.live import LiveQuery
 from tiller_app.window.widgets.buttons import Button, ChoiceButton, Segmented
 from tiller_app.window.widgets.layouts import STRETCH, Card, Divider, Header, column, row
 from tiller_app.window.widgets.text import Label
 
-if TYPE_CHECKING:
-    from tiller_app.window.core import Core
-
 ROOM_FOR_TITLE = 120
-SECTIONS = (
-    "agents",
-    "models",
-    "tools",
-    "selector",
-    "permissions",
-    "budgets",
-    "record",
-    "appearance",
-)
+_MODULES = {  # in `sections`
+    "agents": "routes",
+    "models": "routes",
+    "tools": "tools",
+    "selector": "selector",
+    "permissions": "permissions",
+    "budgets": "general",
+    "record": "general",
+    "appearance": "general",
+}
+SECTIONS = tuple(_MODULES)
 
 
 class SettingsPage(Ordered):
@@ -77,9 +76,8 @@ class SettingsPage(Ordered):
             spacing=0,
         ).setStretchFactor(self._stack, 1)
         self._broken.hide()
-        live = LiveReading(
-            self, bridge, lambda: _try_reading, self._show_problem, self._show_problem
-        )
+        check = partial(bridge.call, bridge.core.setup.config.check)
+        live = LiveQuery(self, bridge, check, self._show_problem, self._show_problem)
         bridge.problem_changed.connect(live.now)
         bridge.settings_changed.connect(self._show_managed)
         self._show_managed()
@@ -87,7 +85,8 @@ class SettingsPage(Ordered):
     def show_section(self, name: str) -> QWidget:
         """A section is imported and built when it is first shown."""
         if name not in self._scrollers:
-            section = resolve_name(f"{__package__}.sections.{name}:{name.capitalize()}Section")
+            module = f"{__package__}.sections.{_MODULES[name]}"
+            section = resolve_name(f"{module}:{name.capitalize()}Section")
             self._scrollers[name] = Scroller(name.capitalize(), section(self._bridge))
             self._stack.addWidget(self._scrollers[name])
         self.tabs.set_value(name)
@@ -116,18 +115,7 @@ class SettingsPage(Ordered):
         self._stack.setEnabled(error is None)
 
     def _open_file(self) -> None:
-        self._bridge.run(_existing_file, _open)
-
-
-def _try_reading(core: "Core") -> None:
-    _ = core.host.settings.current
-
-
-def _existing_file(core: "Core") -> Path:
-    file = core.host.settings
-    if not file.path.exists():
-        file.update({})
-    return file.path
+        self._bridge.call(self._bridge.core.setup.config.existing_path).then(_open)
 
 
 def _open(file: Path) -> None:

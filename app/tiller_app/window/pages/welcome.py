@@ -13,7 +13,7 @@ from tiller_app.window.widgets.layouts import STRETCH, column, row
 from tiller_app.window.widgets.text import ElidedLabel
 
 if TYPE_CHECKING:  # the first screen waits for neither
-    from tiller_app.window.pages.core_calls.survey import Survey
+    from tiller_app.setup.agents import Survey
     from tiller_app.window.pages.setup.checklist import Checklist
 
 

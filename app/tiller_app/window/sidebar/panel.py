@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QFrame, QMenu
 from tiller_app.window.attention import Attention
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.commands import keys_of
-from tiller_app.window.pages.policy.mark import mark_reviews
+from tiller_app.window.pages.live import mark_reviews
 from tiller_app.window.sidebar.lines import Lines
 from tiller_app.window.sidebar.search_box import SearchBox
 from tiller_app.window.sidebar.selector_foot import SelectorFoot

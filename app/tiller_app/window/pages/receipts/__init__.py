@@ -1,1 +1,1 @@
-"""The parts of the decision viewer."""
+"""The table, filters and receipt pane of the Decisions page."""

@@ -13,10 +13,9 @@ from PySide6.QtWidgets import QBoxLayout, QLineEdit, QSizePolicy, QWidget
 
 from tiller.base.formatting import sentence_case
 from tiller.base.ids import days_ago
+from tiller.host.record import Count, FilterChoices
 from tiller.model.enums import DecisionStatus, Mode
 from tiller.model.receipt import Kind, ReceiptFilter
-from tiller.store.queries import Count
-from tiller_app.window.pages.receipts.reading import Choices
 from tiller_app.window.widgets.buttons import Button, ChoiceButton
 from tiller_app.window.widgets.layouts import column, row
 from tiller_app.window.widgets.text import ElidedLabel, Pill, one_line, tooltip
@@ -80,7 +79,7 @@ class Scope(QWidget):
         since = period and _start_of(period)
         return ReceiptFilter(family=family, mode=mode, project=project, since=since)
 
-    def show_choices(self, choices: Choices) -> None:
+    def show_choices(self, choices: FilterChoices) -> None:
         before = self.values
         families = {name: sentence_case(name) for name in choices.families}
         self.family.set_options({"": "All families"} | families)

@@ -1,1 +1,1 @@
-"""The sections of Settings, one file each."""
+"""The sections of Settings."""

@@ -2,24 +2,28 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, QUrl
+from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QWidget
 
+from tiller.base.formatting import counted, first_few
 from tiller.errors import UsageError
 from tiller.settings.managed import FORBIDDEN, Managed
 from tiller.settings.schema import Settings
+from tiller_app.setup.config import FoundFiles, value_at
 from tiller_app.window.bridge import Bridge
-from tiller_app.window.pages.core_calls import lists, typed
-from tiller_app.window.pages.core_calls.lists import KeyPath
-from tiller_app.window.pages.parts import Field, Line, Tick
+from tiller_app.window.calls import Call
+from tiller_app.window.pages.elements import Field, Line, Tick
+from tiller_app.window.pages.form import parse_number
+from tiller_app.window.pages.live import LiveQuery
+from tiller_app.window.rows.documents import visible
 from tiller_app.window.widgets.buttons import Button, ChoiceButton, Segmented
 from tiller_app.window.widgets.layouts import STRETCH, add, clear, column, row
 from tiller_app.window.widgets.text import ElidedLabel
 
-if TYPE_CHECKING:
-    from tiller_app.window.core import Core
+LISTED_NAMES = 20
 
 
 class Setting(Line):
@@ -39,16 +43,14 @@ class Setting(Line):
         self.setEnabled(self.objectName() not in managed.fixed())
 
     def save(self, value: object) -> None:
-        change = {self.path: value}
-        self.note.attempt(
-            self.bridge, lambda core: core.host.settings.update(change), undo=self.revert
-        )
+        call = self.bridge.call(self.bridge.host.settings.update, {self.path: value})
+        self.note.attempt(call, undo=self.revert)
 
     def revert(self) -> None:
         self._show_settings(self.bridge.settings or Settings())
 
     def _show_settings(self, settings: Settings) -> None:
-        self.show_value(lists.value_at(settings, self.path))
+        self.show_value(value_at(settings, self.path))
         self.show_managed(settings.managed)
 
 
@@ -74,8 +76,9 @@ class Member(Switch):
         super().show_value(self._word in value)
 
     def save(self, value: object) -> None:
-        change = partial(lists.add if value else lists.remove, path=self.path, entry=self._word)
-        self.note.attempt(self.bridge, change, undo=self.revert)
+        config = self.bridge.core.setup.config
+        change = config.add_entry if value else config.remove_entry
+        self.note.attempt(self.bridge.call(change, self.path, self._word), undo=self.revert)
 
 
 class Choice(Setting):
@@ -140,7 +143,7 @@ class Number(Text):
         self.field.setAlignment(Qt.AlignmentFlag.AlignRight)
 
     def read(self, text: str) -> float:
-        return typed.number(text, whole=self._whole)
+        return parse_number(text, whole=self._whole)
 
     def show_value(self, value: object) -> None:
         super().show_value(str(value).removesuffix(".0"))
@@ -154,7 +157,7 @@ class Entries(Setting):
         title: str,
         hint: str,
         example: str,
-        insert: Callable[["Core", KeyPath, str], None],
+        insert: Callable[[str], Call[None]],
     ) -> None:
         self._entries, self._shown = column(spacing=2), list[str]()
         super().__init__(bridge, key, title, hint)
@@ -173,15 +176,12 @@ class Entries(Setting):
 
     def _add(self) -> None:
         if entry := self.field.text().strip():
-            self.note.attempt(
-                self.bridge,
-                lambda core: self._insert(core, self.path, entry),
-                lambda _: self.field.clear(),
-            )
+            self.note.attempt(self._insert(entry), lambda _: self.field.clear())
 
     def _remove(self, entry: str) -> None:
         self.field.setFocus()
-        self.note.attempt(self.bridge, lambda core: lists.remove(core, self.path, entry))
+        remove = self.bridge.core.setup.config.remove_entry
+        self.note.attempt(self.bridge.call(remove, self.path, entry))
 
 
 def removable(entry: str, verb: str, remove: Callable[[], None]) -> QWidget:
@@ -189,3 +189,24 @@ def removable(entry: str, verb: str, remove: Callable[[], None]) -> QWidget:
     button.setAccessibleDescription(entry)
     row(ElidedLabel(entry, "mono"), STRETCH, button, on=(line := QWidget()), margins=(0, 2, 0, 2))
     return line
+
+
+class OwnFiles(Line):
+    """The user's skills or roles. It looks again when the user comes back from their folder."""
+
+    def __init__(self, bridge: Bridge, noun: str, find: Callable[[], Call[FoundFiles]]) -> None:
+        show = Button("Show the folder", self._open_folder)
+        show.setAccessibleDescription(f"Of {noun}s")
+        super().__init__("Looking…", "", show)
+        self._bridge, self._noun = bridge, noun
+        LiveQuery(self, bridge, find, self._show, self.note.fail, unsignalled=True)
+
+    def _open_folder(self) -> None:
+        call = self._bridge.call(self._bridge.core.setup.config.folder, f"{self._noun}s")
+        call.then(lambda folder: QDesktopServices.openUrl(QUrl.fromLocalFile(folder)))
+
+    def _show(self, found: FoundFiles) -> None:
+        count = len(found.names)
+        self.title.setText(counted(count, self._noun) if count else f"No {self._noun}s yet")
+        self.hint.say(visible(first_few(found.names, LISTED_NAMES)))
+        self.note.say(visible("\n".join(found.problems)), "warning")

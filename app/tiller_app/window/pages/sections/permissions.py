@@ -1,26 +1,19 @@
 """Access, rules and the sandbox."""
 
-import asyncio
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QWidget
 
-from tiller.permissions import sandbox
+from tiller.host.permissions import Grant, Unusable
+from tiller_app.setup.agents import TrustedProject
 from tiller_app.window.bridge import Bridge
-from tiller_app.window.pages.core_calls.lists import add_rule
-from tiller_app.window.pages.live import LiveReading
-from tiller_app.window.pages.parts import Line, Rows
+from tiller_app.window.pages.elements import Line, Rows, Section
+from tiller_app.window.pages.live import LiveQuery
 from tiller_app.window.pages.sections.controls import Choice, Entries, Switch, removable
-from tiller_app.window.pages.sections.section import Section
 from tiller_app.window.widgets.text import Pill
 from tiller_app.wording import ACCESS
-from tiller_providers.acp.memory import Trust
-
-if TYPE_CHECKING:
-    from tiller_app.window.core import Core
 
 
 class PermissionsSection(Section):
@@ -65,18 +58,21 @@ class PermissionsSection(Section):
                 ),
             ),
         )
-        live = LiveReading(self, bridge, lambda: _grants, self._show)
+        permissions, agents = bridge.host.permissions, bridge.core.setup.agents
+        live = LiveQuery(self, bridge, lambda: bridge.call(permissions.grants), self._show)
         bridge.grants_changed.connect(live.soon)
-        unusable = LiveReading(self, bridge, lambda: _unusable, self._show_unusable)
+        unusable = LiveQuery(
+            self, bridge, lambda: bridge.call(permissions.unusable_rules), self._show_unusable
+        )
         bridge.grants_changed.connect(unusable.soon)
         bridge.settings_changed.connect(unusable.soon)
-        trust = LiveReading(self, bridge, lambda: _trusted, self._show_trusted)
+        trust = LiveQuery(self, bridge, lambda: bridge.call(agents.trusted), self._show_trusted)
         bridge.memos_changed.connect(trust.soon)
-        bridge.run(lambda core: asyncio.to_thread(sandbox.problem), self._show_sandbox)
+        bridge.call(permissions.sandbox_problem).then(self._show_sandbox)
 
-    def _show(self, grants: list[tuple[str, str, str]]) -> None:
+    def _show(self, grants: list[Grant]) -> None:
         lines: list[QWidget] = []
-        for workspace, kept in groupby(grants, key=lambda grant: grant[0]):
+        for workspace, kept in groupby(grants, key=lambda grant: grant.workspace):
             lines.append(line := Line(Path(workspace).name, workspace))
             for _, rule, applied in kept:
                 revoke = partial(self._revoke, workspace, rule)
@@ -84,16 +80,18 @@ class PermissionsSection(Section):
         nothing = "Choose “Always allow” when a command is asked, and its rule is listed here."
         self.grants.set_rows(lines or [Line("None yet", nothing)])
 
-    def _show_unusable(self, problems: list[tuple[str, str]]) -> None:
-        self.unusable.set_rows([Line(*each, Pill("No effect", "warning")) for each in problems])
-        self.unusable.setVisible(bool(problems))
+    def _show_unusable(self, rules: list[Unusable]) -> None:
+        self.unusable.set_rows(
+            [Line(rule.text, rule.problem, Pill("No effect", "warning")) for rule in rules]
+        )
+        self.unusable.setVisible(bool(rules))
 
     def _revoke(self, workspace: str, rule: str) -> None:
-        self._bridge.run(lambda core: core.host.stores.grants.revoke(workspace, rule))
+        self._bridge.call(self._bridge.host.permissions.revoke, workspace, rule)
 
-    def _show_trusted(self, trusted: list[tuple[str, str, str]]) -> None:
+    def _show_trusted(self, trusted: list[TrustedProject]) -> None:
         lines: list[QWidget] = []
-        for workspace, agents in groupby(trusted, key=lambda each: each[0]):
+        for workspace, agents in groupby(trusted, key=lambda each: each.workspace):
             lines.append(line := Line(Path(workspace).name, workspace))
             for _, id, name in agents:
                 line.body.addWidget(
@@ -103,7 +101,7 @@ class PermissionsSection(Section):
         self.trusted.set_rows(lines or [Line("None trusted", nothing)])
 
     def _distrust(self, workspace: str, agent: str) -> None:
-        self._bridge.run(lambda core: Trust(core.host.memos).revoke(workspace, agent))
+        self._bridge.call(self._bridge.core.setup.agents.revoke_trust, workspace, agent)
 
     def _show_sandbox(self, problem: str | None) -> None:
         if problem:
@@ -113,36 +111,23 @@ class PermissionsSection(Section):
         self._sandbox.hint.say(problem or "Tiller has just started a command in it.")
 
 
-def _grants(core: "Core") -> list[tuple[str, str, str]]:
-    """Each folder, with a rule as it is stored and as it applies."""
-    from tiller.permissions.grants import narrowed
-
-    return [(folder, rule, narrowed(rule)) for folder, rule in core.host.stores.grants.all()]
-
-
-def _unusable(core: "Core") -> list[tuple[str, str]]:
-    from tiller.permissions.rules import unusable_rules
-
-    return [(rule.text, rule.problem) for rule in unusable_rules(core.host.settings.last_good)]
-
-
-def _trusted(core: "Core") -> list[tuple[str, str, str]]:
-    """Each folder, with an agent's id and its name."""
-    from tiller_providers.acp.definition import definitions
-
-    names = {id: agent.name for id, agent in definitions(core.host.settings.last_good).items()}
-    return [(folder, id, names.get(id, id)) for folder, id in Trust(core.host.memos).all()]
-
-
 def _rules(bridge: Bridge) -> Rows:
+    add_rule = partial(bridge.call, bridge.host.permissions.add_rule)
     return Rows(
-        Entries(bridge, "permissions.allow", "Allow", "Runs without asking.", "npm test", add_rule),
+        Entries(
+            bridge,
+            "permissions.allow",
+            "Allow",
+            "Runs without asking.",
+            "npm test",
+            partial(add_rule, "allow"),
+        ),
         Entries(
             bridge,
             "permissions.deny",
             "Deny",
             "Wins over every allow rule, and over full access.",
             "git push",
-            add_rule,
+            partial(add_rule, "deny"),
         ),
     )

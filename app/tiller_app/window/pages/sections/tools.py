@@ -1,7 +1,6 @@
 """MCP servers and skills."""
 
 import shlex
-from collections.abc import Awaitable
 from functools import partial
 
 from PySide6.QtWidgets import QWidget
@@ -9,10 +8,9 @@ from PySide6.QtWidgets import QWidget
 from tiller.base.formatting import first_few
 from tiller.settings.schema import McpSettings
 from tiller_app.window.bridge import Bridge
-from tiller_app.window.pages.live import LiveReading
-from tiller_app.window.pages.parts import Line, Rows, Tick
-from tiller_app.window.pages.sections.own_files import OwnFiles, skills
-from tiller_app.window.pages.sections.section import Section
+from tiller_app.window.pages.elements import Line, Rows, Section, Tick
+from tiller_app.window.pages.live import LiveQuery
+from tiller_app.window.pages.sections.controls import OwnFiles
 from tiller_app.window.pages.setup.server_form import ServerForm
 from tiller_app.window.widgets.buttons import Button
 from tiller_app.window.widgets.dialogs import confirm
@@ -37,10 +35,10 @@ class ToolsSection(Section):
             "Your skills",
             "Instructions that the built-in agent reads when it needs them. Each is a folder with "
             "a SKILL.md. A project's own are in its .agents/skills. Type / to use one yourself.",
-            Rows(OwnFiles(bridge, "skill", skills)),
+            Rows(OwnFiles(bridge, "skill", lambda: bridge.call(bridge.core.setup.config.skills))),
         )
-        live = LiveReading(
-            self, bridge, lambda: lambda core: core.host.settings.last_good.mcp, self._show
+        live = LiveQuery(
+            self, bridge, lambda: bridge.call(bridge.core.setup.config.servers), self._show
         )
         bridge.settings_changed.connect(live.soon)
 
@@ -62,7 +60,7 @@ class ServerLine(Line):
         self.enabled.clicked.connect(lambda is_on: self._save(("mcp", name, "enabled"), is_on))
 
     def _save(self, place: tuple[str, ...], value: bool | None) -> None:
-        self._bridge.run(lambda core: core.host.settings.update({place: value}))
+        self._bridge.call(self._bridge.host.settings.update, {place: value})
 
     def _remove(self) -> None:
         text = "Its entry leaves config.toml. Rules for its tools stay."
@@ -70,14 +68,11 @@ class ServerLine(Line):
         confirm(self, f"Remove {self._name}?", text, "Remove", partial(self._save, place, None))
 
     def _try(self) -> None:
-        def work(_core: object) -> Awaitable[list[str]]:
-            from tiller_providers.mcp.hub import list_tools
-
-            return list_tools(name, entry)
-
-        name, entry = self._name, self._entry
+        call = self._bridge.call(
+            self._bridge.core.setup.config.server_tools, self._name, self._entry
+        )
         self._trying.setEnabled(False)
-        self.note.attempt(self._bridge, work, self._list, lambda: self._trying.setEnabled(True))
+        self.note.attempt(call, self._list, lambda: self._trying.setEnabled(True))
         self.note.say("Starting…")
 
     def _list(self, tools: list[str]) -> None:

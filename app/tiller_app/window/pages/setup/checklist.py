@@ -1,16 +1,23 @@
-"""The first screen's set-up, unfolded."""
+"""The first screen's set-up, and the models that can be added with one click."""
+
+from functools import partial
 
 from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QMenu, QProgressBar, QWidget
 
+from tiller.base.formatting import size_in_words
+from tiller_app.setup.agents import Survey
+from tiller_app.setup.models import Offers
 from tiller_app.window.bridge import Bridge
-from tiller_app.window.pages.core_calls.survey import Survey
-from tiller_app.window.pages.parts import Ordered, Rows
-from tiller_app.window.pages.setup.model_form import ModelForm
-from tiller_app.window.pages.setup.offers import OfferList
+from tiller_app.window.pages.elements import Line, Ordered, Rows
+from tiller_app.window.pages.live import Job, LiveQuery
+from tiller_app.window.pages.setup.route_forms import APIS, ModelForm
 from tiller_app.window.pages.setup.route_list import AbsentList, Fallback, RouteList
-from tiller_app.window.widgets.buttons import Button
+from tiller_app.window.widgets.buttons import Button, MenuButton, add_action
 from tiller_app.window.widgets.layouts import STRETCH, column, row
 from tiller_app.window.widgets.text import Label
+from tiller_providers.builtin.device.catalog import DeviceModel
+from tiller_providers.builtin.device.servers import FoundModel
 
 FOUND = (
     "Choose who may work on your code",
@@ -20,6 +27,7 @@ NONE_FOUND = (
     "Set up a model or an agent",
     "Tiller found no coding agent on this machine. Its built-in agent works with any of these.",
 )
+PROGRESS_STEPS = 1000
 
 
 class Checklist(Ordered):
@@ -63,3 +71,98 @@ class Checklist(Ordered):
     def _look_again(self) -> None:
         self.offers.live.now()
         self.look_requested.emit()
+
+
+class OfferList(QWidget):
+    def __init__(self, bridge: Bridge) -> None:
+        super().__init__()
+        self._bridge, self._card = bridge, Rows()
+        self._offers = Offers(None, [], [])
+        self._with_device = True
+        self.device: DeviceOffer | None = None
+        self.lines: list[QWidget] = []
+        column(self._card, on=self)
+        self._card.hide()
+        ask = partial(bridge.call, bridge.core.setup.models.offers)
+        self.live = LiveQuery(self, bridge, ask, self._show, unsignalled=True)
+        bridge.settings_changed.connect(self.live.now)
+
+    def offer_device(self, wanted: bool) -> None:
+        if wanted != self._with_device:
+            self._with_device = wanted
+            self._show(self._offers)
+
+    def _show(self, offers: Offers) -> None:
+        self._offers = offers
+        if not (offers.device and (self._with_device or (self.device and self.device.job))):
+            self.device = None
+        elif not self.device:
+            self.device = DeviceOffer(self._bridge, offers.device)
+        servers = dict.fromkeys(found.server for found in offers.served)
+        self.lines = [
+            *(
+                self._server_line([f for f in offers.served if f.server == name])
+                for name in servers
+            ),
+            *map(self._key_line, offers.keyed),
+            *([self.device] if self.device else []),
+        ]
+        self._card.set_rows(self.lines)
+        self._card.setVisible(bool(self.lines))
+
+    def _server_line(self, served: list[FoundModel]) -> Line:
+        def adopt(found: FoundModel) -> None:
+            line.note.attempt(self._bridge.call(self._bridge.core.setup.models.adopt, found))
+
+        def list_models(menu: QMenu) -> None:
+            for found in served:
+                add_action(menu, found.model, partial(adopt, found))
+
+        names = ", ".join(found.model for found in served[:4]) + (", …" if served[4:] else "")
+        title = f"{served[0].server} is running on this machine"
+        line = Line(title, f"It offers {names}.", MenuButton("Use a model", list_models))
+        return line
+
+    def _key_line(self, api: str) -> Line:
+        use = Button("Use it…", lambda: ModelForm(self._bridge, self, api=api).open())
+        vendor = APIS[api].partition(",")[0]
+        return Line(f"You have a key for {vendor}", "The built-in agent can work with it.", use)
+
+
+class DeviceOffer(Line):
+    def __init__(self, bridge: Bridge, model: DeviceModel) -> None:
+        self.download = Button(f"Download {size_in_words(model.bytes)}", self._start, "primary")
+        self.cancel = Button("Cancel", lambda: self.job.cancel() if self.job else None)
+        hint = "It fits this machine's memory and needs no account. Your code stays here."
+        super().__init__(f"Run {model.name} on this machine", hint, self.download, self.cancel)
+        self._bridge, self._model = bridge, model
+        self.job: Job | None = None
+        self.bar = QProgressBar(maximum=PROGRESS_STEPS)
+        self.bar.setAccessibleName("Download")
+        self.body.insertWidget(1, self.bar)
+        self._end("")
+
+    def _start(self) -> None:
+        bridge, model = self._bridge, self._model
+        self.job = Job(bridge)
+        self.job.progressed.connect(self._advance)
+        self.job.ended.connect(self._end)
+        self.job.follow(bridge.call(bridge.core.setup.models.download, model, self.job.report))
+        self._show_busy(True)
+        self._advance((0, model.bytes))
+
+    def _advance(self, counts: tuple[int, int]) -> None:
+        done, total = counts
+        if self.job:
+            self.bar.setValue(done * PROGRESS_STEPS // max(total, 1))
+            self.note.say(f"{size_in_words(done)} of {size_in_words(total)}")
+
+    def _end(self, error: str) -> None:
+        self.job = None
+        self.note.say(error, "bad")
+        self._show_busy(False)
+
+    def _show_busy(self, is_busy: bool) -> None:
+        self.cancel.setVisible(is_busy)
+        self.bar.setVisible(is_busy)
+        self.download.setVisible(not is_busy)

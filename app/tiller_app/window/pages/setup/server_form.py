@@ -2,21 +2,17 @@
 
 import re
 import shlex
-from typing import TYPE_CHECKING, Any
 
 from PySide6.QtWidgets import QWidget
 
 from tiller.base.redaction import is_secret_name
 from tiller.errors import UsageError
 from tiller.settings.schema import McpSettings
-from tiller_app.window.bridge import Bridge, Work
-from tiller_app.window.pages.core_calls import typed
-from tiller_app.window.pages.parts import Field, TextBox, Tick
-from tiller_app.window.pages.setup.form import Form
+from tiller_app.window.bridge import Bridge
+from tiller_app.window.calls import Call
+from tiller_app.window.pages.elements import Field, TextBox, Tick
+from tiller_app.window.pages.form import Form, parse_command, parse_environment, parse_number
 from tiller_providers.mcp.variables import VARIABLE
-
-if TYPE_CHECKING:
-    from tiller_app.window.core import Core
 
 
 class ServerForm(Form):
@@ -48,14 +44,14 @@ class ServerForm(Form):
         self.add("Timeout", self.timeout, "Seconds that one call may take.")
         self.add("", self.in_project, "There, npx or python -m can run the project's own code.")
 
-    def work(self) -> Work:
+    def submit(self) -> Call[None]:
         name, target = self.name.text().strip(), self.target.text().strip()
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", name):
             raise UsageError("Give it a name of letters, digits and hyphens, such as github.")
         if not target:
             raise UsageError("Give the command that starts the server, or its URL.")
         is_url = re.match("https?://", target) is not None
-        values = (_headers if is_url else typed.environment)(self.values.toPlainText())
+        values = (_headers if is_url else parse_environment)(self.values.toPlainText())
         for key, value in values.items():
             if is_secret_name(key) and len(value) >= 8 and not VARIABLE.search(value):
                 raise UsageError(
@@ -63,21 +59,15 @@ class ServerForm(Form):
                     "Put it in an environment variable, and write $ and that name here."
                 )
         entry = {
-            "command": None if is_url else typed.command(target),
+            "command": None if is_url else parse_command(target),
             "env": None if is_url else values or None,
             "in_project": (self.in_project.isChecked() and not is_url) or None,
             "url": target if is_url else None,
             "headers": (values or None) if is_url else None,
-            "timeout_seconds": typed.number(self.timeout.text(), whole=False),
+            "timeout_seconds": parse_number(self.timeout.text(), whole=False),
         }
-        is_new = self._is_new
-        return lambda core: _save(core, name, entry, is_new)
-
-
-def _save(core: "Core", name: str, entry: dict[str, Any], is_new: bool) -> None:
-    if is_new and name.lower() in map(str.lower, core.host.settings.current.mcp):
-        raise UsageError(f"There is a server named {name} already. Choose another name.")
-    core.host.settings.update({("mcp", name, key): value for key, value in entry.items()})
+        save = self.bridge.core.setup.config.save_server
+        return self.bridge.call(save, name, entry, is_new=self._is_new)
 
 
 def _headers(text: str) -> dict[str, str]:

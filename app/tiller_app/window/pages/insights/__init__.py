@@ -1,1 +1,0 @@
-"""Insights: charts and tables whose figures open the entries behind them."""

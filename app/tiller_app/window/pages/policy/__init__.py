@@ -1,1 +1,0 @@
-"""The Policy page: proposals, the rules in force, scenarios and the history."""
