@@ -10,8 +10,7 @@ from tiller.base.untrusted import MAX_NESTING
 from tiller.turn.provider import ProviderError
 from tiller_providers.acp.definition import definitions
 from tiller_providers.acp.options import Options
-from tiller_providers.acp.turn import Turn
-from tiller_providers.acp.usage import RunningCost
+from tiller_providers.acp.updates import RunningCost, Updates
 from tiller_providers.rpc.framing import Framer, FramingError
 
 NOISE = st.binary().map(lambda junk: b"log " + junk.replace(b"\n", b"")) | st.sampled_from(
@@ -72,7 +71,7 @@ def test_updates_of_any_shape_give_events_that_can_be_stored(rig: Rig):
         )
     )
     def check(updates):
-        turn, options = Turn(agent, rig.workspace, rig, RunningCost(0)), Options()
+        turn, options = Updates(agent, rig.workspace, rig, RunningCost(0)), Options()
         for kind, fields in updates:
             options.read(fields)
             turn.read({"toolCallId": "c", **fields, "sessionUpdate": kind})

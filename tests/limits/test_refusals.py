@@ -136,7 +136,7 @@ def test_a_message_from_an_agent(home):
 
 
 async def test_an_agent_that_never_stops_talking(tmp_path, workspace, monkeypatch):
-    monkeypatch.setattr("tiller_providers.acp.turn.MAX_SAID", 100)
+    monkeypatch.setattr("tiller_providers.acp.updates.MAX_SAID", 100)
     (rig := Rig(tmp_path, workspace)).script([*[say("ten of it.")] * 11, END])
     with pytest.raises(ProviderError, match="over 100 characters in one turn"):
         await rig.turn()

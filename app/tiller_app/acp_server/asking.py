@@ -10,7 +10,7 @@ from tiller.permissions.verdicts import scope_of
 from tiller.turn import forms
 from tiller.turn.inbox import Reply
 from tiller_app.acp_server.updates import Updates
-from tiller_providers.acp.elicitation import BOUNDS
+from tiller_providers.acp.requests import BOUNDS
 from tiller_providers.rpc.connection import ELICITATION, PERMISSION, Connection
 from tiller_providers.rpc.fields import Json, table_at, text_at
 

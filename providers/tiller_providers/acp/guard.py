@@ -18,8 +18,8 @@ from tiller.base.ids import new_id
 from tiller.model.events import Notice, ToolCall
 from tiller.settings.schema import Settings
 from tiller.turn.provider import ProviderError, TurnHost
+from tiller_providers.acp.agent_settings import read_dotenv
 from tiller_providers.acp.definition import Definition
-from tiller_providers.acp.project_files import read_dotenv
 from tiller_providers.rpc.fields import Json, at, table_at, text_at
 
 HOOK_VARIABLE = "TILLER_HOOK"

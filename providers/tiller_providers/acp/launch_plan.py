@@ -8,12 +8,11 @@ from tiller.model.events import Notice
 from tiller.permissions.sandbox import guard_variables
 from tiller.turn.provider import SessionSpec, TurnHost
 from tiller.workspace.worktree_paths import environment_for
-from tiller_providers.acp import launch, project_files
-from tiller_providers.acp.accounts import inherited_keys, key_notice
+from tiller_providers.acp import agent_settings, launch
 from tiller_providers.acp.agent_settings import merged, policy_arguments, settings_variables
 from tiller_providers.acp.definition import Definition, Distrust, expand
 from tiller_providers.acp.guard import Guard
-from tiller_providers.acp.launch import lookup_environment
+from tiller_providers.acp.launch import inherited_keys, key_notice, lookup_environment
 from tiller_providers.acp.memory import Memory
 from tiller_providers.mcp.gate import Gate
 from tiller_providers.rpc.fields import Json
@@ -49,7 +48,7 @@ async def plan_launch(
         plan.env |= distrust.env
         values = merged(values, distrust.settings)
         if distrust.marks_folders:
-            values = merged(values, project_files.untrusted_folders(spec.workspace))
+            values = merged(values, agent_settings.untrusted_folders(spec.workspace))
     plan.env |= settings_variables(agent.settings, values, plan.env, guard.folder)
     plan.session_meta = {} if agent.settings.variable else values
     if agent.guard and agent.guard.policy and guard.folder:
@@ -89,7 +88,7 @@ async def _project_restrictions(
     ignoring = f"{agent.name} runs without this project's own settings and instructions"
     dotenvs = agent.dotenv_files if agent.dotenv_keys else []
     assigned = {
-        key for name in dotenvs for key in project_files.read_dotenv(name, spec.workspace)[1]
+        key for name in dotenvs for key in agent_settings.read_dotenv(name, spec.workspace)[1]
     }
     if keys := [name for name in agent.dotenv_keys if name in assigned and not env.get(name)]:
         kept = f"{', '.join(keys)} in this project's .env is kept from {agent.name}."
@@ -98,8 +97,8 @@ async def _project_restrictions(
         return agent.distrust or Distrust([], env=dict.fromkeys(keys, ""))
     if not agent.distrust or host.access == "full" or memory.is_trusted(spec.project):
         return None
-    found = project_files.present(agent.distrust.files, spec.workspace) or await asyncio.to_thread(
-        project_files.present_below, agent.distrust.files_below, spec.workspace
+    found = agent_settings.present(agent.distrust.files, spec.workspace) or await asyncio.to_thread(
+        agent_settings.present_below, agent.distrust.files_below, spec.workspace
     )
     if not (files := ", ".join(found)):
         return None

@@ -1,7 +1,8 @@
-"""What Tiller stores about an agent: its last handshake and the projects that it may trust."""
+"""What Tiller remembers of an agent (its last handshake, trusted projects), and its labels."""
 
+import re
 import zlib
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import msgspec
 from msgspec import Struct
@@ -12,6 +13,10 @@ from tiller_providers.acp.definition import Definition
 from tiller_providers.acp.options import Value, find
 
 _TRUST_KEY = "trusted-projects"
+_VERSION = re.compile(
+    r"v?\d{1,4}(\.\d{1,4}){0,3}(-(alpha|beta|rc|preview|nightly)(\.\d{1,8})?)?(?![\w.])", re.ASCII
+)
+_SHAPE = re.compile(r"[\w@/. -]{1,60}", re.ASCII)
 
 
 class Seen(Struct):
@@ -78,3 +83,38 @@ class Trust:
 
     def revoke(self, workspace: str, agent: str) -> None:
         self._memos.put(_TRUST_KEY, [each for each in self.all() if each != (workspace, agent)])
+
+
+def worker_label(agent: Definition, name: str, version: str | None) -> str:
+    """The agent's own name if it holds only known words, or else its id. It enters receipts."""
+    programs = [PurePath(word).stem for word in agent.command[:3] if not word.startswith("-")]
+    package = agent.adapter.package if agent.adapter else ""
+    known = " ".join([agent.id, agent.name, package, *programs, "acp agent cli"])
+    name = name if _adds_nothing(name, known) else agent.id
+    number = _VERSION.match(version or "")
+    return f"{name} {number[0]}" if number else name
+
+
+def model_label(name: str, id: str) -> str:
+    """Such as `Haiku 5.5` for `haiku`. `id` is what the user chose."""
+    return name if _adds_nothing(re.sub(r" \d\d?(\.\d\d?)?\Z", "", name), id) else id
+
+
+def real_model(agent: Definition, seen: Seen, wanted: str | None) -> str | None:
+    """The best known name of the model behind a route."""
+    id, dialect = seen.model_id(wanted), agent.dialect
+    if id in seen.revealed or not (value := find(seen.models, id)):
+        return seen.revealed.get(id, id) or None
+    value = find(seen.models, value.description) or value  # an alias described as just another
+    pattern = dialect.model_pattern
+    if pattern and (named := re.search(pattern, f"{value.name} {value.description}")):
+        return dialect.model_prefix + re.sub(r"[ .]", "-", named[0].lower())
+    return value.name if value.id.startswith(value.name) else value.id
+
+
+def _adds_nothing(text: str, known: str) -> bool:
+    return bool(_SHAPE.fullmatch(text)) and _words(text) <= _words(known)
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall("[a-z0-9]+", text.lower()))

@@ -31,7 +31,7 @@ def find(values: list[Value], wanted: str) -> Value | None:
 
 
 def pick_one(offered: list[Value]) -> str:
-    """The cure for a route that names something else."""
+    """Advice for a route that names a value which is not on offer."""
     if not offered:
         return "It offers no such choice: leave that part out of the route."
     more = ", …" if len(offered) > _LISTED else ""

@@ -1,30 +1,36 @@
-"""Runs a task's turns on an outside agent."""
+"""Runs a task's turns on an outside agent: builds each prompt, sends it, steers and stops."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from base64 import b64encode
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from functools import partial
+from pathlib import Path
+from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from tiller.model.events import Steer, ToolCall
+from tiller.model.enums import Media
+from tiller.model.events import Attachment, Steer, ToolCall
+from tiller.turn.attachments import as_text, content_of, media_of
 from tiller.turn.provider import ProviderError, Session, SessionSpec, TurnHost
-from tiller_providers.acp import prompts
 from tiller_providers.acp.definition import Definition
 from tiller_providers.acp.failures import SignInNeeded, explain
 from tiller_providers.acp.guard import Guard
 from tiller_providers.acp.launch_plan import LaunchPlan, plan_launch
 from tiller_providers.acp.memory import Memory
 from tiller_providers.acp.options import find
-from tiller_providers.acp.session import AgentSession
-from tiller_providers.acp.turn import Turn
-from tiller_providers.acp.usage import RunningCost
+from tiller_providers.acp.requests import Requests
+from tiller_providers.acp.session import AgentSession, Turn
+from tiller_providers.acp.updates import RunningCost, Updates
 from tiller_providers.mcp.gate import Gate
 from tiller_providers.rpc.connection import RpcError, Silence
 from tiller_providers.rpc.fields import Json, at
 
 STOP_SECONDS = 2.0
 STEER_SECONDS = 30.0
+Advise = Callable[[Steer], Awaitable[bool]]
+_CAPABILITIES: dict[Media, str] = {"image": "image", "pdf": "embeddedContext"}
 
 
 class AcpProvider:
@@ -65,28 +71,31 @@ class AcpProvider:
                 await session.create(self._memory)
             await session.follow(self._spec.route)
             session.remember(self._memory)
-        return Session(session.id, session.worker, resumed, failure, prompts.taken(session.hello))
+        return Session(session.id, session.worker, resumed, failure, accepted_media(session.hello))
 
     async def run(self, prompt: str, host: TurnHost) -> None:
         session = self._session
         assert session, "open it first"
         self._is_prompted.clear()
-        turn = Turn(self._agent, self._spec.workspace, host, self._cost)
+        workspace = self._spec.workspace
+        updates = Updates(self._agent, workspace, host, self._cost)
+        requests = Requests(self._agent, workspace, host, updates, self._gate, self._guard)
+        turn = Turn(updates, requests)
         if self._lacks_own_sandbox:
-            turn.sandbox = "Tiller's, with network"
+            requests.sandbox = "Tiller's, with network"
         try:
             with self._noting_sign_out():
                 await session.turn_asking_on()
                 await self._gate.begin_turn(host, session.connection.pause_silence_timer)
                 self._guard.begin_turn(host, session.connection.pause_silence_timer)
-                turn.gate, turn.guard = self._gate, self._guard
                 session.turn = turn
                 advise = self.steer if _takes_steering(session) else None
-                async with _watch_for_loops(turn.ended, prompt, host, advise):
-                    turn.conclude(await self._prompt(session, turn, prompt, host))
+                async with _watch_for_loops(updates.ended, prompt, host, advise):
+                    result = await self._prompt(session, turn, prompt, host)
+                    updates.conclude(result, was_refused=requests.was_refused)
             self._memory.update(signed_out=False)
             self._gate.note_if_unused(self._agent.name, host)
-            self._guard.warn_if_bypassed(turn.calls.by_id.values(), host)
+            self._guard.warn_if_bypassed(updates.calls.by_id.values(), host)
         finally:
             session.turn = None
             self._is_prompted.set()
@@ -94,17 +103,17 @@ class AcpProvider:
             await session.connection.withdraw_requests()
             if not self.alive:
                 await self.close()
-            self._keep(session, turn)
+            self._remember(session, updates)
 
     async def steer(self, message: Steer) -> bool:
-        """By an extension of the protocol, which the agent advertises."""
+        """Sends a message into the running turn, if the agent advertises that extension."""
         await self._is_prompted.wait()
         session = self._session
         if not (session and session.turn and _takes_steering(session)):
             return False
         params = {
             "sessionId": session.id,
-            "prompt": prompts.blocks(message.text, message.attachments, session.hello),
+            "prompt": prompt_blocks(message.text, message.attachments, session.hello),
             # Or else an agent that has just finished would start a turn that nobody watches.
             "_meta": {"steering": {"idleBehavior": "promptRequired"}},
         }
@@ -139,7 +148,7 @@ class AcpProvider:
             text += f"\n\n{self._agent.nesting_note}"
         params = {
             "sessionId": session.id,
-            "prompt": prompts.blocks(text, host.attachments, session.hello),
+            "prompt": prompt_blocks(text, host.attachments, session.hello),
         }
         call = session.connection.start("session/prompt", params)
         self._is_prompted.set()
@@ -169,15 +178,17 @@ class AcpProvider:
             await asyncio.wait([call], timeout=STOP_SECONDS)
         finally:
             # A command left open may still be running, and only ending the agent ends it.
-            if not call.done() or any(c.status == "in_progress" for c in turn.calls.open):
+            if not call.done() or any(c.status == "in_progress" for c in turn.updates.calls.open):
                 session.connection.fail(ProviderError(f"{self._agent.name} was stopped."))
 
-    def _keep(self, session: AgentSession, turn: Turn) -> None:
+    def _remember(self, session: AgentSession, updates: Updates) -> None:
         self._memory.update(login=session.login)
         if self._cost.total:
             self._memory.keep_running_cost(session.id, self._cost.total)
-        if turn.model and (model := session.options.get("model")):
-            self._memory.update(revealed=self._memory.seen.revealed | {model.current: turn.model})
+        if updates.model and (model := session.options.get("model")):
+            self._memory.update(
+                revealed=self._memory.seen.revealed | {model.current: updates.model}
+            )
 
     @contextmanager
     def _noting_sign_out(self) -> Iterator[None]:
@@ -190,9 +201,6 @@ class AcpProvider:
 
 def _takes_steering(session: AgentSession) -> bool:
     return bool(at(session.hello, "_meta.steering.supported", bool))
-
-
-Advise = Callable[[Steer], Awaitable[bool]]
 
 
 @asynccontextmanager
@@ -226,3 +234,33 @@ async def _follow(
             await advise(Steer(advice))
         while call.id in known:
             call = await ended.get()
+
+
+def accepted_media(hello: Json) -> list[Media]:
+    return [media for media, name in _CAPABILITIES.items() if _can(hello, name)]
+
+
+def prompt_blocks(text: str, attachments: Sequence[Attachment], hello: Json) -> list[Json]:
+    return [{"type": "text", "text": text}, *(_block(each, hello) for each in attachments)]
+
+
+def _can(hello: Json, name: str) -> bool:
+    return bool(at(hello, f"agentCapabilities.promptCapabilities.{name}", bool))
+
+
+def _block(attachment: Attachment, hello: Json) -> Json:
+    """Tiller's copy of a file is sent inline, since no agent may read the data folder."""
+    if not (media := media_of(attachment)):
+        uri = Path(attachment.path).as_uri()
+        return {"type": "resource_link", "name": attachment.name, "uri": uri}
+    if media == "text" and not _can(hello, "embeddedContext"):
+        return {"type": "text", "text": as_text(attachment)}
+    content, kind = content_of(attachment), {"mimeType": attachment.media_type}
+    if media == "image":
+        return {"type": "image", "data": b64encode(content).decode(), **kind}
+    if media == "text":
+        body = {"text": content.decode("utf-8-sig")}
+    else:
+        body = {"blob": b64encode(content).decode()}
+    uri = f"attachment:///{quote(attachment.name)}"
+    return {"type": "resource", "resource": {"uri": uri, **kind, **body}}

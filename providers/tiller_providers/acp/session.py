@@ -1,39 +1,111 @@
-"""One agent's process and its ACP session: the handshake, the options, and what it sends."""
+"""One agent's process and its ACP session: the connection, the handshake and the options."""
 
 import asyncio
+import signal
 from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
+from msgspec import Struct
+
+from tiller.base.redaction import mask
 from tiller.model.route import Route
 from tiller.system.child import Child, spawn
 from tiller.turn.prompts import SlashCommand
 from tiller.turn.provider import ProviderError
-from tiller_providers.acp import labels
-from tiller_providers.acp.agent_connection import AgentConnection
 from tiller_providers.acp.definition import Definition
 from tiller_providers.acp.failures import explain
 from tiller_providers.acp.launch_plan import LaunchPlan
-from tiller_providers.acp.memory import Memory
+from tiller_providers.acp.memory import Memory, worker_label
 from tiller_providers.acp.options import Category, Options, find, pick_one
-from tiller_providers.acp.prompts import commands_in
-from tiller_providers.acp.turn import Turn
+from tiller_providers.acp.requests import METHODS, Requests
+from tiller_providers.acp.updates import Updates, commands_in
 from tiller_providers.rpc.connection import (
     ABOUT,
-    ELICITATION,
     METHOD_NOT_FOUND,
     NO_ANSWER,
     PERMISSION,
+    READ_BYTES,
     REQUEST_CANCELLED,
+    Connection,
+    Listener,
     RpcError,
     Silence,
 )
 from tiller_providers.rpc.fields import Json, at, table_at, text_at
+from tiller_providers.rpc.framing import Framer, FramingError
 
+_END_SECONDS = 2.0
+_STDERR_BYTES = 1 << 14
+_STDERR_SHOWN = 600
 PROTOCOL_VERSION = 1
 #: Agents: Silence in a step of an agent's handshake, in seconds. The start fails.
 HANDSHAKE_SECONDS = 90
-_REQUESTS = (PERMISSION, ELICITATION, "fs/read_text_file", "fs/write_text_file")
+
+
+class AgentConnection(Connection):
+    def __init__(self, name: str, child: Child, listener: Listener) -> None:
+        super().__init__(child.stdin, listener)
+        self.child = child
+        self._name = name
+        self._stderr = b""
+        self._draining = asyncio.create_task(self._drain_stderr())
+        self._reading = asyncio.create_task(self._read())
+        self._watching = asyncio.create_task(self._end_after_exit())
+
+    @property
+    def alive(self) -> bool:
+        return self.failure is None and self.child.returncode is None
+
+    async def close(self) -> None:
+        self.fail(ProviderError(f"{self._name} was closed."))
+        tasks = (self._watching, self._reading, self._draining)
+        try:
+            await self.withdraw_requests()
+        finally:
+            await self.child.end(_END_SECONDS)
+            for task in tasks:
+                task.cancel()
+        await asyncio.wait(tasks)
+
+    async def _read(self) -> None:
+        try:
+            await self.read(self.child.stdout, Framer())
+            self.fail(await self._explain_end())
+        except FramingError as error:
+            self.fail(ProviderError(f"{self._name} sent {error}. Ask for less output at a time."))
+        except Exception as error:  # such as a full disk under `emit`: the turn must hear of it
+            self.fail(error)
+
+    async def _drain_stderr(self) -> None:
+        while data := await self.child.stderr.read(READ_BYTES):
+            self._stderr = (self._stderr + data)[-_STDERR_BYTES:]
+
+    async def _end_after_exit(self) -> None:
+        """A grandchild may hold the output open. Ending it lets `_read` reach the end."""
+        await self.child.wait()
+        await self.child.end(_END_SECONDS / 4)
+
+    async def _explain_end(self) -> ProviderError:
+        if not self.failure:
+            await asyncio.wait([self._draining, self._watching], timeout=_END_SECONDS)
+        if (status := self.child.returncode) is None:
+            how = "closed its output"
+        elif status < 0:
+            how = f"was ended by signal {-status} ({signal.strsignal(-status)})"
+        else:
+            how = f"exited with status {status}"
+        tail = mask(self._stderr.decode(errors="replace")).strip()[-_STDERR_SHOWN:]
+        last_words = f" Its last output:\n{tail}" if tail else ""
+        return ProviderError(f"{self._name} {how}. Try again, or pick another route.{last_words}")
+
+
+class Turn(Struct):
+    """Where the agent's messages go while a prompt is running."""
+
+    updates: Updates
+    requests: Requests
+    is_stopping: bool = False
 
 
 class AgentSession:
@@ -72,12 +144,12 @@ class AgentSession:
 
     @property
     def worker(self) -> str:
-        return labels.worker(self._agent, text_at(self.hello, "agentInfo.name"), self.version)
+        return worker_label(self._agent, text_at(self.hello, "agentInfo.name"), self.version)
 
     async def call(self, method: str, params: Json, timeout: float | None = None) -> Json:
         timeout = timeout or self._timeout
         try:
-            async with asyncio.timeout(max(timeout, 2 * HANDSHAKE_SECONDS)):  # if it only chatters
+            async with asyncio.timeout(max(timeout, 2 * HANDSHAKE_SECONDS)):  # it may log forever
                 return await self.connection.finish(self.connection.start(method, params), timeout)
         except RpcError as error:
             raise explain(self._agent, error) from error
@@ -191,7 +263,7 @@ class AgentSession:
                 self._keep_asking()
             texts = [text for text in texts if not text.startswith(prefix)]
         if self.turn:
-            self.turn.say("".join(texts))
+            self.turn.updates.say("".join(texts))
 
     def on_notification(self, method: str, params: Json) -> None:
         update = table_at(params, "update") if method == "session/update" else {}
@@ -203,13 +275,13 @@ class AgentSession:
         elif update.get("sessionUpdate") == "available_commands_update":
             self.on_commands(commands_in(update))
         elif self.turn:
-            self.turn.read(update)
+            self.turn.updates.read(update)
 
     async def on_request(self, method: str, params: Json) -> Json:
-        if method not in _REQUESTS:
+        if method not in METHODS:
             raise RpcError(METHOD_NOT_FOUND, "Method not found")
         if self.turn and not self.turn.is_stopping:
-            return await self.turn.answer(method, params)
+            return await self.turn.requests.answer(method, params)
         if method == PERMISSION:
             return NO_ANSWER
         raise RpcError(REQUEST_CANCELLED, "No turn is running.")

@@ -1,26 +1,38 @@
-"""Checks an agent, signs it in and chooses its account, for the doctor and the window."""
+"""Checks an agent, installs its adapter, signs it in and chooses its account."""
 
+import asyncio
+import re
 import shlex
+import shutil
 import tempfile
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 
 from msgspec import Struct
 
+from tiller.base.files import locked
+from tiller.base.paths import data_folder
 from tiller.base.redaction import is_secret_name, mask
-from tiller.errors import UsageError
+from tiller.errors import TillerError, UsageError
 from tiller.settings.file import SettingsFile
 from tiller.settings.schema import Account, Settings
 from tiller.store.database import KeyValues
+from tiller.system.child import spawn
+from tiller.system.environment import find_program, user_environment
 from tiller.system.terminal import run_here, run_in_new_terminal
 from tiller.turn.provider import ProviderError
 from tiller_providers.acp import launch
-from tiller_providers.acp.accounts import inherited_keys
-from tiller_providers.acp.adapters import install
-from tiller_providers.acp.definition import Definition, definitions, entry_environment
+from tiller_providers.acp.definition import Adapter, Definition, definitions, entry_environment
 from tiller_providers.acp.failures import SignInNeeded
-from tiller_providers.acp.launch import State, lookup_environment, status_of
+from tiller_providers.acp.launch import (
+    State,
+    adapter_folder,
+    inherited_keys,
+    lookup_environment,
+    status_of,
+)
 from tiller_providers.acp.launch_plan import LaunchPlan
 from tiller_providers.acp.memory import Memory
 from tiller_providers.acp.session import AgentSession
@@ -28,6 +40,9 @@ from tiller_providers.rpc.fields import Json, at, table_at, tables_at, text_at
 
 _NOTHING_TO_START = ("missing", "needs_adapter", "disabled")
 _DETAILS = {"ready": "its last handshake succeeded", "unchecked": "installed, not yet started"}
+SIGN_IN_SECONDS = 600
+_INSTALL_SECONDS = 900
+_NPM_FLAGS = ("--ignore-scripts", "--no-audit", "--no-fund", "--save-exact", "--loglevel=http")
 
 
 class AgentState(Struct, kw_only=True):
@@ -70,7 +85,7 @@ class AgentSetup:
 
     async def install_adapter(self, id: str, on_line: Callable[[str], None]) -> None:
         """Install the pinned adapter into the data folder. Raises TillerError."""
-        await install(_find(id, Settings()), on_line)
+        await install_adapter(_find(id, Settings()), on_line)
 
     async def sign_in(self, id: str, settings: Settings, *, in_this_terminal: bool) -> AgentState:
         """Run the agent's own sign-in, wait for it to end, then check. Raises TillerError."""
@@ -135,9 +150,6 @@ async def _probe(
             await session.close()
 
 
-SIGN_IN_SECONDS = 600
-
-
 async def _sign_in(
     agent: Definition, settings: Settings, user_env: Mapping[str, str], *, in_this_terminal: bool
 ) -> None:
@@ -172,3 +184,66 @@ async def _authenticate(
         finally:
             await session.connection.child.end_alone()
     return None
+
+
+async def install_adapter(agent: Definition, on_line: Callable[[str], None]) -> None:
+    if not (adapter := agent.adapter):
+        raise UsageError(f"{agent.name} needs no adapter. Install it with `{agent.install}`.")
+    env = await user_environment(["node", "npm"])
+    npm = await _find_npm(adapter, env)
+    folder = adapter_folder(agent, adapter)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(data_folder("adapters") / f"{agent.id}.lock", wait=False))
+            # Only a whole install gets the real name, so an interrupted one is never run.
+            draft = folder.with_name(f"{folder.name}.partial")
+            shutil.rmtree(draft, ignore_errors=True)
+            draft.mkdir()
+            stack.callback(shutil.rmtree, draft, ignore_errors=True)
+            package = f"{adapter.package}@{adapter.version}"
+            on_line(f"Installing {package}")
+            await _run([npm, "install", "--prefix", str(draft), *_NPM_FLAGS, package], env, on_line)
+            if not (draft / "node_modules/.bin" / agent.command[0]).exists():
+                raise TillerError(f"npm installed no `{agent.command[0]}`. Check its registry.")
+            shutil.rmtree(folder, ignore_errors=True)
+            draft.rename(folder)
+        except BlockingIOError:
+            raise TillerError("That adapter is already being installed. Wait for it.") from None
+        except OSError as error:
+            raise TillerError(f"Cannot install into {folder}: {error.strerror}.") from error
+
+
+async def _find_npm(adapter: Adapter, env: Mapping[str, str]) -> str:
+    cure = f"Install Node.js {adapter.node} or later, for example with `brew install node`."
+    node, npm = find_program("node", env), find_program("npm", env)
+    if not (node and npm):
+        raise TillerError(f"The adapter needs Node.js and npm, which were not found. {cure}")
+    lines: list[str] = []
+    await _run([node, "--version"], env, lines.append)
+    found = re.search(r"v(\d+)\.", " ".join(lines))
+    if not found or int(found[1]) < adapter.node:
+        raise TillerError(f"Node.js {' '.join(lines)} is too old for the adapter. {cure}")
+    return npm
+
+
+async def _run(argv: list[str], env: Mapping[str, str], on_line: Callable[[str], None]) -> None:
+    name = Path(argv[0]).name
+    try:
+        child = await spawn(argv, cwd=data_folder(), env=env, stdin=False, merge_stderr=True)
+    except OSError as error:
+        raise TillerError(f"Cannot run {name}: {error.strerror}. Reinstall Node.js.") from error
+    tail: deque[str] = deque(maxlen=8)
+    try:
+        async with asyncio.timeout(_INSTALL_SECONDS):
+            async for raw in child.stdout:
+                if line := mask(raw.decode(errors="replace")).strip():
+                    tail.append(line)
+                    on_line(line)
+            status = await child.wait()
+    except TimeoutError:
+        raise TillerError(f"{name} did not finish. Check the network and try again.") from None
+    finally:
+        await child.end(1)
+    if status:
+        said = "\n".join(tail)
+        raise TillerError(f"{name} failed. Check the network and try again. It said:\n{said}")

@@ -8,11 +8,9 @@ from tiller.model.route import Billing, Choice, Offer, Route
 from tiller.settings.schema import Settings
 from tiller.store.database import KeyValues
 from tiller.turn.provider import Provider, SessionSpec
-from tiller_providers.acp.accounts import inherited_keys
 from tiller_providers.acp.definition import Definition, definitions, entry_environment, resembled
-from tiller_providers.acp.labels import model_label, real_model
-from tiller_providers.acp.launch import lookup_environment, status_of
-from tiller_providers.acp.memory import Memory
+from tiller_providers.acp.launch import inherited_keys, lookup_environment, status_of
+from tiller_providers.acp.memory import Memory, model_label, real_model
 from tiller_providers.acp.options import Value, find, pick_one
 from tiller_providers.acp.provider import AcpProvider
 

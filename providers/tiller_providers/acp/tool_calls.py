@@ -37,7 +37,7 @@ class ToolCalls:
         return [call for call in self.by_id.values() if call.status in ("pending", "in_progress")]
 
     def merge(self, piece: Json) -> tuple[ToolCall, bool]:
-        """The call as it now stands, and whether that is news."""
+        """The call with this piece merged in, and whether it changed."""
         id = text_at(piece, "toolCallId") or new_id("call")
         before = self.by_id.get(id)
         call = replace(before) if before else ToolCall(id, "Tool call")

@@ -1,34 +1,26 @@
-"""One turn: the agent's updates become events, and its requests go to the host."""
+"""Turns an agent's updates into events: text, plans, tool calls, usage and slash commands."""
 
 import asyncio
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from tiller.model.events import Notice, Plan, PlanEntry, Text, Thought, ToolCall, Usage
+from tiller.model.events import Plan, PlanEntry, Text, Thought, ToolCall, Usage
+from tiller.turn.prompts import SlashCommand
 from tiller.turn.provider import ProviderError, TurnHost
 from tiller_providers.acp.definition import Definition
 from tiller_providers.acp.failures import explain, is_limit_notice
-from tiller_providers.acp.guard import Guard
 from tiller_providers.acp.tool_calls import ToolCalls
-from tiller_providers.acp.usage import Meter, RunningCost
-from tiller_providers.mcp.gate import Gate
 from tiller_providers.rpc.connection import (
-    ELICITATION,
-    INTERNAL_ERROR,
-    NO_ANSWER,
-    PERMISSION,
     RpcError,
 )
-from tiller_providers.rpc.fields import Json, table_at, tables_at, text_at
+from tiller_providers.rpc.fields import Json, amount_at, count_at, table_at, tables_at, text_at
 from tiller_providers.rpc.framing import FramingError
-
-if TYPE_CHECKING:
-    from tiller_providers.acp.file_requests import FileRequests
 
 #: Agents: What an agent says and thinks in one turn, in characters. The turn fails.
 MAX_SAID = 100_000_000
+#: Agents: An agent's slash commands. The rest are not listed.
+MAX_COMMANDS = 1000
 _KEPT_REPLY = 800
 _STOPS = {
     "cancelled": "stopped the turn by itself",
@@ -38,39 +30,81 @@ _STOPS = {
 }
 
 
-class Turn:
+class RunningCost:
+    """Agents report the cost of the whole session so far."""
+
+    def __init__(self, total: float | None) -> None:
+        self.total = total
+
+    def read(self, update: Json) -> float | None:
+        """Returns what it adds, if that is known."""
+        total = amount_at(update, "cost.amount")
+        if total is None or text_at(update, "cost.currency").upper() != "USD":
+            return None
+        before, self.total = self.total, total
+        if before is None:
+            return None
+        return total - before if total >= before else total  # it has started counting again
+
+
+class Meter:
+    """One turn's usage, from the several ways in which agents report it."""
+
+    def __init__(self, cost: RunningCost) -> None:
+        self._cost = cost
+        self._is_priced = cost.total is not None
+        self.usage = Usage()
+
+    def read_update(self, update: Json) -> None:
+        used, size = count_at(update, "used"), count_at(update, "size")
+        self.usage = replace(self.usage, context_used=used, context_size=size)
+        # An agent reports zero for a model whose price it does not know.
+        if (added := self._cost.read(update)) and self._is_priced:
+            self.usage.cost = round((self.usage.cost or 0) + added, 9)
+
+    def add_request(self, tokens: Json) -> None:
+        given, made, cached = _counts(tokens)
+        self.usage = replace(
+            self.usage,
+            input_tokens=_plus(self.usage.input_tokens, given),
+            output_tokens=_plus(self.usage.output_tokens, made),
+            cached_tokens=_plus(self.usage.cached_tokens, cached),
+        )
+
+    def set_turn(self, tokens: Json) -> None:
+        given, made, cached = _counts(tokens)
+        self.usage = replace(
+            self.usage, input_tokens=given, output_tokens=made, cached_tokens=cached
+        )
+
+
+class Updates:
+    """Reads the `session/update` notifications of one turn, and emits them as events."""
+
     def __init__(
         self, agent: Definition, workspace: Path, host: TurnHost, cost: RunningCost
     ) -> None:
         self.calls = ToolCalls(workspace, agent.dialect)
         self.ended: asyncio.Queue[ToolCall] = asyncio.Queue()
         self.model: str | None = None
-        self.is_stopping = False
-        self.gate: Gate | None = None
-        self.guard: Guard | None = None
-        self.sandbox: str | None = None  # named where the agent asks even about a read
         self._agent = agent
-        self._workspace = workspace
         self._host = host
         self._meter = Meter(cost)
         self._shown_usage = Usage()
-        self._approved: list[ToolCall] = []
-        self._files: FileRequests | None = None
         self._reply = ""  # its end, where agents put their errors
         self._said = 0
         self._has_failed = False
-        self._was_refused = False
 
     def say(self, text: str) -> None:
         if text:
             self._reply = (self._reply + text[-_KEPT_REPLY:])[-_KEPT_REPLY:]
             self._pass_on(Text(text))
 
-    def _pass_on(self, words: Text | Thought) -> None:
-        self._said += len(words.text)
+    def _pass_on(self, chunk: Text | Thought) -> None:
+        self._said += len(chunk.text)
         if self._said > MAX_SAID:
             raise FramingError(f"over {MAX_SAID:,} characters in one turn")
-        self._host.emit(words)
+        self._host.emit(chunk)
 
     def read(self, update: Json) -> None:
         dialect = self._agent.dialect
@@ -83,7 +117,7 @@ class Turn:
             case "plan":
                 self._host.emit(Plan([_plan_entry(item) for item in tables_at(update, "entries")]))
             case "tool_call" | "tool_call_update":
-                self._merge(update)
+                self.merge_call(update)
             case "usage_update":
                 self._meter.read_update(update)
         self._show_usage()
@@ -92,23 +126,7 @@ class Turn:
         if any(text_at(update, place) == sign for place, sign in dialect.failed_when.items()):
             self._has_failed = True
 
-    async def answer(self, method: str, params: Json) -> Json:
-        if method == PERMISSION:
-            return await self._answer_permission(params)
-        if method == ELICITATION:
-            from tiller_providers.acp.elicitation import elicit
-
-            return await elicit(params, self._host)
-        from tiller_providers.acp.file_requests import FileRequests
-
-        self._files = self._files or FileRequests(self._workspace, self._host, self._approved)
-        serve = self._files.read if method == "fs/read_text_file" else self._files.write
-        try:
-            return await serve(params)
-        except OSError as error:
-            raise RpcError(INTERNAL_ERROR, error.strerror or str(error)) from error
-
-    def conclude(self, result: Json) -> None:
+    def conclude(self, result: Json, *, was_refused: bool) -> None:
         """Raises ProviderError unless the agent really finished."""
         if self._agent.dialect.tokens_cover_turn and (tokens := table_at(result, "usage")):
             self._meter.set_turn(tokens)
@@ -123,13 +141,13 @@ class Turn:
                 f"{self._agent.name} said and did nothing: its model's reply was empty, malformed "
                 "or blocked. Try again in other words, or pick another route."
             )
-        if reason != "end_turn" and not (reason == "cancelled" and self._was_refused):
+        if reason != "end_turn" and not (reason == "cancelled" and was_refused):
             what = _STOPS.get(reason, "stopped without finishing")
             raise ProviderError(f"{self._agent.name} {what}. Send another prompt to carry on.")
 
-    def _merge(self, piece: Json) -> ToolCall:
-        call, is_news = self.calls.merge(piece)
-        if is_news:
+    def merge_call(self, piece: Json) -> ToolCall:
+        call, has_changed = self.calls.merge(piece)
+        if has_changed:
             self._reply = ""
             self._host.emit(call)
             if call.status in ("completed", "failed"):
@@ -140,44 +158,6 @@ class Turn:
         if self._meter.usage != self._shown_usage:
             self._shown_usage = self._meter.usage
             self._host.emit(self._shown_usage)
-
-    async def _leaves_to_the_gate(self, call: ToolCall) -> bool:
-        """So that the user is asked once, and about the arguments that the server will get."""
-        if not (self.gate and self.gate.folder and (piece := self.calls.for_the_gate(call))):
-            return False
-        if place := self._agent.dialect.gate_call_at:
-            named = table_at(piece, place)
-            await self.gate.rule_early(text_at(named, "tool"), table_at(named, "arguments"))
-        return True
-
-    async def _is_allowed(self, call: ToolCall) -> bool:
-        if await self._leaves_to_the_gate(call):
-            return True
-        verdict = await self.guard.answer_in_place_of_hook(call, self._host) if self.guard else None
-        if verdict is not None:
-            return verdict
-        return (await self._host.permit(call, sandbox=self.sandbox)).allowed
-
-    async def _answer_permission(self, params: Json) -> Json:
-        call = self._merge(table_at(params, "toolCall"))
-        allowed = await self._is_allowed(call)
-        # Never "always": the agent would keep that rule itself, in the project or the user's home.
-        wanted = "allow_once" if allowed else "reject_once"
-        chosen = next((o for o in tables_at(params, "options") if o.get("kind") == wanted), None)
-        if allowed and chosen and call.status == "pending":  # some never say that it has begun
-            self._host.emit(replace(call, status="in_progress"))
-        if allowed and chosen:
-            self._approved.append(call)
-        else:
-            self._was_refused = True
-        if allowed and not chosen:
-            only = (
-                f"{self._agent.name} offered no way to allow that just once, so it was not allowed."
-            )
-            self._host.emit(Notice(only, "warning"))
-        if not chosen:
-            return NO_ANSWER
-        return {"outcome": {"outcome": "selected", "optionId": text_at(chosen, "optionId")}}
 
 
 def _text_of(content: Json) -> str:
@@ -191,3 +171,29 @@ def _plan_entry(item: Json) -> PlanEntry:
     if item.get("status") in ("in_progress", "completed"):
         entry.status = item["status"]
     return entry
+
+
+def commands_in(update: Json) -> list[SlashCommand]:
+    commands = [
+        SlashCommand(
+            text_at(item, "name").removeprefix("/")[:100],
+            text_at(item, "description")[:300],
+            text_at(item, "input.hint")[:100],
+        )
+        for item in tables_at(update, "availableCommands")[:MAX_COMMANDS]
+    ]
+    return [command for command in commands if len(command.name.split()) == 1]
+
+
+def _counts(tokens: Json) -> tuple[int | None, int | None, int | None]:
+    """Input, with the cached part, which some agents count apart; output; cached."""
+    given, made = count_at(tokens, "inputTokens"), count_at(tokens, "outputTokens")
+    cached = count_at(tokens, "cachedReadTokens")
+    apart = (cached or 0) + (count_at(tokens, "cachedWriteTokens") or 0)
+    if given is not None and (count_at(tokens, "totalTokens") or 0) >= given + apart + (made or 0):
+        given += apart
+    return given, made, cached
+
+
+def _plus(total: int | None, more: int | None) -> int | None:
+    return total if more is None else (total or 0) + more
