@@ -14,7 +14,7 @@ from tiller.browser.origins import OriginProxy, allowed_origins
 from tiller.diagnosis.service.reader import Reader
 from tiller.settings.schema import HostedSettings
 from tiller.system.network import CERTIFICATE_VARIABLES
-from tiller_providers.builtin.device.download import fetch, locate
+from tiller_providers.builtin.device.catalog import fetch, locate
 from tiller_providers.builtin.models import failures
 from tiller_selectors.hosted import connection, endpoint
 

@@ -8,7 +8,7 @@ import pytest
 
 from support.hub import serving
 from tiller.turn.provider import ProviderError
-from tiller_providers.builtin.device.download import fetch, locate
+from tiller_providers.builtin.device.catalog import fetch, locate
 
 OLD, NEW = "a" * 40, "b" * 40
 WEIGHTS = random.Random(0).randbytes(3_500_000)

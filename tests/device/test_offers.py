@@ -15,7 +15,7 @@ from tiller.settings.file import SettingsFile
 from tiller.settings.schema import ModelSettings
 from tiller.turn.provider import ProviderError
 from tiller_providers.builtin.device import catalog, runtime
-from tiller_providers.builtin.device.download import fetch, locate
+from tiller_providers.builtin.device.catalog import fetch, locate
 from tiller_providers.builtin.device.servers import find_servers
 
 COMMIT = "a" * 40

@@ -11,7 +11,7 @@ from tiller_providers.builtin.instructions import system_prompt
 from tiller_providers.builtin.loop import Loop
 from tiller_providers.builtin.masks import masked
 from tiller_providers.builtin.models.connection import Connection, connect
-from tiller_providers.builtin.tools.workbench import Workbench
+from tiller_providers.builtin.tools.tool import Workbench
 from tiller_providers.loop_watch import LoopWatch
 
 

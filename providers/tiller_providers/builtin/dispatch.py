@@ -16,8 +16,7 @@ from tiller_providers.builtin.history import History, Memory
 from tiller_providers.builtin.masks import masked, refuse_masks
 from tiller_providers.builtin.tools.interaction import Ask
 from tiller_providers.builtin.tools.registry import TOOLS, parse
-from tiller_providers.builtin.tools.tool import Done, Tool, ToolError
-from tiller_providers.builtin.tools.workbench import Workbench
+from tiller_providers.builtin.tools.tool import Done, Tool, ToolError, Workbench
 
 AT_ONCE = 8
 SHOWN_READ = 2000  # characters of a read or a search that the chat keeps

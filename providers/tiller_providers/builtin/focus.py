@@ -6,8 +6,7 @@ from tiller.decide.families.focus import FocusFamily, Step
 from tiller.model.enums import Focus
 from tiller.model.receipt import Outcome, Receipt
 from tiller_providers.builtin.tools.registry import definitions
-from tiller_providers.builtin.tools.tool import Tool
-from tiller_providers.builtin.tools.workbench import Workbench
+from tiller_providers.builtin.tools.tool import Tool, Workbench
 
 OUTSIDE = "Not run: this call was outside the focus. All tools are open now, so make it again."
 STALE = "Not run: the tools' definitions changed after you chose this call. Make it again."

@@ -18,7 +18,7 @@ from tiller_providers.builtin.models.failures import ContextFull, RefusedHistory
 from tiller_providers.builtin.models.requests import Requests
 from tiller_providers.builtin.shortlists import Shortlists
 from tiller_providers.builtin.tools.registry import definitions
-from tiller_providers.builtin.tools.workbench import Workbench
+from tiller_providers.builtin.tools.tool import Workbench
 from tiller_providers.loop_watch import LoopWatch
 
 MAX_OVERFLOWS = 3

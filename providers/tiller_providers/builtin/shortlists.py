@@ -19,7 +19,7 @@ from tiller_providers.builtin.history import History
 from tiller_providers.builtin.instructions import template
 from tiller_providers.builtin.masks import masked
 from tiller_providers.builtin.tools.skill import instructions_of
-from tiller_providers.builtin.tools.workbench import Workbench
+from tiller_providers.builtin.tools.tool import Workbench
 
 MAX_PROBLEMS = 10
 MAX_NAMED = 200  # skills beyond the shortlist

@@ -1,15 +1,21 @@
-"""Each [models.X] entry as the route builtin/X."""
+"""Each [models.X] entry as the route builtin/X, and the provider that runs it."""
 
 import asyncio
 import time
 from concurrent.futures import Future
 from importlib import import_module
+from typing import TYPE_CHECKING
 
+from tiller.base.ids import new_id
 from tiller.model.enums import Access
+from tiller.model.events import Steer
 from tiller.model.route import Choice, Offer, Route
 from tiller.settings.schema import ModelSettings, Settings
-from tiller.turn.provider import Provider, SessionSpec, TurnHost
+from tiller.turn.provider import Provider, Session, SessionSpec, TurnHost
 from tiller_providers.builtin.models.endpoint import DEVICE_APIS, Endpoint, efforts_of
+
+if TYPE_CHECKING:
+    from tiller_providers.builtin.conversation import Conversation
 
 # A longer wait is a dialog, which macOS puts up for a key that is there.
 KEYCHAIN_SECONDS = 3.0
@@ -66,7 +72,6 @@ class BuiltinSource:
         )
 
     def create(self, spec: SessionSpec) -> Provider:
-        from tiller_providers.builtin.agent import BuiltinAgent
 
         return BuiltinAgent(spec)
 
@@ -97,3 +102,35 @@ class BuiltinSource:
 
 def _id(endpoint: Endpoint) -> tuple[str, str]:
     return endpoint.name, repr(endpoint.entry)
+
+
+class BuiltinAgent:
+    def __init__(self, spec: SessionSpec) -> None:
+        self._spec = spec
+        self._conversation: Conversation | None = None
+
+    @property
+    def alive(self) -> bool:
+        return self._conversation is not None and self._conversation.alive
+
+    async def open(self, host: TurnHost) -> Session:
+        # The model layer takes a second to import, which would hold up every other task.
+        await asyncio.to_thread(import_module, "tiller_providers.builtin.conversation")
+        from tiller_providers.builtin.conversation import Conversation
+
+        self._conversation = conversation = Conversation(self._spec)
+        resumed = await conversation.open(host)
+        id = self._spec.resume or new_id("s")
+        return Session(id, conversation.worker, resumed, takes=conversation.takes)
+
+    async def run(self, prompt: str, host: TurnHost) -> None:
+        assert self._conversation
+        await self._conversation.run(prompt, host)
+
+    async def steer(self, message: Steer) -> bool:
+        return self._conversation is not None and self._conversation.steer(message)
+
+    async def close(self) -> None:
+        conversation, self._conversation = self._conversation, None
+        if conversation:
+            await conversation.close()

@@ -16,7 +16,7 @@ from tiller.errors import NetworkError
 from tiller.system.channel import Channel
 from tiller.system.downloads import File, Snapshot, WrongContent, download
 from tiller.system.hub import HubError, Repository
-from tiller_providers.builtin.device.download import Location
+from tiller_providers.builtin.device.catalog import Location
 from tiller_providers.builtin.device.process import Downloaded, Failed, Ready, Reply
 
 MLX_FILES = r"(model[^/]*\.safetensors|[^./][^/]*\.(json|jinja|model|tiktoken)|merges\.txt)"

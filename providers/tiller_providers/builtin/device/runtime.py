@@ -11,7 +11,7 @@ from tiller.base import redaction
 from tiller.base.formatting import size_in_words
 from tiller.settings.schema import ModelSettings
 from tiller.turn.provider import ProviderError
-from tiller_providers.builtin.device.download import FORMS, fetch, locate
+from tiller_providers.builtin.device.catalog import FORMS, fetch, locate
 from tiller_providers.builtin.device.process import Process, Ready
 
 if TYPE_CHECKING:

@@ -12,8 +12,7 @@ from tiller.browser.page import BrowserError, Page, Proposal, Verb, outline
 from tiller.model.events import ToolCall
 from tiller.permissions.verdicts import READ_ONLY
 from tiller.turn.provider import Answered
-from tiller_providers.builtin.tools.tool import Arguments, Done, Tool, ToolError
-from tiller_providers.builtin.tools.workbench import Workbench
+from tiller_providers.builtin.tools.tool import Arguments, Done, Tool, ToolError, Workbench
 
 Address = Annotated[str, Field(max_length=4096)]
 

@@ -21,8 +21,7 @@ from tiller_providers.builtin.content import clip
 from tiller_providers.builtin.history import Memory
 from tiller_providers.builtin.masks import MaskedFile, MaskError, refuse_masks
 from tiller_providers.builtin.tools.read import require, stamp
-from tiller_providers.builtin.tools.tool import Done, Tool, ToolError
-from tiller_providers.builtin.tools.workbench import PathText, Workbench
+from tiller_providers.builtin.tools.tool import Done, PathText, Tool, ToolError, Workbench
 
 WHOLE_DIFF = 20_000  # characters; of a longer file, only the part that changes is shown
 DIFF_MARGIN = 3

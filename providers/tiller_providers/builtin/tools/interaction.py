@@ -9,8 +9,7 @@ from tiller.model import events
 from tiller.model.enums import Focus
 from tiller.model.events import PlanEntry, ToolCall
 from tiller_providers.builtin.history import Memory
-from tiller_providers.builtin.tools.tool import Arguments, Done, Tool
-from tiller_providers.builtin.tools.workbench import Workbench
+from tiller_providers.builtin.tools.tool import Arguments, Done, Tool, Workbench
 
 NOBODY = "Nobody is there to answer. Choose what seems best, and say what you assumed."
 

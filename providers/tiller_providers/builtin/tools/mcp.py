@@ -9,8 +9,7 @@ from pydantic import InstanceOf
 from tiller.model.enums import Focus
 from tiller.model.events import ToolCall
 from tiller.turn.provider import Answered
-from tiller_providers.builtin.tools.tool import Done, Tool
-from tiller_providers.builtin.tools.workbench import Workbench
+from tiller_providers.builtin.tools.tool import Done, Tool, Workbench
 from tiller_providers.mcp.hub import McpTool
 from tiller_providers.rpc.fields import Json, at, table_at, tables_at, text_at
 

@@ -18,8 +18,7 @@ from tiller_providers.builtin.content import clip
 from tiller_providers.builtin.history import Memory
 from tiller_providers.builtin.instructions import project_instructions
 from tiller_providers.builtin.masks import masked
-from tiller_providers.builtin.tools.tool import Done, Tool, ToolError
-from tiller_providers.builtin.tools.workbench import PathText, Workbench
+from tiller_providers.builtin.tools.tool import Done, PathText, Tool, ToolError, Workbench
 
 LINE_LENGTH = 2000
 MAX_ENTRIES = 500

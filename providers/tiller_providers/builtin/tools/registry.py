@@ -20,8 +20,7 @@ from tiller_providers.builtin.tools.read import List, Read
 from tiller_providers.builtin.tools.search import Glob, Grep
 from tiller_providers.builtin.tools.shell import SANDBOX_NOTE, Shell
 from tiller_providers.builtin.tools.skill import UseSkill
-from tiller_providers.builtin.tools.tool import Tool, ToolError
-from tiller_providers.builtin.tools.workbench import Workbench
+from tiller_providers.builtin.tools.tool import Tool, ToolError, Workbench
 from tiller_providers.mcp.hub import McpTool
 
 TOOLS: dict[str, type[Tool]] = {

@@ -25,8 +25,7 @@ from tiller.system.environment import user_environment
 from tiller.workspace.text_files import read_text
 from tiller_providers.builtin.masks import masked
 from tiller_providers.builtin.tools.read import require
-from tiller_providers.builtin.tools.tool import Done, Tool, ToolError
-from tiller_providers.builtin.tools.workbench import PathText, Workbench
+from tiller_providers.builtin.tools.tool import Done, PathText, Tool, ToolError, Workbench
 
 MAX_HITS = 200
 LINE_LENGTH = 300

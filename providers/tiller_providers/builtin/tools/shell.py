@@ -13,8 +13,7 @@ from tiller.permissions import sandbox
 from tiller.permissions.commands import Kind, classify
 from tiller.permissions.shell import run_command
 from tiller.turn.provider import Answered
-from tiller_providers.builtin.tools.tool import Done, Tool
-from tiller_providers.builtin.tools.workbench import Workbench
+from tiller_providers.builtin.tools.tool import Done, Tool, Workbench
 
 SANDBOX_NOTE = (
     "It runs in a sandbox: it can write only to the workspace and $TMPDIR, cannot read secrets, "

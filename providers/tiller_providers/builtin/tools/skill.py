@@ -19,8 +19,7 @@ from tiller.turn.skills import BrokenSkill, Skill, read_skill
 from tiller.workspace.text_files import read_text
 from tiller_providers.builtin.instructions import template
 from tiller_providers.builtin.masks import masked
-from tiller_providers.builtin.tools.tool import Done, Tool, ToolError
-from tiller_providers.builtin.tools.workbench import PathText, Workbench
+from tiller_providers.builtin.tools.tool import Done, PathText, Tool, ToolError, Workbench
 
 MAX_LISTED = 50
 #: Skills: Files of a skill that is copied for commands. The rest are not copied.

@@ -1,16 +1,91 @@
-"""The base class of tools: arguments, a description for the model, and an action."""
+"""The base class of tools, and the workbench: what a session's tools share."""
 
-from typing import ClassVar
+import asyncio
+import os
+from pathlib import Path
+from typing import Annotated, ClassVar, Protocol, TypedDict, TypeVar, cast
 
 from msgspec import Struct
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from tiller.errors import TillerError
 from tiller.model.enums import Focus
-from tiller.model.events import ToolCall
-from tiller.turn.provider import Answered
+from tiller.model.events import Notice, ToolCall
+from tiller.permissions.scratch import Scratch
+from tiller.turn.provider import Answered, TurnHost
+from tiller.turn.skills import Skill
 from tiller_providers.builtin.history import Memory
-from tiller_providers.builtin.tools.workbench import Workbench
+from tiller_providers.mcp.hub import Hub
+
+PathText = Annotated[str, Field(max_length=4096)]
+
+
+class About(TypedDict):
+    title: str
+    paths: list[str]
+
+
+class Closable(Protocol):
+    async def close(self) -> None: ...
+
+
+Held = TypeVar("Held", bound=Closable)
+
+
+class Workbench:
+    """The workspace, the turn's host, and whatever the tools keep open between calls."""
+
+    host: TurnHost
+    text_limit: int  # characters in one result
+
+    def __init__(self, workspace: Path, read_only: bool, memory: Memory, task: str = "") -> None:
+        self.task = task
+        self.workspace = workspace
+        self.read_only = read_only
+        self.memory = memory
+        self.hub = Hub(workspace)
+        self.skills: dict[str, Skill] = {}
+        self.commanded: set[str] = set()  # the skills that the user has asked for as /name
+        self._held: dict[type, Closable] = {}
+        self._warnings: set[str] = set()
+        self._scratch = Scratch()
+
+    @property
+    def scratch(self) -> Path:
+        """The commands' temporary folder."""
+        return self._scratch.path
+
+    @property
+    def usable_skills(self) -> dict[str, Skill]:
+        return {n: s for n, s in self.skills.items() if s.is_for_the_model or n in self.commanded}
+
+    def begin_turn(self, host: TurnHost, text_limit: int) -> None:
+        self.host, self.text_limit = host, text_limit
+
+    def held(self, kind: type[Held]) -> Held:
+        """The session's one `kind`, made at first use and closed at the session's end."""
+        if kind not in self._held:
+            self._held[kind] = kind()
+        return cast(Held, self._held[kind])
+
+    def about(self, action: str, name: str) -> About:
+        """The title and the paths of a call on one file or folder."""
+        path = self.workspace / (os.path.expanduser(name) if name.startswith("~/") else name)
+        shown = "the workspace" if path == self.workspace else self.shown(path)
+        return {"title": f"{action} {shown}", "paths": [str(path)]}
+
+    def shown(self, path: Path) -> str:
+        is_inside = path.is_relative_to(self.workspace)
+        return str(path.relative_to(self.workspace) if is_inside else path)
+
+    def warn_once(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings.add(text)
+            self.host.emit(Notice(text, "warning"))
+
+    async def close(self) -> None:
+        await asyncio.gather(self.hub.close(), *(each.close() for each in self._held.values()))
+        await asyncio.to_thread(self._scratch.close)
 
 
 class ToolError(TillerError):
