@@ -183,6 +183,23 @@ def _reading(task: str) -> Iterator[Row]:
     yield Row("The quick check, for doctor and the viewer", "", f"{ms:.0f} ms", None)
 
 
+def _without_totals() -> Iterator[Row]:
+    """What the viewer's counts would cost in plain SQL, which is why the store keeps totals."""
+    by = "family, status, source, latency_ms NOT NULL"
+    sql = f"SELECT {by}, count(*), sum(latency_ms), sum(cost), count(cost) FROM {{}} GROUP BY {by}"
+    ms = _ms(lambda store: list(store.database.rows(sql.format("decisions"))))
+    yield Row("Plain SQL, the counts: from the decisions view", "", f"{ms:.0f} ms", None)
+    with closing(ReceiptStore().database) as database:
+        database.execute("CREATE TEMP TABLE flat AS SELECT * FROM decisions")
+        database.execute(f"CREATE INDEX temp.covering ON flat ({by}, latency_ms, cost)")
+        times = []
+        for _ in range(5):
+            began = time.process_time()
+            list(database.rows(sql.format("flat")))
+            times.append((time.process_time() - began) * 1000)
+    yield Row("Plain SQL, the counts: from a covering index", "", f"{median(times):.0f} ms", None)
+
+
 def _command(count: int, *words: str) -> Row:
     command = [str(Path(sys.executable).with_name("tiller")), "decisions", *words]
     # Through a fresh Python, since a child's peak memory starts at its parent's.
@@ -212,6 +229,7 @@ def run() -> Iterator[Row]:
         size = (Path(os.environ["TILLER_HOME"]) / "receipts.db").stat().st_size
         yield Row("The record", "", f"{count:,} receipts, {size / 2**20:,.0f} MB", None)
         yield from _reading(task)
+        yield from _without_totals()
         yield _command(count, "verify")
         for format in ("jsonl", "csv", "html"):
             yield _command(count, "export", "--format", format)

@@ -71,9 +71,9 @@ def _log_costs(menu: list[Evidence]) -> list[Belief]:
 
 
 def _update(priors: list[Belief], seen: list[Belief | None], shared_spread: float) -> list[Belief]:
-    """What was seen is the prior, plus an offset that all routes share, plus the route's own.
+    """Model each result as the prior, plus a shared offset, plus the route's own offset.
 
-    So a route does not look cheap or weak merely because it is the one that has been tried.
+    A route then does not look cheap or weak merely because it is the one that has been tried.
     """
     pairs = list(zip(priors, seen, strict=True))
     gaps = [(s.mean - p.mean, 1 / (s.variance + p.variance)) for p, s in pairs if s]

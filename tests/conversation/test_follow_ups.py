@@ -11,7 +11,7 @@ from support.host import finish, first, seen, start
 from tiller.host.follow_ups import FollowUps
 from tiller.model.events import Notice, Permission, Prompt, Result, Steer, Text
 from tiller.model.task import Message
-from tiller.store.drafts import Unsent
+from tiller.store.drafts import Drafts
 from tiller.store.tasks import TaskStore
 from tiller.turn.inbox import Reply
 
@@ -30,7 +30,7 @@ async def follow_ups(host):
 def waiting(task):
     """As another process would find them."""
     store = TaskStore()
-    texts = [message.text for message in Unsent(store.database).queue(task).values()]
+    texts = [message.text for message in Drafts(store.database).queue(task).values()]
     store.database.close()
     return texts
 

@@ -9,7 +9,8 @@ import pytest
 
 from support.processes import is_running
 from support.terminal import wait_for
-from tiller.system.child import Lineage, spawn
+from tiller.system.child import spawn
+from tiller.system.lineage import Lineage
 
 # Prints the pid of a sleeper in a session of its own, then waits for a line.
 DETACH = """

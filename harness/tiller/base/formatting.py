@@ -30,12 +30,12 @@ def stem(word: str) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def first_few(names: Sequence[str], limit: int) -> str:
-    more = len(names) - limit
-    return ", ".join(names[:limit]) + f" and {more:,} more" * (more > 0)
+    listed, more = ", ".join(names[:limit]), len(names) - limit
+    return f"{listed} and {more:,} more" if more > 0 else listed
 
 
 def size_in_words(size: int) -> str:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
-# Begins the id of a trial. Its receipts outlive the task, and have nothing else to be known by.
+# The prefix of a comparison's task ids. Receipts outlive their task, so the id must show it.
 TRIAL = "trial"
 
 

@@ -11,13 +11,13 @@ from tiller.errors import TillerError
 
 @contextmanager
 def noted(kind: str, what: bytes) -> Iterator[None]:
-    """The note stays if the work fails. On a full disk the work goes on without one."""
+    """Keep a note of the work until it succeeds. On a full disk the work goes on without one."""
     with ExitStack() as held:
         note = None
         with suppress(OSError, TillerError):
             note = data_folder("unfinished") / f"{kind}-{os.urandom(8).hex()}"
             held.enter_context(locked(note))
-            with note.open("r+b") as file:  # never made anew, which would be without the lock
+            with note.open("r+b") as file:  # a new file would not hold the lock
                 file.write(what)
         yield
         if note:
@@ -26,7 +26,7 @@ def noted(kind: str, what: bytes) -> Iterator[None]:
 
 
 def clear_abandoned(kind: str, clear: Callable[[bytes], None]) -> None:
-    """A note that cannot be acted on now stays for the next time."""
+    """Clean up after processes that died. A note that fails is tried again next time."""
     for note in (data_folder() / "unfinished").glob(f"{kind}-*"):
         with suppress(OSError, TillerError, ValueError), locked(note, wait=False):
             if what := note.read_bytes():

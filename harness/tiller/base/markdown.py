@@ -7,7 +7,7 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&~]|(?<![^\W_])[_#]|_(?![^\W_])")
 
 
 def escaped(text: str) -> str:
-    """For the middle of a line."""
+    """Escape text for use in the middle of a Markdown line."""
     return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
 
 
@@ -23,7 +23,7 @@ def block(text: str) -> str:
 
 
 def section(heading: str, items: Iterable[str]) -> list[str]:
-    """Nothing where there are no items."""
+    """A heading with its list. Empty if there are no items."""
     listed = [f"- {item}" for item in items]
     return ["", f"## {heading}", "", *listed] if listed else []
 

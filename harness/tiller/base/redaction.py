@@ -128,7 +128,7 @@ def _cleaned(value: Any, secrets: list[str]) -> Any:
 
 @cache
 def _free_fields(kind: type) -> list[str]:
-    """A fixed word such as `read-only` is no key, even where a variable AUTH_MODE holds it too."""
+    """The fields to mask. Literals such as `read-only` are skipped, since they are never keys."""
     return [
         field.name
         for field in msgspec.structs.fields(kind)

@@ -85,7 +85,7 @@ _SEPARATOR = r"""(?x:
 )"""
 _SCHEME = r"(?:(?:[Bb]earer|Basic|[Tt]oken|Bot) )?"
 _BARE = r"""[^\s"'`,;<\\]"""
-_JUDGED = 120  # characters of a value with no quotes; the rest follows their verdict
+_JUDGED = 120  # only this many characters of an unquoted value are examined
 _VALUE = (
     rf"""(?:[bru]?(?P<quote>\\?["'`]){_SCHEME}(?P<quoted>[^\n]{{1,200}}?|[^\s"'`]{{1,{LONGEST}}}+)"""
     rf"""(?:(?P=quote)|$)|{_SCHEME}(?P<bare>{_BARE}{{1,{_JUDGED}}}+))"""
@@ -183,7 +183,7 @@ def unfinished(text: str) -> int:
 
 
 def is_cut_key(text: str) -> bool:
-    """Whether text that `unfinished` held back, and that nothing will complete, gives one away."""
+    """Whether text that `unfinished` held back reveals part of a key when the stream ends."""
     if text.startswith(_ARMOUR):
         return bool(re.search(rf"PRIVATE KEY[A-Z ]*-----\s*{_BASE64}{{8}}", text))
     body = next((text[len(start) :] for start in _STARTS if text.startswith(start)), "")
@@ -350,7 +350,7 @@ def _is_sample(value: str) -> bool:
 
 
 def _reads_as_words(value: str) -> bool:
-    """As the name `hf_hub_download_with_retries_v2` does, and a random key next to never."""
+    """Whether it reads like a name, such as `hf_hub_download_v2`. Random keys rarely do."""
     word = (
         r"[A-Z]?[a-z]{2,16}+(?![a-z])|(?<![^._-])(?:[A-Z]{1,14}|[a-z])(?![A-Za-z])|\d{1,8}+|[._-]"
     )
@@ -368,7 +368,7 @@ def _is_secret_like(value: str) -> bool:
 
 
 def _is_passphrase(value: str) -> bool:
-    """What only a password's name gives away: `Winter!sComing`, `correct-horse-battery-staple`."""
+    """Whether it could be a password such as `Winter!sComing` or `correct-horse-battery`."""
     pattern = r"(?=.*[A-Za-z]{3})(?=\S*\w[!@#$%^&*+?]|\S*\d)\S{8,}|(?:[a-z]+-){3,}[a-z]+|[a-z]{20,}"
     return value.isascii() and bool(_compiled(pattern).fullmatch(value))
 
@@ -393,5 +393,5 @@ def _is_jumbled(value: str) -> bool:
 
 @cache
 def _compiled(pattern: str) -> re.Pattern[str]:
-    """On first use, which keeps the patterns out of start-up."""
+    """Compile a pattern on first use, so that start-up does not pay for it."""
     return re.compile(pattern, re.ASCII)

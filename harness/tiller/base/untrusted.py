@@ -41,7 +41,7 @@ _CURES = {
 
 
 def cure_at(rest: str) -> str:
-    """To follow a parser's error. `rest` starts where it stopped, and may hold a key."""
+    """Advice to append to a parser's error. `rest` is the unparsed text, which may hold a key."""
     if not rest[:1].isascii():
         return f". Retype the {unicodedata.name(rest[0], 'character').lower()} there"
     return next((f". {cure}" for start, cure in _CURES.items() if rest.startswith(start)), "")
@@ -60,8 +60,8 @@ _ORDERS = re.compile(
 AROUND = 200  # characters
 
 
-def planted_in(text: str) -> str | None:
-    """The order, with the words around it."""
+def find_injection(text: str) -> str | None:
+    """The first text that gives orders to an agent, with the words around it."""
     text = " ".join(text.split())
     found = _ORDERS.search(text)
     return text[max(0, found.start() - AROUND) : found.end() + AROUND] if found else None

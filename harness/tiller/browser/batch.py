@@ -29,7 +29,7 @@ class Batch:
         self._tab, self._proposed_on, self._host, self._call = tab, proposed_on, host, call
 
     async def run(self, proposals: list[Proposal]) -> None:
-        """Raises BrowserError at the first that is denied or fails. The rest do not run."""
+        """Run the actions in order. Raises BrowserError at the first that is denied or fails."""
         page = await self._tab.snapshot()
         actions = [self._action(proposal, page) for proposal in proposals]
         receipt = await self._decide(page, actions)

@@ -284,7 +284,7 @@ class Chrome:
         self._opened = AsyncExitStack()
 
     async def tab(self, allowed: Iterable[Origin] = ()) -> "Tab":
-        """With cookies and storage of its own. It reaches only the allowed origins."""
+        """Open a tab with its own cookies and storage. It reaches only the allowed origins."""
         if problem := installation.problem():
             raise BrowserError("browser_missing", problem)
 
@@ -312,7 +312,8 @@ class Chrome:
                 executable_path=installation.program(),
                 args=_SWITCHES,
                 env={name: os.environ[name] for name in _VARIABLES if name in os.environ},
-                proxy=await self._settings_for(OriginProxy()),  # its own services reach nothing
+                # Blocks Chrome's background services.
+                proxy=await self._settings_for(OriginProxy()),
                 chromium_sandbox=os.geteuid() != 0,  # Chrome has none for root
                 handle_sigint=False,
             )

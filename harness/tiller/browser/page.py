@@ -11,7 +11,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tiller.base.untrusted import planted_in
+from tiller.base.untrusted import find_injection
 from tiller.errors import TillerError
 
 Verb = Literal["click", "fill", "select", "check", "uncheck"]
@@ -148,7 +148,7 @@ class Page(Struct, dict=True):
         """Page text that looks like a prompt injection."""
         texts = [self.title, self.heading, *(control.full_label for control in self.controls)]
         texts += [text for passage in self.passages for text in (passage.heading, passage.text)]
-        return next(filter(None, map(planted_in, dict.fromkeys(texts))), None)
+        return next(filter(None, map(find_injection, dict.fromkeys(texts))), None)
 
     def control(self, ref: int) -> Control | None:
         return next((control for control in self.controls if control.ref == ref), None)

@@ -34,7 +34,7 @@ from tiller.workspace.project import repository_of
 from tiller.workspace.shadow import Checkpoint, Shadow, opened
 from tiller.workspace.snapshot import take
 
-OPEN = 1 << 62  # the end of what has not ended
+OPEN = 1 << 62  # the end time of a call that is still running
 CANNOT_WRITE = ("read", "search", "think", "fetch", "switch_mode")
 # An outside agent's notice of a call can come after its write; more so if the call is over by then.
 _LATE_START_NS, _LATE_REPORT_NS = 250_000_000, 1_000_000_000
@@ -194,7 +194,7 @@ _STALL_NS = 5 * 10**9  # a process that has not touched its file for this long h
 
 
 class Leg(Struct):
-    """From one checkpoint to the next."""
+    """The changes between one checkpoint and the next."""
 
     checkpoints: tuple[str, str]
     start: int
@@ -211,7 +211,8 @@ class Trail(Struct):
     timeline: Timeline
     legs: list[Leg] = []
     writes_in: str = ""  # its workspace, unless it may only read
-    earlier: list[Span] = []  # of the task's last turns, which one long command elsewhere may span
+    # Calls of earlier turns, which another task's long command may overlap.
+    earlier: list[Span] = []
 
     @classmethod
     def start(cls, task: Task, first: Checkpoint, timeline: Timeline) -> "Trail":
@@ -345,7 +346,7 @@ def read_trail(task: Task) -> Trail | None:
 
 
 def fill_in_interrupted(result: Result, task: Task) -> None:
-    """What a turn changed whose process died. What changed after that is not the turn's."""
+    """Add to the result what a turn changed before its process died."""
     if not (trail := read_trail(task)):
         return
     died = trail_file(task.id).stat().st_mtime_ns + int(BEAT_SECONDS * 1e9)
@@ -372,7 +373,10 @@ def _shares(own: Timeline, theirs: Timeline, path: Path, moment: int | None) -> 
 
 
 def _moment(workspace: Path, name: bytes, since: int) -> int | None:
-    """A deleted file leaves its time on its folder, and one that was moved along leaves none."""
+    """When a file changed.
+
+    A deleted file has its folder's time; one moved with a folder has none.
+    """
     while True:
         try:
             moment = os.lstat(os.path.join(bytes(workspace), name)).st_ctime_ns

@@ -33,14 +33,15 @@ FILTERED = "Git stores this file through a filter, such as LFS, so Tiller cannot
 
 
 def files(shadow: Shadow, now: Checkpoint) -> list[FileDiff]:
-    """The caller holds the shadow's lock."""
+    """The files that differ from the last commit. The caller holds the shadow's lock."""
     names = _candidates(shadow)
     facts = split(_ask(shadow, "check-attr", "-z", "--stdin", "filter", "eol", "text", names=names))
     filters, endings, texts = (
         dict(zip(facts[at::9], facts[at + 2 :: 9], strict=True)) for at in (0, 3, 6)
     )
     named = names if len(names) <= MAX_NAMED else ()
-    listing = _ask(shadow, "ls-tree", "-rzl", "HEAD", "--", *named, check=False)  # it may be unborn
+    # There may be no commit yet.
+    listing = _ask(shadow, "ls-tree", "-rzl", "HEAD", "--", *named, check=False)
     committed, new = parse_tree(listing, names), entries(shadow, now.id, names)
     small = parse_tree(listing, names, MAX_FILE_BYTES)
     unheld = {}
@@ -124,7 +125,7 @@ _UNDER_WAY = {
 
 
 def task_paths(history: History) -> set[str]:
-    """The files of all its turns, but for those that are undone."""
+    """The files that the task's turns changed, leaving out undone turns."""
     turns = (turn for turn in history.changing_turns if not history.undos_of(turn))
     return {path for turn in turns for path in history.results[turn - 1].changed_files}
 

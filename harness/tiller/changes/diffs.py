@@ -24,7 +24,7 @@ _ALIKE = 0.5
 class FileDiff(Struct, frozen=True):
     path: str
     name: bytes = b""
-    old_name: bytes = b""  # another than `name` for a rename
+    old_name: bytes = b""  # differs from `name` after a rename
     old: Entry | None = None
     new: Entry | None = None
     added: int | None = None  # lines; None for a binary file
@@ -41,7 +41,7 @@ class FileDiff(Struct, frozen=True):
 
     @property
     def remarks(self) -> list[str]:
-        """What its lines do not show."""
+        """Changes that the lines of the diff do not show."""
         remarks = [self.unheld] if self.unheld else []
         if self.is_renamed:
             remarks.append(f"Renamed from {shown(self.old_name)}.")
@@ -105,7 +105,7 @@ def parse(diff: str) -> list[Hunk]:
 
 
 def changed_words(old: str, new: str) -> tuple[list[Stretch], list[Stretch]]:
-    """In each of two lines. None are marked where the lines have little in common."""
+    """The changed words in each of two lines. Empty if the lines have little in common."""
     marks: tuple[list[Stretch], list[Stretch]] = ([], [])
     if max(len(old), len(new)) > _MAX_MARKED:
         return marks

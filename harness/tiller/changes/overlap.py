@@ -8,7 +8,7 @@ from tiller.store.tasks import TaskStore
 
 
 def writers_in(tasks: TaskStore, workspace: str) -> list[Task]:
-    """Those that may write in this folder now or once they leave the queue, in any process."""
+    """The running or queued tasks, in any process, that may write in this folder."""
     folder = Path(workspace)
     return [
         task

@@ -25,7 +25,7 @@ class History:
 
     @property
     def changing_turns(self) -> list[int]:
-        """A fork has the transcript of its first turns, but not their checkpoints."""
+        """The turns that have checkpoints. Those that a fork inherited have none."""
         return [turn for turn, r in enumerate(self.results, 1) if r.changes and r.checkpoints]
 
     @property
@@ -47,7 +47,7 @@ class UndoNote:
         )
 
     def prepend_to(self, prompt: str) -> str:
-        """An agent's own command must come first and alone, so the note has to wait."""
+        """Put the note before the prompt, unless that is a slash command, which must come first."""
         if prompt.startswith("/"):
             self._events = []
         undos = [event for _, event in self._events if isinstance(event, Undone)]

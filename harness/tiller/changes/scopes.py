@@ -30,7 +30,7 @@ class Review(Struct):
 
 
 async def review(task: Task, history: History, scope: Scope, known: Review | None = None) -> Review:
-    """`known` is an earlier answer, which is given again where it must still be right."""
+    """List a scope's changed files. `known` is an earlier result, reused if it is still valid."""
     is_running = task.status in ACTIVE and len(history.results) < task.turns
     trail = read_trail(task) if is_running else None
 
@@ -53,7 +53,7 @@ async def review(task: Task, history: History, scope: Scope, known: Review | Non
 
 
 def _ended_turn(shadow: Shadow, history: History, turn: int, known: Review | None) -> Review:
-    """Less what has been reverted of it."""
+    """The changes of an ended turn, without those that have been reverted."""
     result = history.results[turn - 1]
     assert result.checkpoints
     basis = (*result.checkpoints, *(undo.id for undo in history.since(turn)))

@@ -77,7 +77,7 @@ async def propose_undo(
 async def propose_redo(
     task: Task, history: History, turn: int | None = None, *, keep: Collection[str] = ()
 ) -> Proposal:
-    """Of the latest undo or revert; with `turn`, of that turn's undo."""
+    """Propose to redo the latest undo or revert. With `turn`, redo that turn's undo."""
     if not (undos := history.in_force if turn is None else history.undos_of(turn)):
         raise TillerError(f"{f'Turn {turn} is not' if turn else 'Nothing in this task is'} undone.")
     undo = undos[-1]
@@ -114,7 +114,7 @@ def _chosen_turn(history: History, turn: int | None) -> int:
 
 
 def _as_listed(named: Collection[str], changed: Collection[str]) -> list[str]:
-    """A folder is listed with a slash, and a typed name may have another Unicode form."""
+    """Spell a typed path as the plan lists it: in the same Unicode form, a folder with a slash."""
     exact = set(changed)
     listed = {normalize("NFC", path.rstrip("/")): path for path in exact} if named else {}
     return [path if path in exact else listed.get(normalize("NFC", path), path) for path in named]
@@ -172,7 +172,7 @@ def _without(hunk: Hunk, old: Version, new: Version) -> bytes:
 async def carry_out(
     tasks: TaskStore, receipts: ReceiptStore, task: Task, proposal: Proposal
 ) -> Undone:
-    """The caller holds the task, so that no turn of it starts meanwhile."""
+    """Apply a proposal. The caller holds the task, so that no turn of it starts meanwhile."""
     id, plan = task.id, proposal.plan
     refuse_if_written(tasks, task.workspace)
     if not (plan.writes or plan.conflicts):
@@ -213,7 +213,7 @@ def refuse_if_written(tasks: TaskStore, workspace: str) -> None:
 def _judge(
     tasks: TaskStore, receipts: ReceiptStore, task: Task, turn: int, redone: Undone | None
 ) -> None:
-    """An undone turn counts against its route, for as long as it stays undone."""
+    """Count an undone turn against its route, for as long as it stays undone."""
     history = History(tasks, task.id)
     route = history.results[turn - 1].route
     tasks.update(task, check_owed=bool(redone and (redone.check_was_owed or task.check_owed)))

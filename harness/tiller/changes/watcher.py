@@ -19,7 +19,7 @@ from tiller.workspace.shadow import Shadow, in_shadow
 
 SETTLE_SECONDS = 0.15
 POLL_SECONDS = 5  # where the system refuses to watch
-REST = 3  # times as long as the last look took, so that a storm of writes cannot take a core
+REST = 3  # pause this many times the last scan's duration, to limit CPU use
 _MAX_WATCHES = 48  # each has a thread
 _WRITES: list[type[events.FileSystemEvent]] = [
     events.FileCreatedEvent,
@@ -97,7 +97,7 @@ def _ignored(shadow: Shadow) -> set[str]:
 
 
 def _watches(workspace: Path, ignored: set[str]) -> dict[str, bool]:
-    """Each folder, and whether with all below it. Linux pays for each folder below; macOS not."""
+    """The folders to watch, and whether recursively. On Linux each subfolder costs a watch."""
     watches = {str(workspace): True}
     if sys.platform != "darwin":
         bulky = {path for path in ignored if os.path.isdir(path) and path[-11:] != "__pycache__"}

@@ -91,7 +91,7 @@ class SelectorClient:
                 raise
             if isinstance(error, TimeoutError):
                 raise SelectorError(f"The selector gave no answer in {deadline:.2g} s.") from error
-            # A backend's own bug must not end the task, nor its text enter a receipt.
+            # A bug in a backend must not end the task, and its message must stay out of receipts.
             raise SelectorError(f"The selector failed with {type(error).__name__}.") from error
         if flaw:  # still returned, so that its usage is recorded and the gate rejects it
             breaker.failed(time.monotonic() - started, bounds)

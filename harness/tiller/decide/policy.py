@@ -79,5 +79,5 @@ def shipped_rules() -> Rules:
 
 @cache
 def shipped_policy() -> Policy:
-    """For training and evaluation. Live decisions use the policy in force instead."""
+    """The policy that Tiller ships, for training and evaluation. Live decisions do not use it."""
     return Policy("shipped", shipped_rules().families, shipped_rules().heads)

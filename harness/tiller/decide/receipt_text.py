@@ -106,7 +106,7 @@ def story(receipt: Receipt) -> str:
 
 
 def off_the_menu(receipt: Receipt) -> list[str]:
-    """A line for each reason."""
+    """The excluded candidates, with one line for each reason."""
     by_reason: dict[str, list[str]] = {}
     for entry in receipt.excluded:
         by_reason.setdefault(entry.reason, []).append(entry.label or entry.id)

@@ -244,7 +244,7 @@ class DecisionService:
         _note_latency(decision)
 
     async def _observe(self, decision: _Decision, observed: Callable[[Receipt], None]) -> None:
-        """There is no re-check: the host has moved on, and the pick is never acted on."""
+        """Ask and record only. There is no re-check, since the pick is never acted on."""
         is_wanted = decision.family.name in decision.context.stages
         try:
             selector = self._selector(decision)

@@ -36,7 +36,8 @@ _NAMED_VALUE = re.compile(
     r"""(?:"[^"\n]*"?|'[^'\n]*'?|\S+)""",
     re.IGNORECASE,
 )
-_HINTS = "key token secret pass pwd cred contrase auth cookie bearer -u".split()  # a quick way out
+# Text with none of these is skipped.
+_HINTS = "key token secret pass pwd cred contrase auth cookie bearer -u".split()
 _HOME = re.compile(
     r"(?:(?<![\w.-])|(?<=-[A-Z]))/(?:Users|home)/[^/\s\"'`]+|[A-Z]:\\Users\\[^\\\s]+"
 )
@@ -137,7 +138,7 @@ def excerpt(text: str, length: int) -> str:
 
 
 def for_hosted(value: Any) -> Any:
-    """What may leave the machine of a state or a summary. Fenced code is file content."""
+    """A state or a summary as a hosted selector may see it: without fenced code."""
     return _bounded(value, _without_code, MAX_DEPTH + 1)
 
 

@@ -16,7 +16,7 @@ from tiller.record.turn_log import TurnLog
 from tiller.store.projects import Worktrees
 from tiller.store.stores import Stores
 from tiller.store.tasks import TaskStore
-from tiller.turn.journal import LooseEnds
+from tiller.turn.journal import OpenEvents
 
 INTERRUPTED = (
     "Tiller ended in mid-turn, and may have missed the last edits. Send a message to go on."
@@ -78,7 +78,7 @@ class Ownership:
             if receipt.outcome is None:
                 receipts.conclude(receipt.id, Outcome(outcome="unknown"))
         TurnLog(receipts, task).end_unseen()
-        loose_ends = LooseEnds()
+        loose_ends = OpenEvents()
         for _, event in tasks.events(task.id):
             loose_ends.note(event)
         result = Result(task.id, "failed", task.route, task.workspace, error=why)

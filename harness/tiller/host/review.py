@@ -5,13 +5,13 @@ from tiller.changes.worktrees import apply
 from tiller.host.ownership import Ownership
 from tiller.model.events import Undone
 from tiller.store.stores import Stores
-from tiller.turn.check_commands import StandingChecks
+from tiller.turn.check_commands import ProjectChecks
 from tiller.workspace.plans import Plan
 
 
 class ReviewService:
     def __init__(self, stores: Stores, ownership: Ownership) -> None:
-        self.checks = StandingChecks(stores.memos)
+        self.checks = ProjectChecks(stores.memos)
         self._stores, self._ownership = stores, ownership
 
     async def carry_out(self, id: str, proposal: undo.Proposal) -> Undone:

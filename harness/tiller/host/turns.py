@@ -21,7 +21,7 @@ from tiller.settings.schema import BudgetSettings, McpSettings
 from tiller.store.projects import Worktrees
 from tiller.store.stores import Stores
 from tiller.system.machine import staying_awake
-from tiller.turn.check_commands import StandingChecks
+from tiller.turn.check_commands import ProjectChecks
 from tiller.turn.context import TurnContext
 from tiller.turn.inbox import Reply
 from tiller.turn.journal import Listener
@@ -69,7 +69,7 @@ class TurnService:
             stores.receipts,
             stores.grants,
             stores.memos,
-            StandingChecks(stores.memos),
+            ProjectChecks(stores.memos),
             routes,
             self.decisions,
             Sessions(),

@@ -172,7 +172,7 @@ class Usage(Struct, tag="usage"):
 
 
 class Notice(Struct, tag="notice"):
-    """The host's own words."""
+    """A message from Tiller itself."""
 
     text: str
     level: Literal["info", "warning"] = "info"
@@ -304,7 +304,7 @@ class Undone(Struct, tag="undo"):
     time: str
     action: Literal["undo", "revert", "redo"]
     paths: list[str]  # that were written
-    checkpoints: tuple[str, str]  # of those alone: before and after
+    checkpoints: tuple[str, str]  # of those paths only: before and after
     kept: list[str] = []  # left alone
     turn: int | None = None  # that was undone or brought back, counted from 1
     of: str | None = None  # the id of what a redo takes back

@@ -39,7 +39,7 @@ class NotReady(SelectorError):
 
 
 class Transient(SelectorError):
-    """Worth another try within the deadline."""
+    """A failure that is worth another try within the deadline."""
 
     def __init__(self, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)
@@ -47,7 +47,7 @@ class Transient(SelectorError):
 
 
 class Malformed(SelectorError):
-    """An answer came, and it is not one."""
+    """The reply could not be read as an answer."""
 
 
 class SelectorStatus(Struct):
@@ -72,7 +72,7 @@ class Selector(Protocol):
 
 @runtime_checkable
 class ReadsAhead(Protocol):
-    """A selector that answers sooner where it has been told many questions at once."""
+    """A selector that is faster when it is given many questions in advance."""
 
     async def read_ahead(self, queries: list[Query]) -> None: ...
 

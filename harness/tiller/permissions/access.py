@@ -202,7 +202,10 @@ class _CommandLine:
         return _is_reader(expanded) and self._paths.stays_inside(self._paths.file_arguments(part))
 
     def _keeps_to_workspace(self, part: Part) -> bool:
-        """An unknown program need only start there and name nothing protected."""
+        """Whether it stays in the workspace.
+
+        An unknown program must start there and name nothing protected.
+        """
         paths, table = self._paths, programs()
         arguments = paths.file_arguments(part)
         if reader_call(part.words) or resembles_any(part.words, table.writers + table.deleters):
@@ -223,7 +226,7 @@ class _CommandLine:
         return not is_covered(paths.workspace, paths.paths(targets))
 
     def _stays_put(self, part: Part) -> bool:
-        """Agents often start with a `cd` to where they already are."""
+        """Whether it is a `cd` to the current folder, which agents often start with."""
         if part.via or len(part.words) != 2 or part.words[0].text != "cd" or self._paths.is_lost:
             return False
         start = self._paths.folders[0]

@@ -69,7 +69,7 @@ def wrap(argv: list[str], confinement: Confinement) -> list[str]:
 
 
 def lost_a_mount(argv: list[str], output: str) -> bool:
-    """Whether it gave up, before the command ran, on a path that vanished since `wrap` saw it."""
+    """Whether bubblewrap failed to start because a path vanished after `wrap` saw it."""
     if Path(argv[0]).name != PROGRAM or not re.fullmatch(r"bwrap: Can't .*\n?", output):
         return False
     paths = filter(os.path.isabs, argv[1 : argv.index("--")])

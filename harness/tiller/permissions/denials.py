@@ -39,7 +39,7 @@ def denial(call: ToolCall, deny: Sequence[str], workspace: Path) -> Ruling | Non
 
 
 def managed_denial(call: ToolCall, deny: Sequence[str], workspace: Path) -> Ruling | None:
-    """Where an organisation's rule might apply, the user cannot say that it does not."""
+    """Deny wherever an organisation's rule might apply, since the user cannot overrule it."""
     if (found := denial(call, deny, workspace)) is None:
         return None
     if found is UNNAMED_COMMAND:

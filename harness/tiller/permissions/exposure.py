@@ -59,7 +59,7 @@ class Exposure:
         self._search_path = os.pathsep.join(f for f in folders if not inside(workspace, f))
 
     def among(self, paths: Iterable[Path]) -> list[Path]:
-        """Those that hold secrets."""
+        """The paths among these that hold secrets."""
         return [path for path in dict.fromkeys(paths) if self._is_secret(path)]
 
     def printed_by(self, line: str, cwd: str | None = None) -> list[Path]:
@@ -210,7 +210,7 @@ def _has_any(arguments: list[Word], *options: str) -> bool:
 
 
 def _prints_what_it_names(name: str, arguments: list[Word], line: str) -> bool:
-    """Inline code, a file that is loaded and then echoed, or a copy to the output."""
+    """Whether it may print a file that it names: by inline code, an echo or a copy."""
     texts = {word.text for word in arguments}
     if _INTERPRETER.fullmatch(name):
         return not texts or not _INLINE_CODE.isdisjoint(texts)

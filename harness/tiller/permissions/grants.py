@@ -28,7 +28,7 @@ _MAX_RUNNERS = 4
 
 
 def rule_for(part: Part) -> str | None:
-    """None where no rule would be both safe and of use."""
+    """The rule to keep for a command, or None if no rule would be both safe and useful."""
     start = _runners_end(part.words)
     inner = part.words[start:]
     if part.via or not inner or _is_never_kept(inner):

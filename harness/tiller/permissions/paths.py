@@ -50,7 +50,7 @@ def is_open(workspace: Path, path: Path) -> bool:
 
 
 def protection(workspace: Path) -> Callable[[Path | str], bool]:
-    """`is_protected`, made ready for many paths."""
+    """A faster `is_protected`, for checking many paths."""
     root, folders = resolve(workspace), {".git", *protected().folders}
     prefix = folded(f"{root}/")
     places = [folded(f"{place}/") for place in closed_places(logins=True)]
@@ -75,7 +75,7 @@ def protection(workspace: Path) -> Callable[[Path | str], bool]:
 
 
 def is_secret_file(parts: list[str]) -> bool:
-    """By the case-folded parts of its path from the workspace."""
+    """Whether the file holds secrets, judged by the case-folded parts of its relative path."""
     secret, key, public = name_patterns()
     if not parts or public.fullmatch(parts[-1]):
         return False
@@ -85,14 +85,14 @@ def is_secret_file(parts: list[str]) -> bool:
 
 
 def is_harmless(path: Path) -> bool:
-    """Despite a secret's name: a virtualenv named .env, or settings that hold no credential."""
+    """Whether it only has a secret's name: a virtualenv named .env, or credential-free settings."""
     if os.path.isdir(path):
         return True
     return path.name.casefold() in protected().mixed and not _CREDENTIAL.search(read_small(path))
 
 
 def without_credentials(path: Path) -> bytes:
-    """The other lines of a file of `mixed`."""
+    """A settings file's text without the lines that hold credentials."""
     lines = read_small(path).removeprefix(codecs.BOM_UTF8).splitlines()
     return b"".join(line + b"\n" for line in lines if not _CREDENTIAL.search(line))
 

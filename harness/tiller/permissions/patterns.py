@@ -56,13 +56,13 @@ def resembles(words: list[Word], rule: Sequence[str], *, wary: bool = False) -> 
 
 
 def resembles_any(words: list[Word], rules: Iterable[str]) -> Match:
-    """For the entries of a table, which need no quoting."""
+    """Whether the command resembles any entry of a table. Entries need no quoting."""
     forms = _forms(words)
     return max((_resembles(forms, tuple(r.split()), False) for r in rules), default=Match.NO)
 
 
 def has_option(arguments: list[Word], option: str) -> Match:
-    """Also within a cluster (-rf), abbreviated (--forc) or with a value (--output=x)."""
+    """Whether it has the option, also in a cluster (-rf), shortened (--forc) or with a value."""
     texts = [word.text.partition("=")[0] for word in arguments if word.is_option]
     if option.startswith("--"):
         is_there = any(len(text) > 2 and option.startswith(text) for text in texts)

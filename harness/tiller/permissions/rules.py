@@ -99,7 +99,7 @@ def rules_of(kind: type[R], texts: Iterable[str], side: Side) -> list[R]:
 
 
 def unusable_rules(settings: Settings) -> list[Unusable]:
-    """These are reported, and do not stop the settings from loading."""
+    """The rules that cannot be applied. They are reported, and the settings still load."""
     deny = [*settings.managed.deny, *settings.permissions.deny]
     allow = settings.permissions.allow
     return rules_of(Unusable, deny, "deny") + rules_of(Unusable, allow, "allow")

@@ -60,7 +60,7 @@ def _fixed(name: str) -> str:
 
 
 def _unmovable(confinement: Confinement) -> list[Path]:
-    """Rules go by path, so a folder that moved would take its contents out from under them."""
+    """Forbid moving the parent folders, since a moved path would escape its rules."""
     writable = {path for path, right in confinement.rights.items() if right == "write"}
     guarded = list(confinement.rights)
     writable.update(_open_folders(confinement))

@@ -27,7 +27,7 @@ _SIGNS = {
         r"|Cannot connect to the Docker daemon|connect to the docker API"
     ),
     "it has no signing key": r"gpg failed to sign|Couldn't (load public key|sign message)",
-    # All that Seatbelt ever says.
+    # The only message that Seatbelt gives.
     "it may not write outside the workspace, read secrets, or open a port or a connection": (
         r"operation not permitted|\bEPERM\b"
     ),
@@ -117,7 +117,7 @@ class Output:
         return f"{_plain(head)}\n[… {left_out:,} bytes left out …]\n{_plain(tail)}"
 
     def latest(self, length: int) -> str:
-        """For watching it run."""
+        """The latest output, to show while the command runs."""
         text = redaction.mask_secrets(self.text())[-length:]  # the cut could hide a key's start
         return text[: len(text) - redaction.unfinished_secret(text)]
 

@@ -166,7 +166,7 @@ def approvers(counts: Sequence[Count], tasks: int) -> Section:
 
 
 def _approver(name: str | None, own: Sequence[Count], tasks: int) -> Figure:
-    """With no name, the requests that were denied because nobody was there."""
+    """One approver's figures. With no name, it counts requests denied because nobody was there."""
     whole = total(own)
     approved = total([each for each in own if each.status in APPROVED]).count
     denied = total([each for each in own if each.status in ("denied", "unattended")]).count

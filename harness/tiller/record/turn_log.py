@@ -64,7 +64,7 @@ class TurnLog:
         )
 
     def end_unseen(self) -> None:
-        """For a turn whose process died, unless that was after its record was written."""
+        """Record the end of a turn whose process died, unless it is recorded already."""
         if not self._receipts.has_turn(self._task.id, self._task.turns):
             entry = self._entry("n")
             self._receipts.record(TurnRecord(**entry, route=self._task.route, status="unknown"))

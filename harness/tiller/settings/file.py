@@ -33,7 +33,10 @@ class SettingsFile:
 
     @property
     def last_good(self) -> Settings:
-        """For work in progress: a new rule counts at once, and a broken file loosens nothing."""
+        """The latest valid settings.
+
+        A running turn uses these, so a broken file loosens nothing.
+        """
         try:
             self._reread()
             self.is_broken = False
@@ -74,7 +77,7 @@ class SettingsFile:
             _remember_keys(self._settings)
 
     def _under(self, managed: Managed) -> Settings:
-        """The same object for as long as nothing changes."""
+        """The settings under the managed file. The same object is returned until either changes."""
         if managed != self._settings.managed:
             own = self._written
             self._settings = replace(

@@ -54,7 +54,7 @@ class Managed(Struct, forbid_unknown_fields=True, kw_only=True, omit_defaults=Tr
         return {key: value or None for key, value in keys.items() if value is not None}
 
     def forbidden_values(self) -> list[tuple[str, str]]:
-        """Each with its key in config.toml."""
+        """The values that it forbids, each with its key in config.toml."""
         levels: list[tuple[str, str]] = [
             ("permissions.access", level) for level in LEVELS if self.access(level) != level
         ]

@@ -179,7 +179,7 @@ def _time_column(connection: sqlite3.Connection, table: str) -> int:
 
 
 def _changed_definition(connection: sqlite3.Connection) -> str | None:
-    """A redefined view, or two columns that swapped names, would change no row."""
+    """Detect a redefined view or swapped column names, which would change no row."""
     sql = "SELECT name, sql FROM sqlite_master WHERE type != 'index'"
     with closing(sqlite3.connect(":memory:")) as blank:
         blank.executescript("".join(migrations.RECEIPTS))

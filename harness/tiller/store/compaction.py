@@ -47,7 +47,7 @@ class Manifest:
             connection.executemany(sql, rows)
 
     def drop_all(self) -> None:
-        """For a context that starts afresh."""
+        """Mark every entry as dropped, when the context starts afresh."""
         sql = "UPDATE context_entries SET fate = 'dropped', chooser = 'rule', receipt = NULL"
         self._database.execute(f"{sql} WHERE task = ? AND fate = 'retained'", [self.task])
 

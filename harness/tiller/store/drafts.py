@@ -13,8 +13,8 @@ from tiller.store.database import Database
 T = TypeVar("T")
 
 
-class Unsent:
-    """The draft of the next new task is that of the task ""."""
+class Drafts:
+    """Unsent messages by task. The task "" holds the draft of the next new task."""
 
     def __init__(self, database: Database) -> None:
         self._database = database

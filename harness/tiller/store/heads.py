@@ -31,7 +31,7 @@ def keep_head(file: Path) -> str:
 
 
 def head_file(name: str, digest: str | None) -> Path:
-    """With no hash, the shipped one. A file that was edited or swapped is never returned."""
+    """The head with this hash, or else the shipped one. An altered file is never returned."""
     if digest is None:
         return SHIPPED / name
     for file in (SHIPPED / name, data_folder() / "heads" / digest / name):

@@ -2,7 +2,7 @@
 
 Entries with the same descriptive fields share a row of `groups`. `filed` has each entry's groups
 and numbers, and `totals` their sums per project, by day and for all time (the day ''). A count
-therefore reads groups, not entries. Counting entries is too slow for the viewer on a year's record.
+therefore reads groups, not entries. docs/evidence.md shows why plain SQL is too slow here.
 """
 
 import sqlite3

@@ -83,7 +83,7 @@ RECEIPTS = [
     );
     CREATE TABLE sent (collector TEXT PRIMARY KEY, through INTEGER NOT NULL);
 
-    -- The index, which store/filing.py describes. It is derived, and no part of the chain.
+    -- The index, which store/index.py describes. It is derived, and no part of the chain.
     CREATE TABLE groups (
         id INTEGER PRIMARY KEY, key BLOB NOT NULL UNIQUE, facet TEXT NOT NULL,
         mode TEXT, family TEXT, status TEXT, source TEXT, asked INTEGER, band INTEGER,

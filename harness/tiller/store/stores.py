@@ -1,7 +1,7 @@
 """Both databases of the data folder, opened together."""
 
 from tiller.store.database import KeyValues
-from tiller.store.drafts import Unsent
+from tiller.store.drafts import Drafts
 from tiller.store.projects import Grants, Worktrees
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
@@ -15,7 +15,7 @@ class Stores:
         self.receipts = ReceiptStore()
         self.memos = KeyValues(self.tasks.database)
         self.grants = Grants(self.tasks.database)
-        self.unsent = Unsent(self.tasks.database)
+        self.unsent = Drafts(self.tasks.database)
         self.worktrees = Worktrees(self.tasks.database)
 
     def close(self) -> None:

@@ -92,7 +92,7 @@ class TaskStore:
             return int(connection.execute("SELECT last_insert_rowid()").fetchone()[0])
 
     def events(self, task: str, after: int = 0) -> Iterator[tuple[int, Event]]:
-        """Each event after a position, with its own."""
+        """The events after a position, each with its own position."""
         sql = "SELECT seq, body FROM events WHERE task = ? AND seq > ? ORDER BY seq"
         return ((seq, _decode_event(body)) for seq, body in self.database.rows(sql, [task, after]))
 

@@ -1,195 +1,13 @@
-"""Child processes that end together with all that they started, even if Tiller is killed.
-
-It reads a pipe, on which each line lists the lineages now alive. The kernel closes the pipe
-when Tiller dies, and only if the last line named any does it start Python to end them.
-"""
+"""A child process that can be ended together with everything that it started."""
 
 import asyncio
-import atexit
-import os
-import resource
 import signal
-import subprocess
-import sys
-import threading
-import time
 from asyncio.subprocess import DEVNULL, PIPE, STDOUT, SubprocessStreamProtocol
-from collections.abc import Mapping, Sequence, Set
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-import msgspec
-from msgspec import Struct, field
-
-_LAUNCHD_SESSION = 1
-
-
-class _Process(NamedTuple):
-    parent: int
-    session: int
-    identity: int  # differs for a later process with the same pid
-
-
-def _new_mark() -> int:
-    return 1 << 61 | int.from_bytes(os.urandom(7))
-
-
-class Lineage(Struct):
-    """A process belongs if it inherited the mark, was seen before, or has a parent that belongs."""
-
-    mark: int = field(default_factory=_new_mark)
-    session: int | None = None  # the child's session id, until that number could be reused
-    members: dict[int, int] = {}  # when last seen: pid and identity
-
-    @property
-    def variable(self) -> str:
-        """The environment variable that carries the mark."""
-        return f"TILLER_LINEAGE_{self.mark:X}"
-
-    def adopt(self, pid: int) -> None:
-        if sys.platform == "linux":  # a limit too high to reach, which `env -i` cannot clear
-            with suppress(OSError, ValueError):
-                resource.prlimit(pid, resource.RLIMIT_RTTIME, (self.mark, resource.RLIM_INFINITY))
-        self.session = pid
-        if process := _look_up(pid):
-            self.members = {pid: process.identity}
-
-    def refresh(self, strangers: Set[int] = frozenset()) -> None:
-        """Find the members again. `strangers` are pids known not to belong, which saves time."""
-        table = _scan(strangers)
-        found = {pid for pid, process in table.items() if self._claims(pid, process)}
-        while more := {pid for pid, process in table.items() if process.parent in found} - found:
-            found |= more
-        self.members = {pid: table[pid].identity for pid in found}
-
-    def send(self, number: signal.Signals) -> None:
-        for pid in self.living():
-            with suppress(ProcessLookupError, PermissionError):
-                os.kill(pid, number)
-
-    def living(self) -> list[int]:
-        return [
-            pid
-            for pid, identity in self.members.items()
-            if (process := _look_up(pid)) and process.identity == identity
-        ]
-
-    def kill(self, strangers: Set[int] = frozenset()) -> None:
-        """Kill until none is left, since one may fork just before it dies."""
-        for _ in range(20):
-            self.refresh(strangers)
-            if not self.members:
-                return
-            self.send(signal.SIGKILL)
-            time.sleep(0.002)
-
-    def _claims(self, pid: int, process: _Process) -> bool:
-        if self.members.get(pid) == process.identity or process.session == self.session:
-            return True
-        # An app that `open` starts gets the caller's environment, but is launchd's child.
-        return process.session != _LAUNCHD_SESSION and self._has_mark(pid)
-
-    def _has_mark(self, pid: int) -> bool:
-        import psutil
-
-        if sys.platform == "linux":
-            with suppress(OSError):
-                if resource.prlimit(pid, resource.RLIMIT_RTTIME)[0] == self.mark:
-                    return True
-        try:
-            return self.variable in psutil.Process(pid).environ()
-        except (psutil.Error, OSError):
-            return False
-
-
-def all_pids() -> set[int]:
-    import psutil  # not at the top, since a listing starts no process
-
-    return set(psutil.pids())
-
-
-def _scan(skip: Set[int]) -> dict[int, _Process]:
-    table: dict[int, _Process] = {}
-    seen = set(skip)
-    # A process can fork and exit while we read, so list again until nothing is new.
-    for _ in range(5):
-        if not (new := all_pids() - seen):
-            break
-        seen |= new
-        table.update((pid, process) for pid in new if (process := _look_up(pid)))
-    return table
-
-
-def _look_up(pid: int) -> _Process | None:
-    """None for a process that has exited, also one that nobody has waited for yet."""
-    import psutil
-
-    with suppress(psutil.Error, OSError):
-        process = psutil.Process(pid)
-        with process.oneshot():
-            # Linux calls a process a zombie once its first thread has ended.
-            if process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1:
-                # The hash covers the pid and the kernel's own start time. `create_time` would
-                # shift when the clock is set.
-                return _Process(process.ppid(), os.getsid(pid), hash(process))
-    return None
-
-
-_SCRIPT = 'while read -r line; do last=$line; done; [ -z "$last" ] || exec "$@" "$last"'
-_GRACE_SECONDS = 1.0
-
-_lock = threading.Lock()
-_watched: dict[int, Lineage] = {}
-_shell: subprocess.Popen[bytes] | None = None
-
-
-def watch(lineage: Lineage) -> None:
-    """Start watching a lineage, or report its latest members."""
-    with _lock:
-        _watched[lineage.mark] = lineage
-        _report()
-
-
-def forget(lineage: Lineage) -> None:
-    with _lock:
-        if _watched.pop(lineage.mark, None):
-            _report()
-
-
-def _report() -> None:
-    global _shell
-    if _shell is None or _shell.poll() is not None:
-        _shell = subprocess.Popen(
-            ["/bin/sh", "-c", _SCRIPT, "tiller-guard", sys.executable, "-P", "-m", __name__],
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            cwd="/",
-            start_new_session=True,
-        )
-        atexit.register(_shell.communicate)
-    assert _shell.stdin
-    line = msgspec.json.encode(list(_watched.values())) if _watched else b""
-    with suppress(BrokenPipeError, ValueError):  # the pipe is closed as Tiller exits
-        _shell.stdin.write(line + b"\n")
-
-
-def _end(lineages: list[Lineage]) -> None:
-    for lineage in lineages:
-        lineage.refresh()
-        lineage.send(signal.SIGTERM)
-    deadline = time.monotonic() + _GRACE_SECONDS
-    while any(lineage.living() for lineage in lineages) and time.monotonic() < deadline:
-        time.sleep(0.02)
-    for lineage in lineages:
-        lineage.kill()
-
-
-if __name__ == "__main__":
-    _end(msgspec.json.decode(sys.argv[1], type=list[Lineage]))
-
+from tiller.system import guard
+from tiller.system.lineage import Lineage, all_pids
 
 _BUFFER_BYTES = 1 << 20
 _LAST_OUTPUT_SECONDS = 0.2
@@ -227,7 +45,7 @@ class Child:
         self._older = older  # pids that existed before it, and so are not its descendants
         self.pid = transport.get_pid()
         lineage.adopt(self.pid)
-        watch(lineage)
+        guard.watch(lineage)
         self._following = asyncio.create_task(self._follow())
 
     @property
@@ -294,7 +112,7 @@ class Child:
         await _within(_REAPING_SECONDS, self._protocol.exited)
         self._following.cancel()
         self._lineage.session = None
-        forget(self._lineage)
+        guard.forget(self._lineage)
 
     async def _follow(self) -> None:
         # macOS hides the environment of system programs, so descendants are found by polling.
@@ -305,13 +123,13 @@ class Child:
             self._lineage.refresh(strangers=seen - before.keys())
             seen = listed
             if self._lineage.members.keys() - before.keys():
-                watch(self._lineage)
+                guard.watch(self._lineage)
         self._lineage.refresh(self._older)
         self._lineage.session = None
         if self._lineage.members:
-            watch(self._lineage)
+            guard.watch(self._lineage)
         else:
-            forget(self._lineage)
+            guard.forget(self._lineage)
 
 
 async def _within(seconds: float | None, event: asyncio.Event) -> bool:
@@ -332,7 +150,7 @@ async def spawn(
 ) -> Child:
     """Start a program in a session of its own. Raises OSError if it cannot start."""
     lineage, older = Lineage(), all_pids()
-    watch(lineage)
+    guard.watch(lineage)
     try:
         transport, protocol = await asyncio.get_running_loop().subprocess_exec(
             _Protocol,
@@ -346,6 +164,6 @@ async def spawn(
         )
     except BaseException:
         lineage.kill(older)
-        forget(lineage)
+        guard.forget(lineage)
         raise
     return Child(transport, protocol, lineage, older)

@@ -70,7 +70,7 @@ def download(
 
 
 def is_intact(folder: Path, file: File) -> bool:
-    """Hashing would slow every start, so it is repeated only for a file that has been touched."""
+    """Whether the file has its hash. It is hashed again only after a change, to save time."""
     path = folder / file.name
     try:
         identity = _identity(path, file)

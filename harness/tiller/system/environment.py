@@ -22,8 +22,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tiller.base import paths, redaction
-from tiller.system import child
-from tiller.system.child import Lineage
+from tiller.system import guard
+from tiller.system.lineage import Lineage
 from tiller.system.machine import ASKING_SHELL, is_from_a_launcher
 
 SHELL_SECONDS = 10.0
@@ -59,7 +59,7 @@ def adopt_login_environment() -> str | None:
         return None
     variables, problem = ask_login_shell().result()
     if not os.environ.get("TILLER_HOME"):
-        # Or one slow start of the shell would send new tasks to another data folder.
+        # Otherwise one slow start of the shell would send new tasks to another data folder.
         if not problem:
             paths.remember_shell_home(variables.get("TILLER_HOME", ""))
         elif remembered := paths.remembered_shell_home():
@@ -99,7 +99,7 @@ def _merged(variables: dict[str, str]) -> dict[str, str]:
 
 
 def _joined(*search_paths: str) -> str:
-    """Join them, leaving out relative folders: a repository could put a program there."""
+    """Join PATH values, leaving out relative folders: a repository could put a program there."""
     folders = os.pathsep.join(search_paths).split(os.pathsep)
     return os.pathsep.join(dict.fromkeys(filter(os.path.isabs, folders)))
 
@@ -172,7 +172,7 @@ def _started(shell: str, flags: list[str]) -> Iterator[tuple[subprocess.Popen[by
             start_new_session=True,
         )
         (lineage := Lineage()).adopt(process.pid)
-        child.watch(lineage)
+        guard.watch(lineage)
         try:
             yield process, pipe
         finally:
@@ -180,7 +180,7 @@ def _started(shell: str, flags: list[str]) -> Iterator[tuple[subprocess.Popen[by
             with suppress(OSError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
-            child.forget(lineage)
+            guard.forget(lineage)
 
 
 def _read(process: subprocess.Popen[bytes], pipe: int, deadline: float) -> bytes:

@@ -70,7 +70,7 @@ def _run(*argv: str) -> subprocess.CompletedProcess[str]:
 
 
 def allow_more_open_files() -> None:
-    """macOS starts a program with a limit of 256, which a few tasks at once use up."""
+    """Raise the limit on open files. A few tasks at once use up macOS's default of 256."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
     if 0 <= soft < wanted:

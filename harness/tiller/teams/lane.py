@@ -38,7 +38,10 @@ from tiller.workspace.rewrites import apply
 
 
 async def allows_set_up(parent: Parent) -> bool:
-    """It runs unconfined, and might run a script that this task's agent wrote in the sandbox."""
+    """Whether to run the set-up command.
+
+    It is unconfined, and might run a script that the agent wrote.
+    """
     tasks, turn = parent.services.tasks, parent.turn
     command = Worktrees(tasks.database).setup_command(parent.task.project)
     ended = (event for _, event in tasks.events_of_type(parent.task.id, "result"))
@@ -63,7 +66,7 @@ class LaneFolder:
         self.warning: str | None = None  # about its merge, for its card and its leader
 
     async def make(self, *, may_set_up: bool) -> None:
-        """From the parent's files as they are, whether or not that has a worktree itself."""
+        """Make the lane's worktree from the parent's files as they are now."""
         origin = replace(self._task, project=self._parent.task.workspace)
 
         def move_in(workspace: str) -> None:
@@ -77,7 +80,10 @@ class LaneFolder:
             self._worktrees.put(replace(self._worktree, may_run_setup=False))
 
     async def merge(self, title: str) -> Plan:
-        """As a call of the parent's turn, so that its undo takes it back. All or nothing."""
+        """Merge all or nothing.
+
+        It counts as a call of the parent turn, whose undo takes it back.
+        """
         worktree, turn = self._worktree, self._parent.turn
         assert worktree
         worktree = self._worktrees.at(worktree.workspace) or worktree  # its set-up changed it
@@ -107,7 +113,7 @@ class LaneFolder:
         return plan
 
     async def tidy(self) -> str | None:
-        """Why the worktree stays, as it does while it holds anything that would be lost."""
+        """Remove the worktree. If that would lose work, keep it and return the reason."""
         assert self._worktree
         try:
             await clean_up(self._tasks, self._task)
@@ -147,7 +153,7 @@ class RunningLane:
         return self.shown.status == "done" and self.shown.has_worktree
 
     async def run(self, prompt: str, *, may_set_up: bool) -> None:
-        """However it ends, the other lanes go on."""
+        """Run the lane. However it ends, the other lanes go on."""
         task, turn = self._member.task, self._parent.turn
         result = Result(task.id, "cancelled", None, task.workspace)
         try:
@@ -270,7 +276,7 @@ class Relay:
             call.title = f"{self._name}: {call.title}"
             reason = f"{self._name}: {request.reason}"
             shown = replace(request, call=call, reason=reason, workspace=workspace)
-        # Past the turn, which would take the call for one that writes in the parent's folder.
+        # Bypass the turn, which would count this call as a write in the parent's folder.
         self._turn.journal.emit(shown)
         if request.state == "pending":
             self._waits[request.id] = asyncio.create_task(self._wait(request.id, inbox))

@@ -25,7 +25,7 @@ class Parent:
     warned: set[str] = dataclasses.field(default_factory=set)
 
     def warn(self, lane: str, text: str) -> None:
-        """Once, however many lanes meet the same thing."""
+        """Show a warning once, however many lanes report it."""
         if text not in self.warned:
             self.warned.add(text)
             self.turn.emit(Notice(f"{lane}: {text}", "warning"))

@@ -13,7 +13,7 @@ _NEXT_SEAT = re.compile(
     re.IGNORECASE,
 )
 _ORDER = re.compile(r"\bone agent on |\b(?:use|put|assign) one agent (?:for|to) ", re.IGNORECASE)
-# A diff runs to the end. Its author, like that of a quotation, must not multiply the bill.
+# Quotations and diffs are ignored, so that pasted text cannot start extra agents.
 _QUOTED = re.compile(
     r'^(?:diff --git |@@ -\d)(?s:.*)|^ *>.*|"[^"]*"|“[^“”]*”|`[^`\n]*`', re.MULTILINE
 )
@@ -33,7 +33,7 @@ _CHANGES = re.compile(
 
 
 def seats_named(prompt: str) -> list[str]:
-    """What each is to do in "one agent on this, one on that"."""
+    """Each agent's job in a prompt such as "one agent on this, one on that"."""
     text = _prose(prompt)
     if not (first := _FIRST_SEAT.search(text)):
         return []
@@ -42,7 +42,7 @@ def seats_named(prompt: str) -> list[str]:
 
 
 def seats_ordered(prompt: str) -> list[str]:
-    """Only where it tells Tiller so, unlike "a program with one agent for this, one for that"."""
+    """Like `seats_named`, unless the prompt only describes a program that has agents."""
     own_words = _QUOTED.sub("", _prose(prompt))
     return seats_named(own_words) if _ORDER.search(own_words) else []
 
@@ -53,7 +53,10 @@ def parts_named(prompt: str) -> list[str]:
 
 
 def parts_for(prompt: str, count: int) -> list[str]:
-    """At most `count`, and none is dropped. Clauses serve where there are just that many."""
+    """Split the prompt into at most `count` parts, dropping nothing.
+
+    Clauses are used if there are exactly that many.
+    """
     if parts := parts_named(prompt):
         return shared_out(parts, count)
     text = _prose(prompt)
@@ -65,7 +68,7 @@ def parts_for(prompt: str, count: int) -> list[str]:
 
 
 def shared_out(parts: list[str], count: int) -> list[str]:
-    """Neighbours share a lane where there are more parts than lanes."""
+    """Spread the parts over the lanes. Adjacent parts share one if there are too few lanes."""
     count = min(count, len(parts))
     edges = [len(parts) * number // count for number in range(count + 1)] if count else []
     return ["; ".join(parts[start:end]) for start, end in pairwise(edges)]
@@ -76,7 +79,7 @@ def asks_for_change(text: str) -> bool:
 
 
 def only_looks(text: str) -> bool:
-    """A review or a question, with no word of changing anything."""
+    """Whether the prompt is a review or a question that asks for no change."""
     return bool(_LOOKS.match(_prose(text))) and not asks_for_change(text)
 
 

@@ -41,7 +41,7 @@ class Role(RoleFile, kw_only=True):
 
     @property
     def public_id(self) -> str:
-        """For a receipt, which holds no word of the user's."""
+        """The id to put in a receipt. The name of a user's own role is hashed."""
         if self.id in _shipped_tables():
             return self.id
         return "own-" + hashlib.sha256(self.id.encode()).hexdigest()[:8]
@@ -49,7 +49,10 @@ class Role(RoleFile, kw_only=True):
     def matches(self, text: str) -> int:
         """How many of its keywords the text holds."""
         words = f" {_words(text[:MATCHED_CHARACTERS])} "
-        return sum(f" {_words(key)}{' ' * (key[-1] != '*')}" in words for key in self.keywords)
+        return sum(
+            (f" {_words(key)}" if key.endswith("*") else f" {_words(key)} ") in words
+            for key in self.keywords
+        )
 
 
 class Catalog(Struct):

@@ -38,7 +38,10 @@ async def promote(strategy: Strategy, turn: TurnContext) -> None:
 
 
 def _seats_asked_for(request: str, roles: list[Role]) -> int:
-    """They must read as roles, or a prompt about the agents in a game would multiply the bill."""
+    """The seats that the prompt asks for.
+
+    They must read as roles, so that a prompt about a game's agents starts no team.
+    """
     seats = prompt_parts.seats_ordered(request)
     are_roles = sum(any(role.matches(seat) for role in roles) for seat in seats) > 1
     return min(len(seats), MAX_LANES) if are_roles else 0

@@ -112,7 +112,7 @@ class Approvals:
         return self._settle(request, ruling, "unattended", UNATTENDED)
 
     async def consent(self, kind: str, ruling: Ruling, text: str, yes: str, no: str) -> bool | None:
-        """A question of the host's own whose answer is an approval. None with nobody to ask."""
+        """Ask the user for an approval on Tiller's own behalf. None if nobody is there."""
         asked = time.monotonic() if self._services.attended else None
         answer: Answer = "unattended" if asked is None else "cancelled"
         try:
@@ -170,7 +170,7 @@ class Approvals:
         reason: str,
         asked: float | None = None,
     ) -> Answered:
-        """Nothing runs off the record."""
+        """Record the answer first, so that nothing runs without a record."""
         answered = Answered(answer in ("allowed", "always"), reason)
         if not self._record(request.call.kind, ruling, answer, asked):
             answered = _OFF_THE_RECORD
@@ -203,7 +203,7 @@ def is_higher_risk(call: ToolCall) -> bool:
 
 
 async def concern(turn: TurnHost, call: ToolCall) -> Receipt | None:
-    """The decision, if it found the call concerning."""
+    """Run tool review. Returns its receipt if it found the call concerning."""
     words = call.command or " ".join(filter(None, [call.title, *call.paths[:20], call.input]))
     receipt = await turn.decide(ToolReviewFamily(words, turn.request, call.kind))
     return receipt if receipt.applied == tool_review.CONCERNING else None

@@ -86,7 +86,7 @@ def link(workspace: Path, path: Path | str) -> Attachment | None:
 
 
 def relinked(attachment: Attachment, project: str, workspace: str) -> Attachment:
-    """A link into the project leads to the same file in the task's worktree."""
+    """The attachment, with a link into the project moved to the task's worktree."""
     path = Path(attachment.path)
     if _owner(attachment) or path.is_relative_to(workspace) or not path.is_relative_to(project):
         return attachment
@@ -150,7 +150,7 @@ def adopt(task: str, attachments: Iterable[Attachment]) -> list[Attachment]:
 
 
 def discard(attachment: Attachment) -> None:
-    """Deletes a draft's copies. A task's stay, since an earlier prompt may name them."""
+    """Delete a draft's copies. A task's copies stay, since an earlier prompt may name them."""
     if _owner(attachment) == NEW_TASK:
         Path(attachment.path).unlink(missing_ok=True)
 
@@ -165,7 +165,7 @@ def _owner(attachment: Attachment) -> str | None:
 
 
 def _media_type(content: bytes) -> str:
-    """By its first bytes: a model's server refuses an image whose stated type is wrong."""
+    """Detect the type from the first bytes, since servers refuse a wrongly labelled image."""
     found = (kind for start, kind in _SIGNATURES.items() if re.match(start, content, re.DOTALL))
     return next(found, "text/plain")
 

@@ -79,10 +79,10 @@ class Attempt:
 
     def note_limit(self) -> None:
         self._outcome, self.is_limited = "usage limit", True
-        self._turn.close_loose_ends()
+        self._turn.close_open_events()
 
     async def release(self, *, keep: bool) -> None:
-        """A session that lacks the conversation is never kept, so that the next one gets it."""
+        """Keep or close the session. One that lacks the conversation is always closed."""
         if not (session := self._session):
             return
         if keep and self.knows_conversation and session.provider.alive:
@@ -173,5 +173,5 @@ class Attempt:
 
 
 def session_for(task: Task, route: Route) -> str | None:
-    """The task's session, if it means something to this route's provider."""
+    """The task's session id, if it belongs to this route's provider."""
     return task.session if Route.parse(task.route or "").provider == route.provider else None

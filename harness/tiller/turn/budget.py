@@ -7,7 +7,7 @@ _SUMMED = ("input_tokens", "output_tokens", "cached_tokens", "cost")
 
 
 class Meter:
-    """A provider reports totals for one prompt, and a repair or a hand-over makes another."""
+    """Adds up a turn's usage. Providers report it per prompt, and a turn may send several."""
 
     def __init__(self, limits: BudgetSettings) -> None:
         self._limits = limits
@@ -59,7 +59,7 @@ class Meter:
         return total
 
     def share_used(self, working_seconds: float) -> float:
-        """Of the limit that is nearest."""
+        """The fraction used of whichever limit is nearest."""
         return max(
             self._steps() / self.limits.steps,
             self._cost() / self.limits.dollars,

@@ -43,13 +43,13 @@ class TurnChanges:
         self._taking = asyncio.create_task(self._take_first())
 
     async def ready(self) -> Checkpoint | None:
-        """Nothing may be changed until this returns."""
+        """Wait for the first checkpoint. No file may be changed before this returns."""
         assert self._taking
         await asyncio.shield(self._taking)
         return self._trail.first if self._trail else None
 
     async def before_call(self) -> None:
-        """Set apart what the user has changed from what an approved call is about to."""
+        """Separate the user's edits from those that an approved call is about to make."""
         if self._trail:
             quiet_since = max(self.activity.last_end, self._trail.last.time_ns)
             if time.time_ns() - quiet_since > _NO_TIME_TO_EDIT_NS:
@@ -57,7 +57,7 @@ class TurnChanges:
                     await self._look(self._trail)
 
     async def so_far(self) -> list[FileChange] | None:
-        """None where that cannot be told."""
+        """The files that the turn has changed until now, or None if that is unknown."""
         self.latest = None
         if not (trail := self._trail):
             return None

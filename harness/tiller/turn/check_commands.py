@@ -35,8 +35,8 @@ def _holds(path: Path, pattern: str) -> bool:
         return False
 
 
-class StandingChecks:
-    """Only the user sets these. Nothing in a repository can."""
+class ProjectChecks:
+    """Each project's check command. Only the user sets one; a repository cannot."""
 
     def __init__(self, memos: KeyValues) -> None:
         self._memos = memos

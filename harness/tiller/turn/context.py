@@ -39,7 +39,7 @@ from tiller.turn.attachments import check_taken
 from tiller.turn.budget import Meter
 from tiller.turn.changes import TurnChanges
 from tiller.turn.inbox import Inbox, Reply
-from tiller.turn.journal import Journal, LooseEnds
+from tiller.turn.journal import Journal, OpenEvents
 from tiller.turn.provider import Answered, Steerable
 from tiller.turn.services import Services
 from tiller.turn.sessions import LiveSession
@@ -75,14 +75,14 @@ class TurnContext:
             lambda is_waiting: self._set_status("waiting" if is_waiting else "running")
         )
         self.meter: Final = Meter(budget or self.settings.budget)
-        self.trail: Final = TurnLog(services.receipts, task)
-        self.approvals: Final = Approvals(
-            services, task, self, self.inbox, self.journal, self.trail
-        )
+        self.log: Final = TurnLog(services.receipts, task)
+        self.approvals: Final = Approvals(services, task, self, self.inbox, self.journal, self.log)
         self.changes: Final = TurnChanges(task, self.emit)
         self._started = time.monotonic()
-        self._occasion = DecisionContext(task.mode, task.id, task.turns, project_id(task.project))
-        self._loose_ends = LooseEnds()
+        self._decision_context = DecisionContext(
+            task.mode, task.id, task.turns, project_id(task.project)
+        )
+        self._open_events = OpenEvents()
         self._unconcluded: dict[str, Receipt] = {}
         self._shared_excerpts: list[str] = []
         self._attachments: list[Attachment] = []
@@ -146,12 +146,12 @@ class TurnContext:
                 self._work.cancel()
 
     def check_budget(self) -> None:
-        if overrun := self.meter.overrun(self._occasion.cost, self.working_seconds):
+        if overrun := self.meter.overrun(self._decision_context.cost, self.working_seconds):
             self.stop("budget_exceeded", overrun)
 
     @contextmanager
     def queueing(self) -> Iterator[None]:
-        """Time in the queue is no part of the budget."""
+        """Mark the turn as queued. Time in the queue does not count against the budget."""
         limit = self.settings.max_parallel
         self.emit(Notice(f"Waiting for a free slot: at most {limit} turns run at once."))
         self._set_status("queued")
@@ -162,13 +162,13 @@ class TurnContext:
             self._started = time.monotonic()
             self._set_status("running")
 
-    def close_loose_ends(self) -> None:
+    def close_open_events(self) -> None:
         """End the calls and requests that a provider left open."""
-        for event in self._loose_ends.closing_events():
+        for event in self._open_events.closing_events():
             self.emit(event)
 
     def close(self, status: TurnStatus) -> None:
-        self.close_loose_ends()
+        self.close_open_events()
         self._is_closed = True
         for receipt in list(self._unconcluded.values()):
             self.conclude(receipt, Outcome(outcome=status))
@@ -202,7 +202,7 @@ class TurnContext:
             self.journal.emit(event)
             return
         self.changes.activity.note(event)
-        self._loose_ends.note(event)
+        self._open_events.note(event)
         self.meter.note(event)
         self.journal.emit(self.meter.total() if isinstance(event, Usage) else event)
         self.check_budget()
@@ -272,10 +272,14 @@ class TurnContext:
         self._shared_excerpts.append(family)
 
     async def decide(self, family: Family) -> Receipt:
-        decisions, occasion, settings = self.services.decisions, self._occasion, self.settings
-        occasion.mode, occasion.stages = self.task.mode, settings.families
-        occasion.sharing = [*settings.selector.share_excerpts, *self._shared_excerpts]
-        receipt = await decisions.decide(family, occasion, self._show_decision)
+        decisions, context, settings = (
+            self.services.decisions,
+            self._decision_context,
+            self.settings,
+        )
+        context.mode, context.stages = self.task.mode, settings.families
+        context.sharing = [*settings.selector.share_excerpts, *self._shared_excerpts]
+        receipt = await decisions.decide(family, context, self._show_decision)
         self._unconcluded[receipt.id] = receipt
         if not decisions.observer.is_pending(receipt.id):
             self._show_decision(receipt)
@@ -297,5 +301,5 @@ class TurnContext:
     def _show_decision(self, receipt: Receipt) -> None:
         """An observed decision that outlasts the turn appears in the receipts alone."""
         if not self._is_closed:
-            self.trail.note_decision(receipt)
+            self.log.note_decision(receipt)
             self.emit(receipt)

@@ -19,7 +19,7 @@ _AS_THEY_ARE = (
 
 
 def fork(store: TaskStore, id: str, turn: int | None = None) -> Task:
-    """Up to the end of a turn, by default the last that has ended. Both work on the same files."""
+    """Copy a task up to the end of a turn, by default the last. Both tasks share the same files."""
     origin = store.get(id)
     turns = by_turn(event for _, event in store.events(id))
     ended = sum(any(isinstance(event, Result) for event in each) for each in turns)

@@ -33,7 +33,8 @@ def read(field: Field, entered: Sequence[str]) -> FieldValue | None:
     except ValueError:
         number = math.nan
     if not abs(number) < 1 << 53:
-        raise UsageError(f"“{field.title}” takes a {'whole ' * (field.kind == 'integer')}number.")
+        wanted = "a whole number" if field.kind == "integer" else "a number"
+        raise UsageError(f"“{field.title}” takes {wanted}.")
     _check_range(field, number, "")
     return number
 

@@ -18,6 +18,7 @@ from tiller.decide.state import without_fences
 from tiller.errors import TillerError
 from tiller.model.events import CheckRun, Event, Notice, Started, Text, ToolCall
 from tiller.model.receipt import Outcome
+from tiller.permissions.paths import inside
 from tiller.turn.context import TurnContext
 from tiller.turn.masking import WITHHELD
 
@@ -116,9 +117,7 @@ def claimed_files(answer: str) -> list[str]:
 
 
 def missing_files(names: Collection[str], workspace: Path) -> list[str]:
-    """Agents shorten paths, so a file of that name in any folder counts. It walks the disk."""
-    from tiller.permissions.paths import inside
-
+    """The names that match no file in any folder, since agents shorten paths. It walks the disk."""
     paths = {name: path for name in names if (path := inside(workspace, name))}
     lacking = {name: path.name.lower() for name, path in paths.items() if not os.path.lexists(path)}
     walk = os.walk(workspace)
@@ -150,12 +149,12 @@ def evidence_against(
 
 
 def is_prose(path: str) -> bool:
-    """An edit of such a file leaves an earlier run standing."""
+    """Whether the file is documentation, so that editing it cannot affect a test run."""
     return path.lower().endswith((".md", ".mdx", ".rst", ".txt"))
 
 
 def last_result(runs: Sequence[Run]) -> Tests:
-    """How the tests last ended. Whatever may have been them gets the benefit of the doubt."""
+    """How the tests last ended. Any call that may have run them counts."""
     return next(filter(None, map(_result, reversed(runs))), "not run")
 
 
@@ -231,7 +230,7 @@ class Guardrail:
         if blocks_answer(receipt):
             turn.conclude(receipt, Outcome(outcome="blocked"))
             raise TillerError(BLOCKED)
-        # A revision is a paid turn, which the fallback buys only where the family is active.
+        # A revision costs money, so the fallback asks for one only if the family is active.
         if receipt.applied in REVISIONS and receipt.stage == "active" and may_revise:
             self._is_revised = True
             self.answer.forget()
@@ -279,7 +278,7 @@ class Guardrail:
         if not (names := claimed_files(answer)):
             return []
         names = await asyncio.to_thread(missing_files, names, Path(self._task.workspace))
-        # A name that a call wrote or printed is no invention, whatever has become of it.
+        # A name that a call wrote or printed is not invented, even if the file is gone.
         seen = "\n".join(
             text
             for call in (self._completed() if names else [])

@@ -35,7 +35,7 @@ def briefing(prompt: str, events: Sequence[Event], diff: str) -> str:
 
 
 def _messages(events: Sequence[Event]) -> tuple[list[str], str, str]:
-    """Those of ended turns; what has been replied in this one, and what the user has added."""
+    """The messages of ended turns, and this turn's replies and additions from the user."""
     messages: list[str] = []
     asked, steered, reply = "", "", list[str]()
     lanes: dict[str, Lane] = {}
@@ -80,6 +80,6 @@ def _within_budget(messages: list[str]) -> str:
 
 
 def clip(message: str, length: int = MESSAGE_BUDGET) -> str:
-    """Its start and its end."""
+    """Shorten a text to its start and its end."""
     half = length // 2
     return message if len(message) <= length else f"{message[:half]} […] {message[-half:]}"

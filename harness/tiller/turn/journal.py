@@ -64,7 +64,10 @@ class Journal:
             self._timer = self._loop.call_at(self._next_batch, self._flush_batch)
 
     def flush(self) -> bool:
-        """Whether all was stored. What cannot be stored is not shown."""
+        """Store and show the pending events.
+
+        False if storing failed, and then they are not shown.
+        """
         self._cancel_timer()
         events, self._pending = join_chunks(self._pending), []
         return self._publish(events, is_last=True)
@@ -77,7 +80,7 @@ class Journal:
         self._show(events)
 
     def show_unstored(self, event: Event) -> None:
-        """For telling the user that storing has failed."""
+        """Show an event without storing it, to report that storing has failed."""
         self._listener(self._task, self._position, [without_secrets(event)])
 
     def _flush_batch(self) -> None:
@@ -97,7 +100,7 @@ class Journal:
         self._publish(events)
 
     def _release_harmless(self) -> None:
-        """The stream has stalled. What may be part of a secret waits for as long as it takes."""
+        """When the stream stalls, release held text unless it may be part of a secret."""
         if not self._holds_a_secret():
             self.flush()
 
@@ -156,7 +159,7 @@ def join_chunks(events: list[Any]) -> list[Event]:
     return joined
 
 
-class LooseEnds:
+class OpenEvents:
     def __init__(self) -> None:
         self._open: dict[tuple[type, str], ToolCall | CheckRun | Lane | Permission | Question] = {}
 

@@ -20,7 +20,10 @@ POLL_SECONDS = 0.1
 
 
 class LentSlot:
-    """A parent's own slot, which its lanes take in turn. So they run even where all are held."""
+    """A parent's slot, which its child tasks use in turn.
+
+    They can then run when no slot is free.
+    """
 
     def __init__(self) -> None:
         self._is_free = True
@@ -41,7 +44,7 @@ async def slot(
     queueing: Callable[[], AbstractContextManager[None]],
     lent: LentSlot | None = None,
 ) -> AsyncIterator[None]:
-    """Waits, inside `queueing`, while all slots are taken."""
+    """Hold one of the slots for parallel turns. It waits inside `queueing` while all are taken."""
     with ExitStack() as held:
         if not _take(held, limit(), lent):
             with queueing():
@@ -110,7 +113,7 @@ async def _run(turn: TurnContext, work: Work, lent: LentSlot | None) -> Result:
     try:
         await work.finish(result)
         turn.close(result.status)
-        turn.trail.end(result, turn.meter.whole())
+        turn.log.end(result, turn.meter.whole())
     except StoreError as failure:
         result.status, result.error = "failed", str(failure)
     return _store(turn, redaction.masked(result))

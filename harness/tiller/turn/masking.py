@@ -24,7 +24,7 @@ _NESTED = frozenset({"call", "diffs", "entries"})
 
 
 def without_secrets(event: T) -> T:
-    """For any event but the pieces of a stream."""
+    """Mask the secrets in an event. Streamed text goes through `SecretFilter` instead."""
     event = redaction.masked(event)
     if isinstance(event, Receipt):
         return event

@@ -53,7 +53,7 @@ class TurnHost(Protocol):
 
     @property
     def attachments(self) -> list[Attachment]:
-        """Those that go with the prompt of this run."""
+        """The attachments of the prompt that is being run."""
 
     @property
     def request(self) -> str:
@@ -136,7 +136,7 @@ class Steerable(Protocol):
     """A provider that can take a message while it runs a turn."""
 
     async def steer(self, message: Steer) -> bool:
-        """False where it did not take it."""
+        """Pass the message to the running turn. False if it was not taken."""
 
 
 @runtime_checkable

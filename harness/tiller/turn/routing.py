@@ -75,7 +75,10 @@ class Routing:
         return None
 
     async def after_limit(self, origin: Offer, limit: UsageLimit) -> Receipt | None:
-        """None where the task stays. A pinned one always does, and is only offered a way on."""
+        """Pick another route, or return None to stay.
+
+        A pinned task stays, and only gets an offer.
+        """
         now = datetime.now().astimezone()
         reset = reset_time(limit.resets, now) or reset_time(str(limit), now)
         self._services.routes.limits.impose(origin.route, reset)

@@ -12,7 +12,7 @@ from tiller.store.database import KeyValues
 from tiller.store.projects import Grants
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
-from tiller.turn.check_commands import StandingChecks
+from tiller.turn.check_commands import ProjectChecks
 from tiller.turn.journal import Listener
 from tiller.turn.provider import RouteSource
 from tiller.turn.sessions import Sessions
@@ -34,7 +34,7 @@ class Services:
     receipts: ReceiptStore
     grants: Grants
     memos: KeyValues
-    checks: StandingChecks
+    checks: ProjectChecks
     routes: RouteCatalog[RouteSource]
     decisions: DecisionService
     sessions: Sessions

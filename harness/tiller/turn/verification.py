@@ -164,7 +164,10 @@ class _Pass(Struct):
 class TurnCheck:
     @classmethod
     def of(cls, turn: TurnContext) -> "TurnCheck | None":
-        """A lane has no standing check: its parent's runs once the work is merged."""
+        """The turn's check, if it has one.
+
+        A lane skips the project's check, which runs after the merge.
+        """
         task = turn.task
         command = task.verify or (None if task.parent else turn.services.checks.get(task.project))
         return cls(command, turn) if command else None
@@ -190,7 +193,7 @@ class TurnCheck:
             self._turn.hold_edits(self._baseline)
 
     async def run(self) -> CheckRun | None:
-        """None where there is nothing to check."""
+        """Run the check. None if there is nothing to check."""
         changes = await self._changes.so_far()
         if changes == [] and not (self._is_goal or self._is_owed):
             return None
@@ -199,7 +202,7 @@ class TurnCheck:
         run = CheckRun(new_id("c"), self._command, changed_tests=tests)
         started = time.time_ns()
         run = await self._execute(run)
-        # An agent that wrote without asking has spoiled the first run, and gets no excuse from it.
+        # If the agent wrote during the baseline run, a failed baseline does not excuse it.
         # What this run has written again is the check's own.
         was_spoiled = any(_changed_at(path) < started for path in self._written_in_baseline)
         if run.status == "failed" and not (held_before or was_spoiled):

@@ -36,7 +36,7 @@ class Checkpoints:
             await in_shadow(self._workspace, job)
 
     async def changes(self, before: Checkpoint, after: Checkpoint) -> list[FileChange]:
-        """In order of path."""
+        """The files that differ between two checkpoints, sorted by path."""
 
         def job(shadow: Shadow) -> list[FileChange]:
             _insist_on(shadow, before.id, after.id)
@@ -70,7 +70,7 @@ def _insist_on(shadow: Shadow, *ids: str) -> None:
 
 
 def lacks_copy(workspace: Path, paths: list[Path]) -> bool:
-    """Whether one is an ignored file, outside caches, for which the last checkpoint had no room."""
+    """Whether any is an ignored file, not a cache, that did not fit in the last checkpoint."""
     unheld = ignored_files.recall(Shadow(Path(os.path.realpath(workspace)), Git(0))).unheld
     places = {
         folded(path.rstrip("/").encode())
@@ -83,9 +83,10 @@ def lacks_copy(workspace: Path, paths: list[Path]) -> bool:
 
 
 def is_covered(workspace: Path, paths: list[Path]) -> bool:
-    """No, if they hold an ignored or skipped file or a repository, or there is no checkpoint.
+    """Whether a checkpoint can restore these paths.
 
-    Ignored files are held only within a budget, so their deletion does not rely on that.
+    It cannot if they hold a skipped file or a repository. Ignored files do not count either, since
+    they are kept only within a budget.
     """
     # `rm link` takes the link, and `rm -r link/` what it leads to.
     named = [path for path in paths if os.path.lexists(path)]

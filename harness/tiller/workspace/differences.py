@@ -26,7 +26,7 @@ class _Difference(NamedTuple):
 
 
 def names(shadow: Shadow, before_id: str, after_id: str) -> list[bytes]:
-    """Of the held files that differ, ignored or not."""
+    """The names of the stored files that differ, ignored or not."""
     return list(_differences(shadow, before_id, after_id))
 
 
@@ -36,7 +36,7 @@ def ignored_names(shadow: Shadow, before_id: str, after_id: str) -> set[bytes]:
 
 
 def changes_on_disk(shadow: Shadow, before: Checkpoint, after: Checkpoint) -> dict[str, FileChange]:
-    """In order of path, with the files that either checkpoint skipped, and without ignored ones."""
+    """The changed files, sorted by path. Skipped files are included; ignored ones are not."""
     held = _differences(shadow, before.id, after.id, count=True)
     found = {shown(name): each for name, each in held.items() if not each.is_ignored}
     changes = _as_changes(found, {*before.skipped, *after.skipped}, before, after)
@@ -48,7 +48,7 @@ def changes_on_disk(shadow: Shadow, before: Checkpoint, after: Checkpoint) -> di
 def ignored_changes(
     shadow: Shadow, before: Checkpoint, after: Checkpoint
 ) -> tuple[list[FileChange], set[str]]:
-    """Those outside caches, and which of the added files hold what another file has lost."""
+    """The changed ignored files outside caches, and the added files that were really moved."""
     held = _differences(shadow, before.id, after.id, count=True)
     found = {shown(name): each for name, each in held.items() if each.is_ignored}
     unheld = {
@@ -145,7 +145,7 @@ def _compare(shadow: Shadow, old_tree: str, new_tree: str, *options: Argument) -
 def _really_changed(
     workspace: Path, changes: list[FileChange], before: Checkpoint, after: Checkpoint
 ) -> list[FileChange]:
-    """Less the files that a new ignore rule only hid or showed: an undo must not touch them."""
+    """Leave out files that a new ignore rule only hid or showed. An undo must not touch them."""
     gone = {os.path.basename(file.path) for file in changes if file.change == "deleted"}
     spellings = Spellings(workspace)
 
@@ -166,7 +166,7 @@ Moves = dict[bytes, bytes]  # from, to
 
 
 def moves_back(shadow: Shadow, before: Checkpoint, after: Checkpoint) -> Moves:
-    """Maps where each lies now to where it was, by its inode, which a rename keeps."""
+    """Map each moved file's new path to its old one, by its inode, which a rename keeps."""
     was, became = before.missing, after.missing
     gone = {_inode(state): path for path, state in was.items() if became.get(path) != state}
     if not gone:
@@ -192,7 +192,10 @@ def moves_back(shadow: Shadow, before: Checkpoint, after: Checkpoint) -> Moves:
 
 
 def losses(workspace: Path, before: Checkpoint, moves: Moves) -> list[str]:
-    """What the checkpoint could not hold, is no cache, and has since gone or been cut short."""
+    """Files that have been deleted or truncated, and that the checkpoint could not store.
+
+    Caches are left out.
+    """
     lost, returning = [], set(map(shown, moves.values()))
     for path, state in before.missing.items():
         if state.startswith(CACHE) or path.rstrip("/") in returning or "\\x" in path:

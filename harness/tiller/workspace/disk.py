@@ -19,7 +19,7 @@ _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
 class Unreadable(OSError):
-    """No checkpoint could hold what lies there."""
+    """The path holds something that no checkpoint can store."""
 
 
 class Disk:
@@ -58,7 +58,7 @@ class Disk:
             yield from (os.path.join(folder, leaf)[len(base) :] for leaf in files + links)
 
     def replace(self, name: bytes, old: Version | None, new: Version | None) -> bool:
-        """In one step, and only if `old` is still what lies there."""
+        """Replace a file atomically, and only if it still holds `old`."""
         if new is None:
             if is_as_expected := self.read(name) == old:
                 with self._parent(name) as (folder, leaf):
@@ -78,7 +78,7 @@ class Disk:
         return is_as_expected
 
     def move(self, name: bytes, new_name: bytes) -> bool:
-        """A file or a whole folder, and only if nothing else has the new name."""
+        """Move a file or a folder, and only if nothing else has the new name."""
         if any(
             other != name and not other.startswith(name + b"/")
             for other in self.obstacles(new_name)
@@ -98,7 +98,7 @@ class Disk:
         return os.path.lexists(self._folder / os.fsdecode(name)) and self._is_so_spelled(name)
 
     def tidy(self, name: bytes) -> None:
-        """After a kill in mid-write."""
+        """Remove the temporary files that a kill in mid-write left."""
         with suppress(OSError), self._parent(name) as (folder, _):
             os.unlink(_DRAFT, dir_fd=folder)
             self._prune(name)

@@ -121,7 +121,7 @@ def was_added_since(folder: Path, blob: bytes, time_ns: int) -> bool:
 
 
 def unstage(git: Git, folder: Path, blobs: Mapping[bytes, bytes | None]) -> None:
-    """Only those that are still staged with these blobs."""
+    """Unstage the files that are still staged with these blobs."""
     if names := [name for name, _ in blobs.items() & staged_blobs(git, folder).items()]:
         _runner(git, folder)("reset", "-q", "HEAD", *_NAMES_FOLLOW, feed=b"\0".join(names))
 

@@ -34,7 +34,7 @@ def choose_root(shadow: Shadow) -> Repository | None:
 
 
 def sources(repositories: list[Repository]) -> list[str]:
-    """Changes when `write_excludes` or `list_tracked` might."""
+    """Stamps that change whenever the result of `write_excludes` or `list_tracked` might."""
     return [
         stamp_at(file)
         for repository in repositories

@@ -84,7 +84,7 @@ def note_origin(workspace: Path, origin: Path) -> None:
 
 
 def origins_of(workspace: Path) -> Iterator[Path]:
-    """The nearest first: a lane's may be a worktree itself."""
+    """The folders that a worktree was made from, nearest first. A lane has more than one."""
     while worktrees_folder() in workspace.parents and (note := _note_of(workspace)).is_file():
         yield (workspace := Path(os.fsdecode(note.read_bytes())))
 

@@ -23,7 +23,7 @@ from tiller.workspace.versions import Version, store, tree_with, versions
 
 
 class Rewrite(Struct):
-    """Kept in a file from before the first write until after the last is on record."""
+    """A rewrite in progress. It is kept in a file until its last write has been recorded."""
 
     folder: bytes
     owner: str
@@ -50,7 +50,7 @@ async def apply(
     if conflicts := plan.conflicts:
         names = ", ".join(step.path for step in conflicts[:10])
         raise TillerError(f"Nothing was changed, because of a conflict in {names}.")
-    # Once begun it is seen through, since a thread cannot be stopped between two files.
+    # It always runs to the end, since a thread cannot be stopped between two files.
     await asyncio.shield(_apply(plan, owner, record))
 
 

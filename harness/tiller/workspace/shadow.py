@@ -78,7 +78,7 @@ class Checkpoint(Struct):
         return False
 
 
-class Memory(Struct):
+class IndexState(Struct):
     """What one checkpoint leaves for the next. Names are relative to the workspace."""
 
     version: int = 1
@@ -109,7 +109,7 @@ class Shadow:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """Be the only writer, among threads and processes."""
+        """Take the write lock, which excludes other threads and processes."""
         with self.folder.with_suffix(".lock").open("ab") as lock:
             while True:
                 try:
@@ -161,13 +161,13 @@ class Shadow:
         env = {"GIT_DIR": ".", "GIT_INDEX_FILE": index}
         return self.git.output(self.git.start(*arguments, cwd=self.folder, env=env), feed)
 
-    def recall(self) -> Memory:
+    def recall(self) -> IndexState:
         try:
-            return msgspec.msgpack.decode((self.folder / "memory").read_bytes(), type=Memory)
+            return msgspec.msgpack.decode((self.folder / "memory").read_bytes(), type=IndexState)
         except (FileNotFoundError, msgspec.DecodeError):
-            return Memory()
+            return IndexState()
 
-    def remember(self, memory: Memory) -> None:
+    def remember(self, memory: IndexState) -> None:
         write_atomically(self.folder / "memory", msgspec.msgpack.encode(memory))
 
     def forget(self) -> None:
@@ -186,7 +186,7 @@ class Shadow:
         write_atomically(self.folder / "config", (_CONFIG + ignore_case).encode())
 
     def keep(self, checkpoint: Checkpoint, owner: str) -> Checkpoint:
-        """It gets an id of its own, so that releasing it leaves an equal one in place."""
+        """Keep a checkpoint under a new id, so that releasing it does not affect an equal one."""
         kept = replace(checkpoint, id=f"{checkpoint.id}-{os.urandom(6).hex()}-{owner}")
         self._notes.mkdir(exist_ok=True)
         (self._notes / kept.id).write_bytes(msgspec.msgpack.encode(kept))
@@ -257,7 +257,7 @@ class Shadow:
 
 @contextmanager
 def opened(workspace: Path, git: Git | None = None) -> Iterator[Shadow]:
-    """For one job, which blocks."""
+    """Open the workspace's shadow for one blocking job."""
     git = git or Git(MAX_SECONDS)
     try:
         yield Shadow(Path(os.path.realpath(workspace)), git)
@@ -294,17 +294,17 @@ def ignored_tree_of(checkpoint_id: str) -> str:
 
 
 def holds_ignored(checkpoint_id: str) -> bool:
-    """No, for those of release 0.2.0 and earlier, and for those of an undo."""
+    """Whether it has a tree of ignored files. Those of an undo, or of release 0.2.0, have none."""
     return len(f"{checkpoint_id}-".split("-")[1]) == len(EMPTY_TREE)
 
 
 def unusual_permissions(status: os.stat_result) -> int | None:
-    """Of a file that is private or read-only, which git forgets."""
+    """The mode of a private or read-only file, which git does not store."""
     return None if status.st_mode & _USUAL == _USUAL else stat.S_IMODE(status.st_mode)
 
 
 def stamp(status: os.stat_result) -> str:
-    """Differs whenever the file was written or replaced."""
+    """A value that changes whenever the file is written or replaced."""
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
 
 

@@ -19,7 +19,7 @@ from tiller.workspace.shadow import (
     MAX_FILE_BYTES,
     PACK_BATCH,
     Checkpoint,
-    Memory,
+    IndexState,
     Shadow,
     stamp,
     stamp_at,
@@ -105,7 +105,7 @@ class Snapshot:
         if (self._last.version, self._last.root) != usable or not shadow.index.exists():
             shadow.forget()
             shadow.configure()
-            self._last = Memory(*usable)
+            self._last = IndexState(*usable)
         self._next = replace(self._last, skipped={}, recent={})
         self._next.permissions = dict(self._last.permissions)
         self._exclusions = ignore_rules.exclusions(shadow)
@@ -113,11 +113,12 @@ class Snapshot:
         self._has_dropped = False
         self._recent_from = time.time_ns() - _RECENT_NS
 
-    def take(self) -> Memory:
+    def take(self) -> IndexState:
         shadow, last, memory = self._shadow, self._last, self._next
         comparing = shadow.start("diff-files", "-z", "--name-status", "--relative")
         leftovers = shadow.start(*_LEFTOVERS)
-        if stamp_at(shadow.index) != last.index or not last.sources:  # cut short, or told to
+        # Interrupted, or `forget` was called.
+        if stamp_at(shadow.index) != last.index or not last.sources:
             self._read_sources()
         elif ignore_rules.sources(self._repositories()) != last.sources:
             self._read_sources(unless=last.digest)
@@ -186,7 +187,7 @@ class Snapshot:
             self._tracked = ignore_rules.tracked_names(listings)
 
     def _list_new_among(self, leftovers: set[bytes]) -> set[bytes]:
-        """Naming them saves git a second walk through the workspace."""
+        """List the new files among these names, which saves git a second walk of the workspace."""
         places = [name for name in leftovers if not name.endswith((b"__pycache__/", b".DS_Store"))]
         if len(places) > _MAX_NAMED:
             return self._list_new()

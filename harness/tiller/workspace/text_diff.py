@@ -43,11 +43,17 @@ def unified(path: str, old: list[str], new: list[str]) -> Iterator[str]:
         if not number:
             yield from (f"--- {path}", f"+++ {path}")
         (_, i, _, k, _), (_, _, j, _, m) = group[0], group[-1]
-        yield f"@@ -{start + i + (j > i)},{j - i} +{start + k + (m > k)},{m - k} @@"
+        yield f"@@ -{_range(start + i, j - i)} +{_range(start + k, m - k)} @@"
         for tag, i, j, k, m in group:
-            yield from (("-", " ")[tag == "equal"] + line for line in old[i:j])
+            sign = " " if tag == "equal" else "-"
+            yield from (sign + line for line in old[i:j])
             if tag != "equal":
                 yield from ("+" + line for line in new[k:m])
+
+
+def _range(start: int, length: int) -> str:
+    """Lines count from 1, and an empty range names the line before it."""
+    return f"{start + 1 if length else start},{length}"
 
 
 def _common(old: list[str], new: list[str]) -> int:

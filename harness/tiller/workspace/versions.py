@@ -34,7 +34,7 @@ class Entry(NamedTuple):
 
 
 def entries(shadow: Shadow, checkpoint: str, names: Collection[bytes]) -> dict[bytes, Entry]:
-    """Of those names that the checkpoint holds."""
+    """The entries for those of the names that the checkpoint holds."""
     if not names:
         return {}
     named = names if len(names) <= MAX_NAMED else ()
@@ -62,7 +62,7 @@ def stored_contents(shadow: Shadow, files: Mapping[bytes, Entry]) -> dict[bytes,
 
 
 def store(shadow: Shadow, files: Mapping[bytes, Version]) -> dict[bytes, Entry]:
-    """The caller holds the shadow's lock."""
+    """Write the versions to the shadow. The caller holds the shadow's lock."""
     blobs = (b"blob\ndata %d\n%s\n" % (len(file.content), file.content) for file in files.values())
     if files:
         shadow.read("fast-import", "--quiet", "--depth=0", feed=b"".join(blobs))

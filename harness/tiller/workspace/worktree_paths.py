@@ -54,7 +54,7 @@ class WorktreePaths:
         return str(place) if place and (place.exists() or not _is_ignored(path)) else path
 
     def command(self, command: str) -> str:
-        """For one that the user wrote with their own folder in mind."""
+        """Rewrite the user's command so that paths in their folder lead into the worktree."""
         spellings = {str(source): source for source in self.sources}
         for source in self.sources:
             if source.is_relative_to(home := Path.home().resolve()):
@@ -94,7 +94,7 @@ class WorktreePaths:
         return result
 
     def variables_left(self, env: Mapping[str, str]) -> list[str]:
-        """Those that still name something in the user's folder."""
+        """The variables that still name something in the user's folder."""
 
         def is_left(path: str) -> bool:
             return bool(self.counterpart(path)) and os.path.exists(path)
@@ -174,7 +174,7 @@ def environment_for(workspace: Path, env: Mapping[str, str]) -> dict[str, str]:
 
 
 def is_venv(folder: Path) -> bool:
-    """Not one whose parts are links, since they are copied and could lead to any file."""
+    """Whether it is a virtual environment that is safe to copy: its parts are not links."""
     settings, programs = folder / "pyvenv.cfg", folder / "bin"
     is_linked = os.path.islink(settings) or os.path.islink(programs)
     return not is_linked and os.path.isfile(settings) and os.path.exists(programs / "python")

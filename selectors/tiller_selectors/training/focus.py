@@ -114,7 +114,7 @@ def _load_examples(file: Path) -> tuple[Vocabulary, list[Sparse], Numbers, Numbe
 def _most_widespread(
     examples: list[list[Sparse]], groups: list[int], limit: int
 ) -> NDArray[np.uint32]:
-    """Counted by conversation, so that one long turn's words do not crowd out the rest."""
+    """The commonest features, counted by conversation so that one long turn cannot dominate."""
     seen: defaultdict[int, set[int]] = defaultdict(set)
     for parts, group in zip(examples, groups, strict=True):
         for part in parts:

@@ -134,7 +134,7 @@ async def _plan_undo(applies: list[Apply]) -> Plan:
 
 
 def _save_copies(task: str, steps: list[Step]) -> str:
-    """As plain files that outlive the task. A link is saved as the text of its target."""
+    """Save the files where they outlive the task. A link is saved as the text of its target."""
     try:
         folder = tempfile.mkdtemp(prefix=f"{task}-", dir=data_folder("replaced"))
         for step in steps:

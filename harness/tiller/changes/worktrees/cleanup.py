@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tiller.changes.worktrees.merge import ignored_in, is_within, plan_merge
-from tiller.changes.worktrees.repository import UserGit, let_go, remove, with_git
+from tiller.changes.worktrees.repository import UserGit, hand_to_user, remove, with_git
 from tiller.errors import TillerError
 from tiller.model.task import Task
 from tiller.store.projects import Unapplied, Worktree, Worktrees
@@ -16,7 +16,7 @@ from tiller.workspace.git import shown, split
 from tiller.workspace.shadow import in_shadow, tree_of
 
 MAX_LISTED = 20
-# Tools make these again. So too a folder with one of the marks in it.
+# Tools can regenerate these, and any folder that holds one of the marker files.
 _CACHES = {"node_modules", "__pycache__", ".DS_Store", ".tox", ".next", ".turbo", ".gradle"}
 _CACHE_MARKS = {"CACHEDIR.TAG", "pyvenv.cfg"}
 _WORDS = {"create": "new", "delete": "deleted"}
@@ -46,7 +46,7 @@ async def clean_up(tasks: TaskStore, task: Task, unapplied: Unapplied = "refuse"
     if unapplied == "refuse" and (losses := await _losses(worktree)):
         raise WouldLoseWork(worktree, losses)
     if unapplied == "keep":
-        await let_go(worktrees, worktree)
+        await hand_to_user(worktrees, worktree)
         return f"Its worktree stays at {worktree.root}. `git worktree remove` takes it away."
     branches = await remove(worktrees, worktree)
     return f"Its commits stay on the branch {' and '.join(branches)}." if branches else ""
@@ -63,7 +63,7 @@ async def ignored_work(worktree: Worktree) -> list[str]:
 
 
 async def _losses(worktree: Worktree) -> list[str]:
-    """A line for each file. What cannot be told counts as a loss."""
+    """A line for each file that removal would lose. A doubtful file counts as lost."""
     if not os.path.isdir(worktree.root):
         return []
     try:
@@ -106,7 +106,7 @@ def _blobs(listing: bytes) -> dict[bytes, bytes]:
 
 
 def _dropped(source: Path, files: dict[bytes, bytes], committed: dict[bytes, bytes]) -> list[str]:
-    """The user may have cleared the folder's uncommitted work, knowing that it is here."""
+    """Files where the worktree may hold the only copy of the user's uncommitted work."""
     uncommitted = [name for name, blob in files.items() if committed.get(name) != blob]
     disk = Disk(source, uncommitted)
 

@@ -92,7 +92,7 @@ def is_within(name: bytes, places: Collection[bytes]) -> bool:
 
 
 def _links_back(root: Path, source: Path, name: bytes) -> bool:
-    """As after `ln -s $TILLER_PROJECT/.env`. Applied, the link would point at itself."""
+    """Whether it links into the user's folder, so that it would point at itself once applied."""
     ours, theirs = (folder / os.fsdecode(name) for folder in (root, source))
     return os.path.islink(ours) and os.readlink(ours).rstrip("/") == str(theirs)
 
@@ -205,7 +205,7 @@ def _committed(
 
 
 def _as_checked_out(content: bytes, on_disk: Version | None) -> bytes:
-    """LFS and CRLF line endings make a file differ from its blob without any edit."""
+    """The file as git checks it out. LFS and CRLF make that differ from its blob."""
     disk = on_disk.content if on_disk else b""
     if content.startswith(b"version https://git-lfs"):
         return disk if hashlib.sha256(disk).hexdigest().encode() in content else content

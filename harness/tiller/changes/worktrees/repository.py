@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 
 def worktree_list_lock() -> AbstractContextManager[None]:
-    """Git fails on a worktree that another of its processes has half added or removed."""
+    """Serialise changes to worktrees. Git fails on one that is half added or removed."""
     return locked(data_folder("locks") / "worktrees")
 
 
@@ -56,12 +56,12 @@ class UserGit:
         self._git.seconds_left()
 
     def ask(self, *arguments: Argument) -> str:
-        """Empty where git has no answer."""
+        """Git's answer, or empty if it has none."""
         return os.fsdecode(self.run(*arguments, check=False)).strip()
 
 
 async def with_git(folder: Path, job: Callable[[UserGit], T]) -> T:
-    """Off the event loop. Cancelling it returns once the job has let go of the files."""
+    """Run a job on a thread. If cancelled, it returns once the job has stopped using the files."""
     git = Git(MAX_SECONDS)
 
     def run() -> T:
@@ -85,20 +85,20 @@ OWNER = "worktree"  # of its checkpoints, which outlive any one task that works 
 
 
 async def remove(worktrees: Worktrees, worktree: Worktree) -> list[str]:
-    """Whatever its files hold is lost. Returns the branches that stay."""
+    """Delete a worktree and whatever its files hold. Returns the branches that stay."""
     with removed_if_killed(worktree):
         branches = await with_git(Path(worktree.source), lambda git: _remove(git, worktree))
-        await let_go(worktrees, worktree)
+        await hand_to_user(worktrees, worktree)
     return branches
 
 
 def removed_if_killed(worktree: Worktree) -> AbstractContextManager[None]:
-    """Has it removed after a kill: applying a half-made one would delete the user's files."""
+    """Remove the worktree after a kill. Applying a half-made one would delete files."""
     return noted("worktree", msgspec.json.encode(worktree))
 
 
 def remove_abandoned(worktrees: Worktrees, note: bytes) -> None:
-    """It is tried once: by a later try the folder might hold new work."""
+    """Remove half-made worktrees. Each is tried only once, since it may later hold work."""
     worktree = msgspec.json.decode(note, type=Worktree)
     if (worktrees.at(worktree.workspace) or worktree).branch != worktree.branch:
         return  # it has been made anew
@@ -110,8 +110,8 @@ def remove_abandoned(worktrees: Worktrees, note: bytes) -> None:
                 shadow.release(shadow.owned_by(OWNER))
 
 
-async def let_go(worktrees: Worktrees, worktree: Worktree) -> None:
-    """Leaves it to the user as an ordinary git worktree."""
+async def hand_to_user(worktrees: Worktrees, worktree: Worktree) -> None:
+    """Stop managing a worktree, and leave it as an ordinary git worktree."""
     worktrees.forget(worktree)
     await Checkpoints(Path(worktree.root), OWNER).release()
 

@@ -14,6 +14,7 @@ from tiller.base.ids import new_id
 from tiller.model.events import Event, Notice, ToolCall
 from tiller.model.task import Task
 from tiller.permissions.scratch import Scratch
+from tiller.permissions.shell import run_command
 from tiller.store.projects import Worktree, Worktrees
 from tiller.store.tasks import TaskStore
 from tiller.system.environment import user_environment
@@ -26,7 +27,7 @@ _PACKAGE_FOLDERS = ("node_modules", "vendor", "Pods")
 
 
 async def set_up(tasks: TaskStore, task: Task, emit: Callable[[Event], None]) -> None:
-    """Runs once. If it is stopped, the next turn runs it again."""
+    """Run the project's set-up once. If it is stopped, the next turn runs it again."""
     worktrees = Worktrees(tasks.database)
     worktree = worktrees.at(task.workspace)
     if worktree is None or worktree.is_set_up:
@@ -50,8 +51,6 @@ async def set_up(tasks: TaskStore, task: Task, emit: Callable[[Event], None]) ->
 async def _run(
     command: str, worktree: Worktree, project: str, emit: Callable[[Event], None]
 ) -> None:
-    from tiller.permissions.shell import run_command
-
     call = ToolCall(new_id("s"), "Set-up", "execute", "in_progress", command, worktree.workspace)
     emit(call)
     with Scratch() as scratch:
@@ -75,7 +74,7 @@ async def _run(
 
 
 def connect(workspace: Path, env: Mapping[str, str]) -> list[str]:
-    """After the set-up command and before any agent. Returns warnings for the user."""
+    """Point the worktree's tools at its own code, before any agent runs. Returns warnings."""
     if not ((paths := WorktreePaths.of(workspace)) and paths.sources):
         return []
     source = paths.sources[0]
@@ -110,7 +109,7 @@ def connect(workspace: Path, env: Mapping[str, str]) -> list[str]:
 
 
 def _add_venv(paths: WorktreePaths, venv: Path, place: Path) -> None:
-    """Under the same name, so that `.venv/bin/pytest` works."""
+    """Add a virtual environment under the same name, so that `.venv/bin/pytest` works."""
     if not is_venv(venv) or is_venv(place) or place.is_symlink():
         return
     if (place / "pyvenv.cfg").exists():  # .worktreeinclude copies one without its interpreter

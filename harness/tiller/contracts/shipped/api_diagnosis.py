@@ -8,7 +8,7 @@ from msgspec import Meta, Struct, field
 
 from tiller.base.formatting import first_few
 from tiller.base.markdown import escaped
-from tiller.base.untrusted import planted_in
+from tiller.base.untrusted import find_injection
 from tiller.contracts.api import Budget, Choice, Observation, Stop, Task, Verdict, tool
 from tiller.diagnosis.service.blockers import (
     Blocker,
@@ -135,7 +135,7 @@ class ApiDiagnosis(Task[Inputs, State]):
         records = survey.add(link, reply)
         self.state.titles[link] = title
         self.state.evidence[link] = self.keep(shown(link), digest(reply.status, records)).id
-        if planted_in(visible_text(records)):
+        if find_injection(visible_text(records)):
             raise Stop("blocked", "planted_instructions", f"{shown(link)} gives orders to a model.")
         if title == ENTRY and not records:
             said = f"HTTP {reply.status}" if reply.status >= 300 else "no JSON"

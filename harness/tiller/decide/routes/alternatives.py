@@ -31,7 +31,7 @@ def strength(offer: Offer, records: dict[str, RouteRecord], head: str | None) ->
 
 
 def verdict(passed: bool, *, escalated: bool) -> Verdict | None:
-    """A failure after escalation does not count, since that route got only the hard tasks."""
+    """The verdict on a route. A failure after escalation is not counted: that task was hard."""
     return "passed" if passed else None if escalated else "failed"
 
 
@@ -45,7 +45,7 @@ def untried(listings: list[Listing], tried: Collection[str]) -> list[Listing]:
 def stronger(
     listings: list[Listing], than: Offer, records: dict[str, RouteRecord], head: str | None = None
 ) -> list[Listing]:
-    """The strongest first. A route of the same tier counts: a second opinion often succeeds."""
+    """The routes to escalate to, strongest first. The same tier counts, as a retry often works."""
 
     def is_weaker(offer: Offer) -> bool:
         is_lower_tier = (than.tier, offer.tier) == ("strong", "cheap")

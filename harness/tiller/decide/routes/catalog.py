@@ -74,7 +74,7 @@ def _next_at(clock: re.Match[str], now: datetime, zone: tzinfo | None) -> dateti
 
 
 class Limits:
-    """Kept in the store, so that every Tiller process leaves a limited route alone."""
+    """The routes at a usage limit. They are stored, so that every Tiller process avoids them."""
 
     def __init__(self, key_values: KeyValues) -> None:
         self._key_values = key_values
@@ -88,7 +88,7 @@ class Limits:
         self._keep(self.current() | {Route(route.provider, route.model): end})
 
     def lift(self, route: Route) -> None:
-        """For a route that has just worked."""
+        """Clear the limit of a route that has just worked."""
         if any(limited.covers(route) for limited in self.current()):
             self._keep({r: end for r, end in self.current().items() if not r.covers(route)})
 
@@ -179,14 +179,17 @@ class RouteCatalog(Generic[Source]):
         raise UsageError(f"There is no route {id!r}. {hint}")
 
     def permitted(self, id: str, access: Access) -> Route:
-        """A route that the user asks for by name."""
+        """Check a route that the user asks for by name."""
         offer = self.find(id, access)[1]
         if offer.problem in (FORBIDDEN, MAY_BE_FORBIDDEN):
             raise UsageError(f"{offer.label} cannot run: {offer.problem}. {offer.cure}")
         return offer.route
 
     def runnable(self, id: str, access: Access) -> tuple[Source, Offer]:
-        """A route that is about to run. The user's own choice needs no place on the menu."""
+        """Check a route that is about to run.
+
+        A route that the user chose need not be on the menu.
+        """
         source, offer = self.find(id, access)
         if offer.problem and not offer.retry_when_pinned:
             raise TillerError(f"{offer.label} cannot run: {offer.problem}. {offer.cure or ''}")
@@ -234,7 +237,7 @@ def _apply_bans(managed: Managed, offer: Offer) -> Offer:
 
 
 def is_forbidden(managed: Managed, id: str) -> bool:
-    """Judged by the id alone."""
+    """Whether the route's id alone shows that it is forbidden."""
     route = Route.parse(id)
     return _problem(managed, [route.provider], [route.model], route.reasoning) == FORBIDDEN
 
@@ -257,5 +260,5 @@ def _problem(
 
 
 def _normalised(model: str) -> str:
-    """So that `opus` is found in `claude-opus-4-6`, and `gpt-5.4` in `openai/GPT 5.4`."""
+    """Normalise a name, so that `opus` matches `claude-opus-4-6` and `gpt-5.4` `GPT 5.4`."""
     return f" {' '.join(re.findall('[a-z]+|[0-9]+', model.lower()))} "

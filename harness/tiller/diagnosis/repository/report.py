@@ -34,7 +34,7 @@ class Claim(Struct, frozen=True):
 
 
 def suspects_in(clues: Clues, path: str) -> dict[Symbol, float]:
-    """The file's definitions that the failure points to, the likeliest first and at 1."""
+    """The file's definitions that the failure points to, likeliest first. The top score is 1."""
     symbols, title = clues.source.symbols(path), clues.title_words
     scores = {symbols[0]: 4.0 if path in clues.lacking else 0.1}
     for symbol in symbols[1:]:

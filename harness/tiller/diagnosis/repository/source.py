@@ -1,9 +1,7 @@
 """A repository's Python files at one revision, and the classes and functions in them.
 
 Only git's plumbing is used: it runs no hook, filter, pager or diff driver, and writes nothing.
-
-
-It goes by indentation, so it reads any Python version, and broken files too.
+Definitions are found by indentation, which works for any Python version and for broken files.
 """
 
 import io

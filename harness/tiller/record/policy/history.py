@@ -136,7 +136,7 @@ class History:
         self._log = PolicyLog(receipts)
 
     def position(self) -> int | None:
-        """Changes with every new entry."""
+        """A value that changes with every new entry."""
         return self._log.position()
 
     def latest(self) -> Snapshot | None:
@@ -269,7 +269,7 @@ class PolicyInForce:
 
 
 def policy_in_force() -> Policy:
-    """For a command that has no host."""
+    """The policy in force, for a command that has no host."""
     with closing(ReceiptStore().database) as receipts:
         return PolicyInForce(receipts, SettingsFile()).current()
 

@@ -155,7 +155,7 @@ class Replayer:
         return receipt, memory.unknown
 
     async def _ask(self, query: Query) -> Answer:
-        """A selector that fails ends the replay, which could otherwise hide every regression."""
+        """Ask the selector. A failure ends the replay, since it could hide every regression."""
         try:
             if not self.asked:
                 await self._selector.prepare()
@@ -206,7 +206,7 @@ class _KnownAnswers:
 
 
 def _answer(recorded: Recorded, query: Query) -> Answer:
-    """A receipt has the shares in the menu's order, and leaves out that of an abstention."""
+    """Rebuild an answer from a receipt, which omits the probability of abstaining."""
     opaque = dict(zip(recorded.probabilities, (each.id for each in query.candidates), strict=True))
     shares = {opaque[id]: share for id, share in recorded.probabilities.items()}
     shares[ABSTAIN] = max(0, 1 - sum(shares.values()))
