@@ -42,6 +42,8 @@ class Question(Struct):
 
 
 class CallersMenu(Family):
+    """A caller's own state and candidates, decided as one of the policy's families."""
+
     def __init__(self, name: str, question: object) -> None:
         """Raises UsageError."""
         self.name = name = name.lower()
@@ -116,14 +118,14 @@ def _why_not_harmless(offered: Offered) -> str | None:
 
 
 def _own_candidates(family: str) -> dict[str, Candidate]:
-    """Of a family with a fixed menu. Its head knows them by their labels and facts."""
+    """The candidates of a family with a fixed menu, whose head needs their labels and facts."""
     code = about(family).code
     menu = pkgutil.resolve_name(code).fixed_menu() if code else Menu([])
     barred = [Candidate(each.id, "", each.label) for each in menu.excluded]
     return {candidate.id: candidate for candidate in [*menu.candidates, *barred]}
 
 
-class _Written(Struct):
+class _ScenarioEntry(Struct):
     family: str
     state: dict[str, Any]
     candidates: Annotated[list[Offered], Meta(min_length=2)]
@@ -132,13 +134,13 @@ class _Written(Struct):
     title: str = ""
 
 
-class _File(Struct):
-    scenarios: Annotated[list[_Written], Meta(min_length=1)]
+class _ScenarioFile(Struct):
+    scenarios: Annotated[list[_ScenarioEntry], Meta(min_length=1)]
 
 
 def read_scenarios(file: Path, policy: Policy) -> list[Scenario]:
     scenarios = []
-    for number, written in enumerate(read_toml(file, _File).scenarios, 1):
+    for number, written in enumerate(read_toml(file, _ScenarioFile).scenarios, 1):
         try:
             scenarios.append(_scenario(written, policy, f"{file.stem} #{number}"))
         except (UsageError, ValueError) as error:
@@ -147,7 +149,7 @@ def read_scenarios(file: Path, policy: Policy) -> list[Scenario]:
     return scenarios
 
 
-def _scenario(written: _Written, policy: Policy, title: str) -> Scenario:
+def _scenario(written: _ScenarioEntry, policy: Policy, title: str) -> Scenario:
     name = known(written.family, policy.families, "family")
     question = {key: getattr(written, key) for key in ("state", "candidates", "fallback")}
     family = CallersMenu(name, question)
@@ -155,7 +157,7 @@ def _scenario(written: _Written, policy: Policy, title: str) -> Scenario:
     if unseen := family.unseen_fields:
         raise ValueError(f"the state cannot hold `{unseen[0]}`. It may hold: {', '.join(fields)}")
     menu = family.menu()
-    # From its question, so that reading the file again adds no scenario twice.
+    # The id is a hash of the question, so reading the file again adds no duplicates.
     digest = hashlib.sha256(msgspec.json.encode([name, question])).hexdigest()
     return Scenario(
         id=f"s_{digest[:12]}",

@@ -1,4 +1,4 @@
-"""Tries the parts that depend on the machine, once for each release, with real work."""
+"""Tests the sandbox, Metal and the keychain at the first launch of each release."""
 
 import sys
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ FALLBACKS = {
 
 
 def findings() -> Iterator[str]:
-    """What the user should hear of after a launch, a line each. Blocks while a probe runs."""
+    """One line for each problem to report at launch. Blocks while a probe runs."""
     yield from filter(None, [tasks_left_elsewhere(), git_problem()])
     if problem := sandbox.problem():  # runs the sandbox's probe
         yield f"{problem} Commands need a rule or your yes. `tiller doctor` tries it again."
@@ -27,7 +27,7 @@ def findings() -> Iterator[str]:
 
 
 def run_probes(*, retry: bool = False) -> Iterator[probes.Result]:
-    """Blocks while a probe runs. A machine with no keychain at all has none to try."""
+    """Blocks while a probe runs. Skips the keychain on a machine that has none."""
     if sys.platform == "darwin":
         yield probes.run_once(metal.NAME, metal.probe, retry=retry)
     if not keys.keychain_problem():

@@ -211,7 +211,7 @@ def _exit_status_of(command: Callable[[], int | None]) -> int:
     try:
         _check_arguments()
         return command() or 0
-    except BrokenPipeError:  # the reader has had enough, as `head` does
+    except BrokenPipeError:  # the reader closed the pipe, as `head` does
         _drop_output()
         return 1
     except (CycloptsError, TillerError, OSError, KeyboardInterrupt) as error:
@@ -253,7 +253,7 @@ def _report(error: BaseException) -> int:
 
 
 def _misuse(error: CycloptsError) -> str:
-    """In a user's words, with the help of the command itself."""
+    """Rewords a parser error, and points to the command's own help."""
     command = " ".join(["tiller", *(error.command_chain or ())])
     cause = str(error)
     if isinstance(error, UnusedCliTokensError):
@@ -275,12 +275,12 @@ def _end_json(error: BaseException) -> None:
 
 
 def _drop_output() -> None:
-    """What could not be written, Python would try again as it exits."""
+    """Discards unwritten output, which Python would otherwise try to flush at exit."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def piped_text(what: str, most: int, cure: str, error: type[UsageError] = UsageError) -> str:
-    """With LF endings and no byte order mark. Nothing past `most` characters is waited for."""
+    """Standard input with LF endings and no byte order mark. Reads at most `most` characters."""
     stream = io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig")
     try:
         text = stream.read(most + 1)

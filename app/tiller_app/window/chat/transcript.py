@@ -40,7 +40,7 @@ class Entry(Item, Generic[E]):
     is_current: bool = True  # until a later turn, or a later decision, takes its place
     is_open: bool = False
     is_armed: bool = False  # its card has been in view long enough to take an answer
-    is_allowed: bool = False  # by the user, which the call's row says in place of the request's
+    is_allowed: bool = False  # by the user; the call's row then replaces the request's
     draft: str | None = None  # a note or an answer that is being typed
     entered: dict[str, list[str]] | None = None  # in a form, by field
     edits: Shown | None = None

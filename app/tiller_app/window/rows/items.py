@@ -22,7 +22,7 @@ _Line = tuple[str, str, str]  # sign, number, text. The sign of a remark is "@"
 class Item(Struct, eq=False, gc=False, kw_only=True):
     """Hidden from the cycle collector, whose pauses would otherwise grow with the history."""
 
-    version: int = 0  # goes up when its row must be drawn anew
+    version: int = 0  # goes up when its row must be redrawn
     gap: int = GAP  # above it
     height: int = 32  # a guess, until it has been in view
 
@@ -70,12 +70,12 @@ class Shown(NamedTuple):
 
 
 def show_patch(patch: str) -> Shown:
-    """What git wrote for one file."""
+    """Git's patch of one file."""
     return _shown(_lines(patch, numbered=True), patch)
 
 
 def show_edits(diffs: list[Diff]) -> Shown:
-    """What a provider says that it edits. That may be an excerpt, so no line has a number."""
+    """A provider's edits. They may be excerpts, so the lines are not numbered."""
     lines: list[_Line] = []
     patches = []
     for diff in diffs:

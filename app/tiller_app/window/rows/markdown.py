@@ -154,7 +154,7 @@ class Splitter:
             self._take(text[start:end])
             start = end
         self._partial = text[start:]
-        # What may yet become a fence's marker would only flicker.
+        # Hide what may become a fence's marker, or it would flicker.
         self._show(self._partial if self._partial.strip("`~ ") else "")
 
     def finish(self) -> None:
@@ -229,7 +229,7 @@ class Splitter:
         self._weight += len(line) + LINE_WEIGHT
 
     def _open(self, style: Style) -> Piece:
-        """A piece that so far showed only an unfinished line is used again."""
+        """Reuses the open piece if it has shown only an unfinished line."""
         piece = self._piece or Piece(style, "", self.source, gap=GAP)
         if self._fence:
             piece.style, piece.source, piece.language = style, self._code, self._fence.language

@@ -38,7 +38,7 @@ class Row(QWidget):
     """The widget that an item has while it is in view."""
 
     def refresh(self) -> bool:
-        """Its item has changed. A row that cannot follow in place is made anew."""
+        """Shows a change of its item. Returns False if the row must be rebuilt instead."""
         return False
 
 
@@ -61,7 +61,7 @@ class Heights:
             del self._tops[index + 1 :]
 
     def top(self, index: int) -> int:
-        """Of a row; that of the row after the last is the total."""
+        """Where a row begins. The index after the last row gives the total height."""
         if index >= (known := len(self._tops)):
             self._tops[-1:] = accumulate(self._heights[known - 1 :], initial=self._tops[-1])
         return self._tops[index]
@@ -299,7 +299,7 @@ class RowList(QWidget):
         self.lay_out()
 
     def _order_tabs(self) -> None:
-        """Rows are made in any order, and Qt would visit them in that one."""
+        """Sets the tab order top to bottom. Qt would use the order in which rows were made."""
         stops: list[QWidget] = [self]
         for _, row in sorted(self.rows.items()):
             stops += [

@@ -109,7 +109,7 @@ class TextList(RowList):
             _copy(text)
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
-        """From the keyboard it is about all that is in view."""
+        """Opened from the keyboard, the menu covers every row in view."""
         menu = QMenu(self)
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         if text := self.selected_text():

@@ -38,7 +38,9 @@ class TextRow(Row):
         side, top = {"prose": (0, 0), "diff": (8, 4)}.get(piece.style, (13, 9))
         gutter = (54 if any(number for _, number in piece.marks) else 18) if piece.marks else 0
         bottom = max(top - 2, 0)  # the last line has room under it
-        self._padding = QMargins(side + gutter, top * piece.is_first, side, bottom * piece.is_last)
+        self._padding = QMargins(
+            side + gutter, top if piece.is_first else 0, side, bottom if piece.is_last else 0
+        )
         self.setAccessibleName(self.document.toPlainText())
         self.update()
         return True

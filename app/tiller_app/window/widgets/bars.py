@@ -14,7 +14,7 @@ from tiller_app.window.widgets.text import ElidedLabel, Label, tooltip
 
 
 class ProbabilityBars(QWidget):
-    """`beside` may give a candidate's id a widget to stand at the end of its line."""
+    """`beside` maps a candidate's id to an optional widget for the end of its line."""
 
     def __init__(
         self, receipt: Receipt, beside: Callable[[str], QWidget | None] | None = None

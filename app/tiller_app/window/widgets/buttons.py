@@ -76,7 +76,7 @@ class MenuButton(Button):
         self.setMenu(self._menu)
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        """Where it is squeezed, Qt would cut both ends off the words."""
+        """Elides a label that does not fit. Qt would cut off both of its ends."""
         self.initStyleOption(option := QStyleOptionButton())
         if (lack := self.sizeHint().width() - self.width()) > 0:
             metrics, mnemonic = self.fontMetrics(), Qt.TextFlag.TextShowMnemonic
@@ -97,7 +97,7 @@ class MenuButton(Button):
 class ChoiceButton(MenuButton):
     """One of several values, each with its label."""
 
-    chosen = Signal(str)  # by the user
+    chosen = Signal(str)  # only when the user chooses
 
     def __init__(self, name: str, options: Mapping[str, str]) -> None:
         super().__init__("", self._list)
@@ -123,7 +123,7 @@ class ChoiceButton(MenuButton):
 
 
 class Segmented(QFrame):
-    chosen = Signal(str)  # by the user
+    chosen = Signal(str)  # only when the user chooses
 
     def __init__(self, name: str, options: Mapping[str, str]) -> None:
         super().__init__()

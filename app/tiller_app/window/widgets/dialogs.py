@@ -1,4 +1,4 @@
-"""Small dialogs. Each returns at once, and Escape says no."""
+"""Small dialogs. Each returns at once, and Escape cancels."""
 
 from collections.abc import Callable
 from functools import partial
@@ -17,7 +17,7 @@ Answer = tuple[str, Callable[[], object], Kind]  # a button's words, what it doe
 def confirm(
     parent: QWidget, question: str, detail: str, verb: str, then: Callable[[], object]
 ) -> QDialog:
-    """Before something that cannot be undone. `then` runs on a yes."""
+    """Asks before something that cannot be undone. `then` runs on a yes."""
     return choose(parent, question, detail, (verb, then, "danger"))
 
 
@@ -37,7 +37,7 @@ def ask_for_text(
 def choose(
     parent: QWidget, question: str, detail: str, *answers: Answer, field: QLineEdit | None = None
 ) -> QDialog:
-    """Enter says no too, except in `field`, where it gives the last answer."""
+    """Enter cancels, except in `field`, where it gives the last answer."""
     dialog = QDialog(parent)
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     dialog.setWindowTitle("Tiller")

@@ -55,7 +55,7 @@ def _filled(
 
 
 def centred(content: QWidget) -> QWidget:
-    """In the same column as the chat."""
+    """Centres the content in a column as wide as the chat."""
     content.setMaximumWidth(COLUMN_WIDTH)
     holder = QWidget()
     line = row(
@@ -71,7 +71,7 @@ def centred(content: QWidget) -> QWidget:
 
 
 class Card(QFrame):
-    """Its parts stand in the column `body`."""
+    """A framed box. Add parts to its column, `body`."""
 
     def __init__(self, *parts: Part, tone: Tone = "neutral") -> None:
         super().__init__()
@@ -81,7 +81,7 @@ class Card(QFrame):
 
 
 class Header(QFrame):
-    """The bar at the top of a page or a pane. Its parts stand in the row `body`."""
+    """The bar at the top of a page or a pane. Add parts to its row, `body`."""
 
     def __init__(self, *parts: Part) -> None:
         super().__init__()

@@ -32,7 +32,7 @@ PILL_HEIGHT = 19
 
 
 def literal(text: str) -> str:
-    """For a button, a menu or a tab, where `&` would mark a shortcut and a tab begin one."""
+    """Text for a button, a menu or a tab, where `&` or a tab character would mark a shortcut."""
     return one_line(text).replace("&", "&&")
 
 
@@ -75,7 +75,7 @@ class Label(QLabel):
 
 
 class ElidedLabel(Label):
-    """One line that gives way when there is no room, and then has the rest in its tooltip."""
+    """One line that is elided when it does not fit, with the whole text in its tooltip."""
 
     def __init__(self, text: str = "", role: Role = "") -> None:
         super().__init__(text, role)
@@ -109,7 +109,7 @@ def pill_width(text: str) -> int:
 def paint_pill(
     painter: QPainter, area: QRect, text: str, tone: Tone, *, ring: bool = False
 ) -> None:
-    """At the left of `area`, for a delegate as much as for `Pill`."""
+    """Paints a pill at the left of `area`. Item delegates use it too."""
     ink, paper = tone_colors(tone)
     shape = QRectF(
         area.x(), area.y() + (area.height() - PILL_HEIGHT) // 2, pill_width(text), PILL_HEIGHT
@@ -126,7 +126,7 @@ def paint_pill(
 
 
 class Pill(QAbstractButton):
-    """With `on_click` it is a link."""
+    """A word on a coloured background. With `on_click` it is a link."""
 
     def __init__(
         self, text: str = "", tone: Tone = "neutral", on_click: Callable[[], object] | None = None
