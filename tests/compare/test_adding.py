@@ -6,9 +6,8 @@ from support.suites import commit, entry, git, write_suite
 from support.terminal import configure, flood_entry, json_lines, tiller
 from support.window import DIALOGS, opened, wait_for
 from tiller.errors import UsageError
-from tiller.settings.documents import read_toml
 from tiller_app.compare.from_task import add_task
-from tiller_app.compare.suite import Document, read_suite
+from tiller_app.compare.suite import read_entries, read_suite
 
 PROMPT = 'Fix """this""" \\ and\nthat \x1b.'
 
@@ -95,7 +94,7 @@ def test_from_the_terminal(workspace, tmp_path):
     commit(workspace, state="broken")
     id = json_lines("run", "Fix it", cwd=workspace)[-1]["task"]
     done = tiller("tasks", "add-to-suite", id, "s.toml", "--check", "make test", cwd=tmp_path)
-    (added,) = read_toml(tmp_path / "s.toml", Document).tasks
+    (added,) = read_entries(tmp_path / "s.toml")
     assert (done.returncode, added.repository, added.check) == (0, "project", "make test")
 
 
@@ -115,5 +114,5 @@ def test_from_the_window(qapp, workspace, tmp_path):
         dialog.findChild(QLineEdit, "fileNameEdit").setText(str(tmp_path / "mine"))
         dialog.accept()
         ui.see("Added `fix-it`")
-    (added,) = read_toml(tmp_path / "mine.toml", Document).tasks
+    (added,) = read_entries(tmp_path / "mine.toml")
     assert (added.prompt, added.check, added.held_out) == ("Fix it", "make test", True)

@@ -6,8 +6,6 @@ import re
 from datetime import datetime
 from pathlib import Path
 
-import msgspec
-
 from tiller.base import redaction
 from tiller.base.files import locked, write_atomically
 from tiller.base.paths import data_folder
@@ -17,12 +15,12 @@ from tiller.host.host import Host
 from tiller.model.events import Prompt, Result
 from tiller.model.task import ACTIVE, Task
 from tiller.permissions.paths import protection
-from tiller.settings.documents import MAX_BYTES, read_bytes, read_toml
+from tiller.settings.documents import MAX_BYTES, read_bytes
 from tiller.workspace.git import Argument, Git, split
 from tiller.workspace.project import Repository, repository_of
 from tiller.workspace.shadow import MAX_FILE_BYTES, Shadow, tree_of
 from tiller_app.compare.starts import MAX_PATCH_BYTES
-from tiller_app.compare.suite import MAX_TASKS, SHIPPED, Document, Entry, find_start
+from tiller_app.compare.suite import MAX_TASKS, SHIPPED, Entry, find_start, read_entries
 
 #: Suites: Files in a task's `patch`.
 MAX_NAMES = 2000
@@ -111,7 +109,7 @@ def _opening(host: Host, task: Task) -> tuple[Prompt, str]:
 async def _append(suite: Path, entry: Entry, patch: bytes) -> None:
     import tomlkit
 
-    present = read_toml(suite, Document).tasks if suite.exists() else []
+    present = read_entries(suite) if suite.exists() else []
     for other in present:
         if (other.commit, other.prompt, other.check) == (entry.commit, entry.prompt, entry.check):
             raise UsageError(f"The suite has this task already, as `{other.name}`.")
@@ -122,7 +120,7 @@ async def _append(suite: Path, entry: Entry, patch: bytes) -> None:
     text = read_bytes(suite, optional=True).decode("utf-8-sig")
     document = tomlkit.parse(text.replace("\r\n", "\n"))
     key = next((key for key in document if key.lower() == "tasks"), "tasks")
-    document.setdefault(key, tomlkit.aot()).append(msgspec.to_builtins(entry))
+    document.setdefault(key, tomlkit.aot()).append(entry.model_dump(exclude_defaults=True))
     content = tomlkit.dumps(document).replace("\n", "\r\n" if "\r\n" in text else "\n").encode()
     if len(present) >= MAX_TASKS or len(content) > MAX_BYTES:
         raise UsageError(
