@@ -12,6 +12,7 @@ from tiller.contracts.runs import create_run
 from tiller.model.events import Event, Evidence, Result, Text, ToolCall
 from tiller.model.receipt import Receipt
 from tiller.model.selector import Answer, Query
+from tiller.model.task import Message
 from tiller_app.wiring import build_host
 from tiller_selectors.registry import Selectors
 
@@ -87,7 +88,9 @@ class Rig:
         file, given = catalog.find(str(task)), json.dumps(inputs or {})
         folder = Path(workspace or Path.cwd())
         id = (await create_run(self.host, file, folder, goal, given, access=access)).id
-        result = await self.host.turns.send(id, goal, mode="normal" if pick == "hints" else "local")
+        result = await self.host.turns.send(
+            id, Message(goal, mode="normal" if pick == "hints" else "local")
+        )
         return self.run_of(result)
 
     def run_of(self, result: Result) -> Run:

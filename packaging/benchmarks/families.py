@@ -24,6 +24,8 @@ import psutil
 from measure import KIT, ROOT, Row
 from selector_rig import scratch_home
 
+from tiller.model.task import Message, NewTask
+
 sys.path.append(str(KIT))
 
 from model_server import Call, Run, Say, ScriptedModel, Write
@@ -126,7 +128,9 @@ async def play(home: Path) -> list[Timing]:
                 subprocess.run(["git", "init", "-q", work], check=True)
                 configure(home, model.url)
                 prompt = f"{PROMPT} It is ticket {run}."
-                task = await host.turns.create_task(Path(work), prompt, access="full")
+                task = await host.turns.create_task(
+                    NewTask(Path(work)), Message(prompt, access="full")
+                )
                 result = await host.turns.send(task.id, prompt)
                 made = sum(not request.side for request in model.requests)
                 assert result.status == "done" and made > STEPS, (result.error, made)

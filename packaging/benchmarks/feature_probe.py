@@ -9,7 +9,6 @@ from feature_table import IDLE, team_prompt
 from PySide6.QtCore import QMimeData, QUrl
 from window_probe import Probe, Scene, play
 
-from tiller.contracts.runs import create_run
 from tiller_app.window.review.undo_dialog import UndoDialog
 
 SIZE = int(os.environ["SIZE"])
@@ -80,9 +79,9 @@ class Features(Probe):
 
     def authored(self) -> Scene:
         inputs, goal = json.dumps({"steps": SIZE, "options": 5}), "Read each page"
-        self.window.bridge.run(
-            lambda core: create_run(core.host, IDLE, Path.cwd(), goal, inputs),
-            lambda task: self.page.begin_run(task, goal),
+        bridge = self.window.bridge
+        bridge.call(bridge.core.create_run, IDLE, Path.cwd(), goal, inputs).then(
+            lambda run: self.page.begin_run(*run)
         )
         yield lambda: self.page.task and self.page.conversation.chat.transcript.results
         assert self.page.conversation.chat.transcript.results[0].steps == SIZE

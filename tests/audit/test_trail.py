@@ -13,6 +13,7 @@ from support.record import exported
 from support.terminal import configure
 from tiller.model.events import Permission
 from tiller.model.receipt import ReceiptFilter, rule_id
+from tiller.model.task import Message, NewTask
 from tiller.turn.inbox import Reply
 from tiller_app.decide import decide
 
@@ -83,7 +84,7 @@ async def test_nothing_runs_that_could_not_be_recorded(host, home, workspace):
 
 
 async def test_a_turn_whose_process_died_has_unknown_numbers(host, workspace):
-    task = await host.turns.create_task(workspace, "go")
+    task = await host.turns.create_task(NewTask(workspace), Message("go"))
     host.stores.tasks.update(task, status="running", turns=1)
     host.recover()
     (turn,) = host.stores.receipts.turns(ReceiptFilter())

@@ -11,6 +11,7 @@ from support.builtin_rig import results
 from support.loop_families import Prefers, play_with, sent, settled, staged
 from tiller.host.host import Host, Plugins
 from tiller.model.events import Question
+from tiller.model.task import Message, NewTask
 from tiller.turn.inbox import Reply
 from tiller_providers.acp.source import AcpSource
 
@@ -110,8 +111,8 @@ async def test_an_outside_agent_is_stopped_or_steered(
         wait_for_selector=False,
     )
     try:
-        task = await host.turns.create_task(workspace, "go", access="full")
-        result = await host.turns.send(task.id, "go", route="mine")
+        task = await host.turns.create_task(NewTask(workspace), Message("go", access="full"))
+        result = await host.turns.send(task.id, Message("go", route="mine"))
         (receipt,) = await settled(host, FAMILY)
     finally:
         await host.close()

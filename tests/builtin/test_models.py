@@ -20,6 +20,7 @@ from support.builtin_rig import configure, play, play_raw, running
 from support.builtin_server import RawModel, Response, calls, chunk, frames, refuse, say
 from tiller.model.events import Thought
 from tiller.model.route import Route
+from tiller.model.task import Message, NewTask
 from tiller.settings.schema import ModelSettings, Settings
 from tiller_providers.builtin.models import endpoint
 from tiller_providers.builtin.models.endpoint import Endpoint
@@ -228,7 +229,7 @@ async def test_the_context_is_the_one_that_ollama_loaded(home, workspace):
         config = home / "config.toml"
         config.write_text(config.read_text().replace("[models.m]", "[models.ollama-m]"))
         async with running(workspace) as rig:
-            task = await rig.host.turns.create_task(workspace, "go")
-            await rig.host.turns.send(task.id, "go", route="builtin/ollama-m")
+            task = await rig.host.turns.create_task(NewTask(workspace), Message("go"))
+            await rig.host.turns.send(task.id, Message("go", route="builtin/ollama-m"))
     assert 4000 < len(model.requests[-1].body["messages"][-1]["content"]) < 8192
     assert "only 8,192 tokens" in str(rig.events)

@@ -9,6 +9,7 @@ from model_server import Say, ScriptedModel
 from support.builtin_rig import configure, play_raw, running
 from support.builtin_server import RawModel, Response, calls, chunk, frames, refuse, say
 from tiller.errors import TillerError
+from tiller.model.task import Message, NewTask
 from tiller_providers.builtin.models import endpoint
 
 
@@ -19,8 +20,8 @@ async def sent(home, workspace, monkeypatch, api, name, effort, entry=""):
             monkeypatch.setitem(endpoint.OFFICIAL_URLS, api := "openai", f"{model.url}/v1")
         configure(home, model.url, api=api, model=name, entry=entry)
         async with running(workspace) as rig:
-            task = await rig.host.turns.create_task(workspace, "go")
-            result = await rig.host.turns.send(task.id, "go", route=f"builtin/m{effort}")
+            task = await rig.host.turns.create_task(NewTask(workspace), Message("go"))
+            result = await rig.host.turns.send(task.id, Message("go", route=f"builtin/m{effort}"))
     assert (result.status, result.route) == ("done", f"builtin/m{effort.lower()}")
     return model.requests[0].body
 

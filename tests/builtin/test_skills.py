@@ -13,6 +13,7 @@ from support.builtin_server import calls, say
 from support.loop_families import Prefers, play_with, sent, staged
 from support.notes_server import Notes
 from support.terminal import tiller
+from tiller.model.task import Message, NewTask
 from tiller.turn.prompts import SlashCommands
 from tiller.turn.skills import BrokenSkill, find_skills, parse_skill
 
@@ -202,8 +203,10 @@ async def test_only_the_user_unlocks_a_skill_that_is_hidden_from_the_model(
     with ScriptedModel([Say("ok"), Call("skill", {"skill": "ship"}), Say("ok")]) as model:
         configure(home, model.url)
         async with running(workspace) as rig:
-            task = await rig.host.turns.create_task(workspace, "go", access="full")
+            task = await rig.host.turns.create_task(
+                NewTask(workspace), Message("go", access="full")
+            )
             await rig.host.turns.send(
-                task.id, "go", route="builtin/m", verify="echo Now /ship; false"
+                task.id, Message("go", route="builtin/m", verify="echo Now /ship; false")
             )
     assert [call.status for call in rig.calls] == ["failed"]

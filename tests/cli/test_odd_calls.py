@@ -10,6 +10,7 @@ import pytest
 from support.system_one import hosted_settings, serving, silent
 from support.terminal import TILLER, configure, flood_entry, json_lines, tiller, wait_for
 from tiller.errors import UsageError
+from tiller.model.task import Message, NewTask
 
 NOT_UTF8 = os.fsdecode(b"bad\xff")
 
@@ -140,4 +141,4 @@ def test_an_interrupt_before_a_later_turn_begins_is_not_lost(tmp_path):
 
 async def test_no_front_end_can_start_a_task_in_the_data_folder(host, home):
     with pytest.raises(UsageError, match="own data folder"):
-        await host.turns.create_task(home, "go")
+        await host.turns.create_task(NewTask(home), Message("go"))

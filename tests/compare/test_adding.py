@@ -6,6 +6,7 @@ from support.suites import commit, entry, git, write_suite
 from support.terminal import configure, flood_entry, json_lines, tiller
 from support.window import DIALOGS, opened, wait_for
 from tiller.errors import UsageError
+from tiller.model.task import Message, NewTask
 from tiller_app.compare.from_task import add_task
 from tiller_app.compare.suite import read_entries, read_suite
 
@@ -59,7 +60,7 @@ async def test_uncommitted_work_comes_along_without_secrets(
     for name, content in (wanted | {".env": b"TOKEN=hunter2"}).items():
         (project / name).write_bytes(content)
     (project / "gone").unlink()
-    id = (await host.turns.create_task(project, "go", worktree=worktree)).id
+    id = (await host.turns.create_task(NewTask(project, worktree=worktree), Message("go"))).id
     await host.turns.send(id, "go")
     (project / "state").write_text("fixed")
     commit(workspace)
@@ -76,7 +77,9 @@ async def test_what_cannot_be_added_is_refused_with_the_reason(host, workspace, 
             await add_task(host, id, suite, **options)
         return str(error.value)
 
-    assert "not finished" in await refusal((await host.turns.create_task(workspace, "go")).id)
+    assert "not finished" in await refusal(
+        (await host.turns.create_task(NewTask(workspace), Message("go"))).id
+    )
     id = (await finish(host, workspace)).task
     assert "no check" in await refusal(id)
     assert "not a git repository" in await refusal(id, check="true")

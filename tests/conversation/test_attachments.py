@@ -12,6 +12,7 @@ from support.conversation import PNG, SEES, Agent, copies
 from support.host import finish
 from support.terminal import tiller
 from tiller.errors import UsageError
+from tiller.model.task import Message, NewTask
 from tiller.turn.attachments import NEW_TASK, attach_bytes, attach_file, check_limits
 from tiller.turn.file_search import FileIndex, FileSearch
 from tiller.turn.prompts import mentioned, spell
@@ -57,7 +58,9 @@ async def test_a_route_without_images_says_so_and_is_not_blamed(host, home, work
     result = await finish(host, workspace, attachments=[image()])
     assert result.status == "failed" and "cannot take images" in result.error
     assert agent.prompts == [] and host.stores.receipts.route_records()["mine"].failed == 0
-    await host.turns.send(result.task, "go", attachments=[attach_bytes(NEW_TASK, "a.log", b"boom")])
+    await host.turns.send(
+        result.task, Message("go", attachments=[attach_bytes(NEW_TASK, "a.log", b"boom")])
+    )
     assert "boom" in agent.sent("session/prompt")[0]["prompt"][1]["text"]
 
 
@@ -65,9 +68,11 @@ async def test_the_built_in_agent_sends_images_and_drops_those_that_are_refused(
     with RawModel(say("Seen."), refuse(400, "not multimodal"), say("Fine.")) as model:
         builtin_rig.configure(home, model.url)
         async with builtin_rig.running(workspace) as rig:
-            rig.task = (await rig.host.turns.create_task(workspace, "go")).id
+            rig.task = (await rig.host.turns.create_task(NewTask(workspace), Message("go"))).id
             files = [image(), attach_bytes(NEW_TASK, "a.log", b"boom")]
-            assert (await rig.host.turns.send(rig.task, "go", attachments=files)).status == "done"
+            assert (
+                await rig.host.turns.send(rig.task, Message("go", attachments=files))
+            ).status == "done"
         task = rig.task
         async with builtin_rig.running(workspace) as rig:
             rig.task = task

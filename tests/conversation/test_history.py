@@ -14,7 +14,7 @@ from support.host import finish, seen
 from support.terminal import tiller
 from tiller.errors import UsageError
 from tiller.model.events import Notice, Prompt, Result, Steer, Text
-from tiller.model.task import in_context
+from tiller.model.task import Message, in_context
 from tiller.turn.attachments import NEW_TASK, attach_bytes, content_of
 from tiller.turn.forks import fork
 from tiller.turn.handover import briefing
@@ -57,13 +57,13 @@ async def test_an_edit_keeps_the_old_turns_and_the_agent_gets_none_of_them(host,
     task = (await finish(host, workspace, "alpha")).task
     for prompt in ("beta", "gamma"):
         await host.turns.send(task, prompt)
-    await host.turns.send(task, "delta", replaces=2)
+    await host.turns.send(task, Message("delta", replaces=2))
     assert [each.text for each in stored(host, task, Prompt)] == ["alpha", "beta", "gamma", "delta"]
     told = agent.prompts[-1]
     assert "alpha" in told and told.endswith("delta") and "beta" not in told and "gamma" not in told
     assert len(agent.sent("session/new")) == 2 and not agent.sent("session/load")
     with pytest.raises(UsageError, match="no turn 9"):
-        await host.turns.send(task, "again", replaces=9)
+        await host.turns.send(task, Message("again", replaces=9))
 
 
 async def test_a_stored_mask_is_not_sent_again_as_if_it_were_the_key(host, home, workspace):
@@ -71,7 +71,7 @@ async def test_a_stored_mask_is_not_sent_again_as_if_it_were_the_key(host, home,
     result = await finish(host, workspace, "Set DB_PASSWORD=tigerlily")
     (prompt,) = stored(host, result.task, Prompt)
     with pytest.raises(UsageError, match="did not store the key"):
-        await host.turns.send(result.task, f"{prompt.text} please", replaces=1)
+        await host.turns.send(result.task, Message(f"{prompt.text} please", replaces=1))
     with pytest.raises(UsageError, match="did not store the key"):
         await host.turns.overrule(result.task, result.route)
     assert agent.prompts == ["Set DB_PASSWORD=tigerlily"]
@@ -83,7 +83,7 @@ async def test_an_edit_clears_the_built_in_agents_own_history(home, workspace):
         async with builtin_rig.running(workspace) as rig:
             await rig.send("alpha")
             await rig.send("beta")
-            await rig.host.turns.send(rig.task, "delta", replaces=2)
+            await rig.host.turns.send(rig.task, Message("delta", replaces=2))
     told = json.dumps(model.requests[-1].body["messages"][1:])
     assert "alpha" in told and "delta" in told and "beta" not in told and "two" not in told
 

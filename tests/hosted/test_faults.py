@@ -10,6 +10,7 @@ from support.system_one import endless, hanging_up, hosted_settings, picking, se
 from support.terminal import configure, flood_entry, json_lines, of_type, tiller
 from tiller.model.events import Permission
 from tiller.model.receipt import ReceiptFilter
+from tiller.model.task import Message, NewTask
 from tiller_app.wiring import build_host
 
 AGENTS = flood_entry("one") + flood_entry("two", tier="cheap")
@@ -31,7 +32,7 @@ async def run_task(home, workspace, url, prompt="Fix the failing test.", agents=
     host, events = build_host(attended=False), []
     host.turns.subscribe(lambda task, position, new: events.extend(new))
     try:
-        task = await host.turns.create_task(workspace, prompt)
+        task = await host.turns.create_task(NewTask(workspace), Message(prompt))
         result = await host.turns.send(task.id, prompt)
         (receipt,) = host.stores.receipts.find(ReceiptFilter(family="route"))
         return result, receipt, events

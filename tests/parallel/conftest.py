@@ -6,6 +6,7 @@ from support.folders import repository
 from support.host import NORMAL
 from support.terminal import configure, flood_entry
 from tiller.changes.worktrees.apply import Options
+from tiller.model.task import Message, NewTask
 
 LINES = "".join(f"line {n}\n" for n in range(12))
 
@@ -25,7 +26,7 @@ def branch_off(host, agent):
     """Makes a task in a worktree. Returns its id and its folder."""
 
     async def make(folder):
-        task = await host.turns.create_task(folder, "Fix it", worktree=True)
+        task = await host.turns.create_task(NewTask(folder, worktree=True), Message("Fix it"))
         return task.id, Path(task.workspace)
 
     return make

@@ -10,6 +10,7 @@ import pytest
 from support.folders import git, plant
 from tiller.changes.worktrees.cleanup import WouldLoseWork
 from tiller.errors import TillerError, UsageError
+from tiller.model.task import Message, NewTask
 from tiller.turn.forks import fork
 from tiller.workspace.snapshot import MAX_FILE_BYTES
 
@@ -116,7 +117,7 @@ async def test_a_kill_leaves_all_or_nothing(event, name, left_to_do, project, br
 
 async def test_a_task_without_one_has_nothing_to_apply(project, host, agent, apply):
     with pytest.raises(UsageError, match="no worktree"):
-        await apply((await host.turns.create_task(project, "go")).id)
+        await apply((await host.turns.create_task(NewTask(project), Message("go"))).id)
 
 
 async def test_clean_up_lists_what_would_be_lost(project, branch_off, apply, host):

@@ -14,6 +14,7 @@ from support.terminal import configure, flood_entry
 from tiller.base.paths import worktrees_folder
 from tiller.errors import TillerError, UsageError
 from tiller.model.events import Notice, Text, ToolCall
+from tiller.model.task import Message, NewTask
 from tiller.permissions import sandbox
 from tiller.store.projects import Worktrees
 
@@ -201,7 +202,9 @@ async def test_the_built_in_agent_edits_and_commits_there_in_its_sandbox(home, w
     with ScriptedModel(steps) as model:
         builtin_rig.configure(home, model.url)
         async with builtin_rig.running(project) as rig:
-            rig.task = (await rig.host.turns.create_task(project, "go", worktree=True)).id
+            rig.task = (
+                await rig.host.turns.create_task(NewTask(project, worktree=True), Message("go"))
+            ).id
             result = await rig.send()
     assert (result.status, result.changed_files) == ("done", ["b.txt"])
     assert git(Path(result.workspace), "log", "-1", "--format=%s") == b"Work\n"
@@ -212,8 +215,8 @@ async def test_a_second_writer_in_a_folder_is_told(project, host, home):
     configure(home, NORMAL, flood_entry("slow", "--hang"), flood_entry())
     await start(host, project, "First", route="slow")
     await first(host, Text)
-    task = await host.turns.create_task(project, "go", worktree=True)
-    await host.turns.send(task.id, "go", route="flood")
+    task = await host.turns.create_task(NewTask(project, worktree=True), Message("go"))
+    await host.turns.send(task.id, Message("go", route="flood"))
     assert "also writing" not in notices(host)
     await (await start(host, project, route="flood"))[1]
     assert "“First”" in notices(host) and "--worktree" in notices(host)

@@ -14,6 +14,7 @@ from support.folders import plant, repository
 from support.host import NORMAL, seen
 from support.terminal import configure
 from tiller.model.events import Notice
+from tiller.model.task import Message, NewTask
 from tiller.store.projects import Worktrees
 from tiller.workspace.worktree_paths import WorktreePaths, environment_for
 
@@ -69,8 +70,12 @@ def output(folder, command):
 
 async def turn(host, home, project, command, verify=None):
     configure(home, NORMAL, teams.agent(alpha=[{"shell": command}]))
-    task = await host.turns.create_task(project, "Your part: alpha", worktree=True, access="edit")
-    return await host.turns.send(task.id, "Your part: alpha", verify=verify), Path(task.workspace)
+    task = await host.turns.create_task(
+        NewTask(project, worktree=True), Message("Your part: alpha", access="edit")
+    )
+    return await host.turns.send(task.id, Message("Your part: alpha", verify=verify)), Path(
+        task.workspace
+    )
 
 
 def warnings(host):

@@ -18,6 +18,7 @@ from support.terminal import TILLER, configure, tiller
 from tiller.changes.worktrees.apply import Options, preview
 from tiller.changes.worktrees.cleanup import WouldLoseWork
 from tiller.errors import TillerError
+from tiller.model.task import Message, NewTask
 
 WIPE = "git checkout -q -- . ; git clean -qfd"
 MINE = "def total(rows):\n    return sum(row.price for row in rows)\n"
@@ -176,7 +177,9 @@ async def test_a_lane_s_wipe_is_not_merged(is_repository, dirty, host, home):
         alpha=[{"shell": f"{WIPE}; echo a > alpha"}], beta=[teams.write("beta", "b")]
     )
     configure(home, NORMAL, crew)
-    task = await host.turns.create_task(dirty, prompt := "/multitask 2 alpha; beta", access="edit")
+    task = await host.turns.create_task(
+        NewTask(dirty), Message(prompt := "/multitask 2 alpha; beta", access="edit")
+    )
     result = await host.turns.send(task.id, prompt)
     assert (result.status, result.changed_files) == ("done", ["alpha", "beta"])
     assert before.items() <= contents(dirty).items()
@@ -200,7 +203,7 @@ async def test_renames_of_case_or_unicode_form(through, workspace, branch_off, a
     else:
         configure(home, NORMAL, teams.agent(alpha=[{"shell": command}]))
         task = await host.turns.create_task(
-            workspace, prompt := "/multitask 2 alpha; b", access="edit"
+            NewTask(workspace), Message(prompt := "/multitask 2 alpha; b", access="edit")
         )
         assert (await host.turns.send(task.id, prompt)).status == "done"
     assert {name: text for name, (_, text) in contents(workspace).items()} == {

@@ -14,6 +14,7 @@ from support.terminal import TILLER, configure, flood_entry
 from support.window import NORMAL_MODE, opened, pause, store_task, wait_for
 from tiller.base.ids import now
 from tiller.model.events import Prompt, Text
+from tiller.model.task import Message, NewTask
 from tiller_app.window import desktop
 from tiller_app.window.palette import Palette
 
@@ -91,8 +92,10 @@ def test_only_a_task_out_of_view_calls_for_the_user(ui, project):
     attention.announced.connect(lambda *words: heard.append(words))
     wait_for(ui.window.isActiveWindow)
     ui.run("Watched")
-    id = ui.core(lambda core: core.host.turns.create_task(project, "Unwatched")).id
-    ui.window.bridge.run(lambda core: core.host.turns.send(id, "go", route="asks"))
+    id = ui.core(
+        lambda core: core.host.turns.create_task(NewTask(project), Message("Unwatched"))
+    ).id
+    ui.window.bridge.call(ui.window.bridge.host.turns.send, id, Message("go", route="asks"))
     wait_for(lambda: heard and "Unwatched" in listed(ui) and listed(ui)["Unwatched"].is_unread)
     assert heard == [("A task needs you", "Unwatched")] and attention.badge == 1
 

@@ -14,6 +14,7 @@ from tiller.decide.service import DecisionContext
 from tiller.errors import StoreError
 from tiller.model.events import Prompt, Result
 from tiller.model.receipt import Outcome
+from tiller.model.task import Message, NewTask
 from tiller.record.policy.examples import examples
 from tiller.record.policy.history import Change
 from tiller.record.policy.proposals import Review
@@ -65,7 +66,7 @@ async def test_approved_heads_reach_a_running_worker_and_a_replay(
     await host.turns._selectors.get("local", settings).prepare()
 
     async def route():
-        task = await host.turns.create_task(workspace, prompt)
+        task = await host.turns.create_task(NewTask(workspace), Message(prompt))
         await host.turns.send(task.id, prompt)
         return [event for event in host.seen if getattr(event, "family", "") == "route"][-1]
 

@@ -12,6 +12,7 @@ from tiller.errors import UsageError
 from tiller.model.events import Prompt, Started, ToolCall
 from tiller.model.route import Offer, Route
 from tiller.model.selector import NotReady
+from tiller.model.task import Message, NewTask
 from tiller.settings.file import SettingsFile
 from tiller.settings.managed import FORBIDDEN, Managed, _joined, system_files
 from tiller.settings.schema import HostedSettings
@@ -56,7 +57,7 @@ async def test_a_flag_or_a_pin_is_refused_and_a_stored_task_is_narrowed(
     manage('forbid_hosted = true\nforbid_access = ["full"]\nforbid_routes = ["Banned"]')
     for wanted in ({"access": "full"}, {"mode": "hosted"}, {"route": "banned/model"}):
         with pytest.raises(UsageError, match=FORBIDDEN):
-            await host.turns.send(id, "go", **wanted)
+            await host.turns.send(id, Message("go", **wanted))
     with pytest.raises(UsageError, match=FORBIDDEN):
         host.routes.allow("banned")
     assert FORBIDDEN in (await host.turns.send(stuck, "go")).error
@@ -104,7 +105,7 @@ def test_a_forbidden_model_is_known_under_other_names(ban, route, model, is_forb
 async def test_a_deny_rule_beats_every_allowance_and_any_doubt(home, manage, host, workspace):
     configure(home, NORMAL, flood_entry(), '[permissions]\nallow = ["git push"]')
     host.stores.grants.add(str(workspace), "git push")
-    task = await host.turns.create_task(workspace, "go", access="full")
+    task = await host.turns.create_task(NewTask(workspace), Message("go", access="full"))
     turn = TurnContext(host.turns._services, task, Prompt("go", ""), request="go")
 
     async def allows(command):
@@ -157,7 +158,7 @@ async def test_a_broken_file_fails_closed(home, manage, host, workspace, text):
     configure(home, 'retention_days = 1\n[selector]\nmode = "hosted"', flood_entry())
     manage(text)
     with pytest.raises(UsageError, match=r"managed\.toml has a mistake.*administrator"):
-        await host.turns.create_task(workspace, "go")
+        await host.turns.create_task(NewTask(workspace), Message("go"))
     settings = host.settings.last_good
     assert (settings.selector.mode, settings.permissions.access) == ("local", "read-only")
     assert settings.retention_days is None

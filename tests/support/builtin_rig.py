@@ -11,6 +11,7 @@ from tiller.host.host import Host, Plugins
 from tiller.model.events import Notice, Permission, Question, Text, ToolCall, Usage
 from tiller.model.receipt import Receipt
 from tiller.model.selector import Answer
+from tiller.model.task import Message, NewTask
 from tiller.teams.feature import Teams
 from tiller_providers.builtin.source import BuiltinSource
 
@@ -67,9 +68,13 @@ class Rig:
     async def send(self, prompt="go", access="full"):
         if self.task is None:
             self.task = (
-                await self.host.turns.create_task(self.workspace, prompt, access=access)
+                await self.host.turns.create_task(
+                    NewTask(self.workspace), Message(prompt, access=access)
+                )
             ).id
-        return await self.host.turns.send(self.task, prompt, route="builtin/m", access=access)
+        return await self.host.turns.send(
+            self.task, Message(prompt, route="builtin/m", access=access)
+        )
 
     async def until(self, condition):
         async with asyncio.timeout(60):

@@ -3,6 +3,7 @@
 import asyncio
 
 from tiller.model.receipt import ReceiptFilter
+from tiller.model.task import Message, NewTask
 
 NORMAL = '[selector]\nmode = "normal"\n'
 
@@ -17,8 +18,8 @@ def receipts(host):
 
 async def start(host, workspace, prompt="go", **options):
     """The task's id, and its first turn under way."""
-    task = await host.turns.create_task(workspace, prompt)
-    return task.id, asyncio.create_task(host.turns.send(task.id, prompt, **options))
+    task = await host.turns.create_task(NewTask(workspace), Message(prompt))
+    return task.id, asyncio.create_task(host.turns.send(task.id, Message(prompt, **options)))
 
 
 async def finish(host, workspace, prompt="go", **options):

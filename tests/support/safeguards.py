@@ -11,6 +11,7 @@ from tiller.contracts.feature import AuthoredTasks
 from tiller.host.host import Host, Plugins
 from tiller.model.receipt import ReceiptFilter
 from tiller.model.selector import Answer, SelectorError
+from tiller.model.task import Message, NewTask
 from tiller.teams.feature import Teams
 from tiller_providers.acp.source import AcpSource
 from tiller_providers.builtin.source import BuiltinSource
@@ -66,9 +67,11 @@ class Guarded(Rig):
         """Returns once the observed decisions are on record too."""
         if self.task is None:
             self.task = (
-                await self.host.turns.create_task(self.workspace, prompt, access=access)
+                await self.host.turns.create_task(
+                    NewTask(self.workspace), Message(prompt, access=access)
+                )
             ).id
-        result = await self.host.turns.send(self.task, prompt, access=access, **options)
+        result = await self.host.turns.send(self.task, Message(prompt, access=access, **options))
         await self.host.turns.decisions.observer.close()
         await asyncio.sleep(0)
         return result

@@ -73,7 +73,7 @@ class Driver:
     def core(self, work):
         """The result of `work(core)`."""
         outcome = []
-        self.window.bridge.run(work, outcome.append, outcome.append)
+        self.window.bridge._start(work).then(outcome.append, outcome.append)
         if isinstance(value := wait_for(lambda: outcome)[0], TillerError):
             raise value
         return value

@@ -7,6 +7,7 @@ from support.host import NORMAL, finish, first, receipts, seen, start
 from support.review import scripted
 from support.terminal import configure, flood_entry
 from tiller.model.events import CheckRun, Question, Started
+from tiller.model.task import Message
 from tiller.permissions import sandbox
 from tiller.turn.forks import fork
 from tiller.turn.inbox import Reply
@@ -71,7 +72,7 @@ async def test_a_check_that_cannot_run_blames_no_route(host, home, workspace, co
 
 async def test_a_standing_check_that_failed_before_blames_no_route(host, home, workspace):
     configure(home, NORMAL, EDIT, WEAK, ABLE)
-    host.review.checks.set(str(workspace), f"sleep 0.3; {CHECK}")
+    host.projects.checks.set(str(workspace), f"sleep 0.3; {CHECK}")
     assert (await finish(host, workspace)).status == "failed"
     assert checks(host) == [(True, "failed"), (False, "failed_before")]
     assert record(host) == {"weak": (0, 0)}
@@ -81,36 +82,38 @@ async def test_a_standing_check_that_failed_before_blames_no_route(host, home, w
 async def test_a_standing_check_that_the_turn_broke_stays_owed(host, home, workspace):
     configure(home, EDIT, WEAK)
     (workspace / "a.txt").write_text("good\n")
-    host.review.checks.set(str(workspace), f"sleep 0.3; {CHECK}")
+    host.projects.checks.set(str(workspace), f"sleep 0.3; {CHECK}")
     result = await finish(host, workspace)
     assert checks(host) == [(True, "passed"), (False, "failed"), (False, "failed")]
     assert (await host.turns.send(result.task, "and now?")).status == "failed"
     configure(home, EDIT, WEAK, flood_entry("talker"))
     assert (
-        await host.turns.send(fork(host.stores.tasks, result.task).id, "?", route="talker")
+        await host.turns.send(fork(host.stores.tasks, result.task).id, Message("?", route="talker"))
     ).status == "failed"
     (workspace / "a.txt").write_text("good\n")
-    assert (await host.turns.send(result.task, "and now?", route="talker")).status == "done"
+    assert (
+        await host.turns.send(result.task, Message("and now?", route="talker"))
+    ).status == "done"
 
 
 async def test_work_whose_check_was_stopped_is_checked_by_the_next_turn(host, home, workspace):
     configure(home, EDIT, WEAK, flood_entry("talker"))
     (workspace / "a.txt").write_text("good\n")
-    host.review.checks.set(str(workspace), f"{CHECK} || sleep 600")
+    host.projects.checks.set(str(workspace), f"{CHECK} || sleep 600")
     id, turn = await start(host, workspace, route="weak")
     async with asyncio.timeout(30):
         while all(run.baseline for run in seen(host, CheckRun)):
             await asyncio.sleep(0.01)
     await host.turns.stop(id)
     assert (await turn).status == "cancelled"
-    host.review.checks.set(str(workspace), CHECK)
-    assert (await host.turns.send(id, "why?", route="talker")).status == "failed"
+    host.projects.checks.set(str(workspace), CHECK)
+    assert (await host.turns.send(id, Message("why?", route="talker"))).status == "failed"
     assert checks(host)[-2:] == [(False, "failed"), (False, "failed")]
 
 
 async def test_a_run_that_the_agent_spoiled_is_no_failure_before_the_turn(host, home, workspace):
     scripted(home, [{"run": "echo bad > a.txt"}])
-    host.review.checks.set(str(workspace), "until test -f a.txt; do sleep 0.05; done; false")
+    host.projects.checks.set(str(workspace), "until test -f a.txt; do sleep 0.05; done; false")
     await finish(host, workspace)
     assert checks(host) == [(True, "cancelled"), (False, "failed"), (False, "failed")]
 
@@ -118,14 +121,14 @@ async def test_a_run_that_the_agent_spoiled_is_no_failure_before_the_turn(host, 
 async def test_a_pass_before_a_turn_holds_while_the_files_do(host, home, workspace):
     (workspace / "a.txt").write_text("good\n")
     configure(home, EDIT, ABLE)  # it waits for the check, then writes what is there already
-    host.review.checks.set(str(workspace), CHECK)
+    host.projects.checks.set(str(workspace), CHECK)
     await host.turns.send((await finish(host, workspace)).task, "and now?")
     assert checks(host) == [(True, "passed")]
 
 
 async def test_a_question_does_not_wait_for_a_standing_check(host, home, workspace):
     configure(home, flood_entry())
-    host.review.checks.set(str(workspace), "sleep 600")
+    host.projects.checks.set(str(workspace), "sleep 600")
     assert (await finish(host, workspace)).status == "done"
     assert checks(host) == [(True, "cancelled")]
 
@@ -155,7 +158,7 @@ async def test_a_route_is_not_blamed_for_what_another_had_failed(host, home, wor
 
 async def test_a_failing_checks_own_files_do_not_put_the_blame_on_a_route(host, home, workspace):
     configure(home, NORMAL, EDIT, WEAK, ABLE)
-    host.review.checks.set(str(workspace), "sleep 0.1; echo report > junit.xml; false")
+    host.projects.checks.set(str(workspace), "sleep 0.1; echo report > junit.xml; false")
     await finish(host, workspace)
     assert checks(host)[-1] == (False, "failed_before") and record(host) == {"weak": (0, 0)}
 

@@ -7,6 +7,7 @@ import pytest
 from support.host import NORMAL, finish, first, receipts, seen, start
 from support.terminal import FLOOD, configure, flood_entry, json_lines
 from tiller.model.events import Limited, Question
+from tiller.model.task import Message
 from tiller.turn.inbox import Reply
 
 SPENT = flood_entry("spent", "--quota")
@@ -72,7 +73,7 @@ async def test_a_new_route_gets_the_goal_the_conversation_and_the_diff(
     writer = flood_entry("writer", "--write", "a.py", "answer = 42\n")
     configure(home, writer, listening_entry(tmp_path / "heard"))
     result = await finish(host, workspace, "Find the answer", route="writer", access="edit")
-    await host.turns.send(result.task, "Now test it", route="listener")
+    await host.turns.send(result.task, Message("Now test it", route="listener"))
     heard = prompt_in(tmp_path / "heard")
     assert all(part in heard for part in ("Find the answer", "FLOOD-END", "+answer = 42"))
     assert heard.endswith("Now test it")
@@ -83,5 +84,5 @@ async def test_a_hand_over_leaves_out_a_changed_secret(host, home, workspace, tm
     writer = f"[providers.writer]\ncommand = {json.dumps(['sh', '-c', script])}\n"
     configure(home, writer, listening_entry(tmp_path / "heard"))
     result = await finish(host, workspace, route="writer")
-    await host.turns.send(result.task, "more", route="listener")
+    await host.turns.send(result.task, Message("more", route="listener"))
     assert ".env" in (heard := prompt_in(tmp_path / "heard")) and "hunter2" not in heard

@@ -6,6 +6,7 @@ from support.host import NORMAL, finish, first, receipts, seen, start
 from support.terminal import configure, flood_entry
 from tiller.errors import TillerError, UsageError
 from tiller.model.events import Notice, Permission, Started, Text
+from tiller.model.task import Message, NewTask
 from tiller.turn.inbox import Reply
 
 
@@ -51,9 +52,9 @@ async def test_a_pin_that_cannot_start_still_holds(host, home, workspace):
     configure(home, NORMAL, flood_entry("one"), '[providers.two]\ncommand = ["false"]')
     id, turn = await start(host, workspace)
     await turn
-    assert (await host.turns.send(id, "more", route="two")).status == "failed"
+    assert (await host.turns.send(id, Message("more", route="two"))).status == "failed"
     assert (await host.turns.send(id, "again")).route == "two"
-    assert (await host.turns.send(id, "back", route="one")).status == "done"
+    assert (await host.turns.send(id, Message("back", route="one"))).status == "done"
 
 
 async def test_a_rule_that_cannot_work_is_named_and_the_others_hold(host, home, workspace):
@@ -129,7 +130,7 @@ async def test_a_budget_ends_the_turn(host, home, workspace, budget, options, na
 @pytest.mark.parametrize("prompt", [" \n", "x" * 1_000_001], ids=["empty", "huge"])
 async def test_a_prompt_that_cannot_be_sent_stores_nothing(host, workspace, prompt):
     with pytest.raises(UsageError):
-        await host.turns.create_task(workspace, prompt)
+        await host.turns.create_task(NewTask(workspace), Message(prompt))
     assert host.stores.tasks.all() == []
 
 

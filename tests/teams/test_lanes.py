@@ -18,6 +18,7 @@ from tiller.changes.undo import propose_undo
 from tiller.changes.worktrees.apply import Options
 from tiller.errors import TillerError
 from tiller.model.events import CheckRun, Permission, Question, Usage
+from tiller.model.task import Message, NewTask
 from tiller.permissions import sandbox
 from tiller.store.projects import Worktrees
 from tiller.store.search import search
@@ -47,7 +48,9 @@ async def test_writers_start_from_the_files_as_they_are_and_one_undo_reverts_all
     alpha = [{"show": "notes.txt"}, write("a.txt", numbered(_1="A", _15="mine"))]
     beta = [write("a.txt", numbered(_15="mine", _30="B")), write("b.txt", "new")]
     configure(home, NORMAL, agent(alpha=alpha, beta=beta))
-    task = await host.turns.create_task(project, TWO, access="edit", worktree=where == "worktree")
+    task = await host.turns.create_task(
+        NewTask(project, worktree=where == "worktree"), Message(TWO, access="edit")
+    )
     folder = Path(task.workspace)
     before = contents(folder)
     result = await host.turns.send(task.id, TWO)
@@ -211,7 +214,7 @@ async def test_the_set_up_runs_what_an_agent_wrote_only_after_a_yes(
 
 async def test_the_check_runs_once_on_the_merged_work(host, home, project):
     configure(home, NORMAL, agent(alpha=[write("x", "")], beta=[write("y", "")]))
-    host.review.checks.set(str(project), "test -e x -a -e y")
+    host.projects.checks.set(str(project), "test -e x -a -e y")
     result = await finish(host, project, TWO, access="full")
     assert (result.status, seen(host, CheckRun)[-1].status) == ("done", "passed")
     for lane in lanes(host.seen):
@@ -247,7 +250,7 @@ async def test_a_lanes_command_cannot_read_the_projects_secrets(host, home, proj
         builtin_rig.configure(home, model.url)
         prompt = "/multitask 1 Fix it"
         task = await host.turns.create_task(
-            project, prompt, access="full", worktree=where == "worktree"
+            NewTask(project, worktree=where == "worktree"), Message(prompt, access="full")
         )
         await host.turns.send(task.id, prompt)
     (output,) = builtin_rig.results(model.requests[1])

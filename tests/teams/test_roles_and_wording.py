@@ -8,6 +8,7 @@ from support.teams import agent, lanes, notices
 from support.terminal import configure
 from tiller.errors import UsageError
 from tiller.model.receipt import ReceiptFilter
+from tiller.model.task import Message, NewTask
 from tiller.teams import prompt_parts
 from tiller.teams.roles import by_keywords, load_catalog, shipped_roles
 from tiller.teams.staffing import read_reply
@@ -93,7 +94,7 @@ async def test_too_few_roles_start_nothing(host, home, project, left, prompt, ca
 )
 async def test_a_bad_multitask_is_refused_with_nothing_stored(host, workspace, rest):
     with pytest.raises(UsageError, match="as in `/multitask 3"):
-        await host.turns.create_task(workspace, f"/multitask {rest}")
+        await host.turns.create_task(NewTask(workspace), Message(f"/multitask {rest}"))
     assert host.stores.tasks.all() == []
 
 

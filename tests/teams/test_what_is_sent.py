@@ -7,6 +7,7 @@ from support.host import finish
 from support.teams import LEADER, PICKER
 from tiller.model.family import families_with_excerpts
 from tiller.model.selector import SelectorError
+from tiller.model.task import Message
 
 REPLY, OUTPUT = "walrus", "narwhal"
 
@@ -31,7 +32,9 @@ async def test_no_reply_and_no_output_reaches_a_family_that_needs_no_yes(
     with builtin_server.RawModel(respond) as model:
         builtin_rig.configure(home, model.url, mode="hosted")
         id = (await finish(host, project, "Hi", access="full")).task
-        await host.turns.send(id, "Tidy up", collaborative=True, verify="cat output; false")
+        await host.turns.send(
+            id, Message("Tidy up", collaborative=True, verify="cat output; false")
+        )
     await host.turns.decisions.observer.close()
     prompts = str([request.body["messages"] for request in model.requests])
     assert LEADER in prompts and OUTPUT in prompts

@@ -147,7 +147,7 @@ def test_a_check_is_proposed_once_and_can_be_changed(ui_with, workspace):
     ui.see("cargo test")
     ui.click("No check")
     ui.click("Set a check…")
-    assert ui.core(lambda core: core.host.review.checks.get(str(workspace))) == ""
+    assert ui.core(lambda core: core.host.projects.checks.get(str(workspace))) == ""
     QTest.keyClicks(ui.composer.check.box, "echo all is well\r")
     ui.see("Check: echo all is well")
     assert ui.run("go").status == "done"

@@ -5,6 +5,7 @@ import gc
 import signal
 import subprocess
 import threading
+import time
 
 import psutil
 import pytest
@@ -224,7 +225,7 @@ def test_no_two_commands_share_their_keys():
 
 def test_an_answer_for_a_widget_that_is_gone_is_dropped(ui_with):
     ui, answers, owner = ui_with(), [], QObject()
-    ui.window.bridge.run(lambda core: asyncio.sleep(0.05), answers.append, owner=owner)
+    ui.window.bridge.in_thread(time.sleep, 0.05).then(answers.append, owner=owner)
     owner.deleteLater()
     ui.core(lambda core: asyncio.sleep(0.1))
     assert answers == []

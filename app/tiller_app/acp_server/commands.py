@@ -6,7 +6,6 @@ from tiller.host.host import Host
 from tiller.model.enums import Access
 from tiller.model.route import Route
 from tiller.teams.strategy import MULTITASK
-from tiller.turn.prompts import SlashCommands
 from tiller_providers.rpc.fields import Json
 
 
@@ -19,7 +18,7 @@ def commands_for(host: Host, workspace: Path, route: str | None, access: Access)
         providers = {row.offer.route.provider for row in on_menu}
     commands = [MULTITASK]
     if len(providers) == 1:
-        theirs = SlashCommands(host.memos).of(providers.pop(), str(workspace))
+        (theirs,) = host.projects.slash_commands(str(workspace), providers).values()
         commands += [each for each in theirs if each.name != MULTITASK.name]
     return [
         {"name": each.name, "description": each.description}

@@ -13,6 +13,7 @@ from tiller.base.redaction import mask
 from tiller.errors import TillerError, UsageError
 from tiller.host.host import Host
 from tiller.model.events import Event
+from tiller.model.task import Task
 from tiller_app.acp_server.session import Session
 from tiller_app.acp_server.stdio import Stdio
 from tiller_providers.acp.launch import HOSTS_ABOVE, host_mark
@@ -99,6 +100,7 @@ class Server:
                 raise TillerError(_LOOP)
             self._built = self._build_host()
             self._built.turns.subscribe(self._hear)
+            self._built.turns.subscribe_to_new_tasks(self._created)
         return self._built
 
     async def _answer(self, method: str, params: Json) -> Json:
@@ -143,7 +145,7 @@ class Server:
         self._host.recover()
         id, folder = text_at(params, "sessionId"), _folder(params)
         try:
-            task = self._host.stores.tasks.get(id)
+            task = self._host.tasks.get(id)
         except UsageError as error:
             if id in self._sessions:  # it has had no prompt yet
                 return self._sessions[id].state()
@@ -160,7 +162,7 @@ class Server:
             raise UsageError("That `cursor` is none of Tiller's. List again without one.")
         tasks = [
             task
-            for task in self._host.stores.tasks.listed()
+            for task in self._host.tasks.listed()
             if folder in (None, task.project, task.workspace)
             and not task.archived
             and (not after or f"{task.updated} {task.id}" < after)
@@ -184,6 +186,10 @@ class Server:
     def _hear(self, task: str, _position: int, events: list[Event]) -> None:
         if session := self._sessions.get(task):
             session.show(events)
+
+    def _created(self, task: Task) -> None:
+        if session := self._sessions.get(task.id):
+            session.created(task)
 
     def _complain(self, what: str) -> None:
         self._connection.refuse(None, PARSE_ERROR, f"Tiller dropped {what}.")

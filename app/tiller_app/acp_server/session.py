@@ -10,7 +10,7 @@ import msgspec
 from tiller.errors import TillerError, UsageError
 from tiller.host.host import Host
 from tiller.model.events import Event, Result
-from tiller.model.task import Task
+from tiller.model.task import Message, NewTask, Task
 from tiller.turn.attachments import discard
 from tiller_app.acp_server.asking import Asking
 from tiller_app.acp_server.commands import commands_for
@@ -53,7 +53,7 @@ class Session:
         managed = self._host.settings.current.managed
         access, mode = managed.access(task.access), managed.mode(task.mode)
         self._options = Options(access, mode, pin, task.pinned)
-        for _, event in self._host.stores.tasks.events(task.id):
+        for _, event in self._host.tasks.events(task.id):
             for update in self._updates.of(event, replaying=True):
                 if replay:
                     self._send(update)
@@ -83,10 +83,16 @@ class Session:
             host.turns.set_mode(self.id, options.mode)
         if options.access != access:
             if self._is_stored:
-                host.stores.tasks.update(host.stores.tasks.get(self.id), access=options.access)
+                host.tasks.set_access(self.id, options.access)
             self._send({"sessionUpdate": "current_mode_update", "currentModeId": options.access})
             self._send_options()
         self._offer_commands()
+
+    def created(self, task: Task) -> None:
+        """The first prompt has made the session's task."""
+        self._is_stored = True
+        self._send({"sessionUpdate": "session_info_update", "title": task.title})
+        self._begin_turn()
 
     def show(self, events: list[Event]) -> None:
         for event in events:
@@ -121,25 +127,22 @@ class Session:
             await asyncio.wait([self._turn])
 
     async def _run(self, blocks: list[Json]) -> Result:
-        host, options = self._host, self._options
-        route, access, mode = options.route, options.access, options.mode
+        options = self._options
         text, attachments = read_prompt(blocks, self._workspace)
+        message = Message(text, options.route, options.access, attachments, mode=options.mode)
         try:
-            if not self._is_stored:
-                task = await host.turns.create_task(
-                    self._workspace, text, route=route, access=access, id=self.id
-                )
-                self._is_stored = True
-                self._send({"sessionUpdate": "session_info_update", "title": task.title})
-            while self._complaints:
-                self._send(self._updates.notice(self._complaints.pop(0), "warning"))
-            options.is_pinned |= route is not None
-            return await host.turns.send(
-                self.id, text, route=route, access=access, mode=mode, attachments=attachments
-            )
+            if self._is_stored:
+                self._begin_turn()
+                return await self._host.turns.send(self.id, message)
+            return await self._host.turns.send(NewTask(self._workspace, id=self.id), message)
         finally:
             for attachment in attachments:  # those that no turn took
                 discard(attachment)
+
+    def _begin_turn(self) -> None:
+        while self._complaints:
+            self._send(self._updates.notice(self._complaints.pop(0), "warning"))
+        self._options.is_pinned |= self._options.route is not None
 
     def _answer(self, result: Result) -> Json:
         self._send_options()  # a turn teaches Tiller an agent's models, and its limits

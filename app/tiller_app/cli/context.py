@@ -6,10 +6,9 @@ import msgspec
 
 from tiller.base.formatting import clipped
 from tiller.errors import UsageError
-from tiller.store.compaction import Manifest
 from tiller_app import wording
 from tiller_app.cli.output import JsonFlag, inert, say_json, say_table, tell
-from tiller_app.cli.stores import open_stores
+from tiller_app.wiring import build_host
 
 WIDTH = 70
 
@@ -42,8 +41,7 @@ def list_entries(id: str, /, *, json: JsonFlag = False) -> None:
     Args:
         id: The task, as `tiller tasks list` shows it.
     """
-    store, _ = open_stores()
-    entries = Manifest(store.database, store.get(id).id).listing()
+    entries = build_host().tasks.context(id)
     if json:
         tables = map(msgspec.structs.asdict, entries)
         say_json({k: v for k, v in table.items() if k not in ("call", "text")} for table in tables)
@@ -62,10 +60,8 @@ def restore(id: str, /, *entries: int) -> None:
         id: The task.
         entries: Their numbers, from `tiller tasks context`.
     """
-    from tiller.store import compaction
-
     if not entries:
         raise UsageError(f"Name an entry by its number. `tiller tasks context {id}` lists them.")
-    for entry in compaction.restore(*open_stores(), id, entries):
+    for entry in build_host().tasks.restore_context(id, entries):
         state = "is in the context" if entry.fate == "retained" else "returns at the next step"
         tell(f"Entry {entry.number} {state}: {clipped(entry.title, WIDTH)}")

@@ -14,7 +14,7 @@ from tiller.errors import UsageError
 from tiller.host.host import Host
 from tiller.model.enums import Access, Mode
 from tiller.model.events import Attachment, Event, Prompt, Result
-from tiller.model.task import Task
+from tiller.model.task import Message, NewTask, Task
 from tiller.turn.attachments import NEW_TASK, attach_file, check_limits, discard
 from tiller.turn.prompts import MAX_PROMPT, SHORTEN
 from tiller.workspace.project import workspace_at
@@ -71,35 +71,27 @@ def run(
         host = build_host(
             attended=has_terminal(), selectors=Selectors(DownloadBar().show), wait_for_selector=True
         )
-        attachments: list[Attachment] = []
+        message = Message(
+            text,
+            route,
+            access,
+            replaces=edit,
+            collaborative=collaborative,
+            mode=selector,
+            verify=verify,
+        )
         try:
-            folder = (
-                Path(host.stores.tasks.get(task).workspace) if task else workspace_at(cwd or ".")
-            )
-            _attach(attachments, folder, attach or [])
-            if task is None:
-                created = await host.turns.create_task(
-                    folder, text, route=route, access=access, worktree=worktree
-                )
-                id = created.id
-            else:
-                id = _continued(host.stores.tasks.get(task), cwd, worktree)
-            if (selector or host.stores.tasks.get(id).mode) == "hosted":
+            known = host.tasks.get(task) if task else None
+            folder = Path(known.workspace) if known else workspace_at(cwd or ".")
+            _attach(message.attachments, folder, attach or [])
+            new = NewTask(folder, worktree)
+            id = _continued(known, cwd, worktree) if known else new.id
+            if (selector or (known.mode if known else host.turns.default_mode())) == "hosted":
                 tell_what_is_sent(host.settings.current, TASK)
             follow(host, id, json, unwritten)
-            return await host.turns.send(
-                id,
-                text,
-                route=route,
-                access=access,
-                mode=selector,
-                verify=verify,
-                attachments=attachments,
-                replaces=edit,
-                collaborative=collaborative,
-            )
+            return await host.turns.send(id if known else new, message)
         finally:
-            for attachment in attachments:
+            for attachment in message.attachments:
                 discard(attachment)  # unless the task has taken it
             await host.close()
 

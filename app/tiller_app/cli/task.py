@@ -12,6 +12,7 @@ from tiller.errors import UsageError
 from tiller.model.enums import Access, Mode
 from tiller.model.events import Result
 from tiller.model.family import about
+from tiller.model.task import Message
 from tiller_app.cli.main import piped_text
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table, tell
 from tiller_resources import FOLDER
@@ -90,9 +91,9 @@ def check(file: str, /, *, json: JsonFlag = False) -> None:
         return
     say(f"{path.name} keeps its contracts. {outline.description}")
     for field in fields_of(outline.inputs):
-        say(f"  input {field.name}: {field.shape}{', required' * field.required}")
+        say(f"  input {field.name}: {field.shape}{', required' if field.required else ''}")
     for tool in outline.tools:
-        effect = " It has an effect." * tool.effect
+        effect = " It has an effect." if tool.effect else ""
         say(f"  tool {tool.name}({', '.join(tool.parameters)}): {tool.description}.{effect}")
     say(f"  {outline.budget}")
 
@@ -131,7 +132,7 @@ def run(
             host, path, Path(cwd), goal, inputs, access=access, shares_excerpts=is_hosted
         )
         show(task.id)
-        return await host.turns.send(task.id, goal, mode=selector)
+        return await host.turns.send(task.id, Message(goal, mode=selector))
 
     return _in_the_terminal(work, selector, json)
 

@@ -90,9 +90,7 @@ class TaskServer:
         return _reply(report, is_error=result.status != "done")
 
     def _report(self, id: str, result: Result) -> dict[str, Any]:
-        events = [
-            event for _, event in self._host.stores.tasks.events_of_type(id, "text", "evidence")
-        ]
+        events = self._host.tasks.events_of_type(id, "text", "evidence")
         evidence = [event for event in events if isinstance(event, Evidence)]
         shown = [item for item in evidence if item.id in result.cites] or evidence
         return {

@@ -10,15 +10,13 @@ from cyclopts import Parameter
 from tiller.base.formatting import local_time
 from tiller.base.paths import tasks_left_elsewhere
 from tiller.errors import TillerError, UsageError
-from tiller.store.projects import Worktrees
 from tiller.turn.journal import join_chunks
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table, tell
-from tiller_app.cli.stores import open_stores
 from tiller_app.cli.transcript import Transcript
 from tiller_app.wiring import build_host
 
 if TYPE_CHECKING:
-    from tiller.workspace.plans import Plan
+    from tiller.host.review import Plan
 
 Words = Annotated[str, Parameter(allow_leading_hyphen=True)]
 
@@ -29,7 +27,7 @@ def list_tasks(*, archived: bool = False, json: JsonFlag = False) -> None:
     Args:
         archived: List the archived ones instead.
     """
-    tasks = [task for task in open_stores()[0].listed() if task.archived == archived]
+    tasks = [task for task in build_host().tasks.listed() if task.archived == archived]
     if json:
         say_json(tasks)
         return
@@ -50,9 +48,9 @@ def show(id: str, /, *, json: JsonFlag = False) -> None:
     Args:
         id: The task, as `tiller tasks list` shows it.
     """
-    store, _ = open_stores()
-    task = store.get(id)
-    events = join_chunks([event for _, event in store.events(id)])
+    tasks = build_host().tasks
+    task = tasks.get(id)
+    events = join_chunks([event for _, event in tasks.events(id)])
     if json:
         say_json([{"type": "task", **msgspec.structs.asdict(task)}, *events])
         return
@@ -69,20 +67,16 @@ def fork(id: str, /, *, turn: int | None = None) -> None:
         id: The task.
         turn: The last turn to take along, from 1. By default, all.
     """
-    from tiller.turn import forks
-
-    say(forks.fork(open_stores()[0], id, turn).id)
+    say(build_host().tasks.fork(id, turn).id)
 
 
-def search(*words: str, json: JsonFlag = False) -> None:
+async def search(*words: str, json: JsonFlag = False) -> None:
     """Find the tasks, archived ones too, whose title, prompts or replies hold every word.
 
     Args:
         words: The words that a task must all hold.
     """
-    from tiller.store.search import search
-
-    hits = search(open_stores()[0], " ".join(words))
+    hits = await build_host().tasks.search(" ".join(words))
     if json:
         say_json({**msgspec.structs.asdict(hit.task), "snippet": hit.snippet} for hit in hits)
         return
@@ -90,7 +84,7 @@ def search(*words: str, json: JsonFlag = False) -> None:
     say_table(("id", "project", "title", "found in"), rows, empty="No task holds those words.")
 
 
-def export(id: str, /) -> None:
+async def export(id: str, /) -> None:
     """Print a task as Markdown.
 
     Args:
@@ -98,8 +92,7 @@ def export(id: str, /) -> None:
     """
     from tiller_app.export import markdown
 
-    tasks = open_stores()[0]
-    say(markdown(tasks.get(id), (event for _, event in tasks.events(id))), end="")
+    say(markdown(*await build_host().tasks.read(id)), end="")
 
 
 def rename(id: str, title: Words, /) -> None:
@@ -154,14 +147,13 @@ async def apply(
         dry_run: Only show what would change.
         yes: Do not ask first in a terminal.
     """
-    from tiller.changes.worktrees.apply import MARKED, Options, patch_of, preview
+    from tiller.host.review import MARKED, Options, patch_of
     from tiller_app.cli.asking import agrees, has_terminal
 
     host = build_host()
-    tasks = host.stores.tasks
     options, agreed = Options(marks=marks, overwrite=overwrite, undo=undo), None
     if dry_run or (has_terminal() and not yes):
-        plan = (await preview(tasks, id, options)).plan
+        plan = (await host.review.preview_apply(id, options)).plan
         if dry_run or (plan.writes and not plan.conflicts):
             for patch in filter(None, map(patch_of, plan.writes)):
                 (tell if json else say)(f"{patch}\n")
@@ -190,8 +182,7 @@ def _list_steps(plan: "Plan", *, json: bool) -> None:
 
 
 def _next_steps(id: str, plan: "Plan", *, undo: bool) -> Iterator[str]:
-    from tiller.changes.worktrees.apply import can_be_marked
-    from tiller.changes.worktrees.merge import CLASHES
+    from tiller.host.review import CLASHES, can_be_marked
 
     if plan.conflicts:
         yield "Make the two sides agree there, and try again."
@@ -213,10 +204,10 @@ def setup(command: str | None = None, /, *, cwd: Path | None = None) -> None:
     project = (cwd or Path()).expanduser().resolve()
     if not project.is_dir():
         raise UsageError(f"There is no folder {project}. Choose one that exists.")
-    worktrees = Worktrees(open_stores()[0].database)
+    projects = build_host().projects
     if command is not None:
-        worktrees.set_setup_command(str(project), command)
-    if kept := worktrees.setup_command(str(project)):
+        projects.set_setup_command(str(project), command)
+    if kept := projects.setup_command(str(project)):
         tell(f"Each new worktree of {project} first runs:")
         say(kept)
     else:

@@ -3,13 +3,13 @@
 import os
 import shlex
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from tiller.changes.past_turns import History
-from tiller.changes.undo import Proposal, propose_redo, propose_undo, refuse_if_written
 from tiller.errors import TillerError, UsageError
+from tiller.host.review import Proposal
 from tiller_app import wording
 from tiller_app.cli.asking import agrees, has_terminal
 from tiller_app.cli.output import JsonFlag, say, say_json, tell
@@ -44,18 +44,13 @@ async def undo(
     if redo and (include or include_marked):
         raise UsageError("--include goes with an undo, not with --redo.")
     host = build_host()
-    tasks = host.stores.tasks
-    task, history = tasks.get(id), History(tasks, id)
+    task = host.tasks.get(id)
     include, keep = ([os.path.normpath(path) for path in paths] for paths in (include, keep))
-    if not dry_run:
-        refuse_if_written(tasks, task.workspace)
-    if redo:
-        proposal = await propose_redo(task, history, turn, keep=keep)
-    else:
-        proposal = await propose_undo(task, history, turn, include=include, keep=keep)
+    propose = partial(host.review.propose_undo, id, turn, redo=redo, keep=keep, dry_run=dry_run)
+    proposal = await propose(include=include)
     if include_marked:
         include = [*include, *proposal.marked]
-        proposal = await propose_undo(task, history, turn, include=include, keep=keep)
+        proposal = await propose(include=include)
     plan = proposal.plan
     (_list_as_json if json else _list)(proposal)
     if proposal.git_note:

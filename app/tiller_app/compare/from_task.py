@@ -49,7 +49,7 @@ def _last_suite_key(task: Task) -> str:
 
 
 def known_check(host: Host, task: Task) -> str:
-    return task.verify or host.review.checks.get(task.project) or ""
+    return task.verify or host.projects.checks.get(task.project) or ""
 
 
 async def add_task(

@@ -15,6 +15,7 @@ from tiller.base.ids import TRIAL, digest_of, new_id
 from tiller.base.paths import worktrees_folder
 from tiller.errors import StoreError, TillerError, UsageError
 from tiller.host.host import Host
+from tiller.model.task import Message, NewTask
 from tiller.settings.schema import BudgetSettings
 from tiller_app.compare.ledger import Ledger, Run, Slot
 from tiller_app.compare.measurement import CANNOT_RUN, measure
@@ -62,12 +63,10 @@ class Runner:
         beating = asyncio.create_task(self._beat(run))
         try:
             workspace = await task.start.lay_out(_make_root(run))
-            made = await host.turns.create_task(
-                workspace, task.prompt, access=ledger.access, id=run.id
-            )
-            host.stores.tasks.update(made, title=f"{task.name} · {run.mode} · run {run.repeat}")
+            title = f"{task.name} · {run.mode} · run {run.repeat}"
+            message = Message(task.prompt, access=ledger.access, mode=run.mode, verify=task.check)
             await host.turns.send(
-                run.id, task.prompt, mode=run.mode, verify=task.check, budget=budget
+                NewTask(workspace, id=run.id, title=title), message, budget=budget
             )
             # A route that left the menu did so through this run, at a limit or a crash.
             changed = [name for name in await self._changed() if name != MENU]
@@ -132,7 +131,7 @@ async def close(host: Host, run: Run) -> None:
     await host.turns.rest(run.id)
     measure(host, run)
     with suppress(UsageError):  # it was never made, or has been deleted
-        host.stores.tasks.update(host.stores.tasks.get(run.id), archived=True)
+        host.tasks.hide(run.id)
     await asyncio.to_thread(_remove, _folder(run))
 
 

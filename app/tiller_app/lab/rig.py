@@ -16,6 +16,7 @@ from tiller.base.paths import data_folder
 from tiller.host.host import Host
 from tiller.model.enums import Mode, TurnStatus
 from tiller.model.receipt import Receipt, ReceiptFilter
+from tiller.model.task import Message, NewTask
 from tiller.settings.schema import BudgetSettings, Settings
 from tiller_app.compare.starts import FromFolder
 from tiller_app.compare.suite import SHIPPED
@@ -62,10 +63,9 @@ class Rig:
         """The model plays whatever it was last given, in a repository of its own."""
         root = Path(tempfile.mkdtemp(prefix="project-", dir=self._folder))
         workspace = await FromFolder.find(PROJECT).lay_out(root)
-        task = await self.host.turns.create_task(workspace, PROMPT, access="edit", id=new_id(TRIAL))
-        result = await self.host.turns.send(
-            task.id, PROMPT, route=pin, mode=mode, verify=check, budget=_BUDGET
-        )
+        task = NewTask(workspace, id=new_id(TRIAL))
+        message = Message(PROMPT, pin, "edit", mode=mode, verify=check)
+        result = await self.host.turns.send(task, message, budget=_BUDGET)
         await self.host.turns.rest(task.id)
         receipts = list(self.host.record.receipts(ReceiptFilter(task=task.id)))[::-1]
         return Trial(

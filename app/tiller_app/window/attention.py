@@ -58,8 +58,8 @@ class Attention(QObject):
                 self.announced.emit(what, task.title)
 
         if id != self._in_view():
-            self._bridge.run(
-                lambda core: core.host.stores.tasks.get(id), tell, lambda deleted: None, owner=self
+            self._bridge.call(self._bridge.host.tasks.get, id).then(
+                tell, lambda deleted: None, owner=self
             )
 
     def _follow_index(self) -> None:

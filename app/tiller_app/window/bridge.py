@@ -35,6 +35,7 @@ class Bridge(QObject):
     events = Signal(str, object, object)  # a task's id, the last event's position, the events
     events_stored = Signal(str, object)  # a task's id and last position, when `events` missed some
     tasks_changed = Signal(object)  # TasksChanged
+    task_created = Signal(object)  # Task
     queue_changed = Signal(str, object)  # a task's id, and its queued messages by id
     grants_changed = Signal()
     memos_changed = Signal()  # models, sign-ins, usage limits, trust and checks
@@ -85,16 +86,9 @@ class Bridge(QObject):
             raise TypeError("Only a method of bridge.host or bridge.core can run on the core.")
         return self._start(lambda core: method.method_of(core)(*args, **kwargs))
 
-    def run(
-        self,
-        work: Work,
-        then: Callable[[Any], object] | None = None,
-        failed: Callable[[TillerError], object] | None = None,
-        *,
-        owner: QObject | None = None,
-    ) -> Call[Any]:
-        """For the callers that have not moved to `call`."""
-        return self._start(work).then(then, failed, owner=owner)
+    def in_thread(self, work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Call[T]:
+        """Run a widget's own slow work, such as scaling an image, on a worker thread."""
+        return self._start(lambda _: _to_thread(partial(work, *args, **kwargs)))
 
     def close(self) -> None:
         """Stop every turn and end every child. It returns when that is done."""
@@ -141,6 +135,8 @@ class Bridge(QObject):
                 self.events_stored.emit(task, position)
             case updates.TasksChanged():
                 self.tasks_changed.emit(update)
+            case updates.TaskCreated(task):
+                self.task_created.emit(task)
             case updates.QueueChanged(task, queue):
                 self.queue_changed.emit(task, queue)
             case updates.GrantsChanged():
@@ -172,3 +168,9 @@ class Bridge(QObject):
         if self._inbox:
             self._inbox.popleft()()
         self.collector.after_work()
+
+
+async def _to_thread(work: Callable[[], T]) -> T:
+    import asyncio  # the core has it by now; the window's first screen does without
+
+    return await asyncio.to_thread(work)

@@ -6,23 +6,33 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import Qt, QUrl, qVersion
-from PySide6.QtGui import QDesktopServices
+from PySide6.QtCore import Qt, qVersion
 from PySide6.QtWidgets import QApplication, QFileDialog
 
 from tiller import __version__
-from tiller.base.paths import data_folder
 from tiller.model.task import Task
+from tiller_app.window import commands
 from tiller_app.window.bridge import Bridge
+from tiller_app.window.main_window import MainWindow
 from tiller_app.window.task_actions import can
 from tiller_app.window.widgets.dialogs import inform
 
 if TYPE_CHECKING:
     from tiller_app.window.chat.request_cards import PermissionCard
-    from tiller_app.window.main_window import MainWindow
 
 
-def handlers(window: "MainWindow") -> dict[str, Callable[[], object]]:
+def install(window: MainWindow) -> None:
+    """Give the window its menus, and keep each command enabled only while it applies."""
+
+    def enable() -> None:
+        for id, applies in _applying(window).items():
+            window.commands[id].setEnabled(applies)
+
+    window.commands = commands.install(window, _handlers(window))
+    window.page_changed.connect(enable)
+
+
+def _handlers(window: MainWindow) -> dict[str, Callable[[], object]]:
     page = window.page
     return {
         "new_task": window.new_task,
@@ -56,12 +66,12 @@ def handlers(window: "MainWindow") -> dict[str, Callable[[], object]]:
         "zoom": partial(_toggle, window, Qt.WindowState.WindowMaximized),
         "next_task": lambda: window.open_task(window.sidebar.neighbour(1)),
         "previous_task": lambda: window.open_task(window.sidebar.neighbour(-1)),
-        "data_folder": partial(show_data_folder, window.bridge),
+        "data_folder": partial(_show_data_folder, window.bridge),
         "about": partial(_show_about, window),
     }
 
 
-def applying(window: "MainWindow") -> dict[str, bool]:
+def _applying(window: MainWindow) -> dict[str, bool]:
     """For each command that does not always apply, whether it does now."""
     page, is_shown = window.page, window.shown is window.page
     task = page.task if is_shown else None
@@ -82,12 +92,12 @@ def applying(window: "MainWindow") -> dict[str, bool]:
     }
 
 
-def _new_worktree_task(window: "MainWindow") -> None:
+def _new_worktree_task(window: MainWindow) -> None:
     window.new_task()
     window.page.start.worktree.box.setChecked(True)
 
 
-def _start_authored_task(window: "MainWindow") -> None:
+def _start_authored_task(window: MainWindow) -> None:
     from tiller_app.window.authored.start_form import StartForm
 
     def begin(task: Task, goal: str) -> None:
@@ -98,7 +108,7 @@ def _start_authored_task(window: "MainWindow") -> None:
     StartForm(window.bridge, window, window.page.workspace, begin)
 
 
-def _ask_for_folder(window: "MainWindow") -> None:
+def _ask_for_folder(window: MainWindow) -> None:
     dialog = QFileDialog(window, "Open a project", window.page.workspace or str(Path.home()))
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     dialog.setFileMode(QFileDialog.FileMode.Directory)
@@ -107,44 +117,46 @@ def _ask_for_folder(window: "MainWindow") -> None:
     dialog.open()
 
 
-def _answer(window: "MainWindow", act: Callable[["PermissionCard"], None]) -> None:
+def _answer(window: MainWindow, act: Callable[["PermissionCard"], None]) -> None:
     if (chat := window.page.conversation.chat).isVisible():
         chat.answer(act)
     else:  # nothing is answered unseen
         window.page.uncover_chat()
 
 
-def _copy_reply(window: "MainWindow") -> None:
+def _copy_reply(window: MainWindow) -> None:
     QApplication.clipboard().setText("".join(window.page.conversation.chat.transcript.last_reply))
 
 
-def _act_on_open_task(window: "MainWindow", action: str) -> None:
+def _act_on_open_task(window: MainWindow, action: str) -> None:
     if task := window.page.task:
         window.task_actions.by_id[action](task)
     elif action == "terminal":
         window.task_actions.open_terminal(window.page.workspace)
 
 
-def _show_palette(window: "MainWindow") -> None:
+def _show_palette(window: MainWindow) -> None:
     from tiller_app.window.palette import Palette, entries
 
     Palette(window, entries(window.commands, window.index.tasks.values(), window.open_task))
 
 
-def _go_to_chat(window: "MainWindow") -> None:
+def _go_to_chat(window: MainWindow) -> None:
     window.page.uncover_chat()
     window.page.conversation.chat.setFocus(Qt.FocusReason.ShortcutFocusReason)
 
 
-def _toggle(window: "MainWindow", state: Qt.WindowState) -> None:
+def _toggle(window: MainWindow, state: Qt.WindowState) -> None:
     window.setWindowState(window.windowState() ^ state)
 
 
-def show_data_folder(bridge: Bridge, *parts: str) -> None:
-    bridge.run(lambda _: QUrl.fromLocalFile(data_folder(*parts)), QDesktopServices.openUrl)
+def _show_data_folder(bridge: Bridge) -> None:
+    from tiller_app.window.desktop import show_data_folder
+
+    show_data_folder(bridge)
 
 
-def _show_about(window: "MainWindow") -> None:
+def _show_about(window: MainWindow) -> None:
     detail = (
         "A coding harness: a small model picks the agent, and Tiller checks the pick.\n\n"
         f"MIT licence. Made with Python {platform.python_version()}, "

@@ -3,13 +3,14 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tiller.errors import TillerError
 from tiller.host.updates import SettingsChanged, Update
 from tiller.model.enums import Mode
 from tiller.model.selector import SelectorError, SelectorStatus
+from tiller.model.task import Task
 from tiller.settings.schema import SelectorSettings, Settings
 from tiller_app.setup.services import Setup
 from tiller_app.window.calls import CoreUpdate, SelectorState
@@ -17,7 +18,7 @@ from tiller_app.wiring import build_host
 from tiller_selectors.registry import Selectors
 
 if TYPE_CHECKING:
-    from tiller.turn.file_search import FileSearch
+    from tiller.contracts.messages import Outline
 
 
 class Core:
@@ -34,11 +35,25 @@ class Core:
         self._backend = ""
         self._state: SelectorState | None = None
 
-    @cached_property
-    def files(self) -> "FileSearch":
-        from tiller.turn.file_search import FileSearch
+    async def outline_of(self, file: Path) -> "Outline":
+        from tiller.contracts.process import outline_of
 
-        return FileSearch()
+        return await outline_of(file)
+
+    async def create_run(
+        self, file: Path, workspace: Path, goal: str, inputs: str
+    ) -> tuple[Task, str]:
+        """Checks the inputs first, so that a mistake can be mended in the form."""
+        from tiller.contracts.process import outline_of
+        from tiller.contracts.runs import create_run
+
+        await outline_of(file, inputs)
+        return await create_run(self.host, file, workspace, goal, inputs), goal
+
+    async def find_editor(self, file: Path, line: int) -> list[str]:
+        from tiller_app.window.review.editor import find_editor
+
+        return await find_editor(file, line)
 
     def look_for_changes(self) -> None:
         """Raises while something is broken."""

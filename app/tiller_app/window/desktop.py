@@ -8,10 +8,13 @@ from collections.abc import Mapping
 from html import escape
 from pathlib import Path
 
-from PySide6.QtCore import QProcess, QProcessEnvironment
+from PySide6.QtCore import QProcess, QProcessEnvironment, QUrl
+from PySide6.QtGui import QDesktopServices
 
+from tiller.base.paths import data_folder
 from tiller.errors import TillerError
 from tiller.system.terminal import LINUX_TERMINALS
+from tiller_app.window.bridge import Bridge
 from tiller_app.window.widgets.text import one_line
 
 _NOTIFY = ["on run argv", "display notification (item 2 of argv) with title (item 1 of argv)"]
@@ -82,3 +85,10 @@ def _start(command: list[str], folder: str) -> bool:
     process.setStandardOutputFile(QProcess.nullDevice())
     process.setStandardErrorFile(QProcess.nullDevice())
     return bool(process.startDetached())
+
+
+def show_data_folder(bridge: Bridge, *parts: str) -> None:
+    """The folder is made on a thread, and only once the login shell has said where it is."""
+    bridge.in_thread(data_folder, *parts).then(
+        lambda folder: QDesktopServices.openUrl(QUrl.fromLocalFile(folder))
+    )

@@ -15,6 +15,7 @@ from PySide6.QtWidgets import QApplication
 
 from tiller.errors import TillerError
 from tiller.system.machine import is_from_a_launcher
+from tiller_app.window import command_handlers
 from tiller_app.window.application import Application
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.instance import HandedOver, Instance
@@ -58,11 +59,12 @@ def open_window(
     memory = Memory()
     theme().choose(memory.text("theme") or "system")
     window = MainWindow(bridge := Bridge(), memory)
+    command_handlers.install(window)
     window.begin(folder, prompt, route)
     window.show()
     if start_core:
         QTimer.singleShot(0, window, bridge.start)
-    bridge.run(lambda _: threading.Thread(target=_load_the_rest, daemon=True).start())
+    bridge.in_thread(_load_the_rest)
     return window
 
 

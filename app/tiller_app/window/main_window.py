@@ -4,11 +4,10 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QEvent, QSize, Qt
-from PySide6.QtGui import QCloseEvent
+from PySide6.QtCore import QEvent, QSize, Qt, Signal
+from PySide6.QtGui import QAction, QCloseEvent
 from PySide6.QtWidgets import QMainWindow, QMenu, QStackedWidget, QWidget
 
-from tiller_app.window import command_handlers, commands
 from tiller_app.window.attention import Attention
 from tiller_app.window.banner import Banner
 from tiller_app.window.bridge import Bridge
@@ -31,6 +30,8 @@ if TYPE_CHECKING:
 
 
 class MainWindow(QMainWindow):
+    page_changed = Signal()  # the page in view, or what can be done on it
+
     def __init__(self, bridge: Bridge, memory: Memory) -> None:
         super().__init__()
         self.bridge, self._memory = bridge, memory
@@ -51,7 +52,7 @@ class MainWindow(QMainWindow):
         right.setStretch(1, 1)
         self.setCentralWidget(central := QWidget())
         row(self.sidebar, Divider(vertical=True), right, on=central, spacing=0)
-        self.commands = commands.install(self, command_handlers.handlers(self))
+        self.commands: dict[str, QAction] = {}  # filled by command_handlers.install
         self._connect()
         self.setMinimumSize(720, 480)
         if not self.restoreGeometry(memory.geometry()):
@@ -170,6 +171,7 @@ class MainWindow(QMainWindow):
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.ActivationChange and self.isActiveWindow():
             self.page.header.look_up_branch()
+            self.page.composer.refresh_routes()
             self.attention.look()
 
     def quit(self) -> None:
@@ -204,8 +206,7 @@ class MainWindow(QMainWindow):
     def _follow_page(self) -> None:
         page, shown = self.page, self.shown
         task = page.task if shown is page else None
-        for id, applies in command_handlers.applying(self).items():
-            self.commands[id].setEnabled(applies)
+        self.page_changed.emit()
         if (marked := (shown, page.workspace, task and task.id)) != self._marked:
             self._marked = marked
             self.attention.look()

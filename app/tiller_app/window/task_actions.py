@@ -1,6 +1,5 @@
 """What can be done to a task as a whole, from the menu bar, the sidebar or the header."""
 
-import asyncio
 import os
 import re
 from collections.abc import Callable
@@ -13,15 +12,15 @@ from PySide6.QtWidgets import QFileDialog, QMenu, QWidget
 
 from tiller.base.files import write_atomically
 from tiller.errors import TillerError
+from tiller.model.events import Event
 from tiller.model.task import ACTIVE, Task
-from tiller.store.tasks import TaskStore
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.commands import COMMANDS
 from tiller_app.window.widgets.buttons import add_action
 from tiller_app.window.widgets.dialogs import ask_for_text, choose, confirm, inform
 
 if TYPE_CHECKING:
-    from tiller.store.projects import Unapplied
+    from tiller.model.task import Unapplied
 
 
 def can(action: str, task: Task | None) -> bool:
@@ -74,7 +73,7 @@ class TaskActions:
 
     def _rename(self, task: Task) -> None:
         def rename(title: str) -> None:
-            self._bridge.run(lambda core: core.host.tasks.rename(task.id, title))
+            self._bridge.call(self._bridge.host.tasks.rename, task.id, title)
 
         ask_for_text(self._window, "Rename the task", "", task.title, "Rename", rename)
 
@@ -85,10 +84,12 @@ class TaskActions:
         dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
         dialog.setDefaultSuffix("md")
         dialog.selectFile(f"{name}.md")
-        dialog.fileSelected.connect(
-            lambda file: self._bridge.run(lambda _: asyncio.to_thread(_write, task.id, Path(file)))
-        )
+        dialog.fileSelected.connect(partial(self._export_to, task.id))
         dialog.open()
+
+    def _export_to(self, id: str, file: str) -> None:
+        reading = self._bridge.call(self._bridge.host.tasks.read, id)
+        reading.then(lambda found: self._bridge.in_thread(_write, *found, Path(file)))
 
     def _add_to_suite(self, task: Task) -> None:
         from tiller_app.window.add_to_suite import add_to_suite
@@ -110,15 +111,14 @@ class TaskActions:
         confirm(self._window, f"Delete “{task.title}”?", detail, "Delete", delete)
 
     def _delete(self, task: Task, unapplied: "Unapplied") -> None:
-        self._bridge.run(
-            lambda core: core.host.tasks.delete(task.id, unapplied),
+        self._bridge.call(self._bridge.host.tasks.delete, task.id, unapplied).then(
             partial(self._remark, "Deleted"),
             partial(self._refused, task),
             owner=self._window,
         )
 
     def _refused(self, task: Task, error: TillerError) -> None:
-        from tiller.changes.worktrees.cleanup import WouldLoseWork
+        from tiller.host.review import WouldLoseWork
 
         if not isinstance(error, WouldLoseWork):
             self._bridge.error.emit(str(error))
@@ -136,11 +136,10 @@ class TaskActions:
             inform(self._window, title, remark)
 
 
-def _write(id: str, file: Path) -> None:
+def _write(task: Task, events: list[Event], file: Path) -> None:
     from tiller_app.export import markdown
 
-    with TaskStore.briefly() as tasks:
-        text = markdown(tasks.get(id), (event for _, event in tasks.events(id)))
+    text = markdown(task, events)
     try:
         write_atomically(file, text.encode())
     except OSError as error:

@@ -18,7 +18,7 @@ from tiller.errors import UsageError
 from tiller.host.host import Host
 from tiller.model.enums import GO_ON, Access, Mode
 from tiller.model.events import Result
-from tiller.model.task import Task
+from tiller.model.task import Message, NewTask, Task
 from tiller.store.database import Database
 from tiller.store.tasks import RunLog
 
@@ -164,7 +164,7 @@ async def create_run(
     """`host.turns.send(task.id, goal)` then runs it. `inputs` is a JSON object."""
     inputs = _checked(inputs)
     digest = None if file.parent == catalog.SHIPPED else digest_of(file)
-    task = await host.turns.create_task(workspace, goal, access=access)
+    task = await host.turns.create_task(NewTask(workspace), Message(goal, access=access))
     RunRecord(host.stores.tasks.database, task.id).assign(
         Assignment(goal, inputs, digest, shares_excerpts)
     )
@@ -191,7 +191,7 @@ async def resume(
         record.save_progress()
         if mode == "hosted":
             record.assign(msgspec.structs.replace(record.assignment, shares_excerpts=True))
-    return await host.turns.send(id, GO_ON, access=access, mode=mode)
+    return await host.turns.send(id, Message(GO_ON, access=access, mode=mode))
 
 
 def _checked(inputs: str) -> str:

@@ -132,14 +132,7 @@ class FollowUps:
         if self._in_flight.setdefault(task, id) != id:
             return  # it stays in the queue
         try:
-            await self._turns.send(
-                task,
-                message.text,
-                route=message.route,
-                access=message.access,
-                attachments=message.attachments,
-                collaborative=message.collaborative,
-            )
+            await self._turns.send(task, message)
         finally:
             if self._in_flight.get(task) == id:
                 del self._in_flight[task]

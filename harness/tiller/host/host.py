@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tiller.host.follow_ups import FollowUps
     from tiller.host.permissions import PermissionService
     from tiller.host.policy import PolicyService
+    from tiller.host.projects import ProjectService
     from tiller.host.record import RecordService
     from tiller.host.review import ReviewService
     from tiller.host.routes import RouteService
@@ -79,6 +80,12 @@ class Host:
         from tiller.host.tasks import TaskService
 
         return TaskService(self.stores, self.ownership, self._loaded_turns)
+
+    @cached_property
+    def projects(self) -> ProjectService:
+        from tiller.host.projects import ProjectService
+
+        return ProjectService(self.stores, self.ownership)
 
     @cached_property
     def review(self) -> ReviewService:

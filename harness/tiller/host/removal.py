@@ -8,8 +8,8 @@ from pathlib import Path
 from tiller.base.paths import data_folder
 from tiller.changes.activity import trail_file
 from tiller.host.ownership import lock_file
-from tiller.model.task import Hold, Task
-from tiller.store.projects import Unapplied, Worktrees
+from tiller.model.task import Hold, Task, Unapplied
+from tiller.store.projects import Worktrees
 from tiller.store.tasks import TaskStore
 from tiller.turn.attachments import delete_copies
 from tiller.workspace.checkpoints import Checkpoints

@@ -1,18 +1,23 @@
-"""Lists, reads, renames, archives and deletes tasks."""
+"""Lists, searches, reads, forks, renames, archives and deletes tasks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
 from tiller.errors import UsageError
 from tiller.host.ownership import Ownership
-from tiller.model.events import Event
-from tiller.model.task import Task
-from tiller.store.projects import Unapplied
+from tiller.model.enums import Access
+from tiller.model.events import Event, Result
+from tiller.model.task import Hit, Task, Unapplied
 from tiller.store.stores import Stores
+from tiller.store.tasks import TaskStore
 
 if TYPE_CHECKING:
     from tiller.host.turns import TurnService
+    from tiller.model.task import ContextEntry
+
+T = TypeVar("T")
 
 
 class TaskService:
@@ -25,6 +30,22 @@ class TaskService:
         self._stores, self._tasks = stores, stores.tasks
         self._ownership, self._turns = ownership, turns
 
+    def listed(self) -> list[Task]:
+        """The most recently touched first. Lanes are reached through their parent."""
+        return self._tasks.listed()
+
+    async def search(self, query: str) -> list[Hit]:
+        """Runs on a thread of its own, since the first search builds the index."""
+        from tiller.store.search import search
+
+        return await _on_a_thread(lambda tasks: search(tasks, query))
+
+    async def read(self, id: str) -> tuple[Task, list[Event]]:
+        """The task with its whole transcript, read on a thread of its own."""
+        return await _on_a_thread(
+            lambda tasks: (tasks.get(id), [event for _, event in tasks.events(id)])
+        )
+
     def get(self, id: str) -> Task:
         return self._tasks.get(id)
 
@@ -32,10 +53,38 @@ class TaskService:
         """Each event after a position, with its own."""
         return list(islice(self._tasks.events(id, after), limit))
 
+    def events_of_type(self, id: str, *tags: str) -> list[Event]:
+        return [event for _, event in self._tasks.events_of_type(id, *tags)]
+
     def tail(self, id: str, count: int) -> list[tuple[int, Event]]:
         """The last events of a task that has more than `count`, and nothing of a shorter one."""
         start = self._tasks.position_before_last(id, count)
         return self.events(id, start) if start else []
+
+    def context(self, id: str, compaction: str | None = None) -> list["ContextEntry"]:
+        """The entries that compaction has retained or dropped, or those that one compaction met."""
+        from tiller.store.compaction import Manifest
+
+        return Manifest(self._tasks.database, self.get(id).id).listing(compaction)
+
+    def restore_context(self, id: str, numbers: Sequence[int]) -> list["ContextEntry"]:
+        from tiller.store.compaction import restore
+
+        return restore(self._tasks, self._stores.receipts, id, numbers)
+
+    def accept_suggestion(self, result: Result) -> Path | None:
+        """Returns the file to reveal, or None for the diff."""
+        from tiller.turn.suggestions import accept
+
+        return accept(self._tasks, self._stores.receipts, result)
+
+    def fork(self, id: str, turn: int | None = None) -> Task:
+        from tiller.turn.forks import fork
+
+        return fork(self._tasks, id, turn)
+
+    def set_access(self, id: str, access: Access) -> None:
+        self._tasks.update(self.get(id), access=access)
 
     def rename(self, id: str, title: str) -> None:
         from tiller.turn.prompts import title_of
@@ -60,6 +109,10 @@ class TaskService:
             except WouldLoseWork as loss:
                 return f"Its worktree stays, since your folder lacks this work:\n{loss.listing}"
 
+    def hide(self, id: str) -> None:
+        """Archive a task whose folder the caller clears up itself."""
+        self._tasks.update(self.get(id), archived=True)
+
     def unarchive(self, id: str) -> None:
         task = self._tasks.get(id)
         self._tasks.update(task, archived=False, updated=task.updated)
@@ -71,3 +124,13 @@ class TaskService:
         if turns := self._turns():
             await turns.rest(id)
         return await delete_task(self._tasks, self._ownership.hold, id, unapplied)
+
+
+async def _on_a_thread(read: Callable[[TaskStore], T]) -> T:
+    import asyncio  # `tiller tasks list` does without
+
+    def work() -> T:
+        with TaskStore.briefly() as tasks:
+            return read(tasks)
+
+    return await asyncio.to_thread(work)

@@ -7,13 +7,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tiller.base.ids import new_id, now
+from tiller.base.ids import now
 from tiller.decide.routes.catalog import RouteCatalog
 from tiller.decide.service import DecisionService, SelectorSource
 from tiller.model.enums import Access, Mode
-from tiller.model.events import Attachment, BackgroundProcess, Event, Notice, Prompt, Result, Steer
+from tiller.model.events import Attachment, Event, Notice, Prompt, Result, Steer
 from tiller.model.receipt import Outcome, Receipt
-from tiller.model.task import Hold, Task, check_turn
+from tiller.model.task import Hold, Message, NewTask, Task, check_turn
 from tiller.record.maintenance import Maintenance
 from tiller.record.policy.history import PolicyInForce
 from tiller.settings.file import SettingsFile
@@ -60,6 +60,7 @@ class TurnService:
         self._selectors = selectors
         self._upkeep = Maintenance()
         self._listeners: list[Listener] = []
+        self._task_listeners: list[Callable[[Task], None]] = []
         self._features = features
         self._running: dict[str, TurnContext] = {}
         self._released: dict[str, asyncio.Event] = {}  # set once the task is free again
@@ -82,84 +83,57 @@ class TurnService:
         """Hear the events of the turns that this host runs, in batches, once they are stored."""
         self._listeners.append(listener)
 
-    async def create_task(
+    def subscribe_to_new_tasks(self, listener: Callable[[Task], None]) -> None:
+        """Hear of each task that `send` creates, before its first event."""
+        self._task_listeners.append(listener)
+
+    async def send(
         self,
-        workspace: Path,
-        prompt: str,
+        to: str | NewTask,
+        message: Message | str,
         *,
-        route: str | None = None,
-        access: Access | None = None,
-        worktree: bool = False,
-        id: str | None = None,
-    ) -> Task:
+        budget: BudgetSettings | None = None,
+        for_an_agent: bool = False,
+    ) -> Result:
+        """Run a turn of a new or an existing task. Raises only before the turn starts.
+
+        `budget` stands in for the setting. A turn `for_an_agent` is never queued, because that
+        agent may hold the last slot while it waits.
+        """
+        message = Message(message) if isinstance(message, str) else message
+        id = to.id if isinstance(to, NewTask) else to
+        if isinstance(to, NewTask):
+            task = await self.create_task(to, message)
+            for listener in self._task_listeners:
+                listener(task)
+        elif message.replaces:
+            await self.stop(id)
+        with self._hold(id) as task:
+            turn = await self._open_turn(task, message, budget)
+            return await self._run(turn, LentSlot() if for_an_agent else None)
+
+    async def create_task(self, new: NewTask, message: Message) -> Task:
         """Refuses, with nothing stored, a task whose first turn could not be sent."""
         settings = self._settings.current
-        settings.managed.refuse(access=access)
-        access = access or settings.permissions.access
-        workspace = workspace_at(workspace)
+        settings.managed.refuse(message.mode, message.access)
+        access = message.access or settings.permissions.access
+        workspace = workspace_at(new.workspace)
         task = Task(
-            id=id or new_id("t"),
-            title=title_of(prompt),
+            id=new.id,
+            title=new.title or title_of(message.text),
             workspace=str(workspace),
             created=now(),
             updated=now(),
             access=access,
             mode=settings.selector.mode,
         )
-        self._request(task, Prompt(prompt, now()), route)
-        await self._pin(workspace, route, access)
-        if worktree:
+        self._request(task, Prompt(message.text, now()), message.route)
+        await self._pin(workspace, message.route, access)
+        if new.worktree:
             await self._make_worktree(task, self._tasks.add)
         else:
             self._tasks.add(task)
         return task
-
-    async def send(
-        self,
-        id: str,
-        prompt: str,
-        *,
-        route: str | None = None,
-        access: Access | None = None,
-        mode: Mode | None = None,
-        verify: str | None = None,
-        attachments: Sequence[Attachment] = (),
-        replaces: int | None = None,
-        budget: BudgetSettings | None = None,
-        collaborative: bool = False,
-        for_an_agent: bool = False,
-    ) -> Result:
-        """Run a turn. Raises only before it starts; after that, the result tells.
-
-        `route` pins. `verify` becomes the task's own check, and an empty one removes it.
-        `replaces` is the turn whose prompt this one edits. `budget` stands in for the setting.
-        `collaborative` gives the turn to a team. One `for_an_agent` is never queued: that agent
-        may hold the last slot while it waits.
-        """
-        with self._hold(id) as task:
-            opening = Prompt(prompt, now(), [], replaces, collaborative)
-            request = self._request(task, opening, route)
-            (managed := self._settings.current.managed).refuse(mode, access)
-            access = access or managed.access(task.access)
-            if task.has_worktree and not Path(task.workspace).exists():  # it was archived
-                await self._services.sessions.end(id)
-                await self._make_worktree(task)
-            pin = await self._pin(Path(task.workspace), route, access)
-            if task.archived:
-                self._tasks.update(task, archived=False)
-            opening.attachments = attached(task, request, attachments)
-            if replaces is not None:
-                check_turn(replaces, task.turns)
-                refuse_masked_resend(prompt, self._prompts(id)[replaces - 1].text)
-                await self._services.sessions.end(id)
-                self._tasks.update(task, session=None)
-            task.turns += 1  # the turn stores these with its prompt
-            task.access, task.mode = access, mode or managed.mode(task.mode)
-            task.verify = task.verify if verify is None else verify.strip() or None
-            turn = TurnContext(
-                self._services, task, opening, request=request, pin=pin, budget=budget
-            )
-            return await self._run(turn, LentSlot() if for_an_agent else None)
 
     def check_prompt(self, id: str, text: str) -> None:
         """Raises UsageError for a prompt that the task would refuse."""
@@ -219,8 +193,22 @@ class TurnService:
         for each in (task, *lanes):
             self._tasks.update(each, mode=mode)
 
-    async def overrule(self, id: str, route: str, access: Access | None = None) -> Result:
+    def default_mode(self) -> Mode:
+        """As the settings file has it at this moment."""
+        return self._settings.current.selector.mode
+
+    def choose_mode(self, mode: Mode, id: str | None) -> None:
+        """Save the mode in the settings, and switch this task to it."""
+        self._settings.update({("selector", "mode"): mode})
+        if id:
+            self.set_mode(id, mode)
+
+    async def overrule(
+        self, id: str, route: str, access: Access | None = None, mode: Mode | None = None
+    ) -> Result:
         """Stop the task's route, and put its last prompt to this one instead."""
+        if mode:
+            self.set_mode(id, mode)
         self._routes.runnable(route, access or self._tasks.get(id).access)
         if id in self._running:
             last = self._running[id].prompt
@@ -231,17 +219,10 @@ class TurnService:
         with self._hold(id):
             for receipt in self._receipts.placements(id)[:1]:
                 self._receipts.conclude(receipt.id, Outcome(outcome="overruled", verdict="failed"))
-        files, is_for_team = last.attachments, last.collaborative
-        return await self.send(
-            id, last.text, route=route, access=access, attachments=files, collaborative=is_for_team
+        message = Message(
+            last.text, route, access, last.attachments, collaborative=last.collaborative
         )
-
-    def processes(self, id: str) -> list[BackgroundProcess]:
-        """What the task's agent keeps running in the background, in a turn or between turns."""
-        return self._services.sessions.processes(id)
-
-    async def stop_process(self, id: str, process: str) -> None:
-        await self._services.sessions.stop_process(id, process)
+        return await self.send(id, message)
 
     async def end_idle_session(self, id: str) -> None:
         if not self.is_running(id):
@@ -256,6 +237,32 @@ class TurnService:
     async def _close_selectors(self) -> None:
         await self.decisions.observer.close()
         await self._selectors.close()
+
+    async def _open_turn(
+        self, task: Task, message: Message, budget: BudgetSettings | None
+    ) -> TurnContext:
+        prompt, route, replaces = message.text, message.route, message.replaces
+        opening = Prompt(prompt, now(), [], replaces, message.collaborative)
+        request = self._request(task, opening, route)
+        (managed := self._settings.current.managed).refuse(message.mode, message.access)
+        access = message.access or managed.access(task.access)
+        if task.has_worktree and not Path(task.workspace).exists():  # it was archived
+            await self._services.sessions.end(task.id)
+            await self._make_worktree(task)
+        pin = await self._pin(Path(task.workspace), route, access)
+        if task.archived:
+            self._tasks.update(task, archived=False)
+        opening.attachments = attached(task, request, message.attachments)
+        if replaces is not None:
+            check_turn(replaces, task.turns)
+            refuse_masked_resend(prompt, self._prompts(task.id)[replaces - 1].text)
+            await self._services.sessions.end(task.id)
+            self._tasks.update(task, session=None)
+        task.turns += 1  # the turn stores these with its prompt
+        task.access, task.mode = access, message.mode or managed.mode(task.mode)
+        if message.verify is not None:
+            task.verify = message.verify.strip() or None
+        return TurnContext(self._services, task, opening, request=request, pin=pin, budget=budget)
 
     async def _run(self, turn: TurnContext, lent: LentSlot | None) -> Result:
         claims = (feature.work_for(turn) for feature in self._features)

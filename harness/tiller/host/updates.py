@@ -28,6 +28,12 @@ class TasksChanged(Struct):
     limited: set[str]  # all that failed only because they met a usage limit
 
 
+class TaskCreated(Struct):
+    """By a message that this process sent."""
+
+    task: Task
+
+
 class QueueChanged(Struct):
     task: str
     queue: dict[str, Message]
@@ -76,6 +82,7 @@ class Failure(Struct):
 
 Update = (
     TasksChanged
+    | TaskCreated
     | QueueChanged
     | TurnEvents
     | EventsStored
@@ -111,6 +118,7 @@ class UpdateService:
         self._active: dict[str, Task] = {}
         self._running_here: set[str] | None = None  # None until the first poll
         turns.subscribe(self._publish_events)
+        turns.subscribe_to_new_tasks(lambda task: self.publish(TaskCreated(task)))
 
     def subscribe(self, listener: Callable[[Update], None]) -> None:
         self._listeners.append(listener)

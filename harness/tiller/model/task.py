@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from tiller.base.ids import TRIAL
+from tiller.base.ids import TRIAL, new_id
 from tiller.errors import UsageError
 from tiller.model.enums import Access, Mode, TurnStatus
 from tiller.model.events import Attachment, Event, Prompt
 
 TaskStatus = Literal["new", "queued", "running", "waiting"] | TurnStatus  # waiting: for the user
+Unapplied = Literal["refuse", "keep", "discard"]  # what to do with work that only a worktree holds
 ACTIVE = ("queued", "running", "waiting")
 
 
@@ -59,7 +61,25 @@ class Message(Struct):
     attachments: list[Attachment] = []
     replaces: int | None = None  # the turn whose prompt it edits
     shelved: "Message | None" = None  # what was being written when that edit began
-    collaborative: bool = False
+    collaborative: bool = False  # a team answers it
+    mode: Mode | None = None  # None is the task's
+    verify: str | None = None  # becomes the task's own check; an empty one removes it
+
+
+class NewTask(Struct):
+    """Where the task that a message starts is to work."""
+
+    workspace: Path
+    worktree: bool = False
+    id: str = field(default_factory=lambda: new_id("t"))
+    title: str | None = None  # None takes it from the message
+
+
+class Hit(Struct):
+    """A task that a search found."""
+
+    task: Task
+    snippet: str  # empty where only the title matches
 
 
 def by_turn(events: Iterable[Event]) -> list[list[Event]]:

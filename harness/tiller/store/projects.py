@@ -1,13 +1,9 @@
 """What is stored for each project: permission rules, worktrees and the set-up command."""
 
-from typing import Literal
-
 import msgspec
 from msgspec import Struct
 
 from tiller.store.database import Database, KeyValues
-
-Unapplied = Literal["refuse", "keep", "discard"]  # what to do with work that only a worktree holds
 
 
 class Worktree(Struct, kw_only=True):

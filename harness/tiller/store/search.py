@@ -7,12 +7,11 @@ import re
 from collections.abc import Iterator
 
 import msgspec
-from msgspec import Struct
 
 from tiller.base.redaction import mask_secrets
 from tiller.errors import UsageError
 from tiller.model.events import Prompt, Steer, Text
-from tiller.model.task import Task
+from tiller.model.task import Hit
 from tiller.store.tasks import TaskStore
 
 #: Prompts: Words in a search of tasks.
@@ -32,11 +31,6 @@ _ADD = """
     INSERT INTO passages SELECT seq, task, json_extract(value, '$[2]'), json_extract(value, '$[3]')
     FROM json_each(?) JOIN events ON seq = json_extract(value, '$[0]')
     WHERE +task = json_extract(value, '$[1]') ORDER BY seq"""
-
-
-class Hit(Struct):
-    task: Task
-    snippet: str  # empty where only the title matches
 
 
 def search(tasks: TaskStore, query: str) -> list[Hit]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 from PySide6.QtCore import Qt
@@ -14,8 +14,6 @@ from tiller.base.formatting import sentence_case
 from tiller.contracts import catalog
 from tiller.contracts.catalog import InputField, fields_of
 from tiller.contracts.messages import Outline
-from tiller.contracts.process import outline_of
-from tiller.contracts.runs import create_run
 from tiller.errors import UsageError
 from tiller.model.task import Task
 from tiller_app.window.bridge import Bridge
@@ -25,9 +23,6 @@ from tiller_app.window.pages.form import Form
 from tiller_app.window.widgets.buttons import ChoiceButton, MenuButton, add_action
 from tiller_app.window.widgets.dialogs import choose
 from tiller_app.window.widgets.text import Label
-
-if TYPE_CHECKING:
-    from tiller_app.window.core import Core
 
 ABOUT = "It needs no agent: the selector picks each step, and code checks the result."
 IMPORTING = "Importing a task runs it, as you and outside the sandbox. Open only a file you trust."
@@ -57,7 +52,7 @@ class StartForm(Form):
         self.add_hint(self.about)
         self.add("Goal", self.goal)
         self.save_button.setEnabled(False)
-        self.note.attempt(bridge.run(lambda _: catalog.entries()), self._listed)
+        self.note.attempt(bridge.in_thread(catalog.entries), self._listed)
         self.open()
 
     def show_file(self, file: Path) -> None:
@@ -68,7 +63,9 @@ class StartForm(Form):
         while self.fields.rowCount() > _FIXED_ROWS:
             self.fields.removeRow(_FIXED_ROWS)
         self.note.attempt(
-            self.bridge.run(lambda _: outline_of(file)), partial(self._fill, file), self.about.clear
+            self.bridge.call(self.bridge.core.outline_of, file),
+            partial(self._fill, file),
+            self.about.clear,
         )
 
     def submit(self) -> Call[Any]:
@@ -76,12 +73,7 @@ class StartForm(Form):
         if not goal:
             raise UsageError("Give the run a goal.")
         inputs = msgspec.json.encode(self._values()).decode()
-
-        async def create(core: "Core") -> tuple[Task, str]:
-            await outline_of(file, inputs)  # so that a mistake can be mended here
-            return await create_run(core.host, file, workspace, goal, inputs), goal
-
-        return self.bridge.run(create)
+        return self.bridge.call(self.bridge.core.create_run, file, workspace, goal, inputs)
 
     def saved(self, outcome: Any) -> None:
         self.accept()
@@ -147,8 +139,9 @@ def _widget(field: InputField) -> Input:
         box = TextBox(name, "", editable=True)
         box.setFixedHeight(58)
         return box
-    is_plain = field.default in (None, "")
-    return Field(name, hint="Optional" * (not field.required) if is_plain else str(field.default))
+    if field.default not in (None, ""):
+        return Field(name, hint=str(field.default))
+    return Field(name, hint="" if field.required else "Optional")
 
 
 def _typed(widget: Field | TextBox | ChoiceButton) -> str:

@@ -1,7 +1,6 @@
 """Cards for what Tiller does in a turn: checks, usage limits, decisions, lanes and compaction."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QMargins
 from PySide6.QtGui import QResizeEvent
@@ -13,7 +12,6 @@ from tiller.model.events import CheckRun, Compacted, Lane, Limited
 from tiller.model.lanes import CHOOSERS, FINISHED
 from tiller.model.receipt import Receipt
 from tiller.model.task import ContextEntry
-from tiller.store.compaction import Manifest
 from tiller_app import wording
 from tiller_app.window import statuses
 from tiller_app.window.chat.actions import ChatActions
@@ -29,10 +27,6 @@ from tiller_app.window.widgets.bars import ProbabilityBars
 from tiller_app.window.widgets.buttons import Button
 from tiller_app.window.widgets.layouts import STRETCH, Card, add, column, row
 from tiller_app.window.widgets.text import ElidedLabel, Label, Pill, one_line, tooltip
-
-if TYPE_CHECKING:
-    from tiller_app.window.core import Core
-
 
 _CHECK_TONES: dict[str, Tone] = {
     "running": "accent",
@@ -288,7 +282,11 @@ class _Entries(QWidget):
         foot.setStretch(2, 1)
         column(Card(self._list, foot), on=self)
         self._offer()
-        actions.bridge.run(partial(_listing, event), self._show)
+        self._read()
+
+    def _read(self) -> None:
+        bridge, event = self._actions.bridge, self._event
+        bridge.call(bridge.host.tasks.context, event.task, event.id).then(self._show)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._list.setColumnHidden(SIZE_COLUMN, self.width() < ROOM_FOR_SIZES)
@@ -320,15 +318,7 @@ class _Entries(QWidget):
 
     def _restore_chosen(self) -> None:
         numbers = [entry.number for entry in self._chosen()]
-        self._actions.bridge.run(partial(_restored, self._event, numbers), self._show)
-
-
-def _listing(event: Compacted, core: "Core") -> list[ContextEntry]:
-    return Manifest(core.host.stores.tasks.database, event.task).listing(event.id)
-
-
-def _restored(event: Compacted, numbers: list[int], core: "Core") -> list[ContextEntry]:
-    from tiller.store.compaction import restore
-
-    restore(core.host.stores.tasks, core.host.stores.receipts, event.task, numbers)
-    return _listing(event, core)
+        bridge = self._actions.bridge
+        bridge.call(bridge.host.tasks.restore_context, self._event.task, numbers).then(
+            lambda _: self._read(), owner=self
+        )

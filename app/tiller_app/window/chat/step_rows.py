@@ -1,6 +1,5 @@
 """Rows for the agent's work: tool calls, thoughts and the plan."""
 
-import asyncio
 import re
 from collections.abc import Callable
 from typing import Any
@@ -174,4 +173,4 @@ def with_edits(
     elif sum(len(diff.old or "") + len(diff.new) for diff in diffs) <= QUICK_CHARACTERS:
         keep(show_edits(diffs))
     else:
-        bridge.run(lambda _: asyncio.to_thread(show_edits, diffs), keep, owner=row)
+        bridge.in_thread(show_edits, diffs).then(keep, owner=row)

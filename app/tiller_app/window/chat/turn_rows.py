@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QBoxLayout
 
@@ -21,9 +20,6 @@ from tiller_app.window.rows.row_list import Row
 from tiller_app.window.widgets.buttons import Button
 from tiller_app.window.widgets.layouts import STRETCH, Card, add, column, row
 from tiller_app.window.widgets.text import ElidedLabel, Label, Pill
-
-if TYPE_CHECKING:
-    from tiller_app.window.core import Core
 
 LISTED_FILES = 8  # the side pane has them all
 LONGEST_MESSAGE = 6000  # characters
@@ -130,7 +126,7 @@ def _summary(result: Result) -> str:
 def suggestion_chip(result: Result, actions: ChatActions) -> QBoxLayout:
     """The button of a suggested desktop action. The host checks it again on the click."""
     assert result.suggestion
-    path = result.suggestion.path
+    path, bridge = result.suggestion.path, actions.bridge
 
     def run(file: Path | None) -> None:
         try:
@@ -142,13 +138,9 @@ def suggestion_chip(result: Result, actions: ChatActions) -> QBoxLayout:
             actions.bridge.error.emit(str(error))
 
     text = f"Reveal {clipped(visible(Path(path).name), 40)}" if path else "Open the diff"
-    chip = Button(text, lambda: actions.bridge.run(partial(_accept, result), run, owner=chip))
+    chip = Button(
+        text, lambda: bridge.call(bridge.host.tasks.accept_suggestion, result).then(run, owner=chip)
+    )
     receipt = partial(actions.show_receipt.emit, result.suggestion.receipt)
     by = Label("Suggested by the selector ·", "small")
     return row(chip, 8, by, Button("Receipt", receipt, "link"), STRETCH, spacing=2)
-
-
-def _accept(result: Result, core: "Core") -> Path | None:
-    from tiller.turn.suggestions import accept
-
-    return accept(core.host.stores.tasks, core.host.stores.receipts, result)

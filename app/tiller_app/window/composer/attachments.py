@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QBuffer, QMimeData, QSize, Qt, Signal
 from PySide6.QtGui import QIcon, QImage, QImageReader, QImageWriter, QPixmap
@@ -17,9 +16,6 @@ from tiller_app.window.composer.draft import Draft
 from tiller_app.window.widgets.buttons import Button
 from tiller_app.window.widgets.layouts import STRETCH, add, clear, row
 from tiller_app.window.widgets.text import one_line, tooltip
-
-if TYPE_CHECKING:
-    from collections.abc import Awaitable
 
 LONGEST_SIDE = 2000  # pixels; models scale a larger image down anyway
 MOST_AT_ONCE = 50
@@ -113,7 +109,7 @@ class AttachmentStrip(QWidget):
 
         self.pending += 1
         self.changed.emit()
-        self._bridge.run(lambda _: _in_thread(work), done, lambda e: done(([], str(e))), owner=self)
+        self._bridge.in_thread(work).then(done, lambda e: done(([], str(e))), owner=self)
 
     def _chip(self, attachment: Attachment) -> Button:
         chip = Button(
@@ -123,8 +119,7 @@ class AttachmentStrip(QWidget):
         chip.setToolTip(tooltip(f"Remove {attachment.name}"))
         chip.setMinimumWidth(30)
         if attachment.media_type.startswith("image/"):
-            self._bridge.run(
-                lambda _: _in_thread(partial(_thumbnail, attachment.path)),
+            self._bridge.in_thread(_thumbnail, attachment.path).then(
                 lambda image: chip.setIcon(QIcon(QPixmap.fromImage(image))),
                 owner=chip,
             )
@@ -132,14 +127,8 @@ class AttachmentStrip(QWidget):
 
     def _remove(self, attachment: Attachment) -> None:
         self._draft.attachments = [each for each in self._draft.attachments if each != attachment]
-        self._bridge.run(lambda _: attachments.discard(attachment))
+        self._bridge.in_thread(attachments.discard, attachment)
         self.changed.emit()
-
-
-def _in_thread(work: Callable[[], object]) -> "Awaitable[object]":
-    import asyncio  # the core has it by now; the window's first screen does without
-
-    return asyncio.to_thread(work)
 
 
 def _attach_file(owner: str, workspace: Path, path: Path) -> Attachment:

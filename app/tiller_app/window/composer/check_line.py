@@ -1,8 +1,6 @@
 """The project's check, under the prompt: proposed once, and changed at any time."""
 
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QLineEdit, QWidget
 
@@ -10,9 +8,6 @@ from tiller_app.window.bridge import Bridge
 from tiller_app.window.widgets.buttons import Button
 from tiller_app.window.widgets.layouts import STRETCH, Part, add, clear, row
 from tiller_app.window.widgets.text import ElidedLabel, one_line, tooltip
-
-if TYPE_CHECKING:
-    from tiller_app.window.core import Core
 
 ABOUT = (
     "Tiller runs this project's check in a sandbox after each turn that changes files. "
@@ -41,7 +36,9 @@ class CheckLine(QWidget):
 
     def _read(self) -> None:
         project = self._project
-        self._bridge.run(partial(_look_up, project), partial(self._show, project), owner=self)
+        self._bridge.call(self._bridge.host.projects.check_or_proposal, project).then(
+            partial(self._show, project), owner=self
+        )
 
     def _show(self, project: str, found: tuple[str, bool]) -> None:
         command, is_proposal = found
@@ -74,23 +71,10 @@ class CheckLine(QWidget):
         box.setFocus()
 
     def _save(self, command: str) -> None:
-        project = self._project
-        self._bridge.run(lambda core: core.host.review.checks.set(project, command))
+        self._bridge.call(self._bridge.host.projects.checks.set, self._project, command)
         self._read()
 
     def _put(self, *parts: Part) -> None:
         clear(self._line)
         add(self._line, *parts)
         self.setFixedHeight(20)
-
-
-async def _look_up(project: str, core: "Core") -> tuple[str, bool]:
-    """The command, and whether it is only proposed."""
-    import asyncio
-
-    if (command := core.host.review.checks.get(project)) is not None:
-        return command, False
-    from tiller.turn.check_commands import propose
-
-    proposal = await asyncio.to_thread(propose, Path(project))
-    return proposal or "", bool(proposal)

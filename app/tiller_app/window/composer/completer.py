@@ -4,19 +4,18 @@ import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from PySide6.QtCore import QObject, QPoint, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QTextCursor
 from PySide6.QtWidgets import QListWidget
 
 from tiller.errors import TillerError
+from tiller.model.route import Route
+from tiller.turn.prompts import SlashCommand
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.composer.prompt_box import PromptBox
 from tiller_app.window.widgets.text import one_line
-
-if TYPE_CHECKING:
-    from tiller_app.window.core import Core
 
 ROWS = 8
 LONGEST_TOKEN = 200
@@ -82,8 +81,9 @@ class Completer(QObject):
     def _follow(self) -> None:
         earlier, self._token = self._token, self._token_at_caret() if self.workspace else ""
         if self._token[:1] == "@" and not earlier:
-            folder = Path(self.workspace)
-            self._bridge.run(lambda core: core.files.refresh(folder), self._ask_again, self._failed)
+            self._bridge.call(self._bridge.host.projects.files.refresh, Path(self.workspace)).then(
+                self._ask_again, self._failed
+            )
         self._ask() if self._token else self.close()
 
     def _ask_again(self, _index: object) -> None:
@@ -95,11 +95,21 @@ class Completer(QObject):
         if self._is_asking:
             return
         self._is_asking, token = True, self._token
+        bridge, projects, show = (
+            self._bridge,
+            self._bridge.host.projects,
+            partial(self._show, token),
+        )
         if token[0] == "@":
-            work = partial(_files, self.workspace, token[1:].lstrip('"'))
+            bridge.call(projects.files.search, Path(self.workspace), token[1:].lstrip('"')).then(
+                lambda paths: show(_files(paths)), self._failed, owner=self
+            )
         else:
-            work = partial(_commands, self.workspace, self._routes(), token[1:])
-        self._bridge.run(work, partial(self._show, token), self._failed, owner=self)
+            routes = self._routes()
+            providers = {Route.parse(route).provider for route in routes}
+            bridge.call(projects.slash_commands, self.workspace, providers).then(
+                lambda known: show(_commands(known, routes, token[1:])), self._failed, owner=self
+            )
 
     def _failed(self, error: TillerError) -> None:
         self._is_asking = False
@@ -161,26 +171,22 @@ class Completer(QObject):
             self.route_chosen.emit(chosen.route)
 
 
-async def _files(workspace: str, query: str, core: "Core") -> list[Suggestion]:
+def _files(paths: list[str]) -> list[Suggestion]:
     from tiller.turn.prompts import spell
 
-    return [
-        Suggestion(path, spell(path)) for path in await core.files.search(Path(workspace), query)
-    ]
+    return [Suggestion(path, spell(path)) for path in paths]
 
 
-async def _commands(
-    workspace: str, routes: dict[str, str], query: str, core: "Core"
+def _commands(
+    known: dict[str, list[SlashCommand]], routes: dict[str, str], query: str
 ) -> list[Suggestion]:
-    from tiller.model.route import Route
     from tiller.teams.strategy import MULTITASK
-    from tiller.turn.prompts import SlashCommands
 
     is_open = len(routes) > 1
     offered = [
-        (each, label * is_open, route if is_open else None)
+        (each, label, route) if is_open else (each, "", None)
         for route, label in routes.items()
-        for each in SlashCommands(core.host.memos).of(Route.parse(route).provider, workspace)
+        for each in known[Route.parse(route).provider]
         if each.name != MULTITASK.name
     ]
     found = []

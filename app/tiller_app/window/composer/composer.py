@@ -26,7 +26,6 @@ from tiller_app.window.widgets.text import ElidedLabel, Label, restyle, tooltip
 
 if TYPE_CHECKING:
     from tiller.decide.routes.catalog import Listing
-    from tiller_app.window.core import Core
 
 Activity = Literal["idle", "running", "stopping", "elsewhere"]
 
@@ -120,8 +119,8 @@ class Composer(QWidget):
         self.team.clicked.connect(self._choose_team)
         self.access.chosen.connect(self._choose_level)
         bridge.settings_changed.connect(self._settings_changed)
-        bridge.memos_changed.connect(self._routes_changed)
-        bridge.policy_changed.connect(self._routes_changed)
+        bridge.memos_changed.connect(self.refresh_routes)
+        bridge.policy_changed.connect(self.refresh_routes)
         self._show()
 
     def show_draft(self, draft: Draft) -> None:
@@ -276,19 +275,16 @@ class Composer(QWidget):
         self._listed_for = None
         self._show()
 
-    def _routes_changed(self) -> None:
+    def refresh_routes(self) -> None:
         """An agent's models and its sign-in are learned as it runs."""
         if self._activity == "idle" and self._bridge.settings and not self.draft.is_sending:
             self._list_routes()
 
     def _list_routes(self) -> None:
         self._listed_for = level = self._level
-
-        async def listings(core: "Core") -> list["Listing"]:
-            await core.host.routes.catalog.prepare()
-            return core.host.routes.catalog.listings(level)
-
-        self._bridge.run(listings, partial(self._got_routes, level), owner=self)
+        self._bridge.call(self._bridge.host.routes.listings, level).then(
+            partial(self._got_routes, level), owner=self
+        )
 
     def _got_routes(self, level: Access, listings: list["Listing"]) -> None:
         if level == self._level and listings != self.route.listings:

@@ -6,7 +6,9 @@ from tiller_app.window.composer.composer import Composer
 from tiller_app.window.composer.draft import Draft, Drafts
 
 
-class Drafting:
+class DraftEditor:
+    """Chooses the composer's draft, and makes every change to a draft that is not typed."""
+
     def __init__(self, composer: Composer, drafts: Drafts) -> None:
         self._composer, self._drafts = composer, drafts
         composer.draft_edited.connect(drafts.save_soon)
@@ -28,7 +30,7 @@ class Drafting:
             self._drafts.save_soon()
 
     def give_to(self, task: str, draft: Draft) -> None:
-        """The task that it has started."""
+        """Hand a draft to the task that it has started."""
         self._drafts[task] = draft
         if self._drafts[""] is draft:
             self._drafts[""] = Draft(route=draft.route)

@@ -1,9 +1,8 @@
-"""Carries a draft to the host, and a change of mode to the settings."""
+"""Takes drafts to the host: as a new task, a turn, or a queued follow-up."""
 
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget
@@ -11,66 +10,49 @@ from PySide6.QtWidgets import QWidget
 from tiller.base.redaction import mask, mask_secrets
 from tiller.errors import TillerError
 from tiller.model.enums import Mode
-from tiller.model.events import Event, Prompt
-from tiller.model.task import Task
-from tiller_app.window.bridge import Bridge, Work
+from tiller.model.events import Event, Prompt, Result
+from tiller.model.task import NewTask, Task
+from tiller_app.window.bridge import Bridge
+from tiller_app.window.calls import Call
 from tiller_app.window.composer.draft import Draft
 from tiller_app.window.task.worktree_choice import WorktreeChoice
 
-if TYPE_CHECKING:
-    from tiller_app.window.core import Core
 
-
-class Sender(QObject):
+class Outbox(QObject):
     created = Signal(object, object)  # a draft, and the Task made for it
     draft_changed = Signal(object)
 
     def __init__(self, bridge: Bridge, parent: QWidget) -> None:
         super().__init__(parent)
         self._bridge, self._window = bridge, parent
-        self._sending: dict[str, tuple[Draft, Work]] = {}
+        self._sending: dict[str, tuple[Draft, Call[Result]]] = {}  # by task
         bridge.events.connect(self._heard)
+        bridge.task_created.connect(self._created)
 
     def start(self, workspace: str, draft: Draft, choice: WorktreeChoice) -> None:
-        text, route, access = draft.text, draft.route, draft.access
-
-        def create(mode: Mode, worktree: bool | None) -> None:
+        def send(mode: Mode, worktree: bool | None) -> None:
             if worktree is None:
                 self._mark(draft, is_sending=False)
-                return
-            self._bridge.run(
-                lambda core: core.host.turns.create_task(
-                    Path(workspace), text, route=route, access=access, worktree=worktree
-                ),
-                partial(send, mode),
-                partial(self._refused, draft),
-            )
-
-        def send(mode: Mode, task: Task) -> None:
-            self.created.emit(draft, task)
-            self._send(task.id, draft, mode)
+            else:
+                self._send(NewTask(Path(workspace), worktree), draft, mode)
 
         self._once_cleared(
-            draft, lambda mode: choice.decide(workspace, access, partial(create, mode))
+            draft, lambda mode: choice.decide(workspace, draft.access, partial(send, mode))
         )
 
     def send(self, task: str, draft: Draft) -> None:
         self._once_cleared(draft, partial(self._send, task, draft))
 
     def queue(self, task: str, draft: Draft, *, at_once: bool) -> None:
-        message = draft.message
-
         def queued(id: str) -> None:
             draft.clear()
             self._mark(draft, is_sending=False)
             if at_once:
-                self._bridge.run(lambda core: core.host.follow_ups.send_now(task, id))
+                self._bridge.call(self._bridge.host.follow_ups.send_now, task, id)
 
         self._mark(draft, is_sending=True)
-        self._bridge.run(
-            lambda core: core.host.follow_ups.add(task, message),
-            queued,
-            partial(self._refused, draft),
+        self._bridge.call(self._bridge.host.follow_ups.add, task, draft.message).then(
+            queued, partial(self._refused, draft)
         )
 
     def overrule(self, task: str, draft: Draft) -> None:
@@ -78,19 +60,20 @@ class Sender(QObject):
         route, access = draft.route, draft.access
         assert route
 
-        async def overrule(mode: Mode, core: "Core") -> None:
-            core.host.turns.set_mode(task, mode)
-            await core.host.turns.overrule(task, route, access)
+        def overrule(mode: Mode) -> None:
+            if self._is_free(task, draft):
+                turn = self._bridge.call(
+                    self._bridge.host.turns.overrule, task, route, access, mode
+                )
+                self._follow(task, draft, turn)
 
-        self._once_cleared(draft, lambda mode: self._begin(task, draft, partial(overrule, mode)))
+        self._once_cleared(draft, overrule)
 
     def switch_mode(self, mode: Mode, task: str | None, prompt: str) -> None:
-        def switch(core: "Core") -> None:
-            core.host.settings.update({("selector", "mode"): mode})
-            if task:
-                core.host.turns.set_mode(task, mode)
+        def switch() -> None:
+            self._bridge.call(self._bridge.host.turns.choose_mode, mode, task)
 
-        self._with_consent(mode, prompt, lambda: self._bridge.run(switch))
+        self._with_consent(mode, prompt, switch)
 
     def _once_cleared(self, draft: Draft, then: Callable[[Mode], None]) -> None:
         """With the mode that the settings have now, once a hosted one has the user's yes."""
@@ -105,10 +88,8 @@ class Sender(QObject):
             self._with_consent(mode, draft.text, partial(go, mode))
 
         self._mark(draft, is_sending=True)
-        self._bridge.run(
-            lambda core: core.host.settings.current.selector.mode,
-            ask,
-            partial(self._refused, draft),
+        self._bridge.call(self._bridge.host.turns.default_mode).then(
+            ask, partial(self._refused, draft)
         )
 
     def _with_consent(self, mode: Mode, prompt: str, then: Callable[[], None]) -> None:
@@ -119,30 +100,20 @@ class Sender(QObject):
         else:
             then()
 
-    def _send(self, task: str, draft: Draft, mode: Mode) -> None:
-        message = draft.message
+    def _send(self, to: str | NewTask, draft: Draft, mode: Mode) -> None:
+        task, message = to.id if isinstance(to, NewTask) else to, draft.message
+        message.mode = mode
+        if self._is_free(task, draft):
+            self._follow(task, draft, self._bridge.call(self._bridge.host.turns.send, to, message))
 
-        async def send(core: "Core") -> None:
-            if message.replaces:
-                await core.host.turns.stop(task)
-            await core.host.turns.send(
-                task,
-                message.text,
-                route=message.route,
-                access=message.access,
-                mode=mode,
-                attachments=message.attachments,
-                replaces=message.replaces,
-                collaborative=message.collaborative,
-            )
-
-        self._begin(task, draft, send)
-
-    def _begin(self, task: str, draft: Draft, turn: Work) -> None:
-        """The draft is on its way until the turn's prompt is stored, or the turn fails first."""
-        if task in self._sending:  # another turn of this task is on its way
+    def _is_free(self, task: str, draft: Draft) -> bool:
+        """Gives the draft back if another turn of this task is on its way."""
+        if task in self._sending:
             self._mark(draft, is_sending=False)
-            return
+        return task not in self._sending
+
+    def _follow(self, task: str, draft: Draft, turn: Call[Result]) -> None:
+        """The draft is on its way until the turn's prompt is stored, or the turn fails first."""
         self._sending[task] = attempt = (draft, turn)
 
         def ended(outcome: object) -> None:
@@ -152,7 +123,11 @@ class Sender(QObject):
             if isinstance(outcome, TillerError):
                 self._bridge.error.emit(str(outcome))
 
-        self._bridge.run(turn, ended, ended)
+        turn.then(ended, ended)
+
+    def _created(self, task: Task) -> None:
+        if task.id in self._sending:
+            self.created.emit(self._sending[task.id][0], task)
 
     def _heard(self, task: str, position: int, events: list[Event]) -> None:
         if task in self._sending and isinstance(events[0], Prompt):

@@ -1,17 +1,14 @@
 """Shows what applying a worktree would write, and does it on a yes. It can also undo an apply."""
 
-import asyncio
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Any
 
 from PySide6.QtWidgets import QCheckBox, QWidget
 
 from tiller.base.formatting import counted
-from tiller.changes.worktrees.apply import Options, can_be_marked, patch_of, preview
-from tiller.changes.worktrees.merge import Merge
-from tiller.store.projects import Worktrees
-from tiller.workspace.plans import Plan, Step
-from tiller_app.window.bridge import Bridge, Work
+from tiller.host.review import Merge, Options, Plan, Step, can_be_marked, patch_of
+from tiller_app.window.bridge import Bridge
+from tiller_app.window.calls import Call
 from tiller_app.window.chat.fold import FoldLine, Note, line_counts
 from tiller_app.window.review.listing_dialog import ListingDialog
 from tiller_app.window.rows.documents import visible
@@ -21,9 +18,6 @@ from tiller_app.window.rows.text_row import TextRow
 from tiller_app.window.widgets.buttons import Button
 from tiller_app.window.widgets.layouts import STRETCH, add, column, row
 from tiller_app.window.widgets.text import Label
-
-if TYPE_CHECKING:
-    from tiller_app.window.core import Core
 
 OPEN_AT_FIRST = 10  # files
 _NOTES: dict[str, Note] = {
@@ -58,11 +52,7 @@ class ApplyDialog(ListingDialog):
             box.clicked.connect(self.look)
         for widget in (self._marks, self._overwrite, self._undo):
             widget.hide()
-        bridge.run(
-            lambda core: bool(Worktrees(core.host.stores.tasks.database).applies(task)),
-            self._undo.setVisible,
-            owner=self,
-        )
+        bridge.call(bridge.host.review.has_applied, task).then(self._undo.setVisible, owner=self)
         self.look()
 
     @property
@@ -73,21 +63,25 @@ class ApplyDialog(ListingDialog):
     def look(self) -> None:
         options = self._options
 
-        def show(found: tuple[Merge, list[_File]]) -> None:
+        def list_files(merge: Merge) -> None:
             if options == self._options:
-                self._show(*found)
+                self.ask(self._bridge.in_thread(_files, merge.plan), partial(show, merge))
+
+        def show(merge: Merge, files: list[_File]) -> None:
+            if options == self._options:
+                self._show(merge, files)
 
         self.heading.setText("Undo the last apply?" if options.undo else "Apply to your folder?")
         self.go.setText("Undo" if options.undo else "Apply")
-        self.ask(partial(self._preview, options), show)
+        self.ask(
+            self._bridge.call(self._bridge.host.review.preview_apply, self._task, options),
+            list_files,
+        )
 
-    def work(self) -> Work:
-        arguments = self._task, self._options, self._plan
-        return lambda core: core.host.review.apply(*arguments)
-
-    async def _preview(self, options: Options, core: "Core") -> tuple[Merge, list[_File]]:
-        merge = await preview(core.host.stores.tasks, self._task, options)
-        return merge, await asyncio.to_thread(_files, merge.plan)
+    def act(self) -> Call[Any]:
+        return self._bridge.call(
+            self._bridge.host.review.apply, self._task, self._options, self._plan
+        )
 
     def _switch_to_undo(self) -> None:
         self._is_undo = True

@@ -1,12 +1,8 @@
 """Counts the time that a task's diff is in view in the active window."""
 
 import time
-from typing import TYPE_CHECKING
 
 from tiller_app.window.bridge import Bridge
-
-if TYPE_CHECKING:
-    from tiller_app.window.core import Core
 
 
 class ReviewClock:
@@ -19,12 +15,7 @@ class ReviewClock:
         """None stops it."""
         if task == self._task:
             return
-        key, seconds = f"review-seconds:{self._task}", time.monotonic() - self._since
-
-        def add(core: "Core") -> None:
-            memos = core.host.memos
-            memos.put(key, round((memos.get(key, float) or 0) + seconds, 2))
-
         if self._task:
-            self._bridge.run(add)
+            seconds = time.monotonic() - self._since
+            self._bridge.call(self._bridge.host.review.add_seconds_in_view, self._task, seconds)
         self._task, self._since = task, time.monotonic()

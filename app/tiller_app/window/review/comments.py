@@ -20,7 +20,7 @@ class Comment(Item):
 
     @property
     def place(self) -> str:
-        return f"{'removed ' * (self.sign == '-')}line {self.number}"
+        return f"removed line {self.number}" if self.sign == "-" else f"line {self.number}"
 
     def adrift(self, is_adrift: bool) -> "Comment":
         if is_adrift != self.is_adrift:

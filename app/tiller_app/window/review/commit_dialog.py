@@ -1,16 +1,15 @@
 """Commits a task's files, from all of its turns."""
 
-from functools import partial
 from pathlib import Path
 
 from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QPlainTextEdit, QWidget
 
 from tiller.base.redaction import mask_title
-from tiller.changes.commits import commit, committable
-from tiller.changes.diffs import FileDiff
+from tiller.host.review import FileDiff
 from tiller.model.task import Task
-from tiller_app.window.bridge import Bridge, Work
+from tiller_app.window.bridge import Bridge
+from tiller_app.window.calls import Call
 from tiller_app.window.review.items import File
 from tiller_app.window.review.listing_dialog import ListingDialog
 from tiller_app.window.review.rows import diff_line
@@ -36,12 +35,15 @@ class CommitDialog(ListingDialog):
         self.look()
 
     def look(self) -> None:
-        self.ask(lambda _: committable(self._workspace, self._paths), self._show)
+        self.ask(
+            self._bridge.call(self._bridge.host.review.committable, self._workspace, self._paths),
+            self._show,
+        )
 
-    def work(self) -> Work:
+    def act(self) -> Call[str]:
         self.detail.setText("Git and its hooks are running…")
-        committing = partial(commit, self._workspace, self._files, self.message.toPlainText())
-        return lambda _: committing()
+        commit = self._bridge.host.review.commit
+        return self._bridge.call(commit, self._workspace, self._files, self.message.toPlainText())
 
     def _show(self, files: list[FileDiff]) -> None:
         self._files = files

@@ -6,7 +6,7 @@ from pathlib import Path
 from PySide6.QtCore import QPoint, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QMouseEvent
 
-from tiller.changes.scopes import Review
+from tiller.host.review import Hunk, Review
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.review.comments import Comment, among
 from tiller_app.window.review.items import PREVIEW_FROM, File, HunkHead, Lines, Remark, body_of
@@ -165,6 +165,13 @@ class DiffList(TextList):
                 if is_preview:
                     self._fetch(file)
 
-        workspace, diff = self._workspace, file.diff
+        def cut_up(hunks: list[Hunk]) -> None:
+            self._bridge.in_thread(body_of, diff, hunks, is_preview=is_preview).then(
+                got, owner=self
+            )
+
+        diff = file.diff
         is_preview = file.body is None and (diff.added or 0) + (diff.removed or 0) > PREVIEW_FROM
-        self._bridge.run(lambda _: body_of(workspace, diff, is_preview=is_preview), got, owner=self)
+        self._bridge.call(self._bridge.host.review.hunks, self._workspace, diff).then(
+            cut_up, lambda error: got([Remark(str(error), gap=0)]), owner=self
+        )

@@ -1,12 +1,10 @@
 """What the list of changes holds."""
 
-import asyncio
 from functools import cache
 from itertools import groupby, pairwise
-from pathlib import Path, PurePath
+from pathlib import PurePath
 
-from tiller.changes.diffs import FileDiff, Hunk, Stretch, changed_words, hunks_of
-from tiller.errors import TillerError
+from tiller.host.review import FileDiff, Hunk, Stretch, changed_words
 from tiller_app.window.rows.documents import visible
 from tiller_app.window.rows.items import Item, Piece, show_patch
 
@@ -66,20 +64,11 @@ class Lines(Piece):
         return part
 
 
-async def body_of(workspace: Path, diff: FileDiff, *, is_preview: bool) -> list[Item]:
-    """On the core's thread. A preview is only the first screens."""
-    remarks: list[Item] = [Remark(text, gap=0) for text in diff.remarks]
-    try:
-        hunks = await hunks_of(workspace, diff)
-    except TillerError as error:
-        return [Remark(str(error), gap=0)]
-    return remarks + await asyncio.to_thread(_items, diff, hunks, is_preview)
-
-
-def _items(diff: FileDiff, hunks: list[Hunk], is_preview: bool) -> list[Item]:
+def body_of(diff: FileDiff, hunks: list[Hunk], *, is_preview: bool) -> list[Item]:
+    """Slow, so not for Qt's thread. A preview is only the first screens."""
     path = PurePath(diff.path)
     language = _language(path.name if path.suffix in ("", ".txt") else f"a{path.suffix}")
-    items: list[Item] = []
+    items: list[Item] = [Remark(text, gap=0) for text in diff.remarks]
     for hunk in hunks[:PREVIEW_HUNKS] if is_preview else hunks:
         body = hunk.body[:PREVIEW_CHARACTERS] if is_preview else hunk.body
         if len(hunks) > 1:

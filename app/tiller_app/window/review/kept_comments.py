@@ -28,9 +28,9 @@ class KeptComments:
 
         if task not in self._by_task:
             self._by_task[task] = []
-            self._bridge.run(lambda core: core.host.stores.unsent.comments(task, _Kept), got)
+            self._bridge.call(self._bridge.host.review.comments, task, _Kept).then(got)
         return self._by_task[task]
 
     def save(self, task: str) -> None:
         kept = _Kept([copy(comment) for comment in self.of(task) if comment.text.strip()])
-        self._bridge.run(lambda core: core.host.stores.unsent.keep_comments(task, kept))
+        self._bridge.call(self._bridge.host.review.keep_comments, task, kept)

@@ -1,14 +1,15 @@
 """A dialog that lists files before it acts on them, and stays open with the error if that fails."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from PySide6.QtCore import QEvent, Qt
 from PySide6.QtWidgets import QDialog, QWidget
 from shiboken6 import isValid
 
 from tiller.errors import TillerError
-from tiller_app.window.bridge import Bridge, Work
+from tiller_app.window.bridge import Bridge
+from tiller_app.window.calls import Call
 from tiller_app.window.rows.documents import visible
 from tiller_app.window.rows.items import cut
 from tiller_app.window.rows.row_list import Row
@@ -18,6 +19,7 @@ from tiller_app.window.widgets.layouts import STRETCH, column, row
 from tiller_app.window.widgets.text import Label
 
 WIDTH = 540
+T = TypeVar("T")
 
 
 class ListingDialog(QDialog):
@@ -50,12 +52,12 @@ class ListingDialog(QDialog):
         """List the files as they are now, and enable `go` if there is something to do."""
         raise NotImplementedError
 
-    def work(self) -> Work:
+    def act(self) -> Call[Any]:
         raise NotImplementedError
 
-    def ask(self, work: Work, then: Callable[[Any], None]) -> None:
+    def ask(self, call: Call[T], then: Callable[[T], object]) -> None:
         self.go.setEnabled(False)
-        self._bridge.run(work, then, self._cannot_look, owner=self)
+        call.then(then, self._cannot_look, owner=self)
 
     def event(self, event: QEvent) -> bool:
         if event.type() in (QEvent.Type.LayoutRequest, QEvent.Type.Polish):
@@ -73,7 +75,7 @@ class ListingDialog(QDialog):
             else:
                 self._bridge.error.emit(str(error))
 
-        self._bridge.run(self.work(), self._done, failed)
+        self.act().then(self._done, failed)
 
     def _done(self, _: object) -> None:
         self.accept()

@@ -3,14 +3,12 @@
 import os
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QEvent, QProcess, Qt, Signal
 from PySide6.QtWidgets import QFrame, QMenu, QStackedWidget, QWidget
 
 from tiller.base.formatting import counted
-from tiller.changes.diffs import FileDiff, Hunk
-from tiller.changes.scopes import Review, Scope
+from tiller.host.review import FileDiff, Hunk, LoadedReview, Review, Scope
 from tiller.model.events import Event, Prompt, Result, Undone
 from tiller.model.task import Task
 from tiller_app import wording
@@ -19,14 +17,11 @@ from tiller_app.window.review.clock import ReviewClock
 from tiller_app.window.review.comments import OPENING, Comment, as_prompt
 from tiller_app.window.review.diff_list import DiffList
 from tiller_app.window.review.kept_comments import KeptComments
-from tiller_app.window.review.source import Loaded, ReviewSource
+from tiller_app.window.review.source import ReviewSource
 from tiller_app.window.rows.documents import visible
 from tiller_app.window.widgets.buttons import Button, MenuButton, add_action
 from tiller_app.window.widgets.layouts import STRETCH, Divider, column, row
 from tiller_app.window.widgets.text import ElidedLabel, Label, Pill
-
-if TYPE_CHECKING:
-    from tiller_app.window.core import Core
 
 LISTED_TURNS = 30
 _SCOPES: dict[Scope, tuple[str, str]] = {  # each one's name, and what it says when empty
@@ -49,7 +44,7 @@ class ChangesPane(QWidget):
     def __init__(self, bridge: Bridge) -> None:
         super().__init__()
         self._bridge = bridge
-        self._loaded: Loaded | None = None
+        self._loaded: LoadedReview | None = None
         self._wanted_path = ""
         self._is_in_view = False
         self._comments = KeptComments(bridge, self._show_comments)
@@ -129,7 +124,7 @@ class ChangesPane(QWidget):
         foot = row(self._hint, STRETCH, self._send, self._commit, margins=(16, 12, 16, 12))
         column(bar, self._strip, self._middle, Divider(), foot, on=self, spacing=0).setStretch(2, 1)
 
-    def _show(self, loaded: Loaded | None) -> None:
+    def _show(self, loaded: LoadedReview | None) -> None:
         self._loaded = loaded
         review = loaded.review if loaded else Review()
         is_idle = bool(loaded and not loaded.is_running)
@@ -217,33 +212,21 @@ class ChangesPane(QWidget):
         self._show_foot()
 
     def _revert(self, file: FileDiff, hunk: Hunk | None) -> None:
-        from tiller.changes.undo import propose_revert
-
-        task = self.source.task
-        assert task
-
-        async def revert(core: "Core") -> None:
-            proposal = await propose_revert(Path(task.workspace), file, hunk)
-            await core.host.review.carry_out(task.id, proposal)
-
-        self._bridge.run(revert)
+        assert self.source.task
+        self._bridge.call(self._bridge.host.review.revert, self.source.task.id, file, hunk)
 
     def _open_file(self, file: FileDiff, line: int) -> None:
-        from tiller_app.window.review.editor import find_editor
-
         assert self.source.task
         path = Path(self.source.task.workspace, os.fsdecode(file.name))
-        self._bridge.run(
-            lambda _: find_editor(path, line),
-            lambda command: QProcess.startDetached(command[0], command[1:]),
+        self._bridge.call(self._bridge.core.find_editor, path, line).then(
+            lambda command: QProcess.startDetached(command[0], command[1:])
         )
 
     def commit(self) -> None:
-        from tiller.changes.commits import task_paths
         from tiller_app.window.review.commit_dialog import CommitDialog
 
         assert self.source.task and self._loaded
-        paths = task_paths(self._loaded.history)
+        paths = self._loaded.task_paths()
         if self.source.scope == "uncommitted":
             paths |= {path for file in self.list.files.values() for path in file.diff.paths}
         dialog = CommitDialog(self._bridge, self, self.source.task, paths)

@@ -7,7 +7,7 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QAbstractTextDocumentLayout, QColor, QKeyEvent, QTextCursor
 from PySide6.QtWidgets import QFrame, QLineEdit
 
-from tiller.changes.undo_planner import OUTSIDE
+from tiller.host.review import OUTSIDE
 from tiller_app.window.chat.fold import FoldLine, Note, line_counts
 from tiller_app.window.review.comments import Comment
 from tiller_app.window.review.items import File, HunkHead, Lines, Remark

@@ -1,17 +1,16 @@
 """Lists what an undo will change, and does it on a yes."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QCheckBox, QWidget
 
 from tiller.base.formatting import counted
-from tiller.changes.past_turns import History
-from tiller.changes.undo import Proposal, propose_redo, propose_undo, refuse_if_written
+from tiller.host.review import Proposal, Step
+from tiller.model.events import Undone
 from tiller.model.task import Task
-from tiller.workspace.plans import Step
 from tiller_app import wording
-from tiller_app.window.bridge import Bridge, Work
+from tiller_app.window.bridge import Bridge
+from tiller_app.window.calls import Call
 from tiller_app.window.review.listing_dialog import ListingDialog
 from tiller_app.window.rows.documents import visible
 from tiller_app.window.rows.items import Item, cut
@@ -20,9 +19,6 @@ from tiller_app.window.rows.text_list import TextBox
 from tiller_app.window.theme import Tone
 from tiller_app.window.widgets.layouts import STRETCH, add, column, row
 from tiller_app.window.widgets.text import ElidedLabel, Label, Pill
-
-if TYPE_CHECKING:
-    from tiller_app.window.core import Core
 
 _ACTIONS: dict[str, tuple[str, Tone]] = {
     "create": ("restore", "good"),
@@ -63,25 +59,15 @@ class UndoDialog(ListingDialog):
             if include == self._include:
                 self._show(*found)
 
-        self.ask(partial(self._propose, include), show)
+        propose = self._bridge.host.review.propose_undo_around_conflicts
+        self.ask(
+            self._bridge.call(propose, self._task, self._turn, redo=self._is_redo, include=include),
+            show,
+        )
 
-    def work(self) -> Work:
-        task, proposal = self._task, self._proposal
-        assert proposal
-        return lambda core: core.host.review.carry_out(task, proposal)
-
-    async def _propose(self, include: frozenset[str], core: "Core") -> tuple[Proposal, list[Step]]:
-        """What can be done, and the conflicts that it leaves out."""
-        tasks = core.host.stores.tasks
-        task, history = tasks.get(self._task), History(tasks, self._task)
-        refuse_if_written(tasks, task.workspace)
-        propose = propose_redo if self._is_redo else partial(propose_undo, include=include)
-        proposal = await propose(task, history, self._turn)
-        if conflicts := proposal.plan.conflicts:
-            marked, keep = proposal.marked, [step.path for step in conflicts]
-            proposal = await propose(task, history, self._turn, keep=keep)
-            proposal.marked |= marked
-        return proposal, conflicts
+    def act(self) -> Call[Undone]:
+        assert self._proposal
+        return self._bridge.call(self._bridge.host.review.carry_out, self._task, self._proposal)
 
     def _show(self, proposal: Proposal, conflicts: list[Step]) -> None:
         self._proposal, writes = proposal, len(proposal.plan.writes)

@@ -1,6 +1,6 @@
 """The search over all tasks, which runs on a thread of its own as the user types."""
 
-import asyncio
+from collections.abc import Sequence
 from functools import partial
 
 from PySide6.QtCore import Qt, QTimer, Signal
@@ -8,7 +8,7 @@ from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QLineEdit
 
 from tiller.errors import TillerError
-from tiller.store.tasks import TaskStore
+from tiller.model.task import Hit
 from tiller_app.window.bridge import Bridge
 
 PAUSE_MS = 80
@@ -54,26 +54,19 @@ class SearchBox(QLineEdit):
         if (query := self.text()).strip() and not self._is_searching:
             self._is_searching = True
             done = partial(self._finished, query)
-            self._bridge.run(lambda _: asyncio.to_thread(_find, query), done, done, owner=self)
+            self._bridge.call(self._bridge.host.tasks.search, query).then(done, done, owner=self)
 
-    def _finished(self, query: str, outcome: dict[str, str] | TillerError) -> None:
+    def _finished(self, query: str, outcome: Sequence[Hit] | TillerError) -> None:
         self._is_searching = False
         if query != self.text():
             self._search()
         elif isinstance(outcome, TillerError):
             self._show(query, {}, str(outcome))
         else:
-            self._show(query, outcome)
+            self._show(query, {hit.task.id: hit.snippet for hit in outcome})
 
     def _show(self, query: str, snippets: dict[str, str] | None, problem: str = "") -> None:
         self._answered, self.snippets, self.problem = query, snippets, problem
         self.changed.emit()
         if self._is_entered:
             self._enter()
-
-
-def _find(query: str) -> dict[str, str]:
-    from tiller.store.search import search
-
-    with TaskStore.briefly() as tasks:
-        return {hit.task.id: hit.snippet for hit in search(tasks, query)}

@@ -26,9 +26,7 @@ class SelectorFoot(QWidget):
         self.detail = Label(role="small", wrap=True)
         self.progress = QProgressBar(textVisible=False)
         self.progress.setAccessibleName("Download of the local selector")
-        self.retry = Button(
-            "Retry", lambda: bridge.run(lambda core: core.prepare_selector()), "link"
-        )
+        self.retry = Button("Retry", lambda: bridge.call(bridge.core.prepare_selector), "link")
         line = row(self._dot, self.words, self.retry, spacing=5)
         column(line, self.progress, self.detail, on=self, spacing=5, margins=(7, 4, 4, 4))
         for part in (self.progress, self.detail, self.retry):

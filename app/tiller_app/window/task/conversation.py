@@ -71,12 +71,11 @@ class Conversation(QObject):
         self._send(request, Reply(values=values))
 
     def _stop_lane(self, id: str) -> None:
-        self._bridge.run(lambda core: core.host.turns.interrupt(id))
+        self._bridge.call(self._bridge.host.turns.interrupt, id)
 
     def _send(self, request: str, reply: Reply) -> None:
         assert self.feed
-        task = self.feed.task
-        self._bridge.run(lambda core: core.host.turns.reply(task, request, reply))
+        self._bridge.call(self._bridge.host.turns.reply, self.feed.task, request, reply)
 
 
 def meters(usages: list[Usage]) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 from PySide6.QtGui import QResizeEvent
 
@@ -56,8 +55,8 @@ class TaskHeader(Header):
 
     def look_up_branch(self) -> None:
         if workspace := self._workspace:
-            self._bridge.run(
-                lambda _: _branch(workspace), partial(self._show_branch, workspace), owner=self
+            self._bridge.call(self._bridge.host.projects.branch, workspace).then(
+                partial(self._show_branch, workspace), owner=self
             )
 
     def _show_branch(self, workspace: str, branch: str | None) -> None:
@@ -67,9 +66,3 @@ class TaskHeader(Header):
             self.place.setToolTip(tooltip(f"{workspace}\n{branch or ''}".strip()))
             self.place.setMinimumWidth(0)  # which would count in its size hint
             self.place.setMinimumWidth(min(self.place.sizeHint().width(), ROOM_FOR_PLACE))
-
-
-async def _branch(workspace: str) -> str | None:
-    from tiller.workspace.project import branch
-
-    return await branch(Path(workspace))

@@ -15,8 +15,8 @@ from tiller_app.window.bridge import Bridge
 from tiller_app.window.composer.attachments import holds_attachments
 from tiller_app.window.composer.composer import Activity, Composer
 from tiller_app.window.composer.draft import Draft, Drafts
-from tiller_app.window.composer.drafting import Drafting
-from tiller_app.window.composer.sender import Sender
+from tiller_app.window.composer.drafting import DraftEditor
+from tiller_app.window.composer.sender import Outbox
 from tiller_app.window.task.folding_split import FoldingSplit
 from tiller_app.window.task.header import TaskHeader
 from tiller_app.window.task.start_screen import StartScreen
@@ -38,11 +38,11 @@ class TaskPage(FoldingSplit):
         self._bridge, self._index = bridge, index
         self.drafts = Drafts(bridge, self)
         self._stopping: dict[str, int] = {}  # each task's turn that Stop was pressed in
-        self._sender = Sender(bridge, self)
+        self._outbox = Outbox(bridge, self)
         self.header = TaskHeader(bridge, self.toggle_pane)
         self.start = StartScreen(bridge, index)
         self.composer = Composer(bridge)
-        self._drafting = Drafting(self.composer, self.drafts)
+        self._editor = DraftEditor(self.composer, self.drafts)
         self.run_bar = RunBar(self.stop, self._go_on)
         self._feet = centred(self.composer), centred(self.run_bar)
         self._feet[1].hide()
@@ -56,8 +56,8 @@ class TaskPage(FoldingSplit):
         self.composer.stop_pressed.connect(self.stop)
         self.composer.mode_chosen.connect(self._switch_mode)
         self.header.back.clicked.connect(lambda: self._open_task(self.task and self.task.parent))
-        self._sender.created.connect(self._created)
-        self._sender.draft_changed.connect(self._drafting.changed)
+        self._outbox.created.connect(self._created)
+        self._outbox.draft_changed.connect(self._editor.changed)
         index.changed.connect(self._follow_index)
 
     @cached_property
@@ -79,7 +79,7 @@ class TaskPage(FoldingSplit):
         conversation.actions.go_on.connect(self._go_on)
         conversation.actions.set_up_routes.connect(self.composer.route.setup_requested)
         conversation.actions.hand_over.connect(self._hand_over)
-        conversation.actions.edit.connect(self._drafting.edit)
+        conversation.actions.edit.connect(self._editor.edit)
         conversation.actions.fork.connect(self.fork)
         return conversation
 
@@ -112,7 +112,7 @@ class TaskPage(FoldingSplit):
             self._show()
 
     def prepare(self, prompt: str, route: str | None) -> None:
-        self._drafting.prepare(prompt, route)
+        self._editor.prepare(prompt, route)
 
     def start_with(self, prompt: str, route: str | None) -> None:
         """Start a task, and spare what the user has typed for another new one."""
@@ -127,16 +127,16 @@ class TaskPage(FoldingSplit):
 
     def keep_stray_draft(self) -> None:
         if not self.task:
-            self._drafting.keep_stray()
+            self._editor.keep_stray()
 
     def submit(self, at_once: bool = False) -> None:
         draft = self.composer.draft
         if self.task and self.activity != "idle" and not draft.replaces:
-            self._sender.queue(self.task.id, self.composer.addressed(draft), at_once=at_once)
+            self._outbox.queue(self.task.id, self.composer.addressed(draft), at_once=at_once)
         elif self.task:
             self._send(draft)
         elif self.workspace:
-            self._sender.start(self.workspace, draft, self.start.worktree)
+            self._outbox.start(self.workspace, draft, self.start.worktree)
         else:
             self.start.folder_requested.emit()
 
@@ -144,7 +144,7 @@ class TaskPage(FoldingSplit):
         if self.task and self.activity == "running":
             id = self.task.id
             self._stopping[id] = self.task.turns
-            self._bridge.run(lambda core: core.host.turns.stop(id))
+            self._bridge.call(self._bridge.host.turns.stop, id)
             self._show()
 
     def go_to_changes(self) -> None:
@@ -152,11 +152,8 @@ class TaskPage(FoldingSplit):
         self.conversation.pane.go_to_changes()
 
     def fork(self, turn: int | None = None) -> None:
-        from tiller.turn.forks import fork
-
         assert self.task
-        id = self.task.id
-        self._bridge.run(lambda core: fork(core.host.stores.tasks, id, turn), self.show_task)
+        self._bridge.call(self._bridge.host.tasks.fork, self.task.id, turn).then(self.show_task)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if holds_attachments(event.mimeData()) and self.composer.attach.isEnabled():
@@ -172,8 +169,10 @@ class TaskPage(FoldingSplit):
         self.header.show_task(self.task, self.workspace)
         self.composer.show_task(self.task, self.workspace, self.activity)
         is_authored = bool(self.task and self.task.contract)
-        self._feet[is_authored].show()
-        self._feet[not is_authored].hide()
+        composer_foot, run_foot = self._feet
+        shown, hidden = (run_foot, composer_foot) if is_authored else self._feet
+        shown.show()
+        hidden.hide()
         if self.task and is_authored:
             self.run_bar.show_task(self.task, self.activity)
         if self.task:
@@ -195,13 +194,13 @@ class TaskPage(FoldingSplit):
         self.changed.emit()
 
     def _created(self, draft: Draft, task: Task) -> None:
-        self._drafting.give_to(task.id, draft)
+        self._editor.give_to(task.id, draft)
         if self.composer.draft is draft:
             self.show_task(task)
 
     def _switch_mode(self, mode: Mode) -> None:
         is_mine = self.task and self.activity != "elsewhere"
-        self._sender.switch_mode(
+        self._outbox.switch_mode(
             mode, self.task.id if self.task and is_mine else None, self.composer.box.toPlainText()
         )
 
@@ -218,7 +217,7 @@ class TaskPage(FoldingSplit):
     def _overrule(self, route: str) -> None:
         assert self.task
         self.composer.draft.route = None  # the task's own pin counts from here on
-        self._sender.overrule(self.task.id, self.composer.addressed(Draft(route=route)))
+        self._outbox.overrule(self.task.id, self.composer.addressed(Draft(route=route)))
 
     def _hand_over(self, route: str) -> None:
         if last := self.conversation.chat.transcript.last_prompt:
@@ -237,4 +236,4 @@ class TaskPage(FoldingSplit):
         assert self.task
         self.uncover_chat()
         self.conversation.chat.follow()
-        self._sender.send(self.task.id, self.composer.addressed(draft))
+        self._outbox.send(self.task.id, self.composer.addressed(draft))

@@ -68,10 +68,8 @@ class StartScreen(QScrollArea):
         self._column.insertWidget(self._column.count() - 1, panel)
 
     def _read_ahead(self) -> None:
-        from tiller.workspace.checkpoints import Checkpoints
-
         if workspace := self._workspace:
-            self._bridge.run(lambda _: Checkpoints(Path(workspace)).warm_up())
+            self._bridge.call(self._bridge.host.projects.warm_up, workspace)
 
     def _list_projects(self, menu: QMenu) -> None:
         known = [self._workspace, *(task.project for task in self._index.tasks.values())]

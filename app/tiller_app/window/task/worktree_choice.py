@@ -2,23 +2,17 @@
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QWidget
 
 from tiller.model.enums import Access
 from tiller.model.task import Task
-from tiller.store.projects import Worktrees
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.widgets.buttons import Button
 from tiller_app.window.widgets.dialogs import ask_for_text, choose
 from tiller_app.window.widgets.layouts import row
 from tiller_app.window.widgets.text import one_line, tooltip
-
-if TYPE_CHECKING:
-    from tiller_app.window.core import Core
 
 _MEANING = (
     "The task gets its own copy of the folder as it is now, uncommitted work included. "
@@ -67,16 +61,22 @@ class WorktreeChoice(QWidget):
                 ("Use a worktree", partial(then, True), "primary"),
             ).rejected.connect(partial(then, None))
 
+        settings = self._bridge.settings
         if self.box.isChecked():
             then(True)
+        elif (access or (settings and settings.permissions.access)) == "read-only":
+            then(False)
         else:
-            self._bridge.run(partial(_rivals, project, access), offer, lambda _: then(False))
+            self._bridge.call(self._bridge.host.projects.writers, project).then(
+                offer, lambda _: then(False)
+            )
 
     def _refresh(self) -> None:
         self.setup.hide()
         if self.box.isChecked():
-            project = self._project
-            self._bridge.run(lambda core: _store(core).setup_command(project), self._show_command)
+            self._bridge.call(self._bridge.host.projects.setup_command, self._project).then(
+                self._show_command
+            )
 
     def _show_command(self, command: str) -> None:
         self._command = command
@@ -87,23 +87,7 @@ class WorktreeChoice(QWidget):
         project = self._project
 
         def keep(command: str) -> None:
-            self._bridge.run(lambda core: _store(core).set_setup_command(project, command))
+            self._bridge.call(self._bridge.host.projects.set_setup_command, project, command)
             self._refresh()
 
         ask_for_text(self, "Set-up command", _TRUST, self._command, "Trust and save", keep)
-
-
-def _store(core: "Core") -> Worktrees:
-    return Worktrees(core.host.stores.tasks.database)
-
-
-def _rivals(project: str, access: Access | None, core: "Core") -> list[Task]:
-    """None where there is no repository to make a worktree of. The turn then warns."""
-    from tiller.changes.overlap import writers_in
-    from tiller.workspace.project import repository_of
-
-    folder = Path(project).resolve()
-    if (access or core.host.settings.last_good.permissions.access) == "read-only":
-        return []
-    core.host.recover()
-    return writers_in(core.host.stores.tasks, str(folder)) if repository_of(folder) else []

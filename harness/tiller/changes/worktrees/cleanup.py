@@ -8,8 +8,8 @@ from pathlib import Path
 from tiller.changes.worktrees.merge import ignored_in, is_within, plan_merge
 from tiller.changes.worktrees.repository import UserGit, hand_to_user, remove, with_git
 from tiller.errors import TillerError
-from tiller.model.task import Task
-from tiller.store.projects import Unapplied, Worktree, Worktrees
+from tiller.model.task import Task, Unapplied
+from tiller.store.projects import Worktree, Worktrees
 from tiller.store.tasks import TaskStore
 from tiller.workspace.disk import Disk, Unreadable
 from tiller.workspace.git import shown, split
