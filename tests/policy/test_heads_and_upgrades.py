@@ -17,7 +17,7 @@ from tiller.model.receipt import Outcome
 from tiller.model.task import Message, NewTask
 from tiller.record.policy.examples import examples
 from tiller.record.policy.history import Change
-from tiller.record.policy.proposals import Review
+from tiller.record.policy.proposals import Proposals
 from tiller.record.policy.scenarios import keep
 from tiller.store.heads import SHIPPED, head_file, keep_head
 from tiller_resources import FOLDER
@@ -60,7 +60,7 @@ async def test_approved_heads_reach_a_running_worker_and_a_replay(
     configure(home, flood_entry("small", tier="cheap"), flood_entry("big"))
     prompt = "Fix the race in the scheduler, and add tests"
     review, settings = (
-        Review(host.policy.in_force, host.stores.tasks.database),
+        Proposals(host.policy.in_force, host.stores.tasks.database),
         host.settings.current,
     )
     await host.turns._selectors.get("local", settings).prepare()

@@ -7,7 +7,7 @@ from tiller.model.selector import Answer
 from tiller.model.task import Task
 from tiller.record.policy.document import propose_text
 from tiller.record.policy.history import PolicyInForce
-from tiller.record.policy.proposals import Review
+from tiller.record.policy.proposals import Proposals
 from tiller.record.policy.scenarios import keep
 from tiller.settings.file import SettingsFile
 from tiller.store.receipts import ReceiptStore
@@ -55,7 +55,7 @@ class Gate:
     def __init__(self):
         self.tasks, self.receipts, self.selector = TaskStore(), ReceiptStore(), Reading()
         self.policy = PolicyInForce(self.receipts.database, SettingsFile())
-        self.review = Review(self.policy, self.tasks.database)
+        self.review = Proposals(self.policy, self.tasks.database)
         self.service = DecisionService(
             self.policy.current, lambda _: self.selector, self._record, wait_for_selector=False
         )

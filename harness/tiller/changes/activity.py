@@ -60,7 +60,7 @@ class Timeline(Struct):
         )
 
     def explains(self, path: Path, moment: int | None) -> bool:
-        """Whether a call could have changed the file then; without a moment, at any time."""
+        """Whether a call could have changed the file at that moment, or ever if it is None."""
         if moment is None:
             return bool(self.spans)
         is_waiting = any(wait.start <= moment <= wait.end for wait in self.waits.values())
@@ -203,7 +203,7 @@ class Leg(Struct):
     head_moment: int | None = None  # when HEAD moved, if it did
 
 
-class Trail(Struct):
+class TurnProgress(Struct):
     task: str
     turn: int
     first: Checkpoint
@@ -215,14 +215,14 @@ class Trail(Struct):
     earlier: list[Span] = []
 
     @classmethod
-    def start(cls, task: Task, first: Checkpoint, timeline: Timeline) -> "Trail":
-        trail = cls(task.id, task.turns, first, first, timeline)
+    def start(cls, task: Task, first: Checkpoint, timeline: Timeline) -> "TurnProgress":
+        progress = cls(task.id, task.turns, first, first, timeline)
         if task.access != "read-only":
-            trail.writes_in = task.workspace
+            progress.writes_in = task.workspace
         if previous := _read(file := trail_file(task.id)):
-            trail.earlier = previous._calls(file.stat().st_mtime_ns)[-_EARLIER_CALLS:]
-        trail.save()
-        return trail
+            progress.earlier = previous._calls(file.stat().st_mtime_ns)[-_EARLIER_CALLS:]
+        progress.save()
+        return progress
 
     def next_leg(self, shadow: Shadow) -> tuple[Checkpoint, Leg | None]:
         """Take a checkpoint. It changes nothing here, so any thread may call it."""
@@ -339,30 +339,30 @@ def trail_file(task: str) -> Path:
     return data_folder("trails") / task
 
 
-def read_trail(task: Task) -> Trail | None:
-    """That of the task's latest turn."""
-    trail = _read(trail_file(task.id))
-    return trail if trail and trail.turn == task.turns else None
+def read_progress(task: Task) -> TurnProgress | None:
+    """The saved progress of the task's latest turn."""
+    progress = _read(trail_file(task.id))
+    return progress if progress and progress.turn == task.turns else None
 
 
 def fill_in_interrupted(result: Result, task: Task) -> None:
     """Add to the result what a turn changed before its process died."""
-    if not (trail := read_trail(task)):
+    if not (progress := read_progress(task)):
         return
     died = trail_file(task.id).stat().st_mtime_ns + int(BEAT_SECONDS * 1e9)
-    for span in trail.timeline.spans.values():
+    for span in progress.timeline.spans.values():
         span.end = min(span.end, died)
     with suppress(TillerError), opened(Path(task.workspace)) as shadow:
-        last, leg = trail.next_leg(shadow)
+        last, leg = progress.next_leg(shadow)
         if leg:  # it may span days, so a change of unknown time counts as a late one
             leg.moments = {path: moment or leg.end for path, moment in leg.moments.items()}
-        trail.extend(last, leg)
-        trail.fill_in(result, *trail.summary(shadow))
+        progress.extend(last, leg)
+        progress.fill_in(result, *progress.summary(shadow))
 
 
-def _read(file: Path) -> Trail | None:
+def _read(file: Path) -> TurnProgress | None:
     try:
-        return msgspec.msgpack.decode(file.read_bytes(), type=Trail)
+        return msgspec.msgpack.decode(file.read_bytes(), type=TurnProgress)
     except (OSError, msgspec.DecodeError):
         return None
 

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from tiller.changes import commits
-from tiller.changes.activity import Trail, read_trail
+from tiller.changes.activity import TurnProgress, read_progress
 from tiller.changes.diffs import FileDiff, compare
 from tiller.changes.past_turns import History
 from tiller.model.events import Result
@@ -32,22 +32,22 @@ class Review(Struct):
 async def review(task: Task, history: History, scope: Scope, known: Review | None = None) -> Review:
     """List a scope's changed files. `known` is an earlier result, reused if it is still valid."""
     is_running = task.status in ACTIVE and len(history.results) < task.turns
-    trail = read_trail(task) if is_running else None
+    progress = read_progress(task) if is_running else None
 
     def job(shadow: Shadow) -> Review:
         with shadow.held():
             if scope == "uncommitted":
                 return Review(_in_order(commits.files(shadow, look(shadow))))
             if scope == "task":
-                return _so_far(shadow, history.results, trail)
+                return _so_far(shadow, history.results, progress)
             if isinstance(scope, int):
                 return _ended_turn(shadow, history, scope, known)
-            running = _so_far(shadow, [], trail)
+            running = _so_far(shadow, [], progress)
             if running.files or not history.changing_turns:
                 return running
             return _ended_turn(shadow, history, history.changing_turns[-1], known)
 
-    if scope != "uncommitted" and not (trail or history.changing_turns):
+    if scope != "uncommitted" and not (progress or history.changing_turns):
         return Review()
     return await in_shadow(Path(task.workspace), job)
 
@@ -73,9 +73,9 @@ def _ended_turn(shadow: Shadow, history: History, turn: int, known: Review | Non
     return Review(_in_order(compare(shadow, old, new), unheld), turn, marked, basis)
 
 
-def _so_far(shadow: Shadow, results: list[Result], trail: Trail | None) -> Review:
+def _so_far(shadow: Shadow, results: list[Result], progress: TurnProgress | None) -> Review:
     """Each file that these turns touched, from before the first that did until now."""
-    if not (results or trail):
+    if not (results or progress):
         return Review()
     now = look(shadow)
     turns = [
@@ -84,9 +84,13 @@ def _so_far(shadow: Shadow, results: list[Result], trail: Trail | None) -> Revie
         if (ids := result.checkpoints) and result.changes
     ]
     marked = set()
-    if trail:
-        turns.append((trail.first, now, [*differences.changes_on_disk(shadow, trail.first, now)]))
-        marked = {path for found in trail.outside_changes(shadow.workspace) for path in found.paths}
+    if progress:
+        turns.append(
+            (progress.first, now, [*differences.changes_on_disk(shadow, progress.first, now)])
+        )
+        marked = {
+            path for found in progress.outside_changes(shadow.workspace) for path in found.paths
+        }
     old: dict[bytes, Entry] = {}
     seen, names, unheld = set[str](), list[bytes](), set[str]()
     for before, after, paths in turns:

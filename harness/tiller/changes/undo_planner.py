@@ -32,7 +32,7 @@ class UndoPlanner:
     def __init__(
         self, shadow: Shadow, result: Result, paths: set[str], include: Collection[str]
     ) -> None:
-        """Takes each of `paths` to how it would be if only others had written during the turn."""
+        """Plan how to restore `paths`, keeping what others wrote to them during the turn."""
         assert result.checkpoints
         self._shadow, self._result, self._include = shadow, result, set(include)
         self._before, self._after = before, after = [*map(shadow.checkpoint, result.checkpoints)]
@@ -103,7 +103,7 @@ class UndoPlanner:
         return {line.split(maxsplit=3)[2] for line in listing}
 
     def _staged_by_turn(self, plan: Plan) -> dict[bytes, bytes | None]:
-        """Left in the index, the undone changes would go into the user's next commit."""
+        """What the turn staged. If left there, it would go into the user's next commit."""
         staged = staged_blobs(self._shadow.git, plan.folder)
         names = staged.keys() & {step.name for step in plan.writes}
         after = entries(self._shadow, self._after.id, names)
@@ -141,7 +141,7 @@ class UndoPlanner:
         return ignored_at(self._shadow, self._before.id, added)
 
     def _replay(self, name: bytes, was: Version | None, became: Version | None) -> bool:
-        """False where the user built on the agent's lines."""
+        """Apply others' edits to the old file. False if they depend on the agent's lines."""
         self._written.setdefault(name, set()).update(_lines(became) - _lines(was))
         if name in self._changes:
             after, wanted = self._changes[name]
@@ -152,7 +152,7 @@ class UndoPlanner:
         return True
 
     def _last_holders(self, plan: Plan) -> Iterator[tuple[Step, str]]:
-        """The agent may have moved or packed the user's lines into a file that would now go."""
+        """Files that the undo would remove, but into which the agent moved the user's lines."""
         steps = {step.name: step for step in plan.writes if not step.source}
         disk, homeless = Disk(plan.folder, self._written), set[bytes]()
         for name, lines in self._written.items():
@@ -163,7 +163,7 @@ class UndoPlanner:
                 yield step, MOVED
 
     def _only_copies(self, plan: Plan) -> Iterator[tuple[Step, str]]:
-        """What cannot be brought back may live on in an archive, or in pieces."""
+        """New files that may be the only copy of a lost file, as an archive or in pieces."""
         if not (lost := losses(plan.folder, self._before, self._found) + self._folders):
             return
         by_turn = [path for path in lost if path in self._result.changed_files]
@@ -175,7 +175,7 @@ class UndoPlanner:
                 yield step, ONLY_COPY.format((by_turn or lost)[0])
 
     def _moved_in(self, plan: Plan) -> Iterator[tuple[Step, str]]:
-        """From outside the workspace, or from a folder that checkpoints do not enter."""
+        """Files moved in from outside the workspace, or from a folder that checkpoints skip."""
         older = []
         for step in plan.writes:
             with suppress(OSError):

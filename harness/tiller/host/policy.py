@@ -13,7 +13,7 @@ from tiller.errors import UsageError
 from tiller.record.policy import document
 from tiller.record.policy.document import as_toml
 from tiller.record.policy.history import Change, Entry, PolicyInForce, Snapshot, value_text
-from tiller.record.policy.proposals import Proposal, Replay, Review
+from tiller.record.policy.proposals import Proposal, Proposals, Replay
 from tiller.record.policy.replay import Finding, Verdict, finding_lines
 from tiller.record.policy.scenarios import Scenario, keep
 from tiller.settings.file import SettingsFile
@@ -158,5 +158,5 @@ class PolicyService:
         return examples(family, self._stores.tasks, self._stores.receipts)
 
     @cached_property
-    def _review(self) -> Review:
-        return Review(self.in_force, self._stores.tasks.database)
+    def _review(self) -> Proposals:
+        return Proposals(self.in_force, self._stores.tasks.database)

@@ -26,7 +26,7 @@ _SETTLED_NS = 10**9  # a folder changed more lately could change again with the 
 
 
 class Confinement(Struct, kw_only=True):
-    """All else may be read and not written."""
+    """What a sandbox allows. Any path that is not listed may be read but not written."""
 
     workspace: Path
     rights: dict[Path, Right]  # resolved paths; the longest one that applies decides
@@ -175,7 +175,10 @@ def git_settings(git_dir: Path) -> Iterator[Path]:
 
 
 def remove_redirections(common_dir: Path) -> None:
-    """A new `commondir` would point git at other settings, and no mount can forbid a new file."""
+    """Delete a new `commondir`, which would point git at other settings.
+
+    No mount can forbid a new file.
+    """
     for git_dir in git_folders(common_dir):
         if git_dir.parent.name != "worktrees":  # only those have one of their own
             with suppress(OSError):
@@ -183,10 +186,7 @@ def remove_redirections(common_dir: Path) -> None:
 
 
 def unix_sockets() -> set[Path]:
-    """Those that this machine's programs have bound to a name.
-
-    psutil drops a name that has a space, and lists every process's files to answer.
-    """
+    """The named Unix sockets on this machine."""
     rows = Path("/proc/net/unix").read_bytes().splitlines()[1:]
     names = {os.fsdecode(row.split(maxsplit=7)[-1]) for row in rows}
     return {Path(os.path.realpath(name)) for name in names if name[0] == "/" and _is_socket(name)}

@@ -36,14 +36,14 @@ class Approvals:
         turn: TurnHost,
         inbox: Inbox,
         journal: Journal,
-        trail: TurnLog,
+        log: TurnLog,
     ) -> None:
         self._services = services
         self._task = task
         self._turn = turn
         self._inbox = inbox
         self._journal = journal
-        self._trail = trail
+        self._log = log
         self._unapproved: str | None = None
 
     @property
@@ -184,7 +184,7 @@ class Approvals:
         """`asked` is when it was put to a person."""
         by = () if asked is None else (approver_name(self._turn.settings), time.monotonic() - asked)
         try:
-            self._trail.approval(kind, ruling, answer, *by)
+            self._log.approval(kind, ruling, answer, *by)
         except StoreError as error:
             self._turn.stop("failed", str(error))
             return False

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tiller.base.formatting import first_few
 from tiller.base.redaction import mask_secrets
-from tiller.changes.activity import BEAT_SECONDS, Activity, Trail, trail_file
+from tiller.changes.activity import BEAT_SECONDS, Activity, TurnProgress, trail_file
 from tiller.errors import TillerError
 from tiller.model.events import Event, FileChange, Notice, Result
 from tiller.model.task import Task
@@ -33,7 +33,7 @@ class TurnChanges:
         self._emit = emit
         self._taking: asyncio.Task[None] | None = None
         self._following: list[asyncio.Task[None]] = []
-        self._trail: Trail | None = None
+        self._progress: TurnProgress | None = None
         self._looking = asyncio.Lock()
         self._look_seconds = 0.0
         self._unsaved, self._stirred = asyncio.Event(), asyncio.Event()
@@ -46,25 +46,25 @@ class TurnChanges:
         """Wait for the first checkpoint. No file may be changed before this returns."""
         assert self._taking
         await asyncio.shield(self._taking)
-        return self._trail.first if self._trail else None
+        return self._progress.first if self._progress else None
 
     async def before_call(self) -> None:
         """Separate the user's edits from those that an approved call is about to make."""
-        if self._trail:
-            quiet_since = max(self.activity.last_end, self._trail.last.time_ns)
+        if self._progress:
+            quiet_since = max(self.activity.last_end, self._progress.last.time_ns)
             if time.time_ns() - quiet_since > _NO_TIME_TO_EDIT_NS:
                 with suppress(TillerError):
-                    await self._look(self._trail)
+                    await self._look(self._progress)
 
     async def so_far(self) -> list[FileChange] | None:
         """The files that the turn has changed until now, or None if that is unknown."""
         self.latest = None
-        if not (trail := self._trail):
+        if not (progress := self._progress):
             return None
         try:
-            await self._look(trail)
-            self.latest = trail.last
-            return await self._checkpoints.changes(trail.first, self.latest)
+            await self._look(progress)
+            self.latest = progress.last
+            return await self._checkpoints.changes(progress.first, self.latest)
         except TillerError as error:
             self._warn(error)
             return None
@@ -76,7 +76,7 @@ class TurnChanges:
         ended = [event for event in events if isinstance(event, Result) and event.checkpoints]
         paths = [path for result in ended for path in result.changed_files]
         paths += [change.path for change in await self.so_far() or []]
-        if not (self._trail and self.latest):
+        if not (self._progress and self.latest):
             return ""
         first = next((result.checkpoints[0] for result in ended if result.checkpoints), None)
         parts, room = [], DIFF_BUDGET
@@ -85,7 +85,7 @@ class TurnChanges:
             if not is_protected(self._workspace, self._workspace / path):
                 with suppress(TillerError):
                     patch = await self._checkpoints.patch(
-                        first or self._trail.first.id, self.latest.id, path
+                        first or self._progress.first.id, self.latest.id, path
                     )
             patch = mask_secrets(patch, path) if len(patch) <= room else ""
             parts.append(patch if 0 < len(patch) <= room else f"(changed, not shown: {path})\n")
@@ -99,16 +99,16 @@ class TurnChanges:
         for following in self._following:
             following.cancel()
         await asyncio.gather(*self._following, return_exceptions=True)
-        if not (trail := self._trail):
+        if not (progress := self._progress):
             return
         try:
-            await self._look(trail)
-            trail.save()
-            trail.fill_in(result, *await in_shadow(self._workspace, trail.summary))
+            await self._look(progress)
+            progress.save()
+            progress.fill_in(result, *await in_shadow(self._workspace, progress.summary))
         except TillerError as error:
             self._warn(error)
             return
-        missing = trail.first.missing | trail.last.missing
+        missing = progress.first.missing | progress.last.missing
         if unheld := [path for path in result.changed_files if path in missing]:
             names = first_few(unheld, 10)
             self._emit(Notice(f"Too large or unreadable for a checkpoint, so no diff: {names}"))
@@ -119,17 +119,19 @@ class TurnChanges:
         except TillerError as error:
             self._warn(error)
             return
-        self._trail = trail = Trail.start(self._task, first, self.activity.timeline)
-        self._following = [*map(asyncio.create_task, (self._follow(trail), self._save(trail)))]
+        self._progress = progress = TurnProgress.start(self._task, first, self.activity.timeline)
+        self._following = [
+            *map(asyncio.create_task, (self._follow(progress), self._save(progress)))
+        ]
 
-    async def _look(self, trail: Trail) -> None:
+    async def _look(self, progress: TurnProgress) -> None:
         async with self._looking:
             started = time.monotonic()
-            trail.extend(*await in_shadow(self._workspace, trail.next_leg))
+            progress.extend(*await in_shadow(self._workspace, progress.next_leg))
             self._look_seconds = time.monotonic() - started
             self._unsaved.set()
 
-    async def _follow(self, trail: Trail) -> None:
+    async def _follow(self, progress: TurnProgress) -> None:
         """A checkpoint as calls start and end, and now and then while none runs."""
         while True:
             is_covered = self.activity.is_busy or self.activity.is_waiting
@@ -146,18 +148,18 @@ class TurnChanges:
                 await self.before_call()
             else:
                 with suppress(TillerError):
-                    await self._look(trail)
+                    await self._look(progress)
             await asyncio.sleep(2 * self._look_seconds)
 
-    async def _save(self, trail: Trail) -> None:
+    async def _save(self, progress: TurnProgress) -> None:
         while True:
             if self._unsaved.is_set() or not self.activity.is_busy:
                 await self._unsaved.wait()
                 self._unsaved.clear()
-                trail.save()
+                progress.save()
             else:
                 with suppress(OSError):
-                    os.utime(trail_file(trail.task))
+                    os.utime(trail_file(progress.task))
             await asyncio.sleep(BEAT_SECONDS / 2)
 
     def _activity_changed(self) -> None:

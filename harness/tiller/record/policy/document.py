@@ -13,7 +13,7 @@ from tiller.base.paths import data_folder
 from tiller.decide.policy import FamilyPolicy, Rules, shipped_rules
 from tiller.errors import StoreError, UsageError
 from tiller.record.policy.history import Change, Snapshot, changed, differences, flat, value_text
-from tiller.record.policy.proposals import Proposal, Review
+from tiller.record.policy.proposals import Proposal, Proposals
 from tiller.settings.documents import convert, known, parse_toml, read_bytes
 from tiller.settings.schema import Config, HostedSettings
 from tiller.store.heads import head_file
@@ -127,12 +127,12 @@ def policy_file_path() -> Path:
     return data_folder() / "policy.toml"
 
 
-def propose_text(review: Review, content: bytes, source: str, note: str) -> Proposal:
+def propose_text(review: Proposals, content: bytes, source: str, note: str) -> Proposal:
     """A mistake in the text is refused before anything changes."""
     return review.propose(_asked_for(review, content, review.policy.snapshot().rules, source), note)
 
 
-def sync_policy_file(review: Review) -> None:
+def sync_policy_file(review: Proposals) -> None:
     """Turn an edit of policy.toml into a proposal, or else bring the file up to date.
 
     Raises UsageError while the edit has a mistake.
@@ -159,7 +159,7 @@ def sync_policy_file(review: Review) -> None:
             review.key_values.put(SEEN_KEY, _Seen(_hash(content), latest.version))
 
 
-def _asked_for(review: Review, content: bytes, rules: Rules, source: str) -> list[Change]:
+def _asked_for(review: Proposals, content: bytes, rules: Rules, source: str) -> list[Change]:
     try:
         return changes_in(content, rules, review.policy.settings.last_good.selector.backend)
     except ValueError as error:

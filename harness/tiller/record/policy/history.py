@@ -130,7 +130,7 @@ class Entry(Struct, kw_only=True):
         return f"{act} {self.proposal or ''}".strip()
 
 
-class History:
+class PolicyHistory:
     def __init__(self, receipts: Database) -> None:
         self.database = receipts
         self._log = PolicyLog(receipts)
@@ -184,7 +184,7 @@ MANAGER = "The managed file"
 
 class PolicyInForce:
     def __init__(self, receipts: Database, settings: SettingsFile) -> None:
-        self.history = History(receipts)
+        self.history = PolicyHistory(receipts)
         self.settings = settings
         self._known: tuple[int | None, Settings, Policy] | None = None
         self._has_checked_release = False

@@ -64,7 +64,7 @@ class Proposal(Struct):
     replay: Replay | None  # None if the policy or the scenarios have changed since
 
 
-class Review:
+class Proposals:
     def __init__(self, policy: PolicyInForce, tasks: Database) -> None:
         self.policy, self.history = policy, policy.history
         self.scenarios, self.key_values = Scenarios(tasks), KeyValues(tasks)

@@ -18,7 +18,7 @@ from tiller.model.menu import Candidate, Menu
 from tiller.model.receipt import Receipt
 from tiller.model.selector import ABSTAIN, Query
 from tiller.model.task import by_turn
-from tiller.record.policy.history import History, Snapshot
+from tiller.record.policy.history import PolicyHistory, Snapshot
 from tiller.settings.documents import known
 from tiller.store.policy import ScenarioTable
 from tiller.store.receipts import ReceiptStore
@@ -127,7 +127,7 @@ def keep(tasks: TaskStore, receipts: ReceiptStore, id: str, expect: str | None) 
     if len(receipt.candidates) < 2:
         raise UsageError("This decision had nothing to choose between, so no policy can change it.")
     task = tasks.find(receipt.task or "")
-    then = History(receipts.database).snapshot(receipt.policy)
+    then = PolicyHistory(receipts.database).snapshot(receipt.policy)
     state = tasks.state(id) or (_from_prompt(tasks, receipt, then) if task else None)
     try:
         scenario = Scenario(
