@@ -9,7 +9,7 @@ from feature_table import IDLE, team_prompt
 from PySide6.QtCore import QMimeData, QUrl
 from window_probe import Probe, Scene, play
 
-from tiller_app.window.review.undo_dialog import UndoDialog
+from tiller_app.window.review.dialogs import UndoDialog
 
 SIZE = int(os.environ["SIZE"])
 ACT, _, PROMPT = os.environ["ACT"].partition(":")

@@ -2,7 +2,7 @@
 
 from support.authored import SENDS, task_file
 from support.window import DIALOGS, wait_for
-from tiller_app.window.authored.start_form import StartForm
+from tiller_app.window.task.authored_form import StartForm
 
 
 def form_for(ui, name):

@@ -11,7 +11,7 @@ from support.folders import GIT_IDENTITY, git, plant, repository
 from support.review import numbered, scripted, tool
 from support.window import DIALOGS, opened, pause, wait_for
 from tiller.errors import TillerError
-from tiller_app.window.review.editor import editor_command
+from tiller_app.window.editor import editor_command
 from tiller_app.window.review.rows import LinesRow
 
 pytestmark = DIALOGS

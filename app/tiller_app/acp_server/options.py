@@ -1,5 +1,6 @@
-"""What a client may set for a session: the access level, the route and the selector's mode."""
+"""What an editor is offered in a session: access, route, selector mode and slash commands."""
 
+from pathlib import Path
 from typing import Any, get_args
 
 from msgspec import Struct
@@ -7,8 +8,11 @@ from msgspec import Struct
 from tiller.base.formatting import sentence_case
 from tiller.decide.routes.catalog import OfferSource, RouteCatalog
 from tiller.errors import UsageError
+from tiller.host.host import Host
 from tiller.model.enums import Access, Mode
+from tiller.model.route import Route
 from tiller.settings.managed import Managed
+from tiller.teams.strategy import MULTITASK
 from tiller_app.wording import ACCESS
 from tiller_providers.rpc.fields import Json
 
@@ -84,3 +88,21 @@ def _select(id: str, name: str, current: str, options: list[Json]) -> Json:
 
 def _choice(value: str, name: str, description: str) -> Json:
     return {"value": value, "name": name, "description": description}
+
+
+def commands_for(host: Host, workspace: Path, route: str | None, access: Access) -> list[Json]:
+    """Tiller's own; and the skills or the agent's commands, once it is sure who will get them."""
+    if route:
+        providers = {Route.parse(route).provider}
+    else:
+        on_menu = [row for row in host.routes.catalog.listings(access) if not row.reason]
+        providers = {row.offer.route.provider for row in on_menu}
+    commands = [MULTITASK]
+    if len(providers) == 1:
+        (theirs,) = host.projects.slash_commands(str(workspace), providers).values()
+        commands += [each for each in theirs if each.name != MULTITASK.name]
+    return [
+        {"name": each.name, "description": each.description}
+        | ({"input": {"hint": each.hint}} if each.hint else {})
+        for each in commands
+    ]

@@ -13,9 +13,8 @@ from tiller.model.events import Event, Result
 from tiller.model.task import Message, NewTask, Task
 from tiller.turn.attachments import discard
 from tiller_app.acp_server.asking import Asking
-from tiller_app.acp_server.commands import commands_for
 from tiller_app.acp_server.content import read_prompt, read_servers
-from tiller_app.acp_server.options import Options
+from tiller_app.acp_server.options import Options, commands_for
 from tiller_app.acp_server.updates import Updates
 from tiller_providers.rpc.connection import INTERNAL_ERROR, Connection, RpcError
 from tiller_providers.rpc.fields import Json, at

@@ -13,13 +13,12 @@ from tiller.errors import TillerError
 from tiller.host import updates
 from tiller.model.selector import SelectorStatus
 from tiller_app.window.calls import Call, CoreUpdate, MethodPath, Problem, SelectorState
-from tiller_app.window.collecting import Collector
+from tiller_app.window.garbage import Collector
 
 if TYPE_CHECKING:
     from tiller.host.host import Host
     from tiller.settings.schema import Settings
-    from tiller_app.window.core import Core
-    from tiller_app.window.core_loop import CoreLoop
+    from tiller_app.window.core import Core, CoreLoop
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -117,7 +116,7 @@ class Bridge(QObject):
                 request(self._loop)
 
     def _run(self) -> None:
-        from tiller_app.window.core_loop import CoreLoop  # slow, so not on Qt's thread
+        from tiller_app.window.core import CoreLoop  # slow, so not on Qt's thread
 
         loop = CoreLoop(lambda update: self._post(partial(self._emit, update)))
         with self._lock:

@@ -98,7 +98,7 @@ def _new_worktree_task(window: MainWindow) -> None:
 
 
 def _start_authored_task(window: MainWindow) -> None:
-    from tiller_app.window.authored.start_form import StartForm
+    from tiller_app.window.task.authored_form import StartForm
 
     def begin(task: Task, goal: str) -> None:
         window.page.begin_run(task, goal)

@@ -1,12 +1,12 @@
-"""Every command of the window, once. The menus, shortcuts, tooltips and palette come from here."""
+"""The menu bar: each command's title and keys, and the Edit menu."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple
 
-from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QMainWindow
-
-from tiller_app.window import edit_menu
+from PySide6.QtCore import QEvent, Qt
+from PySide6.QtGui import QAction, QKeyEvent, QKeySequence
+from PySide6.QtWidgets import QApplication, QMainWindow, QMenu
 
 
 class Command(NamedTuple):
@@ -93,7 +93,7 @@ def install(
     for title, commands in MENUS.items():
         menu = window.menuBar().addMenu(title)
         if title == "&Edit":
-            edit_menu.fill(menu)
+            fill(menu)
         for id, command in commands.items():
             if id in _AFTER_A_LINE:
                 menu.addSeparator()
@@ -103,3 +103,27 @@ def install(
             action.setMenuRole(_ROLES.get(id, QAction.MenuRole.NoRole))
             action.triggered.connect(lambda _=False, run=handlers[id]: run())
     return actions
+
+
+_Key = QKeySequence.StandardKey
+# Qt knows the last four by their titles, and so makes them work in a Mac's own file dialogs.
+_GROUPS = (
+    {"Undo": _Key.Undo, "Redo": _Key.Redo},
+    {"Cut": _Key.Cut, "Copy": _Key.Copy, "Paste": _Key.Paste, "Select All": _Key.SelectAll},
+)
+
+
+def fill(menu: QMenu) -> None:
+    for group in _GROUPS:
+        menu.addSeparator()
+        for title, keys in group.items():
+            action = menu.addAction(title, partial(_press, keys))
+            action.setShortcut(keys)
+            action.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)  # shown, not taken
+
+
+def _press(keys: QKeySequence.StandardKey) -> None:
+    if widget := QApplication.focusWidget():
+        chord = QKeySequence(keys)[0]  # type: ignore[index]
+        for kind in (QEvent.Type.KeyPress, QEvent.Type.KeyRelease):
+            QApplication.sendEvent(widget, QKeyEvent(kind, chord.key(), chord.keyboardModifiers()))

@@ -16,9 +16,8 @@ from PySide6.QtWidgets import QApplication
 from tiller.errors import TillerError
 from tiller.system.machine import is_from_a_launcher
 from tiller_app.window import command_handlers
-from tiller_app.window.application import Application
 from tiller_app.window.bridge import Bridge
-from tiller_app.window.instance import HandedOver, Instance
+from tiller_app.window.instance import Application, HandedOver, Instance
 from tiller_app.window.main_window import MainWindow
 from tiller_app.window.memory import Memory
 from tiller_app.window.theme import theme

@@ -8,15 +8,14 @@ from PySide6.QtCore import QEvent, QSize, Qt, Signal
 from PySide6.QtGui import QAction, QCloseEvent
 from PySide6.QtWidgets import QMainWindow, QMenu, QStackedWidget, QWidget
 
-from tiller_app.window.attention import Attention
 from tiller_app.window.banner import Banner
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.memory import Memory
-from tiller_app.window.sidebar.lines import Line, project_name
 from tiller_app.window.sidebar.panel import Sidebar
+from tiller_app.window.sidebar.task_list import Line, project_name
 from tiller_app.window.task.page import TaskPage
 from tiller_app.window.task_actions import TaskActions
-from tiller_app.window.task_index import TaskIndex
+from tiller_app.window.task_index import Attention, TaskIndex
 from tiller_app.window.theme import theme
 from tiller_app.window.widgets.dialogs import confirm
 from tiller_app.window.widgets.layouts import Divider, column, row

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QFrame, QHeaderView, QLineEdit, QTreeWidget, QTree
 
 from tiller.model.task import Task
 from tiller_app.window.commands import keys_of
-from tiller_app.window.sidebar.lines import project_name
+from tiller_app.window.sidebar.task_list import project_name
 from tiller_app.window.theme import colors
 from tiller_app.window.widgets.layouts import column
 from tiller_app.window.widgets.text import Label, one_line

@@ -2,13 +2,14 @@
 
 import os
 import re
+import shlex
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFileDialog, QMenu, QWidget
+from PySide6.QtWidgets import QFileDialog, QLineEdit, QMenu, QWidget
 
 from tiller.base.files import write_atomically
 from tiller.errors import TillerError
@@ -16,7 +17,7 @@ from tiller.model.events import Event
 from tiller.model.task import ACTIVE, Task
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.commands import COMMANDS
-from tiller_app.window.widgets.buttons import add_action
+from tiller_app.window.widgets.buttons import Button, add_action
 from tiller_app.window.widgets.dialogs import ask_for_text, choose, confirm, inform
 
 if TYPE_CHECKING:
@@ -92,7 +93,6 @@ class TaskActions:
         reading.then(lambda found: self._bridge.in_thread(_write, *found, Path(file)))
 
     def _add_to_suite(self, task: Task) -> None:
-        from tiller_app.window.add_to_suite import add_to_suite
 
         add_to_suite(self._bridge, self._window, task)
 
@@ -144,3 +144,54 @@ def _write(task: Task, events: list[Event], file: Path) -> None:
         write_atomically(file, text.encode())
     except OSError as error:
         raise TillerError(f"Cannot write {file}: {error.strerror}.") from error
+
+
+DETAIL = (
+    "A comparison will put its first prompt to the files that it started from. "
+    "Which command must pass for it to be done?"
+)
+
+
+def add_to_suite(bridge: Bridge, window: QWidget, task: Task) -> None:
+    suites = bridge.core.setup.suites
+
+    def ask_for_check(defaults: tuple[str, str]) -> None:
+        field = QLineEdit(defaults[0])
+        field.setAccessibleName("Check")
+        field.setPlaceholderText("pytest -q")
+        go_on = partial(ask_for_file, defaults[1], field)
+        held_out, usual = partial(go_on, True), partial(go_on, False)
+        dialog = choose(
+            window,
+            f"Add “{task.title}” to a suite",
+            DETAIL,
+            ("Add as held out…", held_out, ""),
+            ("Add…", usual, "primary"),
+            field=field,
+        )
+
+        def need_a_check() -> None:
+            for button in dialog.findChildren(Button)[1:]:
+                button.setEnabled(bool(field.text().strip()))
+
+        field.textChanged.connect(need_a_check)
+        need_a_check()
+
+    def ask_for_file(file: str, field: QLineEdit, held_out: bool) -> None:
+        dialog = QFileDialog(window, "Add to a new or an existing suite", file, "*.toml")
+        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+        dialog.setOption(QFileDialog.Option.DontConfirmOverwrite)  # it is appended to
+        dialog.setLabelText(QFileDialog.DialogLabel.Accept, "Add")
+        dialog.setDefaultSuffix("toml")
+        dialog.fileSelected.connect(partial(add, field.text(), held_out))
+        dialog.open()
+
+    def add(check: str, held_out: bool, file: str) -> None:
+        def tell(message: str) -> None:
+            command = f"tiller compare {shlex.quote(file)}"
+            inform(window, "Added to the suite", f"{message}\n\nTo run it: {command}")
+
+        bridge.call(suites.add, task, file, check, held_out=held_out).then(tell, owner=window)
+
+    bridge.call(suites.defaults, task).then(ask_for_check, owner=window)

@@ -1,12 +1,16 @@
-"""The tasks as the core last saw them, for widgets to read."""
+"""The tasks as the host last reported them, and those that want the user's attention."""
 
+from collections.abc import Callable
 from operator import attrgetter
 
 from PySide6.QtCore import QObject, Signal
+from PySide6.QtGui import QGuiApplication
 
 from tiller.host.updates import TasksChanged
+from tiller.model.events import Event, Permission, Question, Result
 from tiller.model.task import ACTIVE, Task
 from tiller_app.window.bridge import Bridge
+from tiller_app.window.memory import Memory
 
 
 class TaskIndex(QObject):
@@ -33,3 +37,73 @@ class TaskIndex(QObject):
         self.running_here, self.limited = update.running_here, update.limited
         self.is_loaded = True
         self.changed.emit()
+
+
+_NEEDS_YOU = "A task needs you"
+_ENDINGS = {
+    "done": "A task is done",
+    "failed": "A task failed",
+    "limited": "A task met a usage limit",
+}
+
+
+class Attention(QObject):
+    changed = Signal()
+    announced = Signal(str, str)  # what happened, and the task's title
+
+    def __init__(
+        self, bridge: Bridge, index: TaskIndex, memory: Memory, in_view: Callable[[], str]
+    ) -> None:
+        """`in_view` gives the id of the task that the user is looking at, if any."""
+        super().__init__(index)
+        self.unread = set(memory.text("unread").split())
+        self.badge = 0
+        self._bridge, self._index, self._memory, self._in_view = bridge, index, memory, in_view
+        self._asking: set[str] = set()  # announced once, however many requests it has open
+        bridge.events.connect(self._heard)
+        index.changed.connect(self._follow_index)
+
+    def look(self) -> None:
+        if self._in_view() in self.unread:
+            self._keep(self.unread - {self._in_view()})
+
+    def _heard(self, id: str, position: int, events: list[Event]) -> None:
+        for event in events:
+            if isinstance(event, Permission | Question):
+                if event.state != "pending":
+                    self._asking.discard(id)
+                elif id not in self._asking:
+                    self._asking.add(id)
+                    self._announce(id, _NEEDS_YOU)
+            elif isinstance(event, Result) and event.status != "cancelled":  # the user's own doing
+                ending = "limited" if event.limited else event.status
+                self._announce(id, _ENDINGS.get(ending, _NEEDS_YOU))
+
+    def _announce(self, id: str, what: str) -> None:
+        def tell(task: Task) -> None:
+            if not task.parent and id != self._in_view():  # a lane speaks through its team's task
+                self._keep(self.unread | {id})
+                self.announced.emit(what, task.title)
+
+        if id != self._in_view():
+            self._bridge.call(self._bridge.host.tasks.get, id).then(
+                tell, lambda deleted: None, owner=self
+            )
+
+    def _follow_index(self) -> None:
+        tasks = self._index.tasks
+        self._keep({id for id in self.unread if id in tasks and not tasks[id].archived})
+
+    def _keep(self, unread: set[str]) -> None:
+        tasks = self._index.tasks
+        running = (tasks[id] for id in self._index.running_here)
+        waiting = {task.parent or task.id for task in running if task.status == "waiting"}
+        if (badge := len(unread | waiting)) != self.badge:
+            self.badge = badge
+            app = QGuiApplication.instance()
+            if isinstance(app, QGuiApplication) and app.platformName() == "cocoa":  # has a Dock
+                app.setBadgeNumber(badge)
+        if unread != self.unread:
+            self.unread = unread
+            self._memory.keep(unread=" ".join(sorted(unread)))
+            self.changed.emit()

@@ -119,7 +119,7 @@ class TaskService:
 
     async def delete(self, id: str, unapplied: Unapplied = "refuse") -> str:
         """Returns a remark on its worktrees, if there is one."""
-        from tiller.host.removal import delete_task
+        from tiller.host.deletion import delete_task
 
         if turns := self._turns():
             await turns.rest(id)

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from msgspec.structs import replace
 
 from tiller.errors import TillerError
-from tiller.host.removal import delete_task
+from tiller.host.deletion import delete_task
 from tiller.model.events import Lane, Notice, Text
 from tiller.model.lanes import CHOOSERS, FINISHED, outcome
 from tiller.teams.lane import RunningLane, allows_set_up

@@ -12,14 +12,12 @@ from tiller.model.enums import Access
 from tiller.model.task import Task
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.commands import keys_of
-from tiller_app.window.composer.access_button import MANAGED, AccessButton
 from tiller_app.window.composer.attachments import AttachmentStrip
 from tiller_app.window.composer.check_line import CheckLine
-from tiller_app.window.composer.completer import Completer
 from tiller_app.window.composer.draft import Draft
-from tiller_app.window.composer.prompt_box import PromptBox
+from tiller_app.window.composer.menus import MANAGED, AccessButton, RouteButton
+from tiller_app.window.composer.prompt_box import Completer, PromptBox
 from tiller_app.window.composer.queue_list import QueueList
-from tiller_app.window.composer.route_button import RouteButton
 from tiller_app.window.widgets.buttons import Button, Segmented
 from tiller_app.window.widgets.layouts import STRETCH, column, row
 from tiller_app.window.widgets.text import ElidedLabel, Label, restyle, tooltip

@@ -10,7 +10,7 @@ from tiller.host.review import Merge, Options, Plan, Step, can_be_marked, patch_
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.calls import Call
 from tiller_app.window.chat.fold import FoldLine, Note, line_counts
-from tiller_app.window.review.listing_dialog import ListingDialog
+from tiller_app.window.review.dialogs import ListingDialog
 from tiller_app.window.rows.documents import visible
 from tiller_app.window.rows.items import Item, Piece, Shown, cut, show_patch
 from tiller_app.window.rows.row_list import Row

@@ -13,11 +13,9 @@ from tiller.model.events import Event, Prompt, Result, Undone
 from tiller.model.task import Task
 from tiller_app import wording
 from tiller_app.window.bridge import Bridge
-from tiller_app.window.review.clock import ReviewClock
-from tiller_app.window.review.comments import OPENING, Comment, as_prompt
+from tiller_app.window.review.comments import OPENING, Comment, KeptComments, as_prompt
 from tiller_app.window.review.diff_list import DiffList
-from tiller_app.window.review.kept_comments import KeptComments
-from tiller_app.window.review.source import ReviewSource
+from tiller_app.window.review.source import ReviewClock, ReviewSource
 from tiller_app.window.rows.documents import visible
 from tiller_app.window.widgets.buttons import Button, MenuButton, add_action
 from tiller_app.window.widgets.layouts import STRETCH, Divider, column, row
@@ -87,7 +85,7 @@ class ChangesPane(QWidget):
 
     def undo(self, *, redo: bool = False) -> None:
         """The turn that is shown, if there is one."""
-        from tiller_app.window.review.undo_dialog import UndoDialog
+        from tiller_app.window.review.dialogs import UndoDialog
 
         if task := self.source.task:
             turn = self._loaded.review.turn if self._loaded and not redo else None
@@ -223,7 +221,7 @@ class ChangesPane(QWidget):
         )
 
     def commit(self) -> None:
-        from tiller_app.window.review.commit_dialog import CommitDialog
+        from tiller_app.window.review.dialogs import CommitDialog
 
         assert self.source.task and self._loaded
         paths = self._loaded.task_paths()

@@ -1,5 +1,6 @@
-"""Keeps one task's review in step with its transcript and, where that matters, with the disk."""
+"""Keeps one task's review up to date, and counts the time that it is in view."""
 
+import time
 from functools import partial
 
 from PySide6.QtCore import QObject, Signal
@@ -80,3 +81,19 @@ class ReviewSource(QObject):
         self._bridge.call(self._bridge.host.review.next_change, watch, self.task.workspace).then(
             heard, owner=self
         )
+
+
+class ReviewClock:
+    def __init__(self, bridge: Bridge) -> None:
+        self._bridge = bridge
+        self._task: str | None = None
+        self._since = 0.0
+
+    def run_for(self, task: str | None) -> None:
+        """None stops it."""
+        if task == self._task:
+            return
+        if self._task:
+            seconds = time.monotonic() - self._since
+            self._bridge.call(self._bridge.host.review.add_seconds_in_view, self._task, seconds)
+        self._task, self._since = task, time.monotonic()

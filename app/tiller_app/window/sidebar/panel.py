@@ -1,23 +1,24 @@
 """The sidebar: tasks, search, the way to the other pages, and the selector's state."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QPoint, Qt, QTimer, Signal
-from PySide6.QtWidgets import QFrame, QMenu
+from PySide6.QtGui import QKeyEvent
+from PySide6.QtWidgets import QFrame, QLineEdit, QMenu, QProgressBar, QWidget
 
-from tiller_app.window.attention import Attention
+from tiller.base.formatting import clipped
+from tiller.errors import TillerError
+from tiller.model.task import Hit
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.commands import keys_of
 from tiller_app.window.pages.live import mark_reviews
-from tiller_app.window.sidebar.lines import Lines
-from tiller_app.window.sidebar.search_box import SearchBox
-from tiller_app.window.sidebar.selector_foot import SelectorFoot
-from tiller_app.window.sidebar.task_list import TaskList
-from tiller_app.window.task_index import TaskIndex
+from tiller_app.window.sidebar.task_list import Lines, TaskList
+from tiller_app.window.task_index import Attention, TaskIndex
 from tiller_app.window.widgets.buttons import Button
 from tiller_app.window.widgets.layouts import STRETCH, Divider, add, column, row
-from tiller_app.window.widgets.text import Label
+from tiller_app.window.widgets.text import ElidedLabel, Label, Role, tooltip
 
 WIDTH = 244
 
@@ -113,3 +114,134 @@ class Sidebar(QFrame):
             menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
             self.menu_asked.emit(task, menu)
             menu.popup(self.tasks.viewport().mapToGlobal(point))
+
+
+PAUSE_MS = 80
+MAX_LENGTH = 300
+
+
+class SearchBox(QLineEdit):
+    changed = Signal()
+    entered = Signal()  # Enter was pressed, and the results are in
+
+    def __init__(self, bridge: Bridge) -> None:
+        super().__init__(placeholderText="Search tasks", maxLength=MAX_LENGTH)
+        self.setAccessibleName("Search tasks")
+        self.snippets: dict[str, str] | None = None  # of each task found; None without a search
+        self.problem = ""
+        self._bridge = bridge
+        self._answered = ""
+        self._is_searching = self._is_entered = False
+        self._pause = QTimer(self, interval=PAUSE_MS, singleShot=True)
+        self._pause.timeout.connect(self._search)
+        self.textChanged.connect(self._follow_text)
+        self.returnPressed.connect(self._enter)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() == Qt.Key.Key_Escape:
+            self.clear()
+        else:
+            super().keyPressEvent(event)
+
+    def _follow_text(self) -> None:
+        self._is_entered = False
+        if self.text().strip():
+            self._pause.start()
+        else:
+            self._show(self.text(), None)
+
+    def _enter(self) -> None:
+        self._is_entered = self._answered != self.text()
+        if not self._is_entered:
+            self.entered.emit()
+
+    def _search(self) -> None:
+        if (query := self.text()).strip() and not self._is_searching:
+            self._is_searching = True
+            done = partial(self._finished, query)
+            self._bridge.call(self._bridge.host.tasks.search, query).then(done, done, owner=self)
+
+    def _finished(self, query: str, outcome: Sequence[Hit] | TillerError) -> None:
+        self._is_searching = False
+        if query != self.text():
+            self._search()
+        elif isinstance(outcome, TillerError):
+            self._show(query, {}, str(outcome))
+        else:
+            self._show(query, {hit.task.id: hit.snippet for hit in outcome})
+
+    def _show(self, query: str, snippets: dict[str, str] | None, problem: str = "") -> None:
+        self._answered, self.snippets, self.problem = query, snippets, problem
+        self.changed.emit()
+        if self._is_entered:
+            self._enter()
+
+
+if TYPE_CHECKING:
+    from tiller.model.selector import SelectorStatus
+    from tiller_app.window.calls import SelectorState
+
+
+class SelectorFoot(QWidget):
+    def __init__(self, bridge: Bridge) -> None:
+        super().__init__()
+        self._state: SelectorState | None = None
+        self._local: SelectorStatus | None = None
+        self._dot = Label("●", "small")
+        self._dot.setFixedWidth(12)
+        self.words = ElidedLabel("Starting…", "small")
+        self.detail = Label(role="small", wrap=True)
+        self.progress = QProgressBar(textVisible=False)
+        self.progress.setAccessibleName("Download of the local selector")
+        self.retry = Button("Retry", lambda: bridge.call(bridge.core.prepare_selector), "link")
+        line = row(self._dot, self.words, self.retry, spacing=5)
+        column(line, self.progress, self.detail, on=self, spacing=5, margins=(7, 4, 4, 4))
+        for part in (self.progress, self.detail, self.retry):
+            part.hide()
+        bridge.selector_state.connect(self._heard_state)
+        bridge.selector_status.connect(self._heard_local)
+        bridge.problem_changed.connect(self._heard_problem)
+
+    def _heard_problem(self, problem: str) -> None:
+        if self._state is None:
+            self.words.setText("Selector not started" if problem else "Starting…")
+
+    def _heard_state(self, state: "SelectorState") -> None:
+        if state.status.state == "loading" and self._local and self._local.state == "failed":
+            self._local = None
+        self._state = state
+        self._show()
+
+    def _heard_local(self, status: "SelectorStatus") -> None:
+        self._local = status
+        self._show()
+
+    def _show(self) -> None:
+        if not (state := self._state):
+            return
+        status = self._local if state.mode == "local" and self._local else state.status
+        name = f"{state.mode.capitalize()} selector"
+        dot: Role
+        if state.mode == "normal":
+            dot, words, detail = "small", "Normal mode: no selector", ""
+        elif status.state == "failed":
+            dot, words, detail = "bad", f"{name} failed", status.detail
+        elif state.paused_seconds:
+            dot, words = "warning", f"{name} paused"
+            detail = f"It kept failing, so fallbacks decide for {state.paused_seconds} s more."
+        elif status.state == "downloading":
+            dot, words = "warning", "Downloading the selector"
+            share = f"{status.done_bytes / 1e6:.0f} of {status.total_bytes / 1e6:.0f} MB"
+            detail = f"{share}. Until then, tasks use your fallback."
+            self.progress.setValue(100 * status.done_bytes // max(status.total_bytes, 1))
+        elif status.state == "ready":
+            dot, words, detail = "good", f"{name} ready", status.detail
+        else:
+            dot, words, detail = "warning", f"{name} starting…", ""
+        self._dot.set_role(dot)
+        self.words.setText(words)
+        self.detail.setText(clipped(detail, 300))
+        self.detail.setToolTip(tooltip(detail))
+        self.detail.setVisible(bool(detail))
+        self.progress.setVisible(status.state == "downloading")
+        self.retry.setVisible(dot == "bad")

@@ -1,6 +1,9 @@
-"""Tasks under their projects, each with its state."""
+"""The sidebar's list of projects and their tasks."""
 
-from typing import Any
+from collections.abc import Container, Iterable, Mapping
+from datetime import UTC, datetime
+from pathlib import PurePath
+from typing import Any, NamedTuple
 
 from PySide6.QtCore import (
     QAbstractListModel,
@@ -15,11 +18,71 @@ from PySide6.QtCore import (
 from PySide6.QtGui import QColor, QFont, QFontMetrics, QKeyEvent, QPainter
 from PySide6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
-from tiller_app.window.sidebar.lines import Line
+from tiller.model.task import ACTIVE, Task
+from tiller_app.window import statuses
 from tiller_app.window.theme import colors, font
 from tiller_app.window.widgets.text import one_line, tooltip
 
 Index = QModelIndex | QPersistentModelIndex
+
+
+_DOTS = {"neutral": "faint", "warning": "attention_dot"}  # other tones are their own colour
+
+
+class Line(NamedTuple):
+    """A project's heading, or a task."""
+
+    project: str
+    title: str
+    task: str = ""
+    detail: str = ""
+    dot: str = ""
+    is_unread: bool = False
+
+
+def project_name(workspace: str) -> str:
+    return PurePath(workspace).name or workspace
+
+
+class Lines:
+    """It words only the tasks that have changed. Make a new one when their ages have."""
+
+    def __init__(self, route_names: Mapping[str, str]) -> None:
+        self.route_names = route_names
+        self._worded: dict[str, tuple[Task, Line]] = {}
+
+    def of(
+        self,
+        tasks: Iterable[Task],
+        snippets: Mapping[str, str],
+        unread: Container[str],
+        limited: Container[str],
+    ) -> list[Line]:
+        projects: dict[str, list[Line]] = {}
+        for task in tasks:
+            known = self._worded.get(task.id)
+            if known is None or known[0] != task:
+                known = self._worded[task.id] = (task, self._word(task, task.id in limited))
+            line = known[1]
+            if (snippet := snippets.get(task.id)) or task.id in unread:
+                line = line._replace(detail=snippet or line.detail, is_unread=task.id in unread)
+            if task.project not in projects:
+                projects[task.project] = [Line(task.project, project_name(task.project))]
+            projects[task.project].append(line)
+        return [line for lines in projects.values() for line in lines]
+
+    def _word(self, task: Task, is_limited: bool) -> Line:
+        state, tone = statuses.OF_WORK["limited" if is_limited else task.status]
+        if task.status == "done":
+            route = task.route or PurePath(task.contract or "").stem.replace("_", " ")
+            state = self.route_names.get(route, route)
+        facts = [
+            "Archived" if task.archived else state,
+            "worktree" if task.has_worktree else "",
+            "" if task.status in ACTIVE else _age(task.updated),
+        ]
+        detail = " · ".join(filter(None, facts))
+        return Line(task.project, task.title, task.id, detail, _DOTS.get(tone, tone))
 
 
 class TaskList(QListView):
@@ -135,3 +198,13 @@ def _write(painter: QPainter, area: QRect, text: str, face: QFont, color: str) -
     painter.setPen(QColor(color))
     shown = QFontMetrics(face).elidedText(one_line(text), Qt.TextElideMode.ElideRight, area.width())
     painter.drawText(area, Qt.AlignmentFlag.AlignVCenter, shown)
+
+
+def _age(time: str) -> str:
+    then = datetime.fromisoformat(time)
+    minutes = int((datetime.now(UTC) - then).total_seconds() // 60)
+    if minutes < 60:
+        return f"{minutes} min ago" if minutes > 0 else "just now"
+    if minutes < 24 * 60:
+        return f"{minutes // 60} h ago"
+    return f"{then.astimezone():%b} {then.astimezone().day}"

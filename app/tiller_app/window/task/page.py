@@ -10,15 +10,13 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 from tiller.model.enums import GO_ON, Mode
 from tiller.model.events import Result
 from tiller.model.task import Task
-from tiller_app.window.authored.run_bar import RunBar
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.composer.attachments import holds_attachments
 from tiller_app.window.composer.composer import Activity, Composer
 from tiller_app.window.composer.draft import Draft, Drafts
-from tiller_app.window.composer.drafting import DraftEditor
-from tiller_app.window.composer.sender import Outbox
+from tiller_app.window.task.bars import RunBar, TaskHeader
 from tiller_app.window.task.folding_split import FoldingSplit
-from tiller_app.window.task.header import TaskHeader
+from tiller_app.window.task.outbox import DraftEditor, Outbox
 from tiller_app.window.task.start_screen import StartScreen
 from tiller_app.window.task_index import TaskIndex
 from tiller_app.window.widgets.layouts import centred, column

@@ -1,4 +1,4 @@
-"""Takes drafts to the host: as a new task, a turn, or a queued follow-up."""
+"""Edits the composer's drafts, and takes them to the host."""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,11 +11,12 @@ from tiller.base.redaction import mask, mask_secrets
 from tiller.errors import TillerError
 from tiller.model.enums import Mode
 from tiller.model.events import Event, Prompt, Result
-from tiller.model.task import NewTask, Task
+from tiller.model.task import Message, NewTask, Task
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.calls import Call
-from tiller_app.window.composer.draft import Draft
-from tiller_app.window.task.worktree_choice import WorktreeChoice
+from tiller_app.window.composer.composer import Composer
+from tiller_app.window.composer.draft import Draft, Drafts
+from tiller_app.window.task.start_screen import WorktreeChoice
 
 
 class Outbox(QObject):
@@ -145,3 +146,54 @@ class Outbox(QObject):
     def _mark(self, draft: Draft, *, is_sending: bool) -> None:
         draft.is_sending = is_sending
         self.draft_changed.emit(draft)
+
+
+class DraftEditor:
+    """Chooses the composer's draft, and makes every change to a draft that is not typed."""
+
+    def __init__(self, composer: Composer, drafts: Drafts) -> None:
+        self._composer, self._drafts = composer, drafts
+        composer.draft_edited.connect(drafts.save_soon)
+        composer.queue.taken.connect(self._take_in)
+        drafts.loaded.connect(self.changed)
+
+    def prepare(self, prompt: str, route: str | None) -> None:
+        """Fill the composer of the new task, and spare what its draft holds."""
+        draft = self._drafts[""] if prompt == self._drafts[""].text else Draft(prompt)
+        draft.route = route
+        self._composer.show_draft(draft)
+
+    def keep_stray(self) -> None:
+        """A prompt from the command line that did not start joins the new task's draft."""
+        draft, kept = self._composer.draft, self._drafts[""]
+        if not (draft is kept or draft.is_sending):
+            kept.take_in(draft.message)
+            self._composer.show_draft(kept)
+            self._drafts.save_soon()
+
+    def give_to(self, task: str, draft: Draft) -> None:
+        """Hand a draft to the task that it has started."""
+        self._drafts[task] = draft
+        if self._drafts[""] is draft:
+            self._drafts[""] = Draft(route=draft.route)
+
+    def edit(self, turn: int, prompt: Prompt) -> None:
+        from tiller.turn.prompts import is_mention
+
+        if not (draft := self._composer.draft).is_sending:
+            copies = [each for each in prompt.attachments if not is_mention(each, prompt.text)]
+            message = Message(prompt.text, attachments=copies, collaborative=prompt.collaborative)
+            draft.begin_edit(turn, message)
+            self.changed(draft)
+            self._composer.box.setFocus()
+
+    def changed(self, draft: Draft) -> None:
+        self._drafts.save_soon()
+        if draft is self._composer.draft:
+            self._composer.show_draft(draft)
+
+    def _take_in(self, task: str, message: Message) -> None:
+        self._drafts[task].take_in(message)
+        self.changed(self._drafts[task])
+        self._drafts.save()
+        self._composer.box.setFocus()

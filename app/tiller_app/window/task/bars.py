@@ -1,4 +1,4 @@
-"""A task's title, project, branch, context and cost."""
+"""The bars above and below a task: its header, and an authored run's controls."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,11 +8,36 @@ from PySide6.QtGui import QResizeEvent
 from tiller.model.task import Task
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.commands import keys_of
-from tiller_app.window.sidebar.lines import project_name
+from tiller_app.window.composer.composer import Activity
+from tiller_app.window.sidebar.task_list import project_name
 from tiller_app.window.task_actions import can
 from tiller_app.window.widgets.buttons import Button
-from tiller_app.window.widgets.layouts import STRETCH, Header, add
+from tiller_app.window.widgets.layouts import STRETCH, Card, Header, add, row
 from tiller_app.window.widgets.text import ElidedLabel, Label, tooltip
+
+_WORDS = {
+    "running": "The selector picks each step, and code checks the result.",
+    "stopping": "Stopping…",
+    "elsewhere": "Another Tiller is running this task.",
+    "budget_exceeded": "To resume grants its steps, time and money again.",
+    "execution_uncertain": "Check what became of the effect. You are asked when you resume.",
+}
+
+
+class RunBar(Card):
+    def __init__(self, stop: Callable[[], None], resume: Callable[[], None]) -> None:
+        super().__init__()
+        self._words = ElidedLabel(role="muted")
+        self._stop, self._resume = Button("Stop", stop), Button("Resume", resume, "primary")
+        add(self.body, row(self._words, STRETCH, self._stop, self._resume))
+
+    def show_task(self, task: Task, activity: Activity) -> None:
+        state = task.status if activity == "idle" else activity
+        self._words.setText(_WORDS.get(state, "It can go on from its last stored step."))
+        self._stop.setVisible(activity == "running")
+        self._resume.setVisible(activity == "idle")
+        self.setVisible(state != "done")
+
 
 ROOM_FOR_ALL = 600
 ROOM_FOR_PLACE = 170  # a long title gives way first

@@ -1,1 +1,0 @@
-"""Starting an authored task, and its trace and evidence."""
