@@ -320,7 +320,8 @@ def _cell(arm: Arm, measure: str, shown: Callable[[float], str]) -> str:
         return f"{shown(arm.pass_rate)} ({arm.passed} of {arm.runs})"
     if (summary := arm.measures[measure]).median is None:
         return "unknown"
-    return shown(summary.median) + f" ({summary.unknown} unknown)" * bool(summary.unknown)
+    median = shown(summary.median)
+    return f"{median} ({summary.unknown} unknown)" if summary.unknown else median
 
 
 def _difference(difference: Difference, shown: Callable[[float], str]) -> list[str]:
@@ -343,7 +344,7 @@ def _ending(run: Run) -> str:
 
 def _spent(ledger: Ledger) -> str:
     is_partial = any(run.figures.cost is None for run in ledger.runs)
-    spent = "at least " * is_partial + money(ledger.spent_dollars)
+    spent = f"at least {money(ledger.spent_dollars)}" if is_partial else money(ledger.spent_dollars)
     if is_partial and not ledger.spent_dollars:
         spent = "an unknown cost"
     return f"{ledger.spent_minutes:.1f} minutes and {spent}"

@@ -6,7 +6,6 @@ from cyclopts import Parameter, validators
 
 from tiller.base.formatting import local_time, money, sentence_case
 from tiller.decide import receipt_text
-from tiller.decide.family import EXCERPTS_KEY
 from tiller.model.enums import DecisionStatus
 from tiller.model.receipt import Receipt, ReceiptFilter
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table
@@ -58,6 +57,8 @@ def show(id: str, /, *, json: JsonFlag = False) -> None:
     Args:
         id: The receipt, as `tiller decisions list` shows it.
     """
+    from tiller.decide.family import EXCERPTS_KEY  # a listing starts faster without
+
     record = build_host().record
     receipt = record.receipt(id)
     if json:

@@ -57,7 +57,8 @@ class AtCommit(Struct):
         return f"{self.commit}:{self.prefix}:{hashlib.sha256(self.patch).hexdigest()}"
 
     def __str__(self) -> str:
-        return f"{self.project} at {self.commit[:10]}" + ", with a patch" * bool(self.patch)
+        place = f"{self.project} at {self.commit[:10]}"
+        return f"{place}, with a patch" if self.patch else place
 
     async def lay_out(self, root: Path) -> Path:
         """Returns the workspace. It has this one commit alone: a later one may hold the answer."""

@@ -147,7 +147,7 @@ async def _why_not(mode: Mode, users: Settings, selectors: Selectors) -> str | N
         return (local.status().detail if mode == "local" else "") or str(error)
     except TimeoutError:
         await selectors.close()
-        cure = " Run `tiller selector install`." * (mode == "local")
+        cure = " Run `tiller selector install`." if mode == "local" else ""
         return f"It was not ready in {READY_SECONDS} s.{cure}"
     return None
 

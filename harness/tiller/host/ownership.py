@@ -12,11 +12,9 @@ from tiller.errors import StoreError, TaskBusy, TillerError
 from tiller.model.events import Notice, Result, Undone
 from tiller.model.receipt import Outcome, ReceiptFilter
 from tiller.model.task import ACTIVE, Task
-from tiller.record.turn_log import TurnLog
 from tiller.store.projects import Worktrees
 from tiller.store.stores import Stores
 from tiller.store.tasks import TaskStore
-from tiller.turn.journal import OpenEvents
 
 INTERRUPTED = (
     "Tiller ended in mid-turn, and may have missed the last edits. Send a message to go on."
@@ -72,6 +70,8 @@ class Ownership:
 
     def _close_interrupted_turn(self, task: Task, why: str) -> None:
         from tiller.changes.activity import fill_in_interrupted
+        from tiller.record.turn_log import TurnLog
+        from tiller.turn.journal import OpenEvents
 
         tasks, receipts = self._tasks, self._receipts
         for receipt in list(receipts.find(ReceiptFilter(task=task.id))):

@@ -12,7 +12,6 @@ from tiller_providers.acp.definition import Definition, definitions, entry_envir
 from tiller_providers.acp.launch import inherited_keys, lookup_environment, status_of
 from tiller_providers.acp.memory import Memory, model_label, real_model
 from tiller_providers.acp.options import Value, find, pick_one
-from tiller_providers.acp.provider import AcpProvider
 
 
 class AcpSource:
@@ -64,6 +63,8 @@ class AcpSource:
         return offer
 
     def create(self, spec: SessionSpec) -> Provider:
+        from tiller_providers.acp.provider import AcpProvider  # a listing needs none of it
+
         agent = definitions(spec.settings)[spec.route.provider]
         return AcpProvider(agent, spec, Memory(self._memos, agent))
 
