@@ -6,7 +6,6 @@ No Qt here, so that the second is done in a moment.
 import hmac
 import os
 import socket
-import sys
 import time
 from contextlib import ExitStack, chdir, suppress
 from pathlib import Path
@@ -14,14 +13,10 @@ from typing import Self
 
 import msgspec
 from msgspec import Struct
-from PySide6.QtCore import QEvent, QTimer, Signal
-from PySide6.QtGui import QFileOpenEvent, QIcon
-from PySide6.QtWidgets import QApplication
 
 from tiller.base.files import locked
 from tiller.base.paths import data_folder
 from tiller.errors import StoreError, TillerError, UsageError
-from tiller_resources import FOLDER
 
 PATIENCE_SECONDS = 20
 MAX_BYTES = 8 << 20
@@ -126,21 +121,3 @@ def _hand_over(request: Request, folder: Path) -> bool:
         caller.shutdown(socket.SHUT_WR)
         return bool(caller.recv(1))
     return False
-
-
-class Application(QApplication):
-    folder_dropped = Signal(Path)
-
-    def __init__(self) -> None:
-        # macOS sends a command line's folder as a drop too, unless Qt finds it among its arguments.
-        folders = [word for word in sys.argv[1:] if word.isprintable() and os.path.isdir(word)]
-        super().__init__(["tiller", *folders])
-        self.setApplicationName("Tiller")
-        icon = str(FOLDER / "icons/tiller.svg")
-        QTimer.singleShot(100, self, lambda: self.setWindowIcon(QIcon(icon)))
-
-    def event(self, event: QEvent) -> bool:
-        if isinstance(event, QFileOpenEvent) and os.path.isdir(event.file()):
-            self.folder_dropped.emit(Path(event.file()).resolve())
-            return True
-        return super().event(event)

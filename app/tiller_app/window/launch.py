@@ -10,17 +10,19 @@ from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 
-from PySide6.QtCore import QObject, QSocketNotifier, Qt, QTimer, Signal
+from PySide6.QtCore import QEvent, QObject, QSocketNotifier, Qt, QTimer, Signal
+from PySide6.QtGui import QFileOpenEvent, QIcon
 from PySide6.QtWidgets import QApplication
 
 from tiller.errors import TillerError
 from tiller.system.machine import is_from_a_launcher
 from tiller_app.window import command_handlers
 from tiller_app.window.bridge import Bridge
-from tiller_app.window.instance import Application, HandedOver, Instance
+from tiller_app.window.instance import HandedOver, Instance
 from tiller_app.window.main_window import MainWindow
 from tiller_app.window.memory import Memory
 from tiller_app.window.theme import theme
+from tiller_resources import FOLDER
 
 PROBE_DELAY_MS = 2000  # so that they do not compete with the start
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -163,3 +165,21 @@ def _ending_on_signals() -> Iterator[None]:
         finally:
             notifier.setEnabled(False)
             signal.set_wakeup_fd(-1)
+
+
+class Application(QApplication):
+    folder_dropped = Signal(Path)
+
+    def __init__(self) -> None:
+        # macOS sends a command line's folder as a drop too, unless Qt finds it among its arguments.
+        folders = [word for word in sys.argv[1:] if word.isprintable() and os.path.isdir(word)]
+        super().__init__(["tiller", *folders])
+        self.setApplicationName("Tiller")
+        icon = str(FOLDER / "icons/tiller.svg")
+        QTimer.singleShot(100, self, lambda: self.setWindowIcon(QIcon(icon)))
+
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QFileOpenEvent) and os.path.isdir(event.file()):
+            self.folder_dropped.emit(Path(event.file()).resolve())
+            return True
+        return super().event(event)
