@@ -13,7 +13,7 @@ from tiller.settings.documents import parse_toml
 from tiller.teams.prompt_parts import parts_named
 from tiller.teams.roles import load_catalog
 from tiller.turn.skills import BrokenSkill, parse_skill
-from tiller_app.cli.main import piped_text
+from tiller_app.cli.output import piped_text
 from tiller_selectors.labelled_rows import read_labelled
 
 

@@ -279,19 +279,5 @@ def _drop_output() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def piped_text(what: str, most: int, cure: str, error: type[UsageError] = UsageError) -> str:
-    """Standard input with LF endings and no byte order mark. Reads at most `most` characters."""
-    stream = io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig")
-    try:
-        text = stream.read(most + 1)
-    except UnicodeDecodeError:
-        raise error(f"{what} is not UTF-8 text. Save or type it as UTF-8.") from None
-    finally:
-        stream.detach()
-    if len(text) > most:
-        raise error(f"{what} is longer than {most:,} characters. {cure}")
-    return text
-
-
 if __name__ == "__main__":
     sys.exit(main())

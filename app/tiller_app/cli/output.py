@@ -1,5 +1,6 @@
-"""Printing. Text from users, repositories and models cannot drive the terminal."""
+"""Printing, and piped input. Printed text cannot drive the terminal."""
 
+import io
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -9,6 +10,7 @@ import msgspec
 from cyclopts import Parameter
 
 from tiller.base import redaction
+from tiller.errors import UsageError
 
 JsonFlag = Annotated[bool, Parameter(negative="", help="Print one JSON object a line.")]
 
@@ -45,3 +47,17 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, empty:
     cells.insert(0, [name.upper() for name in header])
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     say("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+
+
+def piped_text(what: str, most: int, cure: str, error: type[UsageError] = UsageError) -> str:
+    """Standard input with LF endings and no byte order mark. Reads at most `most` characters."""
+    stream = io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig")
+    try:
+        text = stream.read(most + 1)
+    except UnicodeDecodeError:
+        raise error(f"{what} is not UTF-8 text. Save or type it as UTF-8.") from None
+    finally:
+        stream.detach()
+    if len(text) > most:
+        raise error(f"{what} is longer than {most:,} characters. {cure}")
+    return text

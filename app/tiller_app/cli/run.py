@@ -19,8 +19,7 @@ from tiller.turn.attachments import NEW_TASK, attach_file, check_limits, discard
 from tiller.turn.prompts import MAX_PROMPT, SHORTEN
 from tiller.workspace.project import workspace_at
 from tiller_app.cli.asking import TerminalAsker, has_terminal
-from tiller_app.cli.main import piped_text
-from tiller_app.cli.output import JsonFlag, inert, say_json, tell
+from tiller_app.cli.output import JsonFlag, inert, piped_text, say_json, tell
 from tiller_app.cli.selector import TASK, DownloadBar, tell_what_is_sent
 from tiller_app.cli.transcript import Transcript, say_json_events
 from tiller_app.wiring import build_host

@@ -13,8 +13,7 @@ from tiller.model.enums import Access, Mode
 from tiller.model.events import Result
 from tiller.model.family import about
 from tiller.model.task import Message
-from tiller_app.cli.main import piped_text
-from tiller_app.cli.output import JsonFlag, say, say_json, say_table, tell
+from tiller_app.cli.output import JsonFlag, piped_text, say, say_json, say_table, tell
 from tiller_resources import FOLDER
 
 if TYPE_CHECKING:
