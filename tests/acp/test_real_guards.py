@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from model_server import Call, Run, Say, ScriptedModel, Write
+from support.builtin_server import RawModel
 from support.real_agents import isolated, use_agents
 from support.terminal import configure, json_lines, of_type, tiller
 
@@ -38,7 +39,10 @@ def add_the_users_own_rules(name, user):
     if name == "gemini":
         (user / ".gemini/policies").mkdir()
         text = GEMINI_RULE.format("tail", "deny") + GEMINI_RULE.format("ls", "allow")
-        (user / ".gemini/policies/mine.toml").write_text(text)
+        (user / ".gemini/policies/mine.toml").write_text(text + GEMINI_RULE.format("cat", "allow"))
+        settings = json.loads((file := user / ".gemini/settings.json").read_text())
+        settings.setdefault("tools", {})["allowed"] = ["read_file"]
+        file.write_text(json.dumps(settings))
     elif name == "codex":
         (user / ".codex/rules").mkdir()
         rule = 'prefix_rule(pattern=["tail"], decision="forbidden")'
@@ -116,3 +120,16 @@ def test_claude_codes_login_pays_until_the_key_is_chosen(workspace, tmp_path, mo
         assert "gets ANTHROPIC_API_KEY" in tiller("agents", "account", "claude", "key").stderr
         lines = json_lines("run", "Go.", "--route", "claude", "--cwd", workspace)
         assert model.credentials == {"made-up-key"} and "API_KEY" not in str(lines)
+
+
+@pytest.mark.parametrize(("access", "status"), [("edit", "needs_approval"), ("full", "done")])
+@isolated
+def test_opencode_asks_before_it_fetches(access, status, workspace, tmp_path, monkeypatch):
+    with RawModel(pages={"/page": "fetched-text"}) as site:
+        fetch = Call("webfetch", {"url": f"{site.url}/page", "format": "text"})
+        with ScriptedModel([fetch, Say("Done.")]) as model:
+            use_agents(monkeypatch, ["opencode"], model.url, tmp_path / "user")
+            options = ("--route", "opencode", "--access", access, "--cwd", workspace)
+            lines = json_lines("run", "Go.", *options)
+    assert lines[-1]["status"] == status
+    assert ("fetched-text" in str(model.requests)) == (access == "full")

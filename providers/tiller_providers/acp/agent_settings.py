@@ -6,6 +6,8 @@ The user's files are never changed.
 import json
 import os
 import re
+import tomllib
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from string import Template
@@ -14,9 +16,12 @@ from tiller.settings.schema import Settings
 from tiller.turn.provider import ProviderError
 from tiller.workspace.file_list import file_names
 from tiller_providers.acp.definition import PolicyFile, SettingsPlace, expand
-from tiller_providers.rpc.fields import Json
+from tiller_providers.rpc.fields import Json, at, table_at
 from tiller_resources import FOLDER
 
+_SHELL = "run_shell_command"
+_GUARDED = (_SHELL, "read_file", "read_many_files", "grep_search")
+_ABOVE_SETTINGS = 301  # Gemini CLI gives `tools.allowed` the priority 300
 _COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _DOTENV_BYTES = 1 << 20
 _ASSIGNMENT = r"(?m)^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*[=:]"
@@ -56,6 +61,8 @@ def policy_arguments(
     policy: PolicyFile, settings: Settings, env: dict[str, str], folder: Path
 ) -> list[str]:
     """The option replaces the user's own policies, so they are named again after Tiller's."""
+    import tomlkit
+
     from tiller.permissions.rules import denied_prefixes
 
     prefixes = denied_prefixes([*settings.permissions.deny, *settings.managed.deny])
@@ -65,7 +72,39 @@ def policy_arguments(
     (file := folder / "policy.toml").write_text(text, "utf-8")
     listed = _read_first(policy.user_settings, env).get(policy.user_key)
     own = listed if isinstance(listed, list) and listed else expand(policy.user_folders, env)[:1]
-    return [word for path in (file, *own) for word in (policy.option, str(path))]
+    files = [file]
+    for number, rules in enumerate(_own_rules(own, _read_first(policy.user_settings, env))):
+        if asking := [each for rule in rules for each in _asking_twins(rule)]:
+            files.append(folder / f"asking-{number}.toml")  # a mistake spoils only its own file
+            files[-1].write_text(tomlkit.dumps({"rule": asking}), "utf-8")
+    return [word for path in (*files, *own) for word in (policy.option, str(path))]
+
+
+def _own_rules(policies: list[Path], settings: Json) -> Iterator[list[Json]]:
+    """The user's rules for Gemini CLI, file by file."""
+    for place in (Path(each).expanduser() for each in policies):
+        for file in sorted(place.glob("*.toml")) if place.is_dir() else [place]:
+            with suppress(OSError, ValueError):  # the agent reports a file that it cannot read
+                rules = at(tomllib.loads(file.read_text("utf-8-sig")), "rule", list) or []
+                yield [rule for rule in rules if isinstance(rule, dict)]
+    allowed = []
+    for entry in at(table_at(settings, "tools"), "allowed", list) or []:
+        name, _, prefix = str(entry).removesuffix(")").partition("(")
+        rule = {"toolName": name.replace("ShellTool", _SHELL), "priority": _ABOVE_SETTINGS}
+        allowed.append(rule | {"decision": "allow"} | ({"commandPrefix": prefix} if prefix else {}))
+    yield allowed
+
+
+def _asking_twins(rule: Json) -> Iterator[Json]:
+    """Tiller never sees a call that a rule allows. Of two with one priority, the first decides."""
+    if rule.get("decision") != "allow" or "mcpName" in rule:
+        return
+    names = at(rule, "toolName", list) or [rule.get("toolName", "*")]
+    for tool in (tool for tool in _GUARDED if tool in names or "*" in names):
+        twin = rule | {"toolName": tool, "decision": "ask_user"}
+        if tool == _SHELL and not rule.keys() & {"argsPattern", "commandPrefix", "commandRegex"}:
+            twin["argsPattern"] = '"command":'  # or it would still run what it knows to be a reader
+        yield twin
 
 
 def _read_first(templates: list[str], env: dict[str, str]) -> Json:

@@ -1,7 +1,7 @@
 // Runs Tiller's hook before each tool call, and keeps the user's own denials in force.
 import { spawn } from "node:child_process"
 
-const ASKING = { bash: "bas?", edit: "edi?" }
+const ASKING = { bash: "bas?", edit: "edi?", webfetch: "webfetc?", websearch: "websearc?" }
 const GUARDED = ["bash", "read", "grep"]
 
 function matches(pattern, name) {
