@@ -24,7 +24,6 @@ MOVED = "It holds lines that someone else wrote during the turn."
 WAS_IGNORED = "It was ignored before this turn, so it may be older than the turn."
 OLDER = "It is older than the turn, so it may have been moved here and have no other copy."
 ONLY_COPY = "It may hold what is left of {}, which no checkpoint could hold."
-CHANGED_INSIDE = "It is too large for a checkpoint, so what changed in it stays."
 _BULK_BYTES = 64 << 10  # more than an agent types into one file
 
 
@@ -92,7 +91,7 @@ class UndoPlanner:
                 # A later deletion stays, and a log or a database in use must not block the rest.
                 if (step.old is None and self._changes[step.name][0]) or step.name in ignored:
                     step.action, step.lines = "keep", ""
-        plan.steps += blocked + [Step(path, "skip", CHANGED_INSIDE) for path in self._folders]
+        plan.steps += blocked
         plan.unstage = self._staged_by_turn(plan)
         return plan
 
