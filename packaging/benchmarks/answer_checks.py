@@ -10,7 +10,8 @@ from typing import Any
 from measure import DATA, Row
 
 from tiller.model.events import ToolCall, ToolKind
-from tiller.turn import guardrail, masking
+from tiller.store import masking
+from tiller.turn import guardrail
 
 KINDS: dict[str, ToolKind] = {"read": "read", "search": "search", "edit": "edit", "write": "edit"}
 KINDS |= {"run": "execute", "vcs": "execute", "fs": "execute", "setup": "execute", "web": "fetch"}

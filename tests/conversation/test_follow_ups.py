@@ -8,6 +8,7 @@ from support import builtin_rig
 from support.acp_rig import END, ask, say, until
 from support.conversation import HANG, STEERS, Agent, steered
 from support.host import finish, first, seen, start
+from tiller.errors import TillerError
 from tiller.host.follow_ups import FollowUps
 from tiller.model.events import Notice, Permission, Prompt, Result, Steer, Text
 from tiller.model.task import Message
@@ -125,3 +126,20 @@ async def test_the_built_in_agent_is_steered_before_its_next_step(home, workspac
     builtin_rig.assert_every_call_is_answered(model.requests[1])
     last = model.requests[1].body["messages"][-1]
     assert last["role"] == "user" and "Go left." in json.dumps(last)
+
+
+async def test_an_unsent_key_is_not_stored_and_its_mask_is_not_sent(
+    host, follow_ups, home, workspace
+):
+    Agent(home, [*ASKS, END])
+    task, _ = await start(host, workspace)
+    await first(host, Permission)
+    text = "use ghp_" + "aB3dE5gH7jK9mN1pQ3sT5vW7yZ9bC1dE3fG5"
+    id = follow_ups.add(task, Message(text))
+    follow_ups.keep_draft(task, Message(text, shelved=Message(text)))
+    assert not any(b"aB3dE5gH7" in file.read_bytes() for file in home.glob("tasks.db*"))
+    restarted = FollowUps(host.stores, host.turns, print)
+    with pytest.raises(TillerError, match="did not store its key"):
+        await restarted.send_now(task, id)
+    await restarted.close()
+    assert follow_ups.take(task, id).text == text

@@ -4,8 +4,8 @@ from support.acp_rig import say, update
 from support.exports import markdown
 from support.safeguards import Agent, Told, guarded, ran, stages
 from support.terminal import configure
+from tiller.store.masking import WITHHELD
 from tiller.turn.guardrail import BLOCKED, GUESS, SECRET
-from tiller.turn.masking import WITHHELD
 
 CLAIM = say("All 12 tests pass.")
 KEY = "ghp_" + "q7Zk2LmX9vB4nR8tW1yH6cJ3sD5fG0aPeUiO"

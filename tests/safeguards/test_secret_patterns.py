@@ -13,9 +13,9 @@ from tiller.base import redaction
 from tiller.base.redaction import MASK, mask_secrets
 from tiller.base.secret_patterns import PREFIXES
 from tiller.model.events import Diff, Permission, Text, ToolCall, Usage
+from tiller.store.masking import WITHHELD, SecretFilter, without_secrets
 from tiller.store.tasks import Task, TaskStore
 from tiller.turn import journal
-from tiller.turn.masking import WITHHELD, SecretFilter, without_secrets
 
 MIXED = string.ascii_letters + string.digits
 TOKEN = "q7Zk2LmX9vB4nR8tW1yH6cJ3sD5fG0aPeUiO"
@@ -207,3 +207,8 @@ def test_a_mask_hides_nothing_that_runs_from_whoever_approves_it():
 
     assert asked(f"deploy --token {HEX}") == f"deploy --token {MASK}"
     assert "reboot" in asked("""echo 'password="a1';reboot;'b2"'""")
+
+
+def test_a_tagged_mask_in_an_address_is_not_taken_for_a_login():
+    call = ToolCall("c", "Run", "execute", output="https://[redacted:5d41402a]@host.test/a.git")
+    assert without_secrets(call) == call

@@ -112,3 +112,30 @@ def test_facts_that_0_2_0_stored_as_prose_become_fields(home, tmp_path):
     assert sections["menu_rules"][0].cells == ["Route", "at its usage limit", "3"]
     whys = {figure.cells[1].partition(": ")[2] for figure in sections["deciders"]}
     assert whys == {"chat model.", "keywords.", ""}
+
+
+WRITES_A_KEY = """
+from tiller.events import Prompt, ToolCall
+from tiller.ids import now
+from tiller.store.search import search
+from tiller.store.tasks import Task, TaskStore
+
+tasks, key = TaskStore(), "ghp_" + "aB3dE5gH7jK9mN1pQ3sT5vW7yZ9bC1dE3fG5"
+facts = dict(workspace="/w", access="ask", mode="local", created=now(), updated=now())
+tasks.add(Task(id="t_1", title=f"Use {key}", **facts))
+call = ToolCall(id="c", title="Push", kind="execute", command=f"push {key}")
+tasks.append("t_1", [Prompt(f"Use {key} to push", now()), call])
+assert search(tasks, "push")
+"""
+
+
+def test_keys_that_0_2_0_stored_are_masked_on_disk(home, tmp_path):
+    unpack("0.2.0", tmp_path)
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(str(tmp_path / room) for room in ROOMS)}
+    subprocess.run([sys.executable, "-c", WRITES_A_KEY], env=env, check=True)
+    tasks = TaskStore()
+    prompt, call = (event for _, event in tasks.events("t_1"))
+    texts = (tasks.get("t_1").title, prompt.text, call.command)
+    assert texts == ("Use [redacted]", "Use [redacted] to push", "push [redacted]")
+    assert not any(b"aB3dE5gH7" in file.read_bytes() for file in home.glob("tasks.db*"))
+    assert "t_1" in tiller("tasks", "search", "push").stdout

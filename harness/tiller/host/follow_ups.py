@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 
-from tiller.base.redaction import mask
+from tiller.base.redaction import MASK, mask_secrets
 from tiller.errors import StoreError, TaskBusy, TillerError
 from tiller.host.turns import TurnService
 from tiller.host.updates import Failure
@@ -24,7 +24,7 @@ class FollowUps:
         self._tasks, self._unsent = stores.tasks, stores.unsent
         self._turns, self._report = turns, report
         self._in_flight: dict[str, str] = {}  # the message that each task is being sent
-        self._as_typed: dict[str, str] = {}  # by id, since the stored queue has known keys masked
+        self._as_typed: dict[str, str] = {}  # by id, since the stored queue has keys masked
         self._held: set[str] = set()  # messages on their way into a running turn
         self._hurrying: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._jobs: set[asyncio.Task[None]] = set()
@@ -32,7 +32,7 @@ class FollowUps:
         turns.subscribe(self._heard)
 
     def queue(self, task: str) -> dict[str, Message]:
-        """By id, in the order of sending, with known keys masked."""
+        """By id, in the order of sending, with keys masked."""
         return self._unsent.queue(task)
 
     def drafts(self) -> dict[str, Message]:
@@ -47,7 +47,7 @@ class FollowUps:
         check_limits(message.attachments)
         message.attachments = adopt(task, message.attachments)
         id = self._unsent.enqueue(task, message)
-        if mask(message.text) != message.text:
+        if MASK in mask_secrets(message.text, typed=True):
             self._as_typed[id] = message.text
         self._go_on(task)  # the turn may have ended this very moment
         return id
@@ -63,6 +63,7 @@ class FollowUps:
         async with self._hurrying[task]:
             if not (message := self._waiting(task).get(id)):
                 return
+            self._check_is_whole(id, message)
             self._held.add(id)
             try:
                 if await self._steer_or_stop(task, message):
@@ -128,7 +129,12 @@ class FollowUps:
         except TillerError as error:
             self._report(Failure(f"The queued message was not sent. {error}"))
 
+    def _check_is_whole(self, id: str, message: Message) -> None:
+        if MASK in message.text and id not in self._as_typed:  # it was queued before a restart
+            raise TillerError(f"Tiller did not store its key. Put the key in place of {MASK}.")
+
     async def _send(self, task: str, id: str, message: Message) -> None:
+        self._check_is_whole(id, message)
         if self._in_flight.setdefault(task, id) != id:
             return  # it stays in the queue
         try:

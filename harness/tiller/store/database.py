@@ -132,6 +132,7 @@ class Database:
                 raise StoreError(f"{self._path} is another program's database. Move it away.")
             self._connection.execute("PRAGMA journal_mode = WAL")
             migrations.apply(database)
+            self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # overwrites old text
 
     def _stop_writing(self) -> None:
         self._is_damaged = True

@@ -4,6 +4,7 @@ from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tiller.base import redaction
 from tiller.base.ids import new_id
@@ -54,5 +55,12 @@ class Drafts:
         self._database.execute(
             "INSERT OR REPLACE INTO unsent (id, task, queued, body) SELECT ?1, ?2, ?3, ?4 "
             "WHERE ?2 IS NULL OR ?2 IN (SELECT id FROM tasks)",
-            [id, task or None, is_queued, msgspec.json.encode(redaction.masked(message)).decode()],
+            [id, task or None, is_queued, msgspec.json.encode(_masked(message)).decode()],
         )
+
+
+def _masked(message: Struct) -> Struct:
+    if isinstance(message, Message):
+        text = redaction.mask_secrets(message.text, typed=True)
+        message = replace(message, text=text, shelved=message.shelved and _masked(message.shelved))
+    return redaction.masked(message)

@@ -230,6 +230,34 @@ def _add_event_fields(db: "Database") -> None:
     """)
 
 
+def _mask_stored_secrets(db: "Database") -> None:
+    """Releases up to 0.2.0 stored the keys in prompts, commands and titles as they were."""
+    import msgspec
+
+    from tiller.base.redaction import mask_title
+    from tiller.model.events import Event
+    from tiller.store.masking import without_secrets
+
+    decode = msgspec.json.Decoder(Event).decode
+
+    def mask_event(body: str) -> str:
+        try:
+            event = decode(body)
+        except msgspec.DecodeError:
+            return body
+        safe = without_secrets(event)
+        return body if safe == event else msgspec.json.encode(safe).decode()
+
+    db.register_function(mask_title)
+    db.register_function(mask_event)
+    db.executescript("""
+        PRAGMA secure_delete = ON;
+        UPDATE tasks SET title = mask_title(title);
+        UPDATE events SET body = mask_event(body) WHERE type != 'decision';
+        UPDATE passages SET text = mask_title(text);
+    """)
+
+
 def _rebuild_search_index(db: "Database") -> None:
     db.executescript("DROP TRIGGER passage_added; DROP TRIGGER passage_removed;")
     db.table("passage_index").drop()
@@ -277,5 +305,11 @@ def _note_changes(db: "Database") -> None:
 
 # By database and version: what runs after that version's script, in the same transaction.
 STEPS: dict[tuple[str, int], list[Callable[["Database"], None]]] = {
-    ("tasks", 3): [_add_event_fields, _rebuild_search_index, _note_worktree_origins, _note_changes],
+    ("tasks", 3): [
+        _add_event_fields,
+        _mask_stored_secrets,
+        _rebuild_search_index,
+        _note_worktree_origins,
+        _note_changes,
+    ],
 }

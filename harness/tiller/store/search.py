@@ -65,7 +65,7 @@ def _passages_with(tasks: TaskStore, word: str) -> dict[str, int]:
 
 def _snippet(tasks: TaskStore, passage: int, word: str) -> str:
     row = tasks.database.row("SELECT text FROM passages WHERE seq = ?", [passage])
-    text = mask_secrets(row["text"], typed=True) if row else ""  # earlier releases stored keys
+    text = mask_secrets(row["text"], typed=True) if row else ""  # a key may span events
     match = re.search(re.escape(word), text, re.IGNORECASE)
     at = match.start() if match else 0
     start, end = max(0, at - BEFORE), at + len(word) + AFTER

@@ -19,8 +19,8 @@ from tiller.errors import TillerError
 from tiller.model.events import CheckRun, Event, Notice, Started, Text, ToolCall
 from tiller.model.receipt import Outcome
 from tiller.permissions.paths import inside
+from tiller.store.masking import WITHHELD
 from tiller.turn.context import TurnContext
-from tiller.turn.masking import WITHHELD
 
 
 class FinalAnswer:

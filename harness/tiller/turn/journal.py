@@ -21,8 +21,8 @@ from tiller.model.events import (
     Usage,
 )
 from tiller.model.receipt import Receipt
+from tiller.store.masking import SecretFilter, without_secrets
 from tiller.store.tasks import TaskStore
-from tiller.turn.masking import SecretFilter, without_secrets
 
 Listener = Callable[[str, int, list[Event]], None]  # the task, the last event's position, events
 
