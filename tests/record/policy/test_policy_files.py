@@ -16,7 +16,7 @@ from tiller.record.policy.document import as_toml, changes_in
 from tiller.record.policy.history import changed
 from tiller_app.callers_menu import read_scenarios
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 SCENARIOS = """\
 [[scenarios]]
 family = "route"

@@ -116,7 +116,7 @@ def test_the_command_never_writes_a_file(home):
     assert "model-Small" in tiller("keys", "set", "nobody").stderr
     env = os.environ | {
         "PYTHON_KEYRING_BACKEND": "support.keychain.MemoryKeychain",
-        "PYTHONPATH": str(Path(__file__).parents[1]),
+        "PYTHONPATH": str(Path(__file__).parents[2]),
     }
     assert "model-Small" in tiller("keys", "set", "model-small", input="made-up-8", env=env).stdout
     assert "No key" in tiller("keys", "forget", "openai", env=env).stdout
