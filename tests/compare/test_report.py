@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support.terminal import configure
 from tiller_app.compare.ledger import Figures, Ledger, Run
 from tiller_app.compare.measurement import is_real
-from tiller_app.compare.report import build, interval, review_memo
+from tiller_app.compare.report import build, interval
 
 
 def misses(bounds, centre=0):
@@ -74,7 +74,7 @@ def test_who_goes_first_alternates():
 
 
 async def test_repeats_do_not_count_as_tasks(host):
-    report = build(ledger_of(lambda _, on: {"passed": on}, tasks=5, repeats=20), host.memos)
+    report = build(ledger_of(lambda _, on: {"passed": on}, tasks=5, repeats=20), host.review)
     passed = report.tasks.differences["passed"]
     assert (passed.tasks, passed.mean, passed.interval) == (5, 1, None)
     assert passed.verdict == "no measurable difference"
@@ -84,7 +84,7 @@ async def test_held_out_tasks_are_scored_apart(host):
     def figures(task, on):
         return {"passed": on or task >= 6, "total_seconds": 10, "cost": 1 if on else 2 + task}
 
-    report = build(ledger_of(figures, held_out=6), host.memos)
+    report = build(ledger_of(figures, held_out=6), host.review)
     assert report.tasks.verdict == (
         "With the selector on: higher pass rate; lower cost; "
         "no measurable difference in total time."
@@ -100,7 +100,7 @@ async def test_held_out_tasks_are_scored_apart(host):
 
 async def test_one_unknown_cost_makes_the_total_and_the_difference_unknown(host):
     ledger = ledger_of(lambda task, on: {"cost": None if on and not task else 2 - on}, tasks=8)
-    scores = build(ledger, host.memos).tasks
+    scores = build(ledger, host.review).tasks
     cost = scores.modes["local"].measures["cost"]
     assert (cost.median, cost.total, cost.unknown) == (1, None, 3)
     assert scores.differences["cost"].verdict == "unknown"
@@ -109,8 +109,8 @@ async def test_one_unknown_cost_makes_the_total_and_the_difference_unknown(host)
 async def test_review_time_is_compared_where_both_modes_have_one(host):
     ledger = ledger_of(lambda *_: {})
     for run, seconds in zip(ledger.runs, (30.0, 50.0, 999.0), strict=False):
-        host.memos.put(review_memo(run.id), seconds)
-    difference = build(ledger, host.memos).tasks.differences["review_seconds"]
+        host.review.set_seconds_in_view(run.id, seconds)
+    difference = build(ledger, host.review).tasks.differences["review_seconds"]
     assert (difference.tasks, difference.mean) == (1, 20)
 
 

@@ -179,10 +179,10 @@ async def _run(suite: Suite, ledger: Ledger) -> int:
 def _report(path: Path, reviews: list[str], json: bool) -> None:
     if not (ledger := Ledger.latest(path)):
         raise UsageError(f"{path} has not been run. Leave out --report to run it.")
-    memos = build_host().memos
+    review = build_host().review
     for id, seconds in [_review(entry, ledger) for entry in reviews]:
-        memos.put(reports.review_memo(id), seconds)
-    report = reports.build(ledger, memos)
+        review.set_seconds_in_view(id, seconds)
+    report = reports.build(ledger, review)
     if json:
         say_json([report])
     else:

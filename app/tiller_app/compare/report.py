@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tiller.host.host import KeyValues
+from tiller.host.review import ReviewService
 from tiller.model.enums import Mode
 from tiller_app.compare.ledger import Figures, Ledger, Run, Slot
 
@@ -71,15 +71,9 @@ class Report(Struct, tag="comparison", kw_only=True):
     runs: list[Run]
 
 
-def review_memo(task: str) -> str:
-    return f"review-seconds:{task}"
-
-
-def build(ledger: Ledger, memos: KeyValues) -> Report:
+def build(ledger: Ledger, review: ReviewService) -> Report:
     runs = [
-        replace(
-            run, figures=replace(run.figures, review_seconds=memos.get(review_memo(run.id), float))
-        )
+        replace(run, figures=replace(run.figures, review_seconds=review.seconds_in_view(run.id)))
         for run in ledger.runs
     ]
     scored = {run.slot: run for run in runs if run.is_scored}

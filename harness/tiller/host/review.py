@@ -94,8 +94,10 @@ class ReviewService:
         return self._stores.memos.get(f"review-seconds:{id}", float)
 
     def add_seconds_in_view(self, id: str, seconds: float) -> None:
-        total = (self.seconds_in_view(id) or 0) + seconds
-        self._stores.memos.put(f"review-seconds:{id}", round(total, 2))
+        self.set_seconds_in_view(id, round((self.seconds_in_view(id) or 0) + seconds, 2))
+
+    def set_seconds_in_view(self, id: str, seconds: float) -> None:
+        self._stores.memos.put(f"review-seconds:{id}", seconds)
 
     async def propose_undo(
         self,

@@ -124,7 +124,8 @@ def diff_line(file: File, on_click: Callable[[], None]) -> FoldLine:
     notes = [note for note, applies in kinds.items() if applies]
     line.describe("", visible(diff.path))
     line.set_notes([*notes, *line_counts(diff.added, diff.removed)])
-    line.setToolTip(tooltip(visible(diff.path) + f"\n{OUTSIDE}" * file.is_marked))
+    path = visible(diff.path)
+    line.setToolTip(tooltip(f"{path}\n{OUTSIDE}" if file.is_marked else path))
     return line
 
 

@@ -150,7 +150,8 @@ class _Model(QAbstractListModel):
                 f"{line.title}\n{line.detail}" if line.task else f"Start a task in {line.project}"
             )
         if role in (Qt.ItemDataRole.DisplayRole, Qt.ItemDataRole.AccessibleTextRole):
-            return f"{line.title}, {line.detail or 'project'}{', unread' * line.is_unread}"
+            unread = ", unread" if line.is_unread else ""
+            return f"{line.title}, {line.detail or 'project'}{unread}"
         return None
 
 
