@@ -70,6 +70,9 @@ class DecisionsPage(Ordered):
         )
         for each in (self._page, self._counts, self.mark.latest, self._detail, self._choices):
             bridge.record_changed.connect(each.soon)
+        for each in (self._detail, self._choices):  # they name tasks and projects
+            bridge.tasks_changed.connect(each.soon)
+        bridge.policy_changed.connect(self._detail.soon)  # it may be kept as a scenario
 
     def show_receipt(self, id: str) -> None:
         self._selected = id

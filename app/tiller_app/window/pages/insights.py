@@ -78,8 +78,10 @@ class InsightsPage(Ordered):
         )
         self.scope.changed.connect(figures.now)
         bridge.settings_changed.connect(figures.soon)
+        bridge.grants_changed.connect(figures.soon)
         for each in (figures, choices):
             bridge.record_changed.connect(each.soon)
+            bridge.tasks_changed.connect(each.soon)
 
     def showEvent(self, event: QShowEvent) -> None:
         if not event.spontaneous():

@@ -51,6 +51,8 @@ class PolicyPage(Ordered):
         ask = partial(bridge.call, bridge.host.policy.overview)
         live = LiveQuery(self, bridge, ask, self._show, unsignalled=True)
         bridge.policy_changed.connect(live.soon)
+        bridge.memos_changed.connect(live.soon)  # a replay's result
+        bridge.settings_changed.connect(live.soon)  # the backend and the approver
 
     def show_tab(self, name: str) -> None:
         self.tabs.set_value(name)
