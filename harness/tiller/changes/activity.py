@@ -219,7 +219,7 @@ class TurnProgress(Struct):
         progress = cls(task.id, task.turns, first, first, timeline)
         if task.access != "read-only":
             progress.writes_in = task.workspace
-        if previous := _read(file := trail_file(task.id)):
+        if previous := _read(file := progress_file(task.id)):
             progress.earlier = previous._calls(file.stat().st_mtime_ns)[-_EARLIER_CALLS:]
         progress.save()
         return progress
@@ -302,7 +302,7 @@ class TurnProgress(Struct):
         result.outside = outside
 
     def save(self) -> None:
-        file = trail_file(self.task)
+        file = progress_file(self.task)
         with suppress(OSError):  # the turn itself does not need it
             file.with_suffix(".new").write_bytes(msgspec.msgpack.encode(self))
             file.with_suffix(".new").replace(file)
@@ -335,13 +335,13 @@ class TurnProgress(Struct):
         return found
 
 
-def trail_file(task: str) -> Path:
+def progress_file(task: str) -> Path:
     return data_folder("trails") / task
 
 
 def read_progress(task: Task) -> TurnProgress | None:
     """The saved progress of the task's latest turn."""
-    progress = _read(trail_file(task.id))
+    progress = _read(progress_file(task.id))
     return progress if progress and progress.turn == task.turns else None
 
 
@@ -349,7 +349,7 @@ def fill_in_interrupted(result: Result, task: Task) -> None:
     """Add to the result what a turn changed before its process died."""
     if not (progress := read_progress(task)):
         return
-    died = trail_file(task.id).stat().st_mtime_ns + int(BEAT_SECONDS * 1e9)
+    died = progress_file(task.id).stat().st_mtime_ns + int(BEAT_SECONDS * 1e9)
     for span in progress.timeline.spans.values():
         span.end = min(span.end, died)
     with suppress(TillerError), opened(Path(task.workspace)) as shadow:

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from tiller.base.paths import data_folder
-from tiller.changes.activity import trail_file
+from tiller.changes.activity import progress_file
 from tiller.host.ownership import lock_file
 from tiller.model.task import Hold, Task, Unapplied
 from tiller.store.projects import Worktrees
@@ -35,7 +35,7 @@ async def delete_task(
             Worktrees(tasks.database).forget_applies(each.id)
             lock_file(each.id).unlink()
     for each in (*lanes, task):
-        trail_file(each.id).unlink(missing_ok=True)
+        progress_file(each.id).unlink(missing_ok=True)
         if each.contract:
             shutil.rmtree(data_folder("runs", each.id))
         await Checkpoints(Path(each.workspace), each.id).release()

@@ -46,7 +46,7 @@ class Task(Struct, kw_only=True):
 
     @property
     def is_trial(self) -> bool:
-        """A run of a comparison or of the lab."""
+        """Whether the task is a run of a comparison or of the lab."""
         return self.id.startswith(TRIAL)
 
 

@@ -14,7 +14,7 @@ class Worktree(Struct, kw_only=True):
     commit: str  # that the branch began at; empty for a lane's copy of a plain folder
     start: str = ""  # its first checkpoint, which 0.2.0 did not note
     base: str = ""  # the checkpoint up to which the user's folder has had its work
-    made: list[tuple[int, int]] = []  # when files came from the copy or the set-up, and no agent
+    made: list[tuple[int, int]] = []  # periods in which the copy or the set-up wrote files
     applied: tuple[str, str] | None = None  # the checkpoints of a lane's merge into that folder
     remarks: list[str] = []  # for its first turn to pass on
     may_run_setup: bool = True
@@ -79,7 +79,7 @@ class Worktrees:
         return self._database.row(sql, [checkpoints[1]] * 2) is not None
 
     def setup_command(self, project: str) -> str:
-        """As the user typed it. Nothing in a repository can set one."""
+        """The set-up command that the user typed. Nothing in a repository can set one."""
         return self._memos.get(f"setup:{project}", str) or ""
 
     def set_setup_command(self, project: str, command: str) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tiller.base.formatting import first_few
 from tiller.base.redaction import mask_secrets
-from tiller.changes.activity import BEAT_SECONDS, Activity, TurnProgress, trail_file
+from tiller.changes.activity import BEAT_SECONDS, Activity, TurnProgress, progress_file
 from tiller.errors import TillerError
 from tiller.model.events import Event, FileChange, Notice, Result
 from tiller.model.task import Task
@@ -159,7 +159,7 @@ class TurnChanges:
                 progress.save()
             else:
                 with suppress(OSError):
-                    os.utime(trail_file(progress.task))
+                    os.utime(progress_file(progress.task))
             await asyncio.sleep(BEAT_SECONDS / 2)
 
     def _activity_changed(self) -> None:
