@@ -272,3 +272,15 @@ async def test_a_save_during_a_command_that_should_not_write_it_stays(project, c
         activity.note(call)
     planned = actions(await bench.propose())
     assert planned == {"lib/a": "change", "button.js": saved, "local.json": saved}
+
+
+async def test_a_popped_stash_comes_back_and_a_new_one_stays(project):
+    plant(project, {"lib/a": "mine\n"})
+    bench = Bench(project)
+    await bench.turn(shell(project, "git stash push -m 'my work'"))
+    assert "stays in `git stash list`" in (await bench.propose()).git_note
+    await bench.turn(shell(project, "git stash pop"))
+    await bench.do(await bench.propose())
+    assert (project / "lib/a").read_text() == "a\n"
+    assert b"my work" in git(project, "stash", "list")
+    assert git(project, "show", "stash:lib/a").strip() == b"mine"

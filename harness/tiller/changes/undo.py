@@ -21,10 +21,10 @@ from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
 from tiller.workspace.disk import Disk
 from tiller.workspace.git import shown
-from tiller.workspace.git_head import plan_head
+from tiller.workspace.git_head import plan_head, read_stashes
 from tiller.workspace.plans import Change, Plan, Step, changes_between, plan_changes
 from tiller.workspace.rewrites import apply
-from tiller.workspace.shadow import Shadow, in_shadow
+from tiller.workspace.shadow import Checkpoint, Shadow, in_shadow
 from tiller.workspace.versions import Entry, Version
 
 HEAD_MOVED_OUTSIDE = "HEAD moved while the agent had no tool call running, so it stays where it is."
@@ -66,6 +66,10 @@ async def propose_undo(
             plan.head, note = plan_head(shadow.git, shadow.workspace, *heads)
         if plan.unstage:
             note = f"{note} The undone changes are also unstaged.".strip()
+        if not done:
+            note = (
+                f"{note} {_plan_stashes(plan, *map(shadow.checkpoint, result.checkpoints))}".strip()
+            )
         planned = {step.path for step in plan.steps}
         kept = marked.keys() - planned - set(include)
         _add_kept(plan, {path: marked[path] for path in kept} | dict.fromkeys(keep, ""))
@@ -98,6 +102,17 @@ async def propose_redo(
         return Proposal("redo", plan, undo.turn, undo, git_note=note)
 
     return await in_shadow(Path(task.workspace), job)
+
+
+def _plan_stashes(plan: Plan, before: Checkpoint, after: Checkpoint) -> str:
+    """The undo takes a popped stash's changes out of the files, so the stash must come back."""
+    now = read_stashes(plan.folder)
+    listed = after.stashes | now
+    plan.stashes = {commit: text for commit, text in before.stashes.items() if commit not in listed}
+    notes = ["What was popped or dropped goes back in the stash."] if plan.stashes else []
+    if now.keys() & after.stashes.keys() - before.stashes.keys():
+        notes.append("What was stashed during the turn also stays in `git stash list`.")
+    return " ".join(notes)
 
 
 def _chosen_turn(history: History, turn: int | None) -> int:

@@ -1,6 +1,7 @@
 """What the user's repository has checked out and staged, and how an undo puts that back."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from msgspec import Struct
 
 from tiller.errors import TillerError
 from tiller.workspace.git import Git, shown, split, without_filters
-from tiller.workspace.project import repository_of
+from tiller.workspace.project import read_small, repository_of
 
 _OPERATIONS = {
     "rebase-merge": "rebase",
@@ -124,6 +125,21 @@ def unstage(git: Git, folder: Path, blobs: Mapping[bytes, bytes | None]) -> None
     """Unstage the files that are still staged with these blobs."""
     if names := [name for name, _ in blobs.items() & staged_blobs(git, folder).items()]:
         _runner(git, folder)("reset", "-q", "HEAD", *_NAMES_FOLLOW, feed=b"\0".join(names))
+
+
+def read_stashes(folder: Path) -> dict[str, bytes]:
+    """The message of each stash by its commit, the oldest first. It costs no call of git."""
+    repository = repository_of(folder)
+    log = read_small(repository.common_dir / "logs/refs/stash") if repository else b""
+    return {
+        commit.decode(): message
+        for commit, message in re.findall(rb"(?m)^\w+ ([0-9a-f]+) [^\t\n]*\t(.*)", log)
+    }
+
+
+def restore_stashes(git: Git, folder: Path, stashes: Mapping[str, bytes]) -> None:
+    for commit, message in stashes.items():
+        _runner(git, folder)("stash", "store", "-q", "-m", message, commit)
 
 
 def _runner(git: Git, folder: Path) -> Callable[..., bytes]:

@@ -106,6 +106,7 @@ class Plan(Struct):
     steps: list[Step]
     head: HeadMove | None = None
     unstage: dict[bytes, bytes | None] = {}  # the blobs that leave the index
+    stashes: dict[str, bytes] = {}  # those that go back on git's list
 
     @property
     def writes(self) -> list[Step]:

@@ -16,7 +16,7 @@ from tiller.workspace import differences
 from tiller.workspace.differences import Moves, is_within
 from tiller.workspace.disk import Disk, Unreadable
 from tiller.workspace.git import GitError, shown
-from tiller.workspace.git_head import GitHead, move_head, read_head, unstage
+from tiller.workspace.git_head import GitHead, move_head, read_head, restore_stashes, unstage
 from tiller.workspace.plans import Plan, Step, changes_between, plan_changes
 from tiller.workspace.shadow import Checkpoint, Shadow, in_shadow, opened
 from tiller.workspace.versions import Version, store, tree_with, versions
@@ -100,6 +100,11 @@ async def _apply(plan: Plan, owner: str, record: Callable[[tuple[str, str]], Non
     if plan.unstage:
         with suppress(GitError):  # the index is locked, and the files are back all the same
             await in_shadow(plan.folder, lambda s: unstage(s.git, plan.folder, plan.unstage))
+    if plan.stashes:
+        with suppress(GitError):  # git has pruned it
+            await in_shadow(
+                plan.folder, lambda s: restore_stashes(s.git, plan.folder, plan.stashes)
+            )
 
 
 def roll_back_interrupted(is_recorded: Callable[[Rewrite], bool]) -> list[Rewrite]:

@@ -63,6 +63,7 @@ class Checkpoint(Struct):
     rules: bytes = b""  # differs when files may be ignored or tracked anew
     unheld: dict[str, str] = {}  # as `skipped`, of ignored files and of folders, which end in /
     head: GitHead | None = None
+    stashes: dict[str, bytes] = {}  # the message of each, by its commit
     moves: dict[bytes, bytes] = {}  # before an undo: the renames that it made
 
     @property

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from tiller.errors import TillerError
 from tiller.workspace import ignore_rules, ignored_files
 from tiller.workspace.git import GitError, shown, split
-from tiller.workspace.git_head import HEAD_QUERY, parse_head
+from tiller.workspace.git_head import HEAD_QUERY, parse_head, read_stashes
 from tiller.workspace.project import Repository, repository_at
 from tiller.workspace.shadow import (
     MAX_FILE_BYTES,
@@ -89,6 +89,7 @@ def look(shadow: Shadow) -> Checkpoint:
         memory.digest,
         {path: state for path, state in ignored.unheld.items() if path not in skipped},
         parse_head(shadow.git.output(head, check=False)),
+        read_stashes(shadow.workspace),
     )
 
 
