@@ -114,7 +114,7 @@ class TaskServer:
 
 
 def _start_of(file: Path) -> str:
-    """An agent cannot read the data folder."""
+    """The start of a saved file goes in the reply, since an agent cannot read the data folder."""
     if not file.is_file():
         return ""
     with file.open(encoding="utf-8", errors="replace") as text:
