@@ -26,9 +26,9 @@ from tiller.model.events import (
     ToolCall,
     Usage,
 )
+from tiller.model.masking import without_secrets
 from tiller.model.receipt import Receipt
 from tiller.model.task import Task, by_turn
-from tiller.store.masking import without_secrets
 from tiller.turn.journal import join_chunks
 from tiller_app import wording
 from tiller_app.wording import MARKDOWN

@@ -9,8 +9,8 @@ from typing import Any
 
 from measure import DATA, Row
 
+from tiller.model import masking
 from tiller.model.events import ToolCall, ToolKind
-from tiller.store import masking
 from tiller.turn import guardrail
 
 KINDS: dict[str, ToolKind] = {"read": "read", "search": "search", "edit": "edit", "write": "edit"}

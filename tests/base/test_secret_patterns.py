@@ -13,7 +13,7 @@ from tiller.base import redaction
 from tiller.base.redaction import MASK, mask_secrets
 from tiller.base.secret_patterns import PREFIXES
 from tiller.model.events import Diff, Permission, Text, ToolCall, Usage
-from tiller.store.masking import WITHHELD, SecretFilter, without_secrets
+from tiller.model.masking import WITHHELD, SecretFilter, without_secrets
 from tiller.store.tasks import Task, TaskStore
 from tiller.turn import journal
 

@@ -236,7 +236,7 @@ def _mask_stored_secrets(db: "Database") -> None:
 
     from tiller.base.redaction import mask_title
     from tiller.model.events import Event
-    from tiller.store.masking import without_secrets
+    from tiller.model.masking import without_secrets
 
     decode = msgspec.json.Decoder(Event).decode
 

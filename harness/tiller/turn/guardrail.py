@@ -17,9 +17,9 @@ from tiller.decide.families.output_guardrail import (
 from tiller.decide.state import without_fences
 from tiller.errors import TillerError
 from tiller.model.events import CheckRun, Event, Notice, Started, Text, ToolCall
+from tiller.model.masking import WITHHELD
 from tiller.model.receipt import Outcome
 from tiller.permissions.paths import inside
-from tiller.store.masking import WITHHELD
 from tiller.turn.context import TurnContext
 
 

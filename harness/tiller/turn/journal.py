@@ -20,8 +20,8 @@ from tiller.model.events import (
     ToolCall,
     Usage,
 )
+from tiller.model.masking import SecretFilter, without_secrets
 from tiller.model.receipt import Receipt
-from tiller.store.masking import SecretFilter, without_secrets
 from tiller.store.tasks import TaskStore
 
 Listener = Callable[[str, int, list[Event]], None]  # the task, the last event's position, events

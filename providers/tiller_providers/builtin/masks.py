@@ -13,7 +13,7 @@ from itertools import count
 from tiller.base import redaction
 from tiller.base.secret_patterns import Span, find_secrets
 from tiller.errors import TillerError
-from tiller.store.masking import WITHHELD
+from tiller.model.masking import WITHHELD
 
 TAGGED = re.compile(r"\[redacted:[0-9a-f]{8}\]")
 UNTAGGED = re.compile(f"{re.escape(redaction.MASK)}|{re.escape(WITHHELD)}")

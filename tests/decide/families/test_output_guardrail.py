@@ -4,7 +4,7 @@ from support.acp_rig import say, update
 from support.exports import markdown
 from support.safeguards import Agent, Told, guarded, ran, stages
 from support.terminal import configure
-from tiller.store.masking import WITHHELD
+from tiller.model.masking import WITHHELD
 from tiller.turn.guardrail import BLOCKED, GUESS, SECRET
 
 CLAIM = say("All 12 tests pass.")
