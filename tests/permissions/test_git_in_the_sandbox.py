@@ -206,3 +206,28 @@ def test_a_worktree_cannot_move_the_head_of_the_users_folder(run, workspace, tmp
     for command in ("update-ref refs/heads/main HEAD", f"-C {workspace} checkout side"):
         run(f"git {command}", tree, fails=True)
     assert not status(workspace) and git(workspace, "branch", "--show-current") == b"main\n"
+
+
+def test_the_history_does_not_give_a_secret_away(run, workspace):
+    repository(workspace, {".env.production": f"A={KEY}\n", "old.tfvars": KEY, "a": "open\n"})
+    git(workspace, "rm", "old.tfvars")
+    git(workspace, "commit", "-m", "Remove it")
+    blob = git(workspace, "rev-parse", "HEAD:.env.production").decode()[:7]
+    for command in (
+        "log -p --text",
+        "show -a",
+        "grep -na A HEAD",
+        "log -p --binary",
+        "log -L1,1:.env.production",
+        "show HEAD~:old.tfvars",
+        f"show {blob}",
+        f"cat-file -p {blob}",
+    ):
+        assert "sandbox stopped" in run(f"git {command}", fails=True)
+    assert "open" in run("git show HEAD:a $(git rev-parse HEAD); git log -L1,1:a; git log -p")
+
+
+def test_a_login_shell_is_guarded_too(run, workspace, stashed):
+    users = stashes(workspace)
+    run("bash -lc 'git stash; git stash pop'", stashed, fails=True)
+    assert stashes(workspace) == users

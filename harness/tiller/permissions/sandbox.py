@@ -39,6 +39,7 @@ def guard_variables(env: Mapping[str, str], workspace: Path, owner: str) -> dict
         "PATH": f"{FOLDER / 'permissions/bin'}:{env.get('PATH', os.defpath)}",
         "TILLER_WORKSPACE": str(workspace),
         "TILLER_OWNER": owner,
+        "BASH_ENV": env.get("BASH_ENV") or str(FOLDER / "permissions/after-login.bash"),
     }
 
 
