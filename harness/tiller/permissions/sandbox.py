@@ -257,7 +257,7 @@ def _wrap(
         folders = (workspace, *origins_of(workspace))
         denied = [path for folder in folders for path in unreadable_paths(deny, folder)]
         secrets += [path for path in denied if workspace in path.parents]
-        rights = dict.fromkeys(denied, "hidden") | rights
+        rights = {**dict.fromkeys(denied, "hidden"), **rights}
     confinement = Confinement(
         workspace=workspace,
         rights=rights,
