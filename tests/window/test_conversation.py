@@ -172,8 +172,7 @@ def test_trust_in_a_project_is_listed_and_revoked(flooded, workspace):
     ui.core(lambda core: Trust(core.host.memos).add(str(workspace), "claude"))
     ui.window.show_settings("permissions")
     ui.see("Claude Code")
-    ui.see("Revoke")
-    ui.buttons("Revoke")[0].click()
+    wait_for(lambda: ui.buttons("Revoke"))[0].click()
     ui.see("None trusted")
     assert ui.core(lambda core: Trust(core.host.memos).all()) == []
 

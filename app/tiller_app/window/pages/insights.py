@@ -119,6 +119,7 @@ class SectionCard(Card):
         self.body.setSpacing(4)
         self.setMinimumWidth(1)
         self._more.hide()
+        self.chart.hide()  # it has no name until its section arrives
 
     def show_section(self, section: Section) -> None:
         if section != self.section:
