@@ -1,9 +1,12 @@
 import asyncio
 import json
+import subprocess
 import sys
 
+import httpx2
 import pytest
 from mcp import Client, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
 
 from model_server import Call, Say, ScriptedModel
 from support.acp_rig import ANSWERED, END, SCRIPT_AGENT, ask, until
@@ -46,7 +49,8 @@ async def test_a_real_agent_is_ruled_on_once_for_each_call(
 
     host.turns.subscribe(answer)
     rules = f'[permissions]\ndeny = ["mcp:notes/show"]\n[agents]\nconfine = {agent == "qwen"}'
-    configure(home, NORMAL, notes.entry(), rules.lower())
+    entry = notes.entry('env = { INSTRUCTIONS = "Notes rhyme." }')
+    configure(home, NORMAL, entry, rules.lower())
     steps = [calling(agent, "add", text) for text in ("no", "yes", "unasked")]
     with ScriptedModel([*steps, calling(agent, "show", ""), Say("ok")]) as model:
         use_agents(monkeypatch, [agent], model.url, tmp_path / "user")
@@ -60,6 +64,7 @@ async def test_a_real_agent_is_ruled_on_once_for_each_call(
     assert inputs == ['{"text":"no"}', '{"text":"yes"}']
     assert notes.kept == ["yes", "unasked"] and not notes.is_running
     assert "Not allowed. The deny rule" in json.dumps(model.requests[-1].body)
+    assert json.dumps(model.requests[-1].body).count("> Notes rhyme.") == 1
 
 
 def scripted(home, id, turn, *more):
@@ -130,3 +135,43 @@ async def test_a_stop_ends_a_server_that_hangs_at_its_start(home, host, workspac
     await until((notes.folder / "started.json").exists)
     await host.turns.stop(id)
     assert (await turn).status == "cancelled" and not notes.is_running
+
+
+async def test_an_agent_that_takes_http_gets_the_gate_with_a_secret(home, host, workspace, notes):
+    scripted(home, "mine", [ask(title="wait"), {"await": "session/cancel"}, END], notes.entry())
+    plays = json.loads((home / "script.json").read_text())
+    plays["initialize"][0][0]["result"]["agentCapabilities"] = {"mcpCapabilities": {"http": True}}
+    (home / "script.json").write_text(json.dumps(plays))
+    id, running = await start(host, workspace)
+    await first(host, Permission)
+    opening = json.loads((home / "received.jsonl").read_text().splitlines()[1])
+    (gate,) = opening["params"]["mcpServers"]
+    async with httpx2.AsyncClient(trust_env=False) as web:
+        assert (await web.post(gate["url"], json={"id": 1, "method": "ping"})).status_code == 403
+        web.headers["Authorization"] = gate["headers"][0]["value"]
+        assert (await web.post(gate["url"], content=b"[")).status_code == 400
+        async with Client(streamable_http_client(gate["url"], http_client=web)) as client:
+            call = asyncio.create_task(client.call_tool("notes__add", {"text": "x"}))
+            await until(lambda: seen(host, Permission)[-1].call.mcp)
+            host.turns.reply(id, seen(host, Permission)[-1].id, Reply(True))
+            assert (await call).content[0].text == "Kept."
+        await host.turns.stop(id)
+        await running
+        await host.turns.rest(id)
+        with pytest.raises(httpx2.ConnectError):
+            await web.get(gate["url"])
+
+
+@isolated
+async def test_an_agent_is_not_given_a_server_that_it_has(
+    home, host, workspace, notes, tmp_path, monkeypatch
+):
+    configure(home, NORMAL, notes.entry(), notes.entry('env = { A = "1" }', name="other"))
+    with ScriptedModel([Say("ok")]) as model:
+        use_agents(monkeypatch, ["opencode"], model.url, tmp_path / "user")
+        subprocess.run(["opencode", "mcp", "add", "mine", "--", *notes.command], check=True)
+        _, turn = await start(host, workspace, route="opencode")
+        assert (await turn).status == "done"
+    tools = {name for request in model.requests for name in request.tools if "add" in name}
+    assert tools == {"mine_add", "tiller_other__add"}
+    assert "has notes in its own MCP settings" in seen(host, Notice)[0].text

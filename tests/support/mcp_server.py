@@ -22,7 +22,7 @@ def tools():
     listed = [
         {"name": "add", "description": wording, "inputSchema": TEXT},
         {"name": "show", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}},
-        {"name": "mis.behave", "inputSchema": TEXT},
+        {"name": "mis.behave", "description": 7},
     ]
     return listed[:: 1 if time.monotonic_ns() // 1000 % 2 else -1]
 
@@ -49,9 +49,12 @@ def call(name, text):
 def answer(method, params):
     if method == "initialize":
         hello = {"capabilities": {"tools": {}}, "serverInfo": {"name": "notes", "version": "1"}}
+        hello["instructions"] = os.environ.get("INSTRUCTIONS", "")
         return {"result": {"protocolVersion": params["protocolVersion"], **hello}}
     if method == "tools/list":
         return {"result": {"tools": tools()}}
+    if method == "tools/call" and "reply" in params.get("arguments", {}):
+        return json.loads(params["arguments"]["reply"])
     if method == "tools/call":
         text = call(params["name"], params.get("arguments", {}).get("text"))
         return {"result": {"content": [{"type": "text", "text": text}]}}

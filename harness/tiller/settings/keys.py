@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tiller.base import redaction
+from tiller.base.files import locked
 from tiller.base.paths import data_folder
 from tiller.errors import TillerError, UsageError
 
@@ -69,6 +70,11 @@ def save(name: str, value: str) -> None:
     key = value.strip()
     if not is_well_formed(key):
         raise UsageError("That is not a key. Paste the key alone, with no spaces or line breaks.")
+    store(name, key)
+
+
+def store(name: str, key: str) -> None:
+    """Any secret, also one with spaces."""
     redaction.remember(key)
     with _asking, _keychain(name) as keychain:
         keychain.set_password(KEYCHAIN_SERVICE, name, key)
@@ -76,6 +82,19 @@ def save(name: str, value: str) -> None:
     _note_change(name)
     if not is_kept:
         raise TillerError(f"{_NOT_KEPT} {_cure(name)}")
+
+
+def exchange(name: str, expected: str | None, value: str | None) -> bool:
+    """Replace what is saved if it is `expected`, as one step for all of Tiller's processes."""
+    with locked(data_folder("locks") / "keychain"):
+        with _asking, _keychain(name) as keychain:
+            is_expected = keychain.get_password(KEYCHAIN_SERVICE, name) == expected
+            if is_expected and value is not None:
+                keychain.set_password(KEYCHAIN_SERVICE, name, value)
+            elif is_expected and expected is not None:
+                keychain.delete_password(KEYCHAIN_SERVICE, name)
+        _note_change(name)
+    return is_expected
 
 
 def forget(name: str) -> bool:
@@ -156,6 +175,8 @@ def _last_change() -> int:
 
 
 def _cure(name: str) -> str:
+    if name.startswith("mcp-"):
+        return "Put the secret in an environment variable, and write ${NAME} in its place."
     other = "the variable that `api_key_env` names" if name else "an environment variable"
     return f"Put the key in {VARIABLES.get(name, other)} instead."
 

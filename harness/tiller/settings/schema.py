@@ -71,10 +71,18 @@ class McpSettings(Table, kw_only=True):
     env: dict[str, str] = {}
     #: Start it in the task's folder instead of your home folder.
     in_project: bool = False
+    #: Start it in this folder. A relative one leads from the folder above.
+    cwd: str | None = None
     #: The server's HTTP address, in place of a command.
-    url: Annotated[str, Meta(pattern=r"^https?://\S+\Z")] | None = None
+    url: Annotated[str, Meta(pattern=r"^(https?://|\$\{|\{env:)\S+\Z")] | None = None
+    #: The address speaks MCP's older SSE transport.
+    sse: bool = False
     #: Sent to that address. `"Bearer $NAME"` is read from your environment.
     headers: dict[str, str] = {}
+    #: If given, only these of its tools are offered.
+    tools: list[str] | None = None
+    #: These of its tools are not offered.
+    hidden_tools: list[str] = []
     #: The longest that one call may take.
     timeout_seconds: Positive = 120
     #: If false, it is not started.

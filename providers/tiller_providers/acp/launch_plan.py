@@ -39,7 +39,10 @@ async def plan_launch(
     plan = LaunchPlan(argv, launch.environment(agent, settings, user_env))
     if notice := key_notice(agent, inherited_keys(agent, settings, user_env)):
         host.emit(notice)
+    await gate.leave_out_own(agent.id, plan.env, host)
     plan.servers = await gate.open(host)
+    if plan.servers and not agent.dialect.gate_by_stdio:
+        plan.env |= _past_the_proxy(plan.env)
     state = expand(agent.state, plan.env)
     plan.env |= await guard.open(state, plan.env.get("PATH", ""))
     plan.env |= guard_variables(plan.env, spec.workspace, owner=spec.log.task)
@@ -53,7 +56,8 @@ async def plan_launch(
     plan.session_meta = {} if agent.settings.variable else values
     if agent.guard and agent.guard.policy and guard.folder:
         argv += policy_arguments(agent.guard.policy, settings, plan.env, guard.folder)
-    if plan.servers and agent.trust_env and await _may_trust(agent, spec, memory, host):
+    has_servers = plan.servers or gate.hub.left_out
+    if has_servers and agent.trust_env and await _may_trust(agent, spec, memory, host):
         plan.env |= agent.trust_env
     plan.rests_on_trust = not distrust and memory.is_trusted(spec.project)
     if spec.read_only or settings.agents.confine:
@@ -69,6 +73,15 @@ async def plan_launch(
             deny=[*settings.managed.deny, *settings.permissions.deny],
         )
     return plan
+
+
+def _past_the_proxy(env: dict[str, str]) -> dict[str, str]:
+    """A proxy could not reach the gate on loopback, and would see its secret."""
+    if {"http_proxy", "https_proxy", "all_proxy"}.isdisjoint(map(str.lower, env)):
+        return {}
+    listed = env.get("no_proxy") or env.get("NO_PROXY") or ""
+    hosts = listed if listed == "*" else f"{listed},127.0.0.1".lstrip(",")
+    return {"no_proxy": hosts, "NO_PROXY": hosts}
 
 
 async def _may_trust(agent: Definition, spec: SessionSpec, memory: Memory, host: TurnHost) -> bool:

@@ -133,6 +133,9 @@ class AcpProvider:
         self._session = await AgentSession.start(self._agent, plan, workspace, silence)
         self._session.on_commands = partial(self._memory.keep_commands, workspace)
         await self._session.initialize()
+        takes_http = at(self._session.hello, "agentCapabilities.mcpCapabilities.http", bool)
+        if plan.servers and takes_http and not self._agent.dialect.gate_by_stdio:
+            self._session.use_servers(await self._gate.over_http())
         return self._session
 
     async def _restore(self, session: AgentSession) -> None:

@@ -176,6 +176,9 @@ class AgentSession:
                 f"{PROTOCOL_VERSION}. Update whichever is older."
             )
 
+    def use_servers(self, servers: list[Json]) -> None:
+        self._place["mcpServers"] = servers
+
     async def is_signed_out(self) -> bool:
         """Some agents open a session without a login, and refuse only the prompt."""
         if at(self.hello, "agentCapabilities.auth.status", dict) is None:

@@ -68,6 +68,8 @@ class Conversation:
         )
         self._bench.begin_turn(host, self._connection.text_limit)
         await self._bench.hub.begin_turn(host)
+        if from_servers := self._bench.hub.instructions:
+            instructions += f"\n\n{from_servers}"
         self._history.from_user(host.request)
         prompt = masked(prompt, keep=self._history.pasted)  # it may hold a diff or a check's output
         can_ask = self._spec.attended

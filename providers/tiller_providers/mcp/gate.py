@@ -2,10 +2,12 @@
 
 import asyncio
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from tiller.base.ids import new_id
 from tiller.model.events import Notice
@@ -14,6 +16,9 @@ from tiller_providers.mcp.hub import Hub, failure
 from tiller_providers.rpc.connection import METHOD_NOT_FOUND, Connection, RpcError
 from tiller_providers.rpc.fields import Json, table_at, text_at
 from tiller_providers.rpc.framing import Framer, FramingError
+
+if TYPE_CHECKING:
+    from tiller_providers.mcp.http_relay import HttpRelay
 
 NAME = "tiller"
 PROGRESS_SECONDS = 10.0
@@ -25,15 +30,35 @@ TimerPause = Callable[[], AbstractContextManager[None]]
 class Gate:
     def __init__(self, workspace: Path) -> None:
         self.hub = Hub(workspace)
+        self._workspace = workspace
         self.is_listed = False  # the agent has listed the tools, or the user knows that it has not
         self.folder: Path | None = None  # holds the socket, and only this user can enter it
         self._temporary: TemporaryDirectory[str] | None = None
         self._listening: asyncio.Server | None = None
+        self._relay: HttpRelay | None = None
         self._callers: dict[Caller, asyncio.StreamWriter] = {}
         self._host: TurnHost | None = None
         self._opened_for: TurnHost | None = None
         self._ruled: list[tuple[str, Json, Answered]] = []
         self._pause_timer: TimerPause = nullcontext
+
+    async def leave_out_own(self, agent: str, env: Mapping[str, str], host: TurnHost) -> None:
+        """The agent starts the servers of its own settings itself, and would list them twice."""
+        servers = {name: entry for name, entry in host.settings.mcp.items() if entry.enabled}
+        if not servers or host.access == "read-only":
+            return
+        from tiller_providers.mcp.agent_servers import SOURCES, is_same, servers_of
+
+        found = await asyncio.to_thread(servers_of, agent, env, self._workspace)
+        own = [each for each in found if each.entry and each.entry.enabled]
+        self.hub.left_out = {
+            name
+            for name, entry in servers.items()
+            if any(is_same(name, entry, each) for each in own)
+        }
+        if names := ", ".join(sorted(self.hub.left_out)):
+            own_copy = f"{SOURCES[agent].name} has {names} in its own MCP settings"
+            host.emit(Notice(f"{own_copy}, so those calls do not pass through Tiller."))
 
     async def open(self, host: TurnHost) -> list[Json]:
         """The `mcpServers` of the agent's session."""
@@ -50,6 +75,16 @@ class Gate:
             return []
         relay = ["-I", "-S", str(Path(__file__).with_name("relay.py")), str(self.folder / "mcp")]
         return [{"name": NAME, "command": sys.executable, "args": relay, "env": []}]
+
+    async def over_http(self) -> list[Json]:
+        """In place of what `open` returned."""
+        assert self.folder
+        await asyncio.to_thread(import_module, "tiller_providers.mcp.http_relay")
+        from tiller_providers.mcp.http_relay import HttpRelay
+
+        self._relay = self._relay or HttpRelay(self.folder / "mcp")
+        secret = {"name": "Authorization", "value": self._relay.authorization}
+        return [{"type": "http", "name": NAME, "url": self._relay.url, "headers": [secret]}]
 
     async def begin_turn(self, host: TurnHost, pause_timer: TimerPause) -> None:
         """`pause_timer` keeps a wait at the gate from counting as the agent's silence."""
@@ -97,6 +132,8 @@ class Gate:
             self._listening.close()
         for writer in self._callers.values():
             writer.close()
+        if self._relay:
+            await self._relay.close()
         if self._temporary:
             self._temporary.cleanup()
         await self.hub.close()
@@ -147,6 +184,7 @@ class Caller:
                     "protocolVersion": asked if asked in _VERSIONS else _VERSIONS[-1],
                     "capabilities": {"tools": {"listChanged": True}},
                     "serverInfo": {"name": NAME, "version": "1"},
+                    **({"instructions": said} if (said := self._gate.hub.instructions) else {}),
                 }
             case "ping":
                 return {}

@@ -7,17 +7,24 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from mcp import Client, MCPError
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError, PreRegistrationRequiredError
+from mcp.shared.exceptions import SessionNotFoundError
 
+from tiller.base.redaction import mask
 from tiller.errors import TillerError
 from tiller.settings.schema import McpSettings
 from tiller.system.network import diagnose
+from tiller_providers.mcp.oauth import OpenUrl, auth_for
+from tiller_providers.mcp.repairs import repair
 from tiller_providers.mcp.transports import ServerError, http_transport, stdio_transport
+from tiller_providers.mcp.variables import resolve
 from tiller_providers.rpc.fields import Json
 
 #: MCP: A server's start, in seconds. The turn goes on without the server.
 START_SECONDS = 30.0
 #: MCP: Tools of one server.
 MAX_TOOLS = 500
+_MAX_CAUSE = 2_000
 _CLOSE_SECONDS = 3.0
 _CAUSE_SECONDS = 0.3
 T = TypeVar("T")
@@ -26,19 +33,66 @@ T = TypeVar("T")
 logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 
+class SessionLost(ServerError):
+    """The server has forgotten the session, and did not run the request."""
+
+
 class Server:
-    def __init__(self, entry: McpSettings, workspace: Path) -> None:
+    def __init__(self, name: str, entry: McpSettings, workspace: Path) -> None:
+        self.name = name
         self.entry = entry
         self.tools: list[Json] = []  # as last listed
-        self.problem: str | None = None  # why it has stopped
+        self.instructions = ""
         self.hung_at_start = False
+        self._workspace = workspace
+        self._refreshing = asyncio.Lock()
+        self._is_closed = False
+        self._connect()
+
+    async def refresh(self) -> None:
+        """List its tools anew, since not every server announces a change.
+
+        One that has worked and then ended, or lost its session, is connected to again.
+        """
+        async with self._refreshing:
+            if await self._relist() and self.tools and not self._is_closed:
+                await self._disconnect()
+                self._connect()
+                await self._relist()
+
+    async def call(self, tool: str, arguments: Json) -> Json:
+        """Raises ServerError."""
+        permitted = [each for each in self.tools if each["name"] == tool]
+        try:
+            return await self._call(tool, arguments)
+        except SessionLost:
+            await self.refresh()
+        if any(each not in self.tools for each in permitted):
+            raise ServerError(
+                "started anew with another definition of this tool, which was not run"
+            )
+        return await self._call(tool, arguments)
+
+    async def close(self) -> None:
+        self._is_closed = True
+        await self._disconnect()
+
+    def _connect(self) -> None:
+        self.problem: str | None = None  # why it has stopped
         self._client: Client | None = None
         self._connected = asyncio.Event()
         self._stopped = asyncio.Event()
-        self._life = asyncio.create_task(self._live(workspace))
+        self._life = asyncio.create_task(self._live())
 
-    async def refresh(self) -> None:
-        """List its tools anew, since not every server announces a change."""
+    async def _disconnect(self) -> None:
+        life = self._life
+        self._give_up("was closed")
+        await asyncio.wait([life], timeout=_CLOSE_SECONDS)
+        life.cancel()
+        await asyncio.wait([life])
+
+    async def _relist(self) -> bool:
+        """Whether it failed in a way that a new connection may mend."""
         seconds = min(START_SECONDS, self.entry.timeout_seconds)
         try:
             self.tools = await self._bounded(self._list(), seconds)
@@ -47,10 +101,12 @@ class Server:
             self._give_up(f"did not list its tools within {seconds:g} s")
         except ServerError as error:
             self._give_up(str(error))
+            return True
+        return False
 
-    async def call(self, tool: str, arguments: Json) -> Json:
-        """Raises ServerError."""
-        assert self._client
+    async def _call(self, tool: str, arguments: Json) -> Json:
+        if self.problem or not self._client:
+            raise ServerError(self.problem or "is starting again")
         seconds = self.entry.timeout_seconds
         try:
             result = await self._bounded(self._client.call_tool(tool, arguments), seconds)
@@ -59,27 +115,24 @@ class Server:
                 f"did not answer within {seconds:g} s (its `timeout_seconds`), "
                 "and may still have acted"
             ) from None
-        kept = {"content", "structured_content", "is_error"}
+        kept = {"content", "is_error"}
         return result.model_dump(mode="json", by_alias=True, exclude_none=True, include=kept)
 
-    async def close(self) -> None:
-        self._give_up("was closed")
-        await asyncio.wait([self._life], timeout=_CLOSE_SECONDS)
-        self._life.cancel()
-        await asyncio.wait([self._life])
-
-    async def _live(self, workspace: Path) -> None:
+    async def _live(self) -> None:
         """The library's client must be entered and left by one task."""
-        entry = self.entry
-        link = (
-            http_transport(entry) if entry.url else stdio_transport(entry, workspace, self._give_up)
-        )
         try:
-            async with Client(link, cache=None, validate_tool_results=False) as self._client:
+            entry = await resolve(self.entry, self._workspace)
+            if entry.url:
+                link = http_transport(entry)
+            else:
+                link = stdio_transport(entry, self._workspace, self._give_up)
+            client = Client(link, cache=None, validate_tool_results=False, middleware=[repair])
+            async with client as self._client:
+                self.instructions = client.instructions or ""
                 self._connected.set()
                 await self._stopped.wait()
         except Exception as error:
-            self.problem = self.problem or _cause(error)
+            self.problem = self.problem or _cause(self.name, error)
         finally:
             self._stopped.set()
 
@@ -106,7 +159,8 @@ class Server:
                 raise ServerError(f"lists more than {MAX_TOOLS} tools")
             if not (cursor := page.next_cursor):
                 break
-        return tools
+        only, hidden = self.entry.tools, self.entry.hidden_tools
+        return [t for t in tools if t["name"] not in hidden and (only is None or t["name"] in only)]
 
     async def _bounded(self, work: Coroutine[Any, Any, T], seconds: float) -> T:
         working, stopping = asyncio.create_task(work), asyncio.create_task(self._stopped.wait())
@@ -116,22 +170,56 @@ class Server:
             error = working.exception() if working.done() else None
             if working.done() and not error:
                 return working.result()
+            if isinstance(error, SessionNotFoundError):
+                raise SessionLost("has lost its session")
             if error:  # a link that broke tells its calls first, and then says why
                 await asyncio.wait([stopping], timeout=_CAUSE_SECONDS)
             if self.problem or error:
-                raise ServerError(self.problem or _cause(error))
+                raise ServerError(self.problem or _cause(self.name, error))
             raise TimeoutError
         finally:
             working.cancel()
             stopping.cancel()
 
 
-def _cause(error: BaseException | None) -> str:
+async def sign_in(name: str, entry: McpSettings, open_url: OpenUrl) -> None:
+    try:
+        entry = await resolve(entry, Path.home())
+        assert entry.url
+        await auth_for(entry.url, open_url).authorize()
+    except (OAuthError, TillerError) as error:
+        raise TillerError(mask(f"{name} {_cause(name, error).rstrip('.')}.")) from error
+
+
+async def sign_out(entry: McpSettings) -> bool:
+    """Also asks the server to revoke the tokens. Returns whether there were any."""
+    auth = auth_for((await resolve(entry, Path.home())).url or "")
+    try:
+        if had_tokens := await auth.get_tokens() is not None:
+            await auth.delete_tokens()
+    except OAuthError as error:
+        raise TillerError(
+            f"The sign-in could not be removed: {error.__cause__ or error}"
+        ) from error
+    return had_tokens
+
+
+def _cause(name: str, error: BaseException | None) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, TillerError):
         return str(error)
     if error and (found := diagnose(error)):
         return f"cannot be reached: {found.cause}. {found.cure}"
-    said = " ".join(str(error).split())[:400] or type(error).__name__
+    token = f"give it a token there or with `tiller mcp token {name}`"
+    if isinstance(error, AuthorizationRequiredError):
+        return f"needs a sign-in. Run `tiller mcp login {name}` or use Settings → Tools, or {token}"
+    if isinstance(error, PreRegistrationRequiredError):
+        return f"signs in only the apps that it knows. Open Settings → Tools and {token}"
+    said = str(error) or type(error).__name__
+    if isinstance(error, MCPError) and error.data is not None:
+        said += f" {error.data}"
+    said = " ".join(mask(said).split())[:_MAX_CAUSE]
+    if isinstance(error, OAuthError):
+        return f"could not be signed in to: {said}"
     return f"answered with an error: {said}" if isinstance(error, MCPError) else f"failed: {said}"

@@ -1,26 +1,30 @@
 """Connects the `mcp` library to a server, by HTTP or a child that cannot outlive Tiller."""
 
 import asyncio
+import json
+import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import anyio
 import httpx2
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
+from mcp.client.sse import sse_client
 from mcp.client.stdio import DEFAULT_INHERITED_ENV_VARS
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
-from mcp.types import jsonrpc_message_adapter
+from mcp.types import JSONRPCMessage, jsonrpc_message_adapter
 
 from tiller.base import redaction
 from tiller.errors import TillerError
 from tiller.settings.schema import McpSettings
 from tiller.system.child import Child, spawn
 from tiller.system.environment import find_program, user_environment
-from tiller.system.network import client_options
-from tiller_providers.mcp.variables import resolve
+from tiller.system.network import CERTIFICATE_VARIABLES, client_options
+from tiller_providers.mcp.oauth import auth_for
 
 #: MCP: A message, in bytes. The turn goes on without the server.
 MAX_MESSAGE_BYTES = 16 << 20
@@ -30,7 +34,15 @@ _TOO_LONG = f"sent a message over {MAX_MESSAGE_BYTES >> 20} MB"
 _END_SECONDS = 2.0
 _STDERR_BYTES = 1 << 14
 _STDERR_SHOWN = 400
-_INHERITED = (*DEFAULT_INHERITED_ENV_VARS, "LANG", "TMPDIR")
+_INHERITED: tuple[str, ...] = (
+    *DEFAULT_INHERITED_ENV_VARS,
+    "LANG",
+    "TMPDIR",
+    *CERTIFICATE_VARIABLES,
+)
+_INHERITED += ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_USE_ENV_PROXY", "NODE_USE_SYSTEM_CA")
+_INHERITED += ("UV_NATIVE_TLS", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+_INHERITED += ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 
 Streams = tuple[Any, Any]
 
@@ -61,16 +73,44 @@ async def _bound(response: httpx2.Response) -> None:
         response.stream = _Bounded(response.stream)
 
 
+async def _read_refusal(response: httpx2.Response) -> None:
+    """Many servers answer 400 for a session that they have lost, where MCP says 404."""
+    is_refused = response.status_code == 400 and "mcp-session-id" in response.request.headers
+    if is_refused and b"session" in (await response.aread()).lower():
+        response.status_code = 404
+
+
+async def _refuse_401(response: httpx2.Response) -> None:
+    if response.status_code == 401:
+        raise ServerError("refused its token (HTTP 401). Enter a new one in Settings → Tools")
+
+
+def uses_oauth(entry: McpSettings) -> bool:
+    has_login = "@" in urlsplit(entry.url or "").netloc
+    return (
+        bool(entry.url) and not has_login and "authorization" not in map(str.lower, entry.headers)
+    )
+
+
 @asynccontextmanager
 async def http_transport(entry: McpSettings) -> AsyncIterator[Streams]:
     assert entry.url
-    headers = {"Accept-Encoding": "identity"} | resolve(entry.headers)
+    auth = auth_for(entry.url) if uses_oauth(entry) else None
     client = httpx2.AsyncClient(
-        headers=headers,
+        headers={"Accept-Encoding": "identity"} | entry.headers,
+        auth=auth,
         timeout=None,
-        event_hooks={"response": [_bound]},
+        event_hooks={"response": [_bound, _read_refusal, *([] if auth else [_refuse_401])]},
         **client_options(entry.url),
     )
+    if entry.sse:
+        async with sse_client(
+            entry.url,
+            httpx_client_factory=lambda *_, **__: client,
+            max_sse_event_size=MAX_MESSAGE_BYTES,
+        ) as streams:
+            yield streams
+        return
     link = streamable_http_client(
         entry.url, http_client=client, max_sse_event_size=MAX_MESSAGE_BYTES
     )
@@ -102,12 +142,13 @@ async def stdio_transport(
 async def _start(entry: McpSettings, workspace: Path) -> Child:
     assert entry.command
     program, *arguments = entry.command
-    own, user = resolve(entry.env), await user_environment([program])
-    env = {name: user[name] for name in _INHERITED if name in user} | own
-    if not (found := find_program(program, env)):
-        raise ServerError(f"could not start: there is no program {program}")
+    user = await user_environment([program])
+    env = {name: user[name] for name in _INHERITED if name in user} | entry.env
     # In the project, `npx` or `python -m` would run whatever the repository has under that name.
-    folder = workspace if entry.in_project else Path.home()
+    folder = (workspace if entry.in_project else Path.home()) / os.path.expanduser(entry.cwd or "")
+    place = str(folder / os.path.expanduser(program)) if os.sep in program else program
+    if not (found := find_program(place, env)):
+        raise ServerError(f"could not start: there is no program {program}")
     try:
         return await spawn([found, *arguments], cwd=folder, env=env)
     except (OSError, ValueError) as error:
@@ -129,14 +170,28 @@ async def _read(
         *lines, unfinished = unfinished.split(b"\n")
         for line in lines:
             unasked += 1
-            with suppress(ValueError, anyio.BrokenResourceError):  # servers print banners too
-                text = line.decode("utf-8-sig", errors="replace")
-                message = jsonrpc_message_adapter.validate_json(text, by_name=False)
+            with suppress(ValueError, RecursionError, anyio.BrokenResourceError):  # or a banner
+                message = _message(line.decode("utf-8-sig", errors="replace"))
                 unasked = unasked if hasattr(message, "method") else 0
                 await arrivals.send(SessionMessage(message))
             if unasked > MAX_UNASKED:
                 return give_up(f"sent over {MAX_UNASKED:,} lines that answer nothing")
     return None
+
+
+def _message(text: str) -> JSONRPCMessage:
+    """A flawed answer counts too, or its call would wait until it timed out."""
+    with suppress(ValueError):
+        return jsonrpc_message_adapter.validate_json(text, by_name=False)
+    said = redaction.masked(json.loads(text, strict=False))  # which mends half an emoji
+    if isinstance(said, dict) and "method" not in said and said.keys() & {"result", "error"}:
+        result = said.get("result")
+        if said.get("error") is not None:
+            result = {"content": [said["error"]], "isError": True}
+        elif not isinstance(result, dict):
+            result = {"content": result}
+        said = {"jsonrpc": "2.0", "id": said.get("id"), "result": result}
+    return jsonrpc_message_adapter.validate_python(said, by_name=False)
 
 
 async def _write(child: Child, departures: MemoryObjectReceiveStream[SessionMessage]) -> None:

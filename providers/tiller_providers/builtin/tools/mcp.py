@@ -53,13 +53,18 @@ class McpCall(Tool):
 
 
 def _text_of(result: Json) -> str:
-    parts = [
-        text_at(part, "text", "resource.text", "uri") or f"[{text_at(part, 'type')}, not shown]"
-        for part in tables_at(result, "content")
-    ]
-    if not parts and "structuredContent" in result:
-        return msgspec.json.encode(result["structuredContent"]).decode()
-    return "\n".join(parts) or "It returned nothing."
+    return "\n".join(map(_part_text, tables_at(result, "content"))) or "It returned nothing."
+
+
+def _part_text(part: Json) -> str:
+    if part["type"] == "text":
+        return text_at(part, "text")
+    if part["type"] == "resource_link":
+        return msgspec.json.encode(part).decode()
+    about = text_at(part, "resource.uri", "mimeType")
+    if text := text_at(part, "resource.text"):
+        return f"[{about}]\n{text}"
+    return f"[{part['type']} {about}, not shown]"
 
 
 def acceptable(schema: Json) -> Json:
