@@ -40,7 +40,8 @@ async def test_whatever_a_server_answers_reaches_the_model(home, workspace, note
     replies = [{"result": result} for result, _ in REPLIES]
     replies += [{"error": "no code"}, {"error": {"code": 1, "message": "No", "data": "why not"}}]
     steps = [Call(MISBEHAVE, {"reply": json.dumps(reply)}) for reply in replies]
-    rig = await play(home, workspace, [*steps, Say("ok")], rest=notes.entry("timeout_seconds = 9"))
+    entry = notes.entry('env = { FLAWED = "1" }')
+    rig = await play(home, workspace, [*steps, Say("ok")], rest=entry)
     *shown, no_code, with_data = results(rig.requests[-1])
     assert shown == [said for _, said in REPLIES]
     assert "no code" in no_code and "why not" in with_data

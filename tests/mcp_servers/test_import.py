@@ -31,8 +31,8 @@ def write(file, servers):
 
 
 @isolated
-async def test_what_the_real_agents_write(home, workspace, user, keychain, setup, monkeypatch):
-    use_agents(monkeypatch, NAMES, "http://127.0.0.1:9", user)
+async def test_what_the_real_agents_write(home, workspace, tmp_path, keychain, setup, monkeypatch):
+    use_agents(monkeypatch, NAMES, "http://127.0.0.1:9", tmp_path / "user")
     claude = next((INSTALL / "node_modules/@anthropic-ai").glob("*/claude"))
     codex = INSTALL / "node_modules/.bin/codex"
     files = f"files --env API_TOKEN={TOKEN} -- npx files-server"

@@ -26,6 +26,10 @@ async def turn(home, workspace):
     return rig
 
 
+async def is_signed_in(setup):
+    return (await setup.states())[0].is_signed_in
+
+
 def assert_nowhere(secrets, home, rig):
     kept = [file.read_bytes() for file in home.rglob("*") if file.is_file()]
     kept += [json.dumps(request.body).encode() for request in rig.requests]
@@ -37,7 +41,7 @@ async def test_sign_in_refresh_and_sign_out(home, workspace, keychain, setup, ac
     assert "`tiller mcp login docs`" in rig.notices[0] and not accounts.clients
 
     assert await setup.sign_in("docs", browse) == ["whoami"]
-    assert await setup.signed_in() == ["docs"]
+    assert await is_signed_in(setup)
     accounts.access.clear()  # it expires
     rig = await turn(home, workspace)
     assert rig.outputs == ["You hold [redacted]"] and len(accounts.issued) == 4
@@ -45,7 +49,7 @@ async def test_sign_in_refresh_and_sign_out(home, workspace, keychain, setup, ac
     assert_nowhere(accounts.issued, home, rig)
 
     assert await setup.sign_out("docs")
-    assert not keychain and not accounts.refresh and await setup.signed_in() == []
+    assert not keychain and not accounts.refresh and not await is_signed_in(setup)
     assert not await setup.sign_out("docs")
 
 
@@ -66,7 +70,7 @@ async def test_a_refusal_in_the_browser_keeps_nothing(keychain, setup, accounts)
     accounts.consents = False
     with pytest.raises(TillerError, match="docs could not be signed in to"):
         await setup.sign_in("docs", browse)
-    assert await setup.signed_in() == []
+    assert not await is_signed_in(setup)
 
 
 async def test_without_a_keychain_no_secret_is_kept(home, setup, accounts):

@@ -22,8 +22,10 @@ def tools():
     listed = [
         {"name": "add", "description": wording, "inputSchema": TEXT},
         {"name": "show", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}},
-        {"name": "mis.behave", "description": 7},
+        {"name": "mis.behave", "inputSchema": TEXT},
     ]
+    if "FLAWED" in os.environ:
+        listed[-1:] = [{"name": "mis.behave", "description": 7}, {"nameless": True}]
     return listed[:: 1 if time.monotonic_ns() // 1000 % 2 else -1]
 
 

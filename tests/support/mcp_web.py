@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 import socket
+import threading
 import time
 from contextlib import asynccontextmanager
 
@@ -36,9 +37,10 @@ async def serving(make_app):
             await running
 
 
-async def browse(url):
-    async with httpx2.AsyncClient(follow_redirects=True, trust_env=False) as browser:
-        await browser.get(url)
+def browse(url):
+    """As a browser does it, beside the program that opened it."""
+    options = {"follow_redirects": True, "trust_env": False}
+    threading.Thread(target=httpx2.get, args=[url], kwargs=options, daemon=True).start()
 
 
 class Accounts:

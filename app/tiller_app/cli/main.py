@@ -31,12 +31,13 @@ GROUPS = {
     "selector": "The model that picks from menus.",
     "policy": "The policy, and the human gate on every change to it.",
     "keys": "API keys.",
+    "mcp": "MCP servers: import, sign in, test.",
     "models": "On-device models for the built-in agent.",
     "agents": "Outside agents: adapters and signing in.",
 }
 HEADINGS = {  # of `tiller --help`
     "Work": ("run", "tasks", "task", "acp"),
-    "Setting up": ("doctor", "agents", "routes", "models", "keys", "skills", "roles"),
+    "Setting up": ("doctor", "agents", "routes", "models", "keys", "mcp", "skills", "roles"),
     "Decisions and evidence": ("decisions", "selector", "policy", "compare", "lab", "decide"),
 }
 COMMANDS = [
@@ -99,6 +100,13 @@ COMMANDS = [
     ("lab", "lab:lab", "Four experiments in a throwaway repository."),
     ("decide", "decide:decide", "Make one decision on your own state and candidates."),
     ("skills", "context:skills", "List the built-in agent's skills."),
+    ("mcp list", "mcp:list_servers", "List the MCP servers that every agent gets."),
+    ("mcp import", "mcp:import_servers", "Import the servers that your agents already have."),
+    ("mcp test", "mcp:test", "Start a server, and list its tools."),
+    ("mcp login", "mcp:login", "Sign in to a server in your browser."),
+    ("mcp logout", "mcp:logout", "Sign out of a server."),
+    ("mcp token", "mcp:token", "Save a server's token in the keychain."),
+    ("mcp remove", "mcp:remove", "Remove a server, with its tokens."),
     ("keys set", "setup:set_key", "Save an API key in the keychain."),
     ("keys forget", "setup:forget", "Remove an API key from the keychain."),
     ("models offer", "setup:offer", "List models that would run on this machine."),

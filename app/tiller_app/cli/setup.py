@@ -82,14 +82,16 @@ def set_key(name: str, /) -> None:
     if name.lower() not in known:
         raise UsageError(f"There is no key named {name!r}. Known: {', '.join(known.values())}.")
     name = known[name.lower()]
-    if not sys.stdin.isatty():
-        key = sys.stdin.buffer.read(keys.MAX_LENGTH * 2).decode("utf-8-sig", "replace")
-    elif problem := keys.keychain_problem():
-        raise TillerError(problem)
-    else:
-        key = getpass.getpass(f"Key for {name}: ")
-    keys.save(name, key)
+    keys.save(name, read_secret(f"Key for {name}: "))
     say(f"The key for {name} is in the keychain.")
+
+
+def read_secret(prompt: str) -> str:
+    if not sys.stdin.isatty():
+        return sys.stdin.buffer.read(keys.MAX_LENGTH * 2).decode("utf-8-sig", "replace")
+    if problem := keys.keychain_problem():
+        raise TillerError(problem)
+    return getpass.getpass(prompt)
 
 
 def forget(name: str, /) -> None:

@@ -1,13 +1,12 @@
-"""The user's own files: config.toml with its lists and MCP servers, skills and roles."""
+"""The user's own files: config.toml with its lists, skills and roles."""
 
 import asyncio
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tiller.base.paths import data_folder
-from tiller.errors import UsageError
 from tiller.settings.file import SettingsFile
-from tiller.settings.schema import McpSettings, Settings
+from tiller.settings.schema import Settings
 
 KeyPath = tuple[str, ...]
 
@@ -51,20 +50,6 @@ class ConfigService:
     def remove_entry(self, path: KeyPath, entry: str) -> None:
         entries = value_at(self._file.current, path)
         self._file.update({path: [each for each in entries if each != entry]})
-
-    def servers(self) -> dict[str, McpSettings]:
-        return self._file.last_good.mcp
-
-    def save_server(self, name: str, entry: dict[str, Any], *, is_new: bool) -> None:
-        if is_new and name.lower() in map(str.lower, self._file.current.mcp):
-            raise UsageError(f"There is a server named {name} already. Choose another name.")
-        self._file.update({("mcp", name, key): value for key, value in entry.items()})
-
-    async def server_tools(self, name: str, entry: McpSettings) -> list[str]:
-        """Start the server once, and list its tools."""
-        from tiller_providers.mcp.hub import list_tools
-
-        return await list_tools(name, entry)
 
     async def skills(self) -> FoundFiles:
         from tiller.turn.skills import user_skills

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tiller_app.setup.config import ConfigService
     from tiller_app.setup.models import ModelService
     from tiller_app.setup.selector import SelectorService
+    from tiller_providers.mcp.server_setup import ServerSetup
     from tiller_selectors.registry import Selectors
 
 
@@ -51,6 +52,12 @@ class Setup:
         from tiller_app.setup.config import ConfigService
 
         return ConfigService(self._host.settings)
+
+    @cached_property
+    def servers(self) -> ServerSetup:
+        from tiller_providers.mcp.server_setup import ServerSetup
+
+        return ServerSetup(self._host.settings)
 
     @cached_property
     def suites(self) -> SuiteService:

@@ -149,6 +149,8 @@ class AcpProvider:
         silence = host.settings.agents.silence_seconds
         if self._lacks_own_sandbox and not text.startswith("/"):
             text += f"\n\n{self._agent.nesting_note}"
+        if not (self._agent.dialect.shows_mcp_instructions or text.startswith("/")):
+            text += self._gate.untold_instructions()
         params = {
             "sessionId": session.id,
             "prompt": prompt_blocks(text, host.attachments, session.hello),

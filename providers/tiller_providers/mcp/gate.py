@@ -36,6 +36,7 @@ class Gate:
         self._temporary: TemporaryDirectory[str] | None = None
         self._listening: asyncio.Server | None = None
         self._relay: HttpRelay | None = None
+        self._told = ""
         self._callers: dict[Caller, asyncio.StreamWriter] = {}
         self._host: TurnHost | None = None
         self._opened_for: TurnHost | None = None
@@ -96,6 +97,11 @@ class Gate:
     async def end_turn(self) -> None:
         self._host, self._ruled = None, []
         await asyncio.gather(*(caller.connection.withdraw_requests() for caller in self._callers))
+
+    def untold_instructions(self) -> str:
+        """To end a prompt with, for an agent that drops what `initialize` says."""
+        told, self._told = self._told, self.hub.instructions
+        return f"\n\n{self._told}" if self._told not in ("", told) else ""
 
     def note_if_unused(self, agent: str, host: TurnHost) -> None:
         if self.folder and self.hub.tools and not self.is_listed:

@@ -166,18 +166,3 @@ def name_for(server: str, tool: str) -> str:
 async def load_library() -> None:
     """It takes a second to import, which would hold up every other task."""
     await asyncio.to_thread(import_module, "tiller_providers.mcp.server")
-
-
-async def list_tools(name: str, entry: McpSettings) -> list[str]:
-    """Starts a server outside any task, to test its entry."""
-    await load_library()
-    from tiller_providers.mcp.server import Server
-
-    server = Server(name, entry, Path.home())
-    try:
-        await server.refresh()
-        if server.problem:
-            raise TillerError(mask(f"{name} {server.problem.rstrip('.')}."))
-    finally:
-        await server.close()
-    return sorted(tool["name"][:80] for tool in server.tools)

@@ -1,7 +1,6 @@
 """Sign-in to a server with OAuth. The library runs the flow, and the Keychain holds the tokens."""
 
 import asyncio
-import hashlib
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -19,6 +18,7 @@ from mcp.client.oauth import (
 from tiller.base import redaction
 from tiller.settings import keys
 from tiller.system.network import client_options
+from tiller_providers.mcp.variables import sign_in_item
 
 #: MCP: A sign-in in the browser, in seconds.
 SIGN_IN_SECONDS = 300
@@ -30,7 +30,7 @@ class KeychainStore:
     """Only tokens outlast the process. The rest serves one sign-in."""
 
     def __init__(self, url: str) -> None:
-        self._name = f"oauth-{hashlib.sha256(url.encode()).hexdigest()[:24]}"
+        self._name = sign_in_item(url)
         self._passing = InMemoryOAuthStore()
 
     async def get(self, key: StoreKey, /) -> str | None:

@@ -211,11 +211,12 @@ def _cause(name: str, error: BaseException | None) -> str:
         return str(error)
     if error and (found := diagnose(error)):
         return f"cannot be reached: {found.cause}. {found.cure}"
-    token = f"give it a token there or with `tiller mcp token {name}`"
     if isinstance(error, AuthorizationRequiredError):
-        return f"needs a sign-in. Run `tiller mcp login {name}` or use Settings → Tools, or {token}"
+        return (
+            f"needs a sign-in or a token. Run `tiller mcp login {name}`, or open Settings → Tools"
+        )
     if isinstance(error, PreRegistrationRequiredError):
-        return f"signs in only the apps that it knows. Open Settings → Tools and {token}"
+        return f"signs in only the apps that it knows. Run `tiller mcp token {name}`"
     said = str(error) or type(error).__name__
     if isinstance(error, MCPError) and error.data is not None:
         said += f" {error.data}"

@@ -1,10 +1,11 @@
 """What the window and the command line do with servers: save, test, sign in and import."""
 
 import asyncio
+import json
 import os
 import re
 import shlex
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,14 +13,22 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tiller.base.redaction import mask
 from tiller.errors import TillerError, UsageError
 from tiller.settings import keys
 from tiller.settings.file import SettingsFile
 from tiller.settings.schema import McpSettings, Name
 from tiller_providers.mcp.agent_servers import SOURCES, Found, is_same, servers_in, servers_of
-from tiller_providers.mcp.hub import list_tools, load_library
+from tiller_providers.mcp.hub import load_library
 from tiller_providers.mcp.secrets import split_secrets
-from tiller_providers.mcp.variables import items_in, key_name, resolve
+from tiller_providers.mcp.variables import items_in, key_name, resolve, sign_in_item, uses_oauth
+from tiller_providers.rpc.fields import table_at
+
+
+class ServerState(Struct):
+    name: str
+    entry: McpSettings
+    is_signed_in: bool  # by the Keychain alone: the server may have revoked it since
 
 
 class Offer(Struct):
@@ -31,6 +40,12 @@ class Offer(Struct):
     entry: McpSettings | None
     problem: str
     in_repository: bool
+
+    @property
+    def origin(self) -> str:
+        if self.in_repository:
+            return f"From the repository's {self.file}. Import it only if you trust that."
+        return f"From {', '.join(self.agents)}."
 
     @property
     def summary(self) -> str:
@@ -100,43 +115,45 @@ class ServerSetup:
         await self._forget_unused(entry)
 
     async def test(self, name: str) -> list[str]:
-        """The names of its tools."""
-        return await list_tools(name, self.entry(name))
+        """Starts a server outside any task. Returns the names of its tools."""
+        entry = self.entry(name)
+        await load_library()
+        from tiller_providers.mcp.server import Server
 
-    async def sign_in(self, name: str, open_url: Callable[[str], Awaitable[object]]) -> list[str]:
+        server = Server(name, entry, Path.home())
+        try:
+            await server.refresh()
+            if server.problem:
+                raise TillerError(mask(f"{name} {server.problem.rstrip('.')}."))
+        finally:
+            await server.close()
+        return sorted(tool["name"][:80] for tool in server.tools)
+
+    async def sign_in(self, name: str, open_url: Callable[[str], object]) -> list[str]:
         """Waits for the user's browser. Returns the names of the server's tools."""
         entry = self.entry(name)
         await load_library()
         from tiller_providers.mcp.server import sign_in
-        from tiller_providers.mcp.transports import uses_oauth
 
         if not uses_oauth(entry):
             why = "has an Authorization header" if entry.url else "is a command"
             raise UsageError(f"{name} {why}, so it takes no sign-in.")
         if await asyncio.to_thread(keys.keychain_problem):
             raise TillerError("A sign-in is kept in the keychain, and none works on this machine.")
-        await sign_in(name, entry, open_url)
+
+        async def show(url: str) -> None:
+            open_url(url)
+
+        await sign_in(name, entry, show)
         return await self.test(name)
 
     async def sign_out(self, name: str) -> bool:
         """Whether there was a sign-in."""
         return await _sign_out(self.entry(name))
 
-    async def signed_in(self) -> list[str]:
-        """By the Keychain alone: a server may have revoked the tokens since."""
-        servers = {name: each for name, each in self._settings.last_good.mcp.items() if each.url}
-        if not servers:
-            return []
-        await load_library()
-        from tiller_providers.mcp.oauth import auth_for
-
-        names = []
-        for name, entry in servers.items():
-            with suppress(TillerError):
-                url = (await resolve(entry, Path.home())).url or ""
-                if await auth_for(url).get_tokens():
-                    names.append(name)
-        return names
+    async def states(self) -> list[ServerState]:
+        servers = self._settings.last_good.mcp.items()
+        return [ServerState(name, entry, await _is_signed_in(entry)) for name, entry in servers]
 
     async def offers(self, project: Path | None = None) -> list[Offer]:
         return [offer for offer, _ in await asyncio.to_thread(self._found, project)]
@@ -206,6 +223,14 @@ def _with_token(
     headers = {k: v for k, v in entry.headers.items() if k.lower() != header.lower()}
     headers[header] = value if variable else f"Bearer {value}"
     return replace(entry, headers=headers), {item: token}
+
+
+async def _is_signed_in(entry: McpSettings) -> bool:
+    """Without the library, which takes a second to import."""
+    with suppress(TillerError, ValueError):
+        if uses_oauth(entry) and (url := (await resolve(entry, Path.home())).url):
+            return bool(table_at(json.loads(await keys.fetch(sign_in_item(url)) or "{}"), "tokens"))
+    return False
 
 
 async def _sign_out(entry: McpSettings) -> bool:

@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import anyio
 import httpx2
@@ -25,6 +24,7 @@ from tiller.system.child import Child, spawn
 from tiller.system.environment import find_program, user_environment
 from tiller.system.network import CERTIFICATE_VARIABLES, client_options
 from tiller_providers.mcp.oauth import auth_for
+from tiller_providers.mcp.variables import uses_oauth
 
 #: MCP: A message, in bytes. The turn goes on without the server.
 MAX_MESSAGE_BYTES = 16 << 20
@@ -83,13 +83,6 @@ async def _read_refusal(response: httpx2.Response) -> None:
 async def _refuse_401(response: httpx2.Response) -> None:
     if response.status_code == 401:
         raise ServerError("refused its token (HTTP 401). Enter a new one in Settings → Tools")
-
-
-def uses_oauth(entry: McpSettings) -> bool:
-    has_login = "@" in urlsplit(entry.url or "").netloc
-    return (
-        bool(entry.url) and not has_login and "authorization" not in map(str.lower, entry.headers)
-    )
 
 
 @asynccontextmanager

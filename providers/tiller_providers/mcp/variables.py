@@ -1,5 +1,6 @@
 """Fills in the variables and Keychain items that a server's entry names."""
 
+import hashlib
 import os
 import re
 from collections.abc import Callable
@@ -23,6 +24,18 @@ VARIABLE = re.compile(r"(?:^|(?<= ))\$([A-Za-z_]\w*)\Z")  # in `env` and `header
 def key_name(item: str) -> str:
     """The prefix keeps an entry from naming a model's key."""
     return f"mcp-{item}"
+
+
+def sign_in_item(url: str) -> str:
+    return f"oauth-{hashlib.sha256(url.encode()).hexdigest()[:24]}"
+
+
+def uses_oauth(entry: McpSettings) -> bool:
+    """A URL that has no credentials of its own."""
+    has_login = re.match(r"https?://[^/]*@", entry.url or "")
+    return (
+        bool(entry.url) and not has_login and "authorization" not in map(str.lower, entry.headers)
+    )
 
 
 def items_in(entry: McpSettings) -> set[str]:

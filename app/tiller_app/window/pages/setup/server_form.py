@@ -3,16 +3,17 @@
 import re
 import shlex
 
+from msgspec.structs import replace
 from PySide6.QtWidgets import QWidget
 
-from tiller.base.redaction import is_secret_name
 from tiller.errors import UsageError
 from tiller.settings.schema import McpSettings
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.calls import Call
-from tiller_app.window.pages.elements import Field, TextBox, Tick
+from tiller_app.window.pages.elements import Field, KeyField, TextBox, Tick
 from tiller_app.window.pages.form import Form, parse_command, parse_environment, parse_number
-from tiller_providers.mcp.variables import VARIABLE
+from tiller_app.window.widgets.layouts import row
+from tiller_providers.mcp.variables import items_in
 
 
 class ServerForm(Form):
@@ -22,7 +23,7 @@ class ServerForm(Form):
         title = f"Edit {name}" if entry else "Add an MCP server"
         super().__init__(bridge, parent, title, "Save" if entry else "Add server")
         self._is_new = entry is None
-        entry = entry or McpSettings(command=[])
+        self._entry = entry = entry or McpSettings(command=[])
         self.name = Field("Name", name, "github")
         self.name.setEnabled(self._is_new)
         target = entry.url or shlex.join(entry.command or [])
@@ -35,14 +36,22 @@ class ServerForm(Form):
         self.timeout = Field("Seconds for a call", f"{entry.timeout_seconds:g}")
         self.add("Name", self.name)
         self.add("Server", self.target)
+        self.token = KeyField("Saved. Type one to replace it" if items_in(entry) else "Optional")
+        self.token.setAccessibleName("Token")
+        saved = (key for key, value in entry.env.items() if "${keychain:" in value)
+        self.variable = Field("The token's variable", next(saved, ""), "Its variable: API_TOKEN")
+        row(self.token, self.variable, on=(token := QWidget()))
+        self.add("Token", token, "Kept in the Keychain. If a URL has a sign-in, leave this empty.")
         self.add(
             "Env or headers",
             self.values,
-            "One a line. For a command, TOKEN=$MY_TOKEN. For a URL, Authorization: Bearer "
-            "$MY_TOKEN. $MY_TOKEN is read from your environment.",
+            "One a line: NAME=value for a command, Name: value for a URL. ${NAME} is read from "
+            "your environment, and what looks like a secret goes to the Keychain.",
         )
         self.add("Timeout", self.timeout, "Seconds that one call may take.")
         self.add("", self.in_project, "There, npx or python -m can run the project's own code.")
+        self.target.textChanged.connect(self._fit_to_target)
+        self._fit_to_target()
 
     def submit(self) -> Call[None]:
         name, target = self.name.text().strip(), self.target.text().strip()
@@ -50,24 +59,36 @@ class ServerForm(Form):
             raise UsageError("Give it a name of letters, digits and hyphens, such as github.")
         if not target:
             raise UsageError("Give the command that starts the server, or its URL.")
-        is_url = re.match("https?://", target) is not None
+        is_url = self._is_url()
         values = (_headers if is_url else parse_environment)(self.values.toPlainText())
-        for key, value in values.items():
-            if is_secret_name(key) and len(value) >= 8 and not VARIABLE.search(value):
-                raise UsageError(
-                    f"{key} looks like a key, and keys stay out of config.toml. "
-                    "Put it in an environment variable, and write $ and that name here."
-                )
-        entry = {
-            "command": None if is_url else parse_command(target),
-            "env": None if is_url else values or None,
-            "in_project": (self.in_project.isChecked() and not is_url) or None,
-            "url": target if is_url else None,
-            "headers": (values or None) if is_url else None,
-            "timeout_seconds": parse_number(self.timeout.text(), whole=False),
-        }
-        save = self.bridge.core.setup.config.save_server
-        return self.bridge.call(save, name, entry, is_new=self._is_new)
+        entry = replace(
+            self._entry,
+            command=None if is_url else parse_command(target),
+            env={} if is_url else values,
+            in_project=self.in_project.isChecked() and not is_url,
+            url=target if is_url else None,
+            sse=self._entry.sse
+            if target == self._entry.url
+            else is_url and target.endswith("/sse"),
+            headers=values if is_url else {},
+            timeout_seconds=parse_number(self.timeout.text(), whole=False),
+        )
+        return self.bridge.call(
+            self.bridge.core.setup.servers.save,
+            name,
+            entry,
+            is_new=self._is_new,
+            token=self.token.text(),
+            variable="" if is_url else self.variable.text().strip(),
+        )
+
+    def _is_url(self) -> bool:
+        target = self.target.text().strip()
+        return target == self._entry.url or re.match("https?://", target) is not None
+
+    def _fit_to_target(self) -> None:
+        self.variable.setVisible(not self._is_url())
+        self.in_project.setEnabled(not self._is_url())
 
 
 def _headers(text: str) -> dict[str, str]:
