@@ -11,7 +11,7 @@ from mcp.client.streamable_http import streamable_http_client
 from model_server import Call, Say, ScriptedModel
 from support.acp_rig import ANSWERED, END, SCRIPT_AGENT, ask, until
 from support.host import NORMAL, first, seen, start
-from support.real_agents import NAMES, isolated, use_agents
+from support.real_agents import INSTALL, NAMES, isolated, use_agents
 from support.terminal import configure, flood_entry
 from tiller.model.events import Notice, Permission, Question
 from tiller.turn.inbox import Reply
@@ -168,10 +168,11 @@ async def test_an_agent_is_not_given_a_server_that_it_has(
 ):
     configure(home, NORMAL, notes.entry(), notes.entry('env = { A = "1" }', name="other"))
     with ScriptedModel([Say("ok")]) as model:
-        use_agents(monkeypatch, ["opencode"], model.url, tmp_path / "user")
-        subprocess.run(["opencode", "mcp", "add", "mine", "--", *notes.command], check=True)
-        _, turn = await start(host, workspace, route="opencode")
+        use_agents(monkeypatch, ["claude"], model.url, tmp_path / "user")
+        claude = next((INSTALL / "node_modules/@anthropic-ai").glob("*/claude"))
+        subprocess.run([claude, "mcp", "add", "mine", "--", *notes.command], cwd=workspace)
+        _, turn = await start(host, workspace, route="claude")
         assert (await turn).status == "done"
-    tools = {name for request in model.requests for name in request.tools if "add" in name}
-    assert tools == {"mine_add", "tiller_other__add"}
-    assert "has notes in its own MCP settings" in seen(host, Notice)[0].text
+    tools = {name for request in model.requests for name in request.tools if "__add" in name}
+    assert tools == {"mcp__mine__add", "mcp__tiller__other__add"}
+    assert any("has notes in its own MCP settings" in each.text for each in seen(host, Notice))

@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import sys
 
 import pytest
 from hypothesis import given
@@ -90,6 +91,30 @@ async def test_a_repositorys_server_is_marked_pinned_and_taken_as_shown(user, wo
     write(workspace / ".mcp.json", {"own": {"command": "node", "args": ["other.js"]}})
     with pytest.raises(UsageError, match="changed"):
         await setup.accept([offer], workspace)
+
+
+async def test_two_accounts_of_one_server_stay_two(user, keychain, setup):
+    servers = {name: {"command": "x", "env": {"TOKEN": name + TOKEN}} for name in ("home", "work")}
+    write(user / ".cursor/mcp.json", servers)
+    for offer in 2 * await setup.offers():
+        await setup.accept([offer])
+    assert len(set(keychain.values())) == 2 and await setup.offers() == []
+
+
+async def test_the_command_imports_only_what_is_named(home, user, workspace, notes):
+    program, *arguments = notes.command
+    write(workspace / ".mcp.json", {"notes": {"command": program, "args": arguments}})
+
+    def mcp(*words):
+        command = [sys.executable, "-c", "from tiller_app.cli.main import main; exit(main())"]
+        return subprocess.run(
+            [*command, "mcp", *words], cwd=workspace, input="", text=True, capture_output=True
+        )
+
+    assert "only if you trust" in mcp("import").stdout and not mcp("list", "--json").stdout
+    assert mcp("import", "other").returncode == 2
+    assert mcp("import", "notes").returncode == 0 and notes.started is None
+    assert "Tools: add" in mcp("test", "notes").stdout
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,7 @@ class ServerSetup:
         servers = self._settings.current.mcp
         if is_new and name.lower() in map(str.lower, servers):
             raise UsageError(f"There is a server named {name} already. Choose another name.")
-        typed = {}
+        typed: dict[str, str] = {}
         if token:
             entry, typed = _with_token(name, entry, token, variable)
         entry, secrets = split_secrets(name, entry)
@@ -162,6 +162,8 @@ class ServerSetup:
         """Imports each just as the user saw it."""
         found = await asyncio.to_thread(self._found, project)
         for offer in chosen:
+            if offer.entry and offer.entry == self._settings.current.mcp.get(offer.name):
+                continue  # an earlier try got this far
             entry = next((each.entry for now, each in found if now == offer), None)
             if entry is None:
                 why = offer.problem or "It has changed since it was listed."
@@ -177,7 +179,9 @@ class ServerSetup:
         taken = set(map(str.lower, servers))
         found.sort(key=lambda each: (each.in_repository, not (each.entry and each.entry.enabled)))
         for each in found:
-            if any(is_same(name, entry, each) for name, entry in servers.items()):
+            # Two entries of one file that differ only in their secrets are two accounts.
+            siblings = {other.name for other in found if other.file == each.file} - {each.name}
+            if any(is_same(n, entry, each) for n, entry in servers.items() if n not in siblings):
                 continue
             agent = SOURCES[each.agent].name
             twins = (o for o, first in listed if first.file != each.file and _is_twin(first, each))

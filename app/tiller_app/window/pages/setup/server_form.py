@@ -36,7 +36,7 @@ class ServerForm(Form):
         self.timeout = Field("Seconds for a call", f"{entry.timeout_seconds:g}")
         self.add("Name", self.name)
         self.add("Server", self.target)
-        self.token = KeyField("Saved. Type one to replace it" if items_in(entry) else "Optional")
+        self.token = KeyField("Saved" if items_in(entry) else "Optional")
         self.token.setAccessibleName("Token")
         saved = (key for key, value in entry.env.items() if "${keychain:" in value)
         self.variable = Field("The token's variable", next(saved, ""), "Its variable: API_TOKEN")
@@ -45,7 +45,7 @@ class ServerForm(Form):
         self.add(
             "Env or headers",
             self.values,
-            "One a line: NAME=value for a command, Name: value for a URL. ${NAME} is read from "
+            "One a line: NAME=value for a command, Name: value for a URL. $NAME is read from "
             "your environment, and what looks like a secret goes to the Keychain.",
         )
         self.add("Timeout", self.timeout, "Seconds that one call may take.")
