@@ -56,15 +56,20 @@ class Encoder:
         """One unit vector a text. Of a long text it reads the start and the end."""
         if all(text in self._ahead for text in texts):
             return mx.stack([self._ahead[text] for text in texts])
-        tokens = [_ends(self._tokenizer.encode(text).ids) for text in texts]
+        return self.embed_at(texts, LAYERS, MAX_TOKENS)
+
+    def embed_at(self, texts: list[str], layers: int, max_tokens: int) -> mx.array:
+        """The same from fewer layers or tokens, for a head that was trained on those."""
+        tokens = [_ends(self._tokenizer.encode(text).ids, max_tokens) for text in texts]
         order = sorted(range(len(texts)), key=lambda index: len(tokens[index]))
         batch, vectors = BATCH_TOKENS // max(map(len, tokens)), list[mx.array]()
         for start in range(0, len(texts), batch):
-            vectors.append(self._forward([tokens[index] for index in order[start : start + batch]]))
+            chosen = [tokens[index] for index in order[start : start + batch]]
+            vectors.append(self._forward(chosen, layers))
             mx.eval(vectors[-1])
         return mx.concatenate(vectors)[mx.argsort(mx.array(order))]
 
-    def _forward(self, texts: list[list[int]]) -> mx.array:
+    def _forward(self, texts: list[list[int]], layers: int) -> mx.array:
         """The texts are concatenated, so that they share one pass without padding."""
         shapes = [(len(list(run)), length) for length, run in itertools.groupby(texts, len)]
         places = mx.array([place for text in texts for place in range(len(text))])
@@ -74,7 +79,7 @@ class Encoder:
             + self._weights["embeddings.token_type_embeddings.weight"][0]
         )
         x = self._norm(x, "embeddings")
-        for number in range(LAYERS):
+        for number in range(layers):
             layer = f"encoder.layer.{number}"
             attended = self._attend(x, shapes, f"{layer}.attention")
             x = self._add(x, attended, f"{layer}.attention.output")
@@ -140,11 +145,11 @@ def _gelu(x: mx.array) -> mx.array:
     return mx.maximum(x, 0) - size / tail
 
 
-def _ends(ids: list[int]) -> list[int]:
+def _ends(ids: list[int], most: int) -> list[int]:
     """Keep the start and the end, since people put the request before or after a paste."""
-    if len(ids) <= MAX_TOKENS:
+    if len(ids) <= most:
         return ids
-    return ids[: MAX_TOKENS * 3 // 4] + ids[-MAX_TOKENS // 4 :]
+    return ids[: most * 3 // 4] + ids[-most // 4 :]
 
 
 class OpenMenu:

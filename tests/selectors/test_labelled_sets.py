@@ -9,7 +9,9 @@ import pytest
 
 from tiller_selectors.labelled_rows import read_labelled
 
-SETS = sorted((Path(__file__).parents[2] / "packaging/sets").iterdir())
+SETS = sorted(
+    file.parent for file in (Path(__file__).parents[2] / "packaging/sets").glob("*/train.jsonl")
+)
 STRUCTURE = {"focus", "kind", "seat", "tests", "tool", "verb"}  # values of a fixed list
 RUN = 5  # words
 

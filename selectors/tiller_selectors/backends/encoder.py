@@ -66,6 +66,10 @@ def _trained_head(family: str) -> Any:
         from tiller_selectors.heads import focus
 
         return focus.Head
+    if family == "difficulty":
+        from tiller_selectors.heads import difficulty
+
+        return difficulty.Head
     if family in ("route", "model-routing"):  # a provider's models are weighed as routes are
         from tiller_selectors.heads import route
 
