@@ -34,7 +34,7 @@ HARD_FROM = 0.5
 UNCLEAR_FROM = 0.5
 LEAST_FAMILIAR = 0.6
 
-MAX_CHARACTERS = 1000
+MAX_CHARACTERS = 800
 MAX_TOKENS = 64
 LAYERS = 5  # the last layer keeps a text's topic, and loses some of what is asked about it
 EMBEDDING_SCALE = 1.25  # beside the n-grams' unit vectors, under one penalty
