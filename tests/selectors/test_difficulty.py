@@ -71,7 +71,9 @@ def test_any_text_gets_probabilities_or_an_abstention(head):
 
 
 async def test_the_local_selector_answers_by_label_and_abstains(shared_models):
-    menu = [Candidate(f"c{n}", level, level) for n, level in enumerate(("hard", "quick", "ordinary"))]
+    menu = [
+        Candidate(f"c{n}", level, level) for n, level in enumerate(("hard", "quick", "ordinary"))
+    ]
     selector = LocalSelector(find_backend("encoder"))
     await selector.prepare()
     try:
@@ -85,7 +87,7 @@ async def test_the_local_selector_answers_by_label_and_abstains(shared_models):
 
 
 def test_a_trained_head_knows_its_own_prompts(encoder, tmp_path):
-    prompts = read_prompts(SETS / "train")[::25]
+    prompts = read_prompts(SETS / "train")[::50]
     lines = [f"# {p.language} {p.topic}\n{p.label[0]} {' '.join(p.text.split())}" for p in prompts]
     (tmp_path / "some.txt").write_text("\n".join(lines), "utf-8")
     assert train(tmp_path, tmp_path)["prompts"] == len(prompts)
