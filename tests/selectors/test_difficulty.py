@@ -35,7 +35,7 @@ def test_length_and_alarming_words_do_not_give_the_level(head):
     levels = {
         "Rename deadlock.py": "quick",
         "Make startup lock-free": "hard",
-        "Fix the typo in the docs on race conditions": "quick",
+        "Fix the typo in the deadlock warning": "quick",
         "Let customers download their invoices as a zip": "ordinary",
         "Cambia el color del botón a rojo": "quick",
         "把端口改成9000": "quick",
