@@ -17,8 +17,9 @@ PARAMS = {
     "session/set_mode": schema.SetSessionModeRequest,
     "session/set_config_option": schema.SetSessionConfigOptionSelectRequest,
 }
-# Agents use these two, which this version of the SDK does not have.
+# Agents use these, which this version of the SDK does not have.
 OUTSIDE_THE_SDK = {"session/set_model": {"sessionId", "modelId"}, "auth/status": set()}
+OUTSIDE_THE_SDK["quota/status"] = set()
 RESULTS = {
     "outcome": schema.RequestPermissionResponse,
     "action": schema.AcceptElicitationResponse,

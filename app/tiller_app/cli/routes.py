@@ -2,7 +2,11 @@
 
 import asyncio
 
-from tiller_app.cli.output import say_json, say_table, tell
+from msgspec.structs import asdict
+
+from tiller.base.formatting import near_time
+from tiller.model.quota import Quota
+from tiller_app.cli.output import say, say_json, say_table, tell
 from tiller_app.wiring import prepared_host
 
 
@@ -24,6 +28,8 @@ async def _show(json: bool) -> None:
                 "fallback": row is fallback,
                 "reason": row.reason,
                 "cure": row.cure,
+                "quota": _windows(row.offer.quota),
+                "quota_read": row.offer.quota and row.offer.quota.read,
                 "models": [model.id for model in row.offer.models],
                 "reasoning_levels": [level.id for level in row.offer.reasoning_levels],
             }
@@ -40,6 +46,26 @@ async def _show(json: bool) -> None:
         for row in sorted(listings, key=lambda row: row.reason is not None)
     )
     say_table(("route", "tier", "menu", "why not"), rows)
+    quotas = {quota.agent: quota for row in listings if (quota := row.offer.quota)}
+    if windows := [(quota, each) for quota in quotas.values() for each in quota.windows]:
+        say()
+        say_table(
+            ("quota", "window", "used", "resets", "as of"),
+            (
+                (
+                    quota.agent,
+                    each.label,
+                    "unknown" if each.used is None else f"{each.used:.0%}",
+                    near_time(each.resets) if each.resets else "",
+                    near_time(quota.read),
+                )
+                for quota, each in windows
+            ),
+        )
+
+
+def _windows(quota: Quota | None) -> list[dict[str, object]]:
+    return [asdict(window) for window in quota.windows] if quota else []
 
 
 async def allow(id: str, /) -> None:

@@ -60,3 +60,10 @@ def duration(seconds: float | None, missing: str = "unknown") -> str:
 
 def local_time(stamp: str) -> str:
     return f"{datetime.fromisoformat(stamp).astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def near_time(when: datetime) -> str:
+    """Local time, with the weekday unless it is today, and the date if it is a week away."""
+    when = when.astimezone()
+    days = abs((when.date() - datetime.now().date()).days)
+    return f"{when:{'%H:%M' if not days else '%a %H:%M' if days < 7 else '%b %d %H:%M'}}"

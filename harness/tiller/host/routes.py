@@ -13,9 +13,11 @@ from tiller.base import redaction
 from tiller.decide.routes.catalog import NOT_ALLOWED, Limits, Listing, RouteCatalog
 from tiller.errors import UsageError
 from tiller.model.enums import Access
+from tiller.model.quota import Quota
 from tiller.model.route import Offer, Route
 from tiller.settings.file import SettingsFile
 from tiller.settings.schema import ModelSettings, Name, ProviderSettings
+from tiller.store.quotas import Quotas
 from tiller.store.stores import Stores
 from tiller.turn.provider import RouteSource
 
@@ -33,6 +35,7 @@ class RouteService:
     ) -> None:
         self.catalog = RouteCatalog(sources, settings, Limits(stores.memos))
         self._settings, self._receipts = settings, stores.receipts
+        self._quotas = Quotas(stores.memos)
 
     async def prepare(self) -> None:
         """Find out which agents and models are there. Call it before reading the routes."""
@@ -49,6 +52,10 @@ class RouteService:
     def offer(self, id: str, access: Access = "ask") -> Offer:
         """Raises UsageError for a route that does not exist."""
         return self.catalog.find(id, access)[1]
+
+    def quotas(self) -> list[Quota]:
+        """What each agent last said of its plan. It starts none, and needs no `prepare`."""
+        return self._quotas.all()
 
     def advice(self, access: Access) -> str:
         """What to do about an empty menu."""

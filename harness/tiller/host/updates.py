@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from tiller.model.events import Event
+from tiller.model.quota import Quota
 from tiller.model.task import ACTIVE, Message, Task
+from tiller.store.quotas import Quotas
 
 if TYPE_CHECKING:
     from tiller.host.ownership import Ownership
@@ -62,6 +65,12 @@ class MemosChanged(Struct):
     """What Tiller has learned or been told: models, sign-ins, usage limits, trust and checks."""
 
 
+class QuotasChanged(Struct):
+    """Those of all agents. It is also sent at the first poll, and when a window resets."""
+
+    quotas: list[Quota]
+
+
 class RecordChanged(Struct):
     pass
 
@@ -88,6 +97,7 @@ Update = (
     | EventsStored
     | GrantsChanged
     | MemosChanged
+    | QuotasChanged
     | RecordChanged
     | PolicyChanged
     | SettingsChanged
@@ -113,6 +123,7 @@ class UpdateService:
         self._record_version: object = None
         self._policy_version: object = None
         self._last_settings: Settings | None = None
+        self._quotas: list[Quota] = []
         self._revision, self._position = stores.tasks.revision()
         self._published: dict[str, int] = {}  # each task's last position since the last poll
         self._active: dict[str, Task] = {}
@@ -134,6 +145,7 @@ class UpdateService:
         hindrance = None if all(here) else self._ownership.recover()
         self._poll_tasks()
         self._poll_record()
+        self._publish_quotas([quota.as_of(datetime.now(UTC)) for quota in self._quotas])
         if (settings := self._settings.current) != self._last_settings:
             self._last_settings = settings
             self._policy.current()  # an edit of the file enters the policy's history
@@ -162,10 +174,17 @@ class UpdateService:
             self.publish(GrantsChanged())
         if "memos" in changed:
             self.publish(MemosChanged())
+        if "memos" in changed or self._tasks_version is None:
+            self._publish_quotas(Quotas(self._stores.memos).all())
         if "scenarios" in changed:
             self.publish(PolicyChanged())
         self._tasks_version, self._revision, self._position = version, revision, position
         self._published.clear()
+
+    def _publish_quotas(self, quotas: list[Quota]) -> None:
+        if quotas != self._quotas:
+            self._quotas = quotas
+            self.publish(QuotasChanged(quotas))
 
     def _publish_tasks(self, ids: list[str]) -> None:
         tasks = self._stores.tasks

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from tiller.model.enums import Tier
+from tiller.model.quota import Quota
 
 Billing = Literal["device", "subscription", "unknown", "metered"]  # by rising risk of a bill
 
@@ -57,6 +58,7 @@ class Offer(Struct, kw_only=True):
     cure: str | None = None
     retry_when_pinned: bool = False  # the problem is only remembered, as a failed sign-in is
     caveat: str | None = None  # what Tiller cannot enforce of the access level
+    quota: Quota | None = None  # of its agent's login, where the agent reports one
     models: list[Choice] = []
     reasoning_levels: list[Choice] = []
 

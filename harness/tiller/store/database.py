@@ -186,6 +186,12 @@ class KeyValues:
         row = self._database.row("SELECT value FROM memos WHERE key = ?", [key])
         return msgspec.json.decode(row["value"], type=kind) if row else None
 
+    def under(self, prefix: str, kind: type[T]) -> list[T]:
+        """The values whose keys start so, in the order of their keys."""
+        sql = "SELECT value FROM memos WHERE key >= ?1 AND key < ?1 || char(1114111) ORDER BY key"
+        rows = self._database.rows(sql, [prefix])
+        return [msgspec.json.decode(row["value"], type=kind) for row in rows]
+
     def put(self, key: str, value: object) -> None:
         sql = "INSERT OR REPLACE INTO memos VALUES (?, ?)"
         self._database.execute(sql, [key, msgspec.json.encode(value).decode()])

@@ -46,6 +46,14 @@ class Dialect(Struct, forbid_unknown_fields=True):
     model_prefix: str = ""
 
 
+class QuotaPools(Struct, forbid_unknown_fields=True):
+    """What the pools of its quota are. If `plan` is named, each other pool is one model's."""
+
+    plan: str | None = None
+    paid: str | None = None
+    model_label: str = "(.+)"  # finds the model in the label of its pool
+
+
 class Distrust(Struct, forbid_unknown_fields=True):
     """For an agent that obeys a project's own settings without asking: how to make it not."""
 
@@ -121,6 +129,7 @@ class Definition(Struct, forbid_unknown_fields=True, kw_only=True):
     unasked: str | None = None  # what it still does without asking, where that is known
     tier: Tier = "strong"
     cheap_models: list[str] = []
+    quota: QuotaPools = field(default_factory=QuotaPools)
     dialect: Dialect = field(default_factory=Dialect)
     entry: ProviderSettings | None = None
 

@@ -7,7 +7,9 @@ from pathlib import Path, PurePath
 import msgspec
 from msgspec import Struct
 
+from tiller.model.quota import Quota, QuotaWindow
 from tiller.store.database import KeyValues
+from tiller.store.quotas import Quotas
 from tiller.turn.prompts import SlashCommand, SlashCommands
 from tiller_providers.acp.definition import Definition
 from tiller_providers.acp.options import Value, find
@@ -53,6 +55,15 @@ class Memory:
         seen = self.seen
         if (changed := msgspec.structs.replace(seen, **changes)) != seen:
             self._memos.put(self._key, changed)
+            if changed.signed_out or (seen.login and changed.login not in (seen.login, "")):
+                self.keep_quota([])  # it was another login's
+
+    @property
+    def quota(self) -> Quota | None:
+        return Quotas(self._memos).get(self._agent.id)
+
+    def keep_quota(self, windows: list[QuotaWindow]) -> None:
+        Quotas(self._memos).keep(self._agent.id, windows)
 
     def is_trusted(self, workspace: Path) -> bool:
         return (str(workspace), self._agent.id) in Trust(self._memos).all()

@@ -71,6 +71,7 @@ class AcpProvider:
                 await session.create(self._memory)
             await session.follow(self._spec.route)
             session.remember(self._memory)
+            await session.read_quota(0)
         return Session(session.id, session.worker, resumed, failure, accepted_media(session.hello))
 
     async def run(self, prompt: str, host: TurnHost) -> None:
@@ -132,6 +133,7 @@ class AcpProvider:
         workspace, silence = self._spec.workspace, self._spec.settings.agents.silence_seconds
         self._session = await AgentSession.start(self._agent, plan, workspace, silence)
         self._session.on_commands = partial(self._memory.keep_commands, workspace)
+        self._session.on_quota = self._memory.keep_quota
         await self._session.initialize()
         takes_http = at(self._session.hello, "agentCapabilities.mcpCapabilities.http", bool)
         if plan.servers and takes_http and not self._agent.dialect.gate_by_stdio:

@@ -9,6 +9,7 @@ from typing import Self
 from msgspec import Struct
 
 from tiller.base.redaction import mask
+from tiller.model.quota import QuotaWindow
 from tiller.model.route import Route
 from tiller.system.child import Child, spawn
 from tiller.turn.prompts import SlashCommand
@@ -18,6 +19,7 @@ from tiller_providers.acp.failures import explain
 from tiller_providers.acp.launch_plan import LaunchPlan
 from tiller_providers.acp.memory import Memory, worker_label
 from tiller_providers.acp.options import Category, Options, find, pick_one
+from tiller_providers.acp.quota import windows_in
 from tiller_providers.acp.requests import METHODS, Requests
 from tiller_providers.acp.updates import Updates, commands_in
 from tiller_providers.rpc.connection import (
@@ -117,6 +119,7 @@ class AgentSession:
         self.login = ""
         self.resume_failure: str | None = None
         self.on_commands: Callable[[list[SlashCommand]], object] = lambda _: None
+        self.on_quota: Callable[[list[QuotaWindow]], object] = lambda _: None
         self.turn: Turn | None = None
         self._agent = agent
         self._place = place
@@ -184,6 +187,19 @@ class AgentSession:
         if at(self.hello, "agentCapabilities.auth.status", dict) is None:
             return False
         return (await self.call("auth/status", {})).get("state") == "unauthenticated"
+
+    async def read_quota(self, seconds: float) -> None:
+        """Waits that long for the answer, which is still taken if it comes later."""
+        if at(self.hello, "agentCapabilities.quota", dict) is not None and self.connection.alive:
+            call = self.connection.start("quota/status", {})
+            call.add_done_callback(self._take_quota)
+            await asyncio.wait([call], timeout=seconds)
+
+    def _take_quota(self, call: asyncio.Future[Json | Exception]) -> None:
+        # An agent that could not reach its vendor answers with no pools, which is no news.
+        status = None if call.cancelled() else call.result()
+        if isinstance(status, dict) and (windows := windows_in(status, self._agent.quota)):
+            self.on_quota(windows)
 
     async def create(self, memory: Memory) -> None:
         result = await self.call("session/new", self._place)
@@ -272,6 +288,8 @@ class AgentSession:
         update = table_at(params, "update") if method == "session/update" else {}
         if method == "_auth/status_update":
             self.login = text_at(params, "authStatus.kind")
+        elif method == "quota/status_update":
+            self.on_quota(windows_in(params, self._agent.quota))
         elif update.get("sessionUpdate") in ("current_mode_update", "config_option_update"):
             self.options.read(update)
             self._keep_asking()

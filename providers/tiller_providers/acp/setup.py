@@ -41,6 +41,7 @@ from tiller_providers.rpc.fields import Json, at, table_at, tables_at, text_at
 _NOTHING_TO_START = ("missing", "needs_adapter", "disabled")
 _DETAILS = {"ready": "its last handshake succeeded", "unchecked": "installed, not yet started"}
 SIGN_IN_SECONDS = 600
+_QUOTA_SECONDS = 6
 _INSTALL_SECONDS = 900
 _NPM_FLAGS = ("--ignore-scripts", "--no-audit", "--no-fund", "--save-exact", "--loglevel=http")
 
@@ -77,6 +78,8 @@ class AgentSetup:
                 await session.create(memory)
                 await session.turn_asking_on()
                 memory.update(signed_out=await session.is_signed_out())
+                session.on_quota = memory.keep_quota
+                await session.read_quota(_QUOTA_SECONDS)
         except SignInNeeded:
             memory.update(signed_out=True, failure=None)
         except ProviderError as error:
@@ -93,6 +96,7 @@ class AgentSetup:
         if (state := self._state(agent, settings, user_env)).state in _NOTHING_TO_START:
             raise ProviderError(f"{agent.name} cannot sign in: {state.detail}. {state.cure}")
         await _sign_in(agent, settings, user_env, in_this_terminal=in_this_terminal)
+        Memory(self._memos, agent).keep_quota([])
         return await self.check(id, settings)
 
     def choose_account(self, id: str, account: Account, file: SettingsFile) -> None:
@@ -103,7 +107,9 @@ class AgentSetup:
                 "`inherit_keys = false` under [agents] withholds every key. Remove it first."
             )
         file.update({("agents", "account", agent.id): account})
-        Memory(self._memos, agent).update(signed_out=False, login="")  # true of the other account
+        memory = Memory(self._memos, agent)  # what it holds is true of the other account
+        memory.update(signed_out=False, login="")
+        memory.keep_quota([])
 
     def _state(self, agent: Definition, settings: Settings, user_env: dict[str, str]) -> AgentState:
         seen = Memory(self._memos, agent).seen

@@ -28,7 +28,8 @@ class AcpSource:
     def offer(self, route: Route, settings: Settings, access: Access) -> Offer | None:
         if not (agent := definitions(settings).get(route.provider)):
             return None
-        seen = Memory(self._memos, agent).seen
+        memory = Memory(self._memos, agent)
+        seen = memory.seen
         model = real_model(agent, seen, route.model)
         levels = seen.levels.get(seen.model_id(route.model))
         picked = find(seen.models, route.model) if route.model else None
@@ -49,6 +50,7 @@ class AcpSource:
             retry_when_pinned=now.state in ("needs_sign_in", "broken"),
             billing=self._billing(agent, settings, seen.login),
             caveat=_caveat(agent, access),
+            quota=memory.quota if seen.worker else None,
             models=_choices(seen.models),
             reasoning_levels=_choices(levels or seen.levels.get(seen.default_model, [])),
         )
