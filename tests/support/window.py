@@ -114,7 +114,7 @@ class Driver:
         """Those in view whose words begin so."""
         found = (within or self.window).findChildren(QAbstractButton)
         ready = [b for b in found if b.isVisible() and b.isEnabled() and not b.size().isEmpty()]
-        return [button for button in ready if button.text().startswith(text)]
+        return [b for b in ready if (b.text() or b.accessibleName()).startswith(text)]
 
     def click(self, text, within=None, seconds=30):
         def settled():

@@ -58,6 +58,7 @@ def _handlers(window: MainWindow) -> dict[str, Callable[[], object]]:
         "insights": lambda: window.turn_to(window.insights),
         "policy": lambda: window.turn_to(window.policy),
         "side_pane": page.toggle_pane,
+        "wide_pane": page.toggle_wide,
         "prompt": window.go_to_prompt,
         "chat": partial(_go_to_chat, window),
         "search": window.sidebar.search.setFocus,
@@ -82,7 +83,7 @@ def _applying(window: MainWindow) -> dict[str, bool]:
     return {
         "stop": is_running,
         **dict.fromkeys(("allow", "always", "deny"), can_answer),
-        **dict.fromkeys(("copy_reply", "side_pane", "chat", "changes"), bool(task)),
+        **dict.fromkeys(("copy_reply", "side_pane", "wide_pane", "chat", "changes"), bool(task)),
         "undo": bool(changes and changes.can_undo),
         "commit": bool(changes and changes.can_commit),
         "fork": bool(transcript and transcript.results),

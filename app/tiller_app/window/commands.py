@@ -51,6 +51,7 @@ MENUS: dict[str, dict[str, Command]] = {
         "insights": Command("Insights", "Ctrl+Shift+I"),
         "policy": Command("Policy", "Ctrl+Shift+Y"),
         "side_pane": Command("Show or Hide the Side Pane", "Ctrl+J"),
+        "wide_pane": Command("Fill the Window with the Side Pane", "Ctrl+Shift+J"),
         "prompt": Command("Go to the Prompt", "Ctrl+L"),
         "chat": Command("Go to the Chat", "Ctrl+Shift+L"),
         "changes": Command("Go to the Changes", "Ctrl+Shift+G"),

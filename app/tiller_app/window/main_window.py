@@ -96,6 +96,8 @@ class MainWindow(QMainWindow):
             self.bridge.error.emit("That task has been deleted. Only its receipts remain.")
 
     def turn_to(self, page: QWidget) -> None:
+        if page is not self.page:
+            self.page.uncover_chat()  # which brings the sidebar back
         self.pages.setCurrentWidget(page)
         self._marked = None
         self._follow_page()
@@ -194,6 +196,7 @@ class MainWindow(QMainWindow):
         page.header.apply.clicked.connect(lambda: self.run("apply"))
         page.header.more.clicked.connect(self._show_task_menu)
         page.changed.connect(self._follow_page)
+        page.widened.connect(self.sidebar.setHidden)
         page.receipt_requested.connect(self.show_receipt)
         page.start.project_chosen.connect(self.new_task)
         page.start.folder_requested.connect(partial(self.run, "open_folder"))

@@ -6,11 +6,12 @@ from PySide6.QtWidgets import QSplitter, QWidget
 
 ROOM_FOR_BOTH = 960
 MAIN_WIDTH = 420  # at least
-PANE_WIDTH = 400
+PANE_WIDTH = 560
 
 
 class FoldingSplit(QSplitter):
     folded = Signal(bool)  # there is a pane to show, and it is out of sight
+    widened = Signal(bool)  # the pane is to fill the window
 
     def __init__(self) -> None:
         super().__init__(handleWidth=1, childrenCollapsible=False)
@@ -18,7 +19,7 @@ class FoldingSplit(QSplitter):
         self.main.setMinimumWidth(MAIN_WIDTH)
         self.addWidget(self.main)
         self._pane: QWidget | None = None
-        self._is_pane_offered = False
+        self._is_pane_offered = self._is_wide = False
         self._wants_pane = {True: True, False: False}  # by whether there is room for both
         self._pane_width = PANE_WIDTH
         self.splitterMoved.connect(self._note_pane_width)
@@ -46,12 +47,19 @@ class FoldingSplit(QSplitter):
         self._arrange()
 
     def toggle_pane(self) -> None:
-        self._wants_pane[self._has_room] = not self._wants_pane[self._has_room]
+        if self._is_wide:
+            self._is_wide, self._wants_pane = False, {True: False, False: False}
+        else:
+            self._wants_pane[self._has_room] = not self._wants_pane[self._has_room]
+        self._arrange()
+
+    def toggle_wide(self) -> None:
+        self._is_wide = not self._is_wide
         self._arrange()
 
     def uncover_chat(self) -> None:
         """In a narrow window the pane stands in its place."""
-        self._wants_pane[False] = False
+        self._wants_pane[False] = self._is_wide = False
         self._arrange()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
@@ -70,11 +78,13 @@ class FoldingSplit(QSplitter):
         self._pane_width = self.sizes()[-1]
 
     def _arrange(self) -> None:
-        is_shown = self._is_pane_offered and self._wants_pane[self._has_room]
-        covers_chat = is_shown and not self._has_room
+        self._is_wide = self._is_wide and self._is_pane_offered
+        is_shown = self._is_wide or (self._is_pane_offered and self._wants_pane[self._has_room])
+        covers_chat = self._is_wide or (is_shown and not self._has_room)
         if covers_chat and self.main.isAncestorOf(self.window().focusWidget() or self):
             self.setFocus()  # or the keyboard would go to the sidebar's first button
         self.main.setVisible(not covers_chat)
         self.folded.emit(self._is_pane_offered and not is_shown)
+        self.widened.emit(self._is_wide)
         if self._pane:
             self._pane.setVisible(is_shown)

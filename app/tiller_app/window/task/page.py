@@ -70,6 +70,8 @@ class TaskPage(FoldingSplit):
         conversation.pane.changes.prompted.connect(self._say)
         conversation.pane.changes.counted.connect(self.changed)
         conversation.pane.close_pressed.connect(self.toggle_pane)
+        conversation.pane.widen_pressed.connect(self.toggle_wide)
+        self.widened.connect(conversation.pane.show_as_wide)
         conversation.actions.show_receipt.connect(self.receipt_requested)
         conversation.actions.show_changes.connect(self._show_changes)
         conversation.actions.overrule.connect(self._overrule)

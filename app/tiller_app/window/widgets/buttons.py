@@ -15,10 +15,11 @@ from PySide6.QtWidgets import (
     QStyleOptionButton,
 )
 
+from tiller_app.window.icons import icon
 from tiller_app.window.widgets.layouts import row
 from tiller_app.window.widgets.text import literal, one_line, tooltip
 
-Kind = Literal["", "primary", "danger", "link", "nav", "menu", "segment"]
+Kind = Literal["", "primary", "danger", "link", "nav", "menu", "segment", "quiet", "icon"]
 
 
 class Button(QPushButton):
@@ -44,6 +45,19 @@ class Button(QPushButton):
             self.click()
         else:
             super().keyPressEvent(event)
+
+
+class IconButton(Button):
+    """An icon alone. `name` is its tooltip, and what a screen reader says."""
+
+    def __init__(self, picture: str, name: str, on_click: Callable[[], object] | None) -> None:
+        super().__init__("", on_click, "icon")
+        self.set(picture, name)
+
+    def set(self, picture: str, name: str) -> None:
+        self.setIcon(icon(picture))
+        self.setAccessibleName(name)
+        self.setToolTip(tooltip(name))
 
 
 def add_action(
