@@ -1,17 +1,14 @@
 """Lists what is uncommitted, and commits some files with the user's own git, settings and hooks."""
 
-import asyncio
 import io
 import os
-import signal
-import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
 from tiller.changes.diffs import FileDiff, compare
 from tiller.changes.past_turns import History
+from tiller.changes.user_tools import run_tool
 from tiller.errors import TillerError, UsageError
-from tiller.system.environment import user_environment
 from tiller.workspace.git import Argument, shown, split, without_filters
 from tiller.workspace.plans import UNHELD
 from tiller.workspace.project import repository_of
@@ -114,7 +111,6 @@ def _ask(
     return shadow.git.output(shadow.git.start(*arguments, cwd=shadow.workspace), feed, check=check)
 
 
-MAX_SECONDS = 600  # hooks may run a test suite
 _UNDER_WAY = {
     "MERGE_HEAD": "merge",
     "CHERRY_PICK_HEAD": "cherry-pick",
@@ -130,12 +126,16 @@ def task_paths(history: History) -> set[str]:
     return {path for turn in turns for path in history.results[turn - 1].changed_files}
 
 
-async def committable(workspace: Path, paths: Collection[str]) -> list[FileDiff]:
-    """What a commit of these paths would hold: whole files, as they are now."""
+def refuse_if_under_way(workspace: Path) -> None:
     repository = repository_of(workspace)
     for marker, what in _UNDER_WAY.items():
         if repository and (repository.git_dir / marker).exists():
             raise TillerError(f"A {what} is in progress. Finish it with git, or abort it, first.")
+
+
+async def committable(workspace: Path, paths: Collection[str]) -> list[FileDiff]:
+    """What a commit of these paths would hold: whole files, as they are now."""
+    refuse_if_under_way(workspace)
 
     def job(shadow: Shadow) -> list[FileDiff]:
         with shadow.held():
@@ -168,30 +168,7 @@ async def commit(workspace: Path, files: list[FileDiff], message: str) -> str:
 
 async def _git(workspace: Path, *arguments: str, names: Collection[bytes] = ()) -> bytes:
     options = ["--pathspec-from-file=-", "--pathspec-file-nul"] if names else []
-    env = await user_environment(["git"])
-    for name in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_LITERAL_PATHSPECS"):
-        env.pop(name, None)
     feed = b"".join(b":(literal)%s\0" % name for name in names)
-    with tempfile.TemporaryFile() as output:  # a hook's daemon would hold a pipe open
-        git = await asyncio.create_subprocess_exec(
-            *("git", *arguments, *options),
-            cwd=workspace,
-            env=env,
-            stdin=asyncio.subprocess.PIPE,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
-        try:
-            await asyncio.wait_for(git.communicate(feed), MAX_SECONDS)
-        except TimeoutError:
-            raise TillerError("Git took over 10 minutes. Commit in a terminal.") from None
-        finally:
-            if git.returncode is None:
-                os.killpg(git.pid, signal.SIGTERM)  # git then removes its lock
-                await git.wait()
-        output.seek(0)
-        said = output.read()
-    if git.returncode:
-        raise TillerError(f"Git made no commit.\n{said.decode(errors='replace').strip()[-3000:]}")
-    return said
+    if (ran := await run_tool("git", [*arguments, *options], workspace, feed=feed)).status:
+        raise TillerError(f"Git made no commit.\n{ran.said}")
+    return ran.output

@@ -32,7 +32,7 @@ async def delete_task(
         tasks.delete(id)
         for each in (*lanes, task):
             delete_copies(each.id)
-            Worktrees(tasks.database).forget_applies(each.id)
+            Worktrees(tasks.database).forget_task(each.id)
             lock_file(each.id).unlink()
     for each in (*lanes, task):
         progress_file(each.id).unlink(missing_ok=True)

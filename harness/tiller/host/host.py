@@ -17,6 +17,7 @@ from tiller.store.stores import Stores
 if TYPE_CHECKING:
     from tiller.decide.service import SelectorSource
     from tiller.host.follow_ups import FollowUps
+    from tiller.host.landing import LandingService
     from tiller.host.permissions import PermissionService
     from tiller.host.policy import PolicyService
     from tiller.host.projects import ProjectService
@@ -92,6 +93,12 @@ class Host:
         from tiller.host.review import ReviewService
 
         return ReviewService(self.stores, self.ownership)
+
+    @cached_property
+    def landing(self) -> LandingService:
+        from tiller.host.landing import LandingService
+
+        return LandingService(self.stores, self.ownership)
 
     @cached_property
     def routes(self) -> RouteService:

@@ -3,6 +3,7 @@
 import msgspec
 from msgspec import Struct
 
+from tiller.model.landing import Landing
 from tiller.store.database import Database, KeyValues
 
 
@@ -11,11 +12,15 @@ class Worktree(Struct, kw_only=True):
     root: str
     source: str  # the top of the user's repository
     branch: str
-    commit: str  # that the branch began at; empty for a lane's copy of a plain folder
-    start: str = ""  # its first checkpoint, which 0.2.0 did not note
+    base_branch: str = ""  # that the user was on, which 0.2.0 did not note
+    commit: str  # that the task's work is counted from; empty for a lane's copy of a plain folder
+    start: str = ""  # a checkpoint of that commit with the user's edits; 0.2.0 noted none
     base: str = ""  # the checkpoint up to which the user's folder has had its work
     made: list[tuple[int, int]] = []  # periods in which the copy or the set-up wrote files
     applied: tuple[str, str] | None = None  # the checkpoints of a lane's merge into that folder
+    pushed: str = ""  # `base`, with the files that a remote has had
+    rewritten: tuple[str, str] | None = None  # the checkpoints of its last update or landing
+    unresolved: list[str] = []  # files that Tiller wrote conflict marks into
     remarks: list[str] = []  # for its first turn to pass on
     may_run_setup: bool = True
     is_set_up: bool = False
@@ -67,12 +72,25 @@ class Worktrees:
             if worktree:
                 self.put(worktree)
 
-    def forget_applies(self, task: str) -> None:
-        self._database.execute("DELETE FROM memos WHERE key = ?", [f"applies:{task}"])
+    def forget_task(self, task: str) -> None:
+        keys = [f"applies:{task}", f"landing:{task}"]
+        self._database.execute("DELETE FROM memos WHERE key IN (?, ?)", keys)
+
+    def landing(self, task: str) -> Landing:
+        return self._memos.get(f"landing:{task}", Landing) or Landing()
+
+    def landings(self) -> dict[str, Landing]:
+        rows = self._database.rows("SELECT key, value FROM memos WHERE key GLOB 'landing:*'")
+        return {key.partition(":")[2]: msgspec.json.decode(v, type=Landing) for key, v in rows}
+
+    def put_landing(self, task: str, landing: Landing) -> None:
+        if landing != self.landing(task):  # each write wakes every window
+            self._memos.put(f"landing:{task}", landing)
 
     def has_applied(self, checkpoints: tuple[str, str]) -> bool:
         sql = (
-            "SELECT 1 FROM worktrees WHERE json_extract(body, '$.applied[1]') = ? UNION "
+            "SELECT 1 FROM worktrees WHERE "
+            "? IN (body ->> '$.applied[1]', body ->> '$.rewritten[1]') UNION "
             "SELECT 1 FROM memos WHERE key GLOB 'applies:*' "
             "AND json_extract(value, '$.last_rewrite[1]') = ?"
         )

@@ -24,7 +24,7 @@ from tiller.model.task import Task
 from tiller.store.projects import Worktree, Worktrees
 from tiller.workspace.checkpoints import Checkpoints
 from tiller.workspace.git import shown, split
-from tiller.workspace.project import Repository, note_origin, repository_at, repository_of
+from tiller.workspace.project import Repository, branch, note_origin, repository_at, repository_of
 from tiller.workspace.shadow import in_shadow, tree_of
 
 INCLUDE = ".worktreeinclude"
@@ -45,16 +45,21 @@ async def make(worktrees: Worktrees, task: Task, move_in: MoveIn) -> Worktree:
         root = _place(task) / repository.top.name
     if not root.is_relative_to(worktrees_folder()) or os.path.lexists(root):
         raise TillerError(f"Cannot make this task's worktree again at {root}. Start a new task.")
-    words = re.findall(r"[a-z0-9]{1,20}", task.title.lower())[:4]
     worktree = Worktree(
         workspace=str(root / project.relative_to(repository.top)),
         root=str(root),
         source=str(repository.top),
-        branch="-".join(["tiller", *words, os.urandom(3).hex()]),
+        branch=branch_for(task),
+        base_branch=await branch(project) or "",
         commit=await with_git(repository.top, lambda git: _start(git, project)),
     )
     fill = partial(_fill, worktree=worktree, repository=repository, project=project)
     return await _filled(worktrees, worktree, project, fill, move_in)
+
+
+def branch_for(task: Task) -> str:
+    words = re.findall(r"[a-z0-9]{1,20}", task.title.lower())[:4]
+    return "-".join(["tiller", *words, os.urandom(3).hex()])
 
 
 async def make_copy(worktrees: Worktrees, task: Task, move_in: MoveIn) -> Worktree:
