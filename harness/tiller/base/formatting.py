@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from datetime import datetime
 from functools import lru_cache
 
+_SPACES_AND_JOINERS = re.compile("[\u00a0\u1680\u2000-\u200a\u200c\u200d\u202f\u205f\u3000]")
+
 
 def sentence_case(word: str) -> str:
     """A status, family or mode as a label."""
@@ -14,6 +16,11 @@ def sentence_case(word: str) -> str:
 
 def clipped(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
+
+
+def is_showable(text: str) -> bool:
+    """As `isprintable`, but with every kind of space, and the joiners of emoji and of Persian."""
+    return text.isprintable() or _SPACES_AND_JOINERS.sub("", text).isprintable()
 
 
 def words_in(text: str) -> list[str]:

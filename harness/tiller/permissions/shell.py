@@ -87,7 +87,19 @@ STARTS = 5  # another program may remove a socket just as the sandbox is to hide
 FIRST_UPDATE_SECONDS = 0.1
 LONGEST_UPDATE_SECONDS = 3.0
 UPDATE_LENGTH = 2000
-_UNATTENDED = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0", "NO_COLOR": "1"}
+SWEEP_SECONDS = 2.0
+_EDITORS = "EDITOR VISUAL GIT_EDITOR GIT_SEQUENCE_EDITOR GH_EDITOR HGEDITOR JJ_EDITOR SVN_EDITOR"
+# Nobody is there to close an editor or a pager, or to type a password.
+UNATTENDED = {
+    **dict.fromkeys(_EDITORS.split(), "true"),
+    **dict.fromkeys(["PAGER", "GIT_PAGER", "GH_PAGER", "MANPAGER", "AWS_PAGER"], "cat"),
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ASKPASS": "",  # overrides core.askPass
+    "SSH_ASKPASS_REQUIRE": "never",
+    "GCM_INTERACTIVE": "never",
+    "GH_PROMPT_DISABLED": "1",
+    "NO_COLOR": "1",
+}
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(\x07|\x1b\\)")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 _CUT_WORD = re.compile(rb"\S{0,200}")
@@ -99,10 +111,13 @@ class Output:
     def __init__(self, limit: int) -> None:
         self._head_size, self._tail_size = limit // 4, limit // 2
         self._head = self._tail = b""
-        self.size = 0
+        self.size = self.lines = 0
+        self.ends_a_line = True
 
     def add(self, chunk: bytes) -> None:
         self.size += len(chunk)
+        self.lines += chunk.count(b"\n")
+        self.ends_a_line = chunk.endswith(b"\n")
         room = self._head_size - len(self._head)
         self._head += chunk[:room]
         self._tail = (self._tail + chunk[room:][-self._tail_size :])[-self._tail_size :]
@@ -136,9 +151,10 @@ async def run_command(
     confined: bool,
     write_workspace: bool,
     network: bool,
-    seconds: float,
+    seconds: float | None,
     limit: int,
-    show: Callable[[str], None],
+    show: Callable[[str], None] | None = None,
+    on_start: Callable[[Output], None] = lambda _: None,
     loopback: bool = False,
     deny: Sequence[str] = (),
     task: str = "",
@@ -150,7 +166,7 @@ async def run_command(
     environment = sandbox.shell_environment(
         inherited, scratch, workspace, confined=confined, task=task
     )
-    environment |= {**_UNATTENDED, "PWD": str(workspace), **(env or {})}
+    environment |= {**UNATTENDED, "PWD": str(workspace), **(env or {})}
     for _ in range(STARTS):
         argv = [BASH, "-c", command]
         if confined:
@@ -165,11 +181,13 @@ async def run_command(
                 deny=deny,
             )
         child = await spawn(argv, cwd=workspace, env=environment, stdin=False, merge_stderr=True)
-        output = Output(limit)
+        on_start(output := Output(limit))
+        sweeping = asyncio.create_task(_sweep(repository.common_dir)) if repository else None
         try:
             status = await _follow(child, output, seconds, show)
         finally:
-            if repository:
+            if repository and sweeping:
+                sweeping.cancel()
                 remove_redirections(repository.common_dir)
         if not (status == 1 and bubblewrap.lost_a_mount(argv, output.text())):
             break
@@ -189,7 +207,7 @@ async def run_command(
 
 
 async def _follow(
-    child: Child, output: Output, seconds: float, show: Callable[[str], None]
+    child: Child, output: Output, seconds: float | None, show: Callable[[str], None] | None
 ) -> int | None:
     reading = asyncio.create_task(_read(child, output))
     showing = asyncio.create_task(_show(output, show))
@@ -216,9 +234,16 @@ async def _read(child: Child, output: Output) -> None:
     await child.wait()
 
 
-async def _show(output: Output, show: Callable[[str], None]) -> None:
-    pause, shown = FIRST_UPDATE_SECONDS, 0
+async def _sweep(common_dir: Path) -> None:
+    """A background command may run for hours, while the user runs git."""
     while True:
+        await asyncio.sleep(SWEEP_SECONDS)
+        remove_redirections(common_dir)
+
+
+async def _show(output: Output, show: Callable[[str], None] | None) -> None:
+    pause, shown = FIRST_UPDATE_SECONDS, 0
+    while show:
         await asyncio.sleep(pause)
         if output.size > shown:
             show(output.latest(UPDATE_LENGTH))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from tiller.base.formatting import is_showable
 from tiller.base.ids import new_id
 from tiller.base.paths import data_folder
 from tiller.errors import StoreError, UsageError
@@ -48,14 +49,14 @@ def attach_file(task: str, workspace: Path, path: Path) -> Attachment:
             content = file.read(max(MAX_BYTES.values()) + 1)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
-    if linked and _media(_media_type(content)) != "image":
+    if linked and _media(media_type_of(content)) != "image":
         return linked
     return attach_bytes(task, path.name, content)
 
 
 def attach_bytes(task: str, name: str, content: bytes) -> Attachment:
     name = _printable(Path(name).name)
-    media = _media(media_type := _media_type(content))
+    media = _media(media_type := media_type_of(content))
     if len(content) > (most := MAX_BYTES[media]):
         raise UsageError(
             f"{name} is too large: the limit for {_NOUNS[media]} is {most / MB:g} MB. {_MENTION_IT}"
@@ -80,7 +81,7 @@ def link(workspace: Path, path: Path | str) -> Attachment | None:
     target = inside(workspace, path)
     if not (target and os.path.exists(target)) or is_protected(workspace, path):
         return None
-    if not str(target).isprintable():
+    if not is_showable(str(target)):
         return None
     return Attachment(os.path.relpath(target, os.path.realpath(workspace)), "", str(target))
 
@@ -164,7 +165,7 @@ def _owner(attachment: Attachment) -> str | None:
     return folder.name if folder.parent == data_folder() / "attachments" else None
 
 
-def _media_type(content: bytes) -> str:
+def media_type_of(content: bytes) -> str:
     """Detect the type from the first bytes, since servers refuse a wrongly labelled image."""
     found = (kind for start, kind in _SIGNATURES.items() if re.match(start, content, re.DOTALL))
     return next(found, "text/plain")
@@ -184,4 +185,4 @@ def _is_text(content: bytes) -> bool:
 
 
 def _printable(name: str) -> str:
-    return "".join(letter if letter.isprintable() else "?" for letter in name) or "file"
+    return "".join(letter if is_showable(letter) else "?" for letter in name) or "file"

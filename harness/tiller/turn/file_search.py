@@ -7,6 +7,7 @@ from pathlib import Path
 
 from frizbee import Haystacks, Matcher
 
+from tiller.base.formatting import is_showable
 from tiller.permissions.paths import protection
 from tiller.workspace.file_list import file_names
 
@@ -18,7 +19,7 @@ SHOWN = 30
 
 class FileIndex:
     def __init__(self, workspace: Path) -> None:
-        files = [name for name in islice(file_names(workspace), MAX_FILES) if name.isprintable()]
+        files = [name for name in islice(file_names(workspace), MAX_FILES) if is_showable(name)]
         folders = {name[: name.rfind("/") + 1] for name in files} - {""}
         # Of two equal matches the earlier one wins, and the shorter path is the likelier.
         self._paths = sorted(dict.fromkeys([*files, *sorted(folders)]), key=len)

@@ -16,6 +16,7 @@ from tiller.base.formatting import clipped
 from tiller.base.paths import data_folder
 from tiller.errors import TillerError
 from tiller.permissions.paths import is_open, resolve
+from tiller.workspace.project import folders_from_top
 from tiller.workspace.text_files import read_text
 
 #: Skills: A `SKILL.md`, in bytes. It is named and left out.
@@ -128,8 +129,10 @@ class Catalog(Struct):
 def find_skills(workspace: Path) -> Catalog:
     """The first of a name wins, so a repository cannot stand in for one of the user's."""
     catalog = user_skills()
-    for name in PROJECT_FOLDERS:
-        _add_all(catalog, workspace / name, "project", partial(is_open, workspace))
+    folders = folders_from_top(workspace)
+    for folder in reversed(folders):  # the nearest first
+        for name in PROJECT_FOLDERS:
+            _add_all(catalog, folder / name, "project", partial(is_open, folders[0]))
     return catalog
 
 

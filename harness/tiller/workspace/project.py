@@ -31,6 +31,12 @@ def repository_of(folder: Path) -> Repository | None:
     return next(filter(None, map(repository_at, [folder, *folder.parents])), None)
 
 
+def folders_from_top(folder: Path) -> list[Path]:
+    """From the top of its repository down to `folder`. Outside one, that folder alone."""
+    top = repository.top if (repository := repository_of(folder)) else folder
+    return [each for each in [*reversed(folder.parents), folder] if each.is_relative_to(top)]
+
+
 def follow_pointer(file: Path) -> Path | None:
     """Where one of git's one-line pointer files leads."""
     line = read_small(file).removeprefix(b"gitdir: ").rstrip(b"\r\n")

@@ -4,6 +4,7 @@ import codecs
 import os
 import re
 import stat
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,6 +22,8 @@ _CODECS = {
     codecs.BOM_UTF16_BE: ("utf-16-be", "surrogatepass"),
     b"": ("utf-8", "surrogateescape"),
 }
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")
+_BEYOND_ASCII = re.compile("[^\x00-\x7f\ud800-\udfff\ufffd]")
 _UNDECODED = re.compile("[\ud800-\udfff\ufffd]")
 
 
@@ -46,6 +49,11 @@ def write_text(path: Path, text: str) -> None:
         if os.path.exists(path) and not os.access(path, os.W_OK):
             raise TillerError(f"{_name(path)} is read-only. Change its mode to edit it.")
         text = re.sub("[\ud800-\udfff]", "\ufffd", text.removeprefix("\ufeff") if mark else text)
+        if not mark and (added := _foreign_letters(old, text)):
+            raise TillerError(
+                f"{_name(path)} is not in UTF-8, and this edit would add “{added}” to it in UTF-8. "
+                "Write that as an escape, or convert the file with iconv first."
+            )
         content = mark + keep_untouched(old, text).encode(*_CODECS[mark])
         if len(content) > MAX_BYTES:
             raise TillerError(f"The text for {_name(path)} is over {MAX_BYTES >> 20} MB. Split it.")
@@ -76,6 +84,16 @@ def _load(path: Path) -> tuple[bytes, str]:
     if text is None or "\0" in text:
         raise NotTextError(f"{_name(path)} is a binary file. Use a program made for its format.")
     return mark, text
+
+
+def _foreign_letters(old: str, new: str) -> str:
+    """A few of those that `new` would add to a file in an older encoding, which nothing names."""
+    if not (strays := len(_STRAY_BYTE.findall(old))):
+        return ""
+    had = Counter(_BEYOND_ASCII.findall(old))
+    if had.total() >= strays:  # UTF-8, with a few damaged bytes
+        return ""
+    return "".join(Counter(_BEYOND_ASCII.findall(new)) - had)[:10]
 
 
 def _name(path: Path) -> str:

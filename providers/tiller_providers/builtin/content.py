@@ -65,6 +65,11 @@ def without_media(message: ModelMessage) -> ModelMessage:
     return replace(message, parts=parts)
 
 
+def has_attached_media(messages: Sequence[ModelMessage]) -> bool:
+    parts = (part for message in messages for part in message.parts)
+    return any(isinstance(p, UserPromptPart) and not isinstance(p.content, str) for p in parts)
+
+
 def may_be_refused(error: ProviderError) -> bool:
     """Whether a request may have failed for its media. Servers say so in no common way."""
     status = getattr(error.__cause__, "status_code", None)

@@ -11,6 +11,7 @@ from tiller_providers.builtin.instructions import system_prompt
 from tiller_providers.builtin.loop import Loop
 from tiller_providers.builtin.masks import masked
 from tiller_providers.builtin.models.connection import Connection, connect
+from tiller_providers.builtin.tools.background import Jobs
 from tiller_providers.builtin.tools.tool import Workbench
 from tiller_providers.loop_watch import LoopWatch
 
@@ -44,6 +45,10 @@ class Conversation:
             self._history.start_afresh()
         return bool(self._history.messages)
 
+    @property
+    def jobs(self) -> Jobs:
+        return self._bench.held(Jobs)
+
     def steer(self, message: Steer) -> bool:
         if self._steers is not None:
             self._steers.append(message)
@@ -64,9 +69,14 @@ class Conversation:
         assert self._connection
         await self._connection.learn_context(host)
         instructions = await asyncio.to_thread(
-            system_prompt, self._spec.workspace, self._spec.read_only, self._connection.text_limit
+            system_prompt,
+            self._spec.workspace,
+            self._spec.read_only,
+            self._connection.text_limit,
+            host.settings,
         )
         self._bench.begin_turn(host, self._connection.text_limit)
+        self._bench.takes_images = "image" in self.takes
         await self._bench.hub.begin_turn(host)
         if from_servers := self._bench.hub.instructions:
             instructions += f"\n\n{from_servers}"

@@ -2,6 +2,7 @@
 
 import asyncio
 from itertools import groupby
+from typing import Protocol
 
 from msgspec.structs import replace
 from pydantic_ai.messages import ToolCallPart
@@ -10,8 +11,7 @@ from tiller.base.ids import new_id
 from tiller.decide.families.focus import Step
 from tiller.errors import StoreError, TillerError
 from tiller.model.events import ToolCall
-from tiller_providers.builtin.content import clip
-from tiller_providers.builtin.focus import StepFocus
+from tiller_providers.builtin.content import Content, clip
 from tiller_providers.builtin.history import History, Memory
 from tiller_providers.builtin.masks import masked, refuse_masks
 from tiller_providers.builtin.tools.interaction import Ask
@@ -23,8 +23,19 @@ SHOWN_READ = 2000  # characters of a read or a search that the chat keeps
 SHOWN_INPUT = 500
 
 
+class Gate(Protocol):
+    """Says which tools may run: a step's focus, or the limits of a subagent."""
+
+    refusal: str | None
+
+    def admits(self, tool: Tool) -> bool: ...
+
+    def labelled(self, call: ToolCall) -> ToolCall:
+        """With the focus decision that led to it."""
+
+
 class Dispatch:
-    def __init__(self, bench: Workbench, history: History, step: StepFocus) -> None:
+    def __init__(self, bench: Workbench, history: History, step: Gate) -> None:
         self._bench = bench
         self._history = history
         self._step = step
@@ -52,9 +63,7 @@ class Dispatch:
 
     async def _one(self, part: ToolCallPart) -> Step:
         bench, step, tool = self._bench, self._step, None
-        call = ToolCall(
-            new_id("c"), _valid(part.tool_name[:80]), focus=step.focus, receipt=step.receipt.id
-        )
+        call = step.labelled(ToolCall(new_id("c"), _valid(part.tool_name[:80])))
         is_described = False
         try:
             tool = parse(part, bench)
@@ -76,7 +85,8 @@ class Dispatch:
             text = masked(done.text, call.command or " ".join([*call.paths, call.input]))
         text = _valid(clip(text, bench.text_limit + SHOWN_INPUT))
         text = text if text.strip() else "[No output]"  # Anthropic refuses blank text
-        self._history.add_result(part, text, done.learned or Memory())
+        given: Content = [text, done.image] if done.image else text
+        self._history.add_result(part, given, done.learned or Memory())
         if not is_described:
             call = replace(call, input=_valid(clip(masked(str(part.args or "")), SHOWN_INPUT)))
         shown = clip(text, SHOWN_READ) if _is_parallel(part) else text

@@ -2,8 +2,11 @@
 
 from typing import cast
 
+from msgspec.structs import replace
+
 from tiller.decide.families.focus import FocusFamily, Step
 from tiller.model.enums import Focus
+from tiller.model.events import ToolCall
 from tiller.model.receipt import Outcome, Receipt
 from tiller_providers.builtin.tools.registry import definitions
 from tiller_providers.builtin.tools.tool import Tool, Workbench
@@ -11,7 +14,7 @@ from tiller_providers.builtin.tools.tool import Tool, Workbench
 OUTSIDE = "Not run: this call was outside the focus. All tools are open now, so make it again."
 STALE = "Not run: the tools' definitions changed after you chose this call. Make it again."
 _GROUP_WORDS = {
-    "read": "read, list, glob, grep",
+    "read": "read, list, glob, grep, explore, fetch, process",
     "edit": "write, edit",
     "shell-read": "commands that only read",
     "shell-change": "version control and set-up commands",
@@ -37,6 +40,9 @@ class StepFocus:
         tools = "; ".join(_GROUP_WORDS.get(group, group) for group in groups)
         advice = f"Open now: {tools}." if tools else "If the work is finished, reply to the user."
         return f"[Tiller focus: {self.focus}. {advice}]"
+
+    def labelled(self, call: ToolCall) -> ToolCall:
+        return replace(call, focus=self.focus, receipt=self.receipt.id)
 
     def admits(self, tool: Tool) -> bool:
         """Whether the step's focus allows this call, with the tools as they are at dispatch."""

@@ -1,6 +1,7 @@
 """The conversation as the model sees it. It only grows, and each addition is stored at once."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import cast
 
 import msgspec
@@ -63,7 +64,8 @@ _decode = msgspec.json.Decoder(_Message | _Note | Memory).decode
 class History:
     """Requests and responses take turns, starting with a request."""
 
-    def __init__(self, log: ProviderLog) -> None:
+    def __init__(self, log: ProviderLog | None) -> None:
+        """With no `log`, as for a subagent, nothing is stored."""
         self._log = log
         self._call_ids: set[str] = set()
         self._unanswered: dict[str, ToolCallPart] = {}
@@ -73,7 +75,11 @@ class History:
         self.pasted: set[str] = set()  # secrets from the user: the model gets them, the log not
         self.messages: list[ModelMessage] = []
         self.memory = Memory()
-        self.manifest = Manifest(log.database, log.task)
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        assert self._log
+        return Manifest(self._log.database, self._log.task)
 
     @property
     def tokens(self) -> int:
@@ -93,7 +99,7 @@ class History:
     def load(self) -> None:
         """A log that cannot be read leaves the history empty, so that the host hands over."""
         try:
-            for entry in map(_decode, self._log.read()):
+            for entry in map(_decode, self._log.read() if self._log else []):
                 if isinstance(entry, Memory):
                     self.memory.update(entry)
                 elif isinstance(entry, _Note):
@@ -130,7 +136,7 @@ class History:
     def add_note(self, text: str) -> None:
         """At the end of the unsent request. As a message of its own it would look like a new
         prompt, which some servers refuse after a tool result and others drop reasoning for."""
-        self._log.write([self._stored(_Note(text))])
+        self._store(_Note(text))
         self._extend_last_part(text)
 
     def has_noted(self, text: str) -> bool:
@@ -161,7 +167,7 @@ class History:
         return self._rewrite_if_other(plain)
 
     def rewrite(self, messages: list[ModelMessage]) -> None:
-        self._log.write([*map(self._stored, messages), self._stored(self.memory)], replace=True)
+        self._store(*messages, self.memory, replace=True)
         self.messages, self._unanswered, self._words = [], {}, 0
         for message in messages:
             self._take(message)
@@ -174,8 +180,12 @@ class History:
         return is_other
 
     def _add(self, message: ModelMessage, *learned: Memory) -> None:
-        self._log.write([self._stored(message), *map(self._stored, learned)])
+        self._store(message, *learned)
         self._take(message)
+
+    def _store(self, *entries: ModelMessage | _Note | Memory, replace: bool = False) -> None:
+        if self._log:
+            self._log.write(list(map(self._stored, entries)), replace=replace)
 
     def _stored(self, entry: ModelMessage | _Note | Memory) -> bytes:
         if not isinstance(entry, Struct):

@@ -7,9 +7,9 @@ from pydantic_ai.models import ModelRequestParameters
 
 from tiller.decide.families.focus import Step
 from tiller.errors import UsageError
-from tiller.model.events import Notice, Steer
+from tiller.model.events import Notice, Steer, ToolCall
 from tiller.turn.provider import ProviderError
-from tiller_providers.builtin import compaction, content
+from tiller_providers.builtin import compaction, content, subagent
 from tiller_providers.builtin.dispatch import Dispatch
 from tiller_providers.builtin.focus import TurnFocus
 from tiller_providers.builtin.history import History
@@ -17,6 +17,7 @@ from tiller_providers.builtin.models.connection import Connection
 from tiller_providers.builtin.models.failures import ContextFull, RefusedHistory, StaleThinking
 from tiller_providers.builtin.models.requests import Requests
 from tiller_providers.builtin.shortlists import Shortlists
+from tiller_providers.builtin.tools.background import Jobs
 from tiller_providers.builtin.tools.registry import definitions
 from tiller_providers.builtin.tools.tool import Workbench
 from tiller_providers.loop_watch import LoopWatch
@@ -25,6 +26,7 @@ MAX_OVERFLOWS = 3
 MOST_CHARACTERS_A_TOKEN = 6
 NEARLY_FULL = "The context is nearly full, so older messages are summarized."
 REFUSED = "The server refuses the earlier messages as they are, so they are summarized."
+NO_IMAGE = "[Tiller: the server refused the image, so it is left out. Go on without it.]"
 EMPTY = "[Tiller: your reply was empty. Carry on with the work, or tell the user how it stands.]"
 CUT_OFF = "[Tiller: your reply was cut off at its length limit. Work in smaller pieces.]"
 
@@ -50,6 +52,7 @@ class Loop:
         self._watch = watch
         self._shortlists = Shortlists(prompt, bench)
         self._was_empty = False
+        bench.explore = self._explore
 
     async def run(self, steers: list[Steer]) -> None:
         """What the user adds to `steers` meanwhile is taken before the next step."""
@@ -83,6 +86,8 @@ class Loop:
             await self._compact()
         compaction.take_restored(self._history, self._connection.room, self._bench.host)
         step = await self._focus.choose()
+        for note in self._bench.held(Jobs).announce_ends(self._bench):
+            self._history.add_note(note)
         if step.note:
             self._history.add_note(step.note)
         response = await self._ask()
@@ -98,6 +103,10 @@ class Loop:
         made = await Dispatch(self._bench, self._history, step).run(response.tool_calls)
         self._focus.conclude(step, made, is_empty)
         return self._after_empty(response) if is_empty else await self._after(response, made)
+
+    async def _explore(self, question: str, call: ToolCall) -> str:
+        requests, room = self._requests.aside(), self._connection.room
+        return await subagent.explore(question, call, self._bench, requests, room)
 
     async def _after(self, response: ModelResponse, made: list[Step]) -> bool:
         self._was_empty = False
@@ -150,8 +159,12 @@ class Loop:
                     raise
             except ProviderError as error:
                 # Left in, they would make every later request fail too.
+                is_the_users = content.has_attached_media(history.messages)
                 if not (content.may_be_refused(error) and history.drop_media()):
                     raise
+                if not is_the_users:
+                    history.add_note(NO_IMAGE)
+                    continue
                 raise UsageError(
                     f"{connection.name} may not take images or PDF files, so Tiller took them out "
                     f"of its context. Go on without them, or choose another route. {error}"

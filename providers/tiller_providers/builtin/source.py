@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from tiller.base.ids import new_id
 from tiller.model.enums import Access
-from tiller.model.events import Steer
+from tiller.model.events import BackgroundProcess, Steer
 from tiller.model.route import Choice, Offer, Route
 from tiller.settings.schema import ModelSettings, Settings
 from tiller.turn.provider import Provider, Session, SessionSpec, TurnHost
@@ -129,6 +129,13 @@ class BuiltinAgent:
 
     async def steer(self, message: Steer) -> bool:
         return self._conversation is not None and self._conversation.steer(message)
+
+    def processes(self) -> list[BackgroundProcess]:
+        return self._conversation.jobs.running() if self._conversation else []
+
+    async def stop_process(self, id: str) -> None:
+        if self._conversation:
+            await self._conversation.jobs.stop(id)
 
     async def close(self) -> None:
         conversation, self._conversation = self._conversation, None

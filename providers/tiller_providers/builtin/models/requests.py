@@ -39,11 +39,18 @@ FORM = "Reply with a few candidates alone: one on each line, with no numbers, qu
 
 
 class Requests:
-    def __init__(self, connection: Connection, host: TurnHost) -> None:
+    def __init__(
+        self, connection: Connection, host: TurnHost, spending: "Spending | None" = None
+    ) -> None:
         self._connection = connection
         self._host = host
-        self._spending = Spending(connection)
+        self._spending = spending or Spending(connection)
+        self._is_aside = spending is not None
         self._preparation = Preparation(connection.model)
+
+    def aside(self) -> "Requests":
+        """For another conversation, whose tokens and cost count toward this turn's."""
+        return Requests(self._connection, self._host, self._spending)
 
     async def send(
         self, messages: list[ModelMessage], parameters: ModelRequestParameters, *, shown: bool
@@ -67,7 +74,7 @@ class Requests:
                 cause = failures.cause(error, connection)
                 self._host.emit(Notice(f"{cause}. Trying again in {pause:.0f} s.", "warning"))
                 await asyncio.sleep(pause)
-        self._host.emit(self._spending.add(response))
+        self._host.emit(self._spending.add(response, is_aside=self._is_aside))
         return response
 
     async def _stream(
@@ -182,23 +189,24 @@ class Spending:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._input = self._output = self._cached = self._last_cached = 0
+        self._input = self._output = self._cached = self._last_cached = self._context_used = 0
         self._cost: float | None = None
 
-    def add(self, response: ModelResponse) -> Usage:
+    def add(self, response: ModelResponse, *, is_aside: bool = False) -> Usage:
         """The totals with this response. Whatever no response has reported stays None."""
         usage = response.usage
         self._input += usage.input_tokens
         self._output += usage.output_tokens
         self._cached += usage.cache_read_tokens
-        self._last_cached = usage.cache_read_tokens
+        if not is_aside:
+            self._last_cached, self._context_used = usage.cache_read_tokens, usage.total_tokens
         if (cost := self._price(response)) is not None:
             self._cost = (self._cost or 0) + cost
         total = Usage(context_size=self._connection.context, cost=self._cost)
         if self._input:
             total.input_tokens, total.output_tokens = self._input, self._output
             total.cached_tokens = self._cached
-            total.context_used = usage.total_tokens or None
+            total.context_used = self._context_used or None
         return total
 
     def add_unfinished(self, response: ModelResponse, read: int, written: int) -> Usage:

@@ -10,9 +10,11 @@ from typing import Annotated
 
 from msgspec.structs import replace
 from pydantic import Field
+from pydantic_ai.messages import BinaryContent
 
 from tiller.model.events import ToolCall
 from tiller.permissions.paths import is_open, is_protected, resolve
+from tiller.turn.attachments import MAX_BYTES, MB, media_type_of
 from tiller.workspace.text_files import read_text
 from tiller_providers.builtin.content import clip
 from tiller_providers.builtin.history import Memory
@@ -25,7 +27,8 @@ MAX_ENTRIES = 500
 
 
 class Read(Tool):
-    """Read a text file. Each line starts with its number and a tab, which are not in the file."""
+    """Read a text file, or look at an image. Each line starts with its number and a tab, which are
+    not in the file."""
 
     name = "read"
     group = "read"
@@ -46,6 +49,8 @@ class Read(Tool):
 
     def _read(self, path: Path, bench: Workbench) -> Done:
         require(path, bench)
+        if image := _image(path, bench):
+            return Done(f"The image {bench.shown(path)}:", image=image)
         text = read_text(path)
         guidance = _unseen_instructions(path, bench)
         learned = Memory(seen={str(resolve(path)): stamp(text)}, instructed=set(guidance))
@@ -100,6 +105,23 @@ class List(Tool):
         return Done("\n".join(lines) or "The folder is empty.")
 
 
+def _image(path: Path, bench: Workbench) -> BinaryContent | None:
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return None
+    with path.open("rb") as file:
+        if not (kind := media_type_of(start := file.read(16))).startswith("image/"):
+            return None
+        content = start + file.read(MAX_BYTES["image"])
+    if not bench.takes_images:
+        raise ToolError(f"{bench.shown(path)} is an image, which this model cannot see.")
+    if len(content) > MAX_BYTES["image"]:
+        raise ToolError(
+            f"{bench.shown(path)} is over {MAX_BYTES['image'] / MB:g} MB. Make a smaller copy in "
+            "the workspace, as with `sips -Z 1600`, and read that."
+        )
+    return BinaryContent(content, media_type=kind)
+
+
 def stamp(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
 
@@ -125,7 +147,9 @@ def _unseen_instructions(path: Path, bench: Workbench) -> dict[str, str]:
     found = {}
     for folder in reversed(path.parents):
         if bench.workspace in folder.parents and str(folder) not in bench.memory.instructed:
-            sections = project_instructions(bench.workspace, folder, bench.text_limit // 8)
+            sections = project_instructions(
+                bench.workspace, [folder], bench.text_limit // 8, bench.host.settings
+            )
             if sections:
                 found[str(folder)] = "\n\n".join(sections)
     return found

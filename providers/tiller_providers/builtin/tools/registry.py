@@ -12,12 +12,14 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_ai.messages import ToolCallPart
 from pydantic_ai.tools import ToolDefinition
 
+from tiller_providers.builtin.tools.background import Process
 from tiller_providers.builtin.tools.browser import BrowserAct, BrowserOpen
 from tiller_providers.builtin.tools.edit import Edit, Write
+from tiller_providers.builtin.tools.fetch import Fetch
 from tiller_providers.builtin.tools.interaction import Ask, Plan
 from tiller_providers.builtin.tools.mcp import McpCall, acceptable
 from tiller_providers.builtin.tools.read import List, Read
-from tiller_providers.builtin.tools.search import Glob, Grep
+from tiller_providers.builtin.tools.search import Explore, Glob, Grep
 from tiller_providers.builtin.tools.shell import SANDBOX_NOTE, Shell
 from tiller_providers.builtin.tools.skill import UseSkill
 from tiller_providers.builtin.tools.tool import Tool, ToolError, Workbench
@@ -27,7 +29,7 @@ TOOLS: dict[str, type[Tool]] = {
     tool.name: tool
     for tool in (
         *(Read, List, Glob, Grep, Write, Edit, Shell, Plan, Ask, UseSkill),
-        *(BrowserOpen, BrowserAct),
+        *(Process, Fetch, Explore, BrowserOpen, BrowserAct),
     )
 }
 # Checked here, but not sent: servers that compile a schema to a grammar refuse large counts.

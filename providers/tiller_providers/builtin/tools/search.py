@@ -194,3 +194,24 @@ async def _program(bench: Workbench) -> str:
     raise ToolError(
         "ripgrep is not installed. Search with `git grep`, `grep` or `find` in the shell."
     )
+
+
+class Explore(Tool):
+    """Hand a wide search of the workspace to a subagent that can only read, and get its answer.
+    Use it where finding out would take many reads. It knows nothing of this conversation."""
+
+    name = "explore"
+    group = "read"
+    is_parallel = True
+
+    question: Annotated[str, Field(min_length=1, max_length=20_000)]
+
+    def subject(self) -> str:
+        return self.question
+
+    async def describe(self, call: ToolCall, bench: Workbench) -> ToolCall:
+        title = f"Subagent: {' '.join(self.question.split())[:200]}"
+        return replace(call, kind="think", title=title, input=self.question)
+
+    async def run(self, call: ToolCall, bench: Workbench) -> Done:
+        return Done(await bench.explore(self.question, call))

@@ -1,7 +1,7 @@
 """Running a command, in the sandbox wherever one can start."""
 
 import asyncio
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated
 
 from msgspec.structs import replace
@@ -11,26 +11,28 @@ from tiller.model.enums import Focus
 from tiller.model.events import ToolCall
 from tiller.permissions import sandbox
 from tiller.permissions.commands import Kind, classify
-from tiller.permissions.shell import run_command
+from tiller.permissions.shell import Ending, run_command
 from tiller.turn.provider import Answered
+from tiller_providers.builtin.tools.background import Jobs
 from tiller_providers.builtin.tools.tool import Done, Tool, Workbench
 
 SANDBOX_NOTE = (
     "It runs in a sandbox: it can write only to the workspace and $TMPDIR, cannot read secrets, "
-    "and has no network unless you set `network`."
+    "and has no network unless you set `network`. A local server and its clients each need that."
 )
 STOPPED = "[The sandbox seems to have stopped it: {obstacle}. {way}]"
 WAY_OUT = (
     "Do not change the project to get around that, and do not try to see a secret. If the command "
     "is needed, set `network` (also for a server on localhost), or else `unconfined`."
 )
-AT_A_LIMIT = "[If it needs longer, raise `timeout`. If it prints much, filter the output.]"
+AT_A_LIMIT = "[If it needs longer, raise `timeout` or set `background`. Filter long output.]"
 _FOCUS: dict[Kind, Focus] = {"read": "inspect", "change": "implement", "run": "verify"}
 
 
 class Shell(Tool):
     """Run a bash command in the workspace. Each call is a new shell with no input, and whatever it
-    leaves running is ended. Of long output you get the start and the end."""
+    leaves running is ended. Of long output you get the start and the end. To leave a server or a
+    watcher running, set `background` and use no `&`."""
 
     name = "shell"
 
@@ -40,6 +42,7 @@ class Shell(Tool):
     unconfined: Annotated[bool, Field(description="Ask to leave the sandbox that stopped it")] = (
         False
     )
+    background: Annotated[bool, Field(description="Keep it running, as for a server")] = False
     _is_confined: bool = True
     _has_network: bool = False
 
@@ -58,6 +61,7 @@ class Shell(Tool):
 
     async def describe(self, call: ToolCall, bench: Workbench) -> ToolCall:
         title = self.command.strip().partition("\n")[0][:200]
+        title = f"In the background: {title}" if self.background else title
         folder = str(bench.workspace)
         return replace(call, kind="execute", title=title, command=self.command, cwd=folder)
 
@@ -87,21 +91,30 @@ class Shell(Tool):
         )
 
     async def run(self, call: ToolCall, bench: Workbench) -> Done:
-        ending = await run_command(
+        run = partial(
+            run_command,
             self.command,
             workspace=bench.workspace,
             scratch=bench.scratch,
             confined=self._is_confined,
             write_workspace=not bench.read_only,
             network=self._has_network,
-            seconds=self.timeout,
             limit=bench.text_limit,
             task=bench.task,
             deny=[*bench.host.settings.managed.deny, *bench.host.settings.permissions.deny],
-            show=lambda output: bench.host.emit(replace(call, output=output)),
+        )
+        advice = partial(_advice, read_only=bench.read_only)
+        if self.background:
+            return await bench.held(Jobs).start(
+                self.command, lambda follow: run(seconds=None, on_start=follow), advice, bench
+            )
+        ending = await run(
+            seconds=self.timeout, show=lambda output: bench.host.emit(replace(call, output=output))
         )
         hint = f"\n{AT_A_LIMIT}" if ending.status is None else ""
-        if ending.obstacle:
-            way = "The access level is read-only." if bench.read_only else WAY_OUT
-            hint += "\n" + STOPPED.format(obstacle=ending.obstacle, way=way)
-        return Done((ending.text or "[No output]") + hint, ok=ending.status == 0)
+        return Done((ending.text or "[No output]") + hint + advice(ending), ok=ending.status == 0)
+
+
+def _advice(ending: Ending, *, read_only: bool) -> str:
+    way = "The access level is read-only." if read_only else WAY_OUT
+    return "\n" + STOPPED.format(obstacle=ending.obstacle, way=way) if ending.obstacle else ""

@@ -14,10 +14,11 @@ from pydantic import Field
 
 from tiller.base.formatting import first_few
 from tiller.model.events import ToolCall
-from tiller.permissions.paths import is_open, is_protected, resolve
+from tiller.permissions.paths import inside, is_open, is_protected, resolve
 from tiller.turn.skills import BrokenSkill, Skill, read_skill
+from tiller.workspace.project import folders_from_top
 from tiller.workspace.text_files import read_text
-from tiller_providers.builtin.instructions import template
+from tiller_providers.builtin.instructions import may_load, template
 from tiller_providers.builtin.masks import masked
 from tiller_providers.builtin.tools.tool import Done, PathText, Tool, ToolError, Workbench
 
@@ -52,7 +53,11 @@ class UseSkill(Tool):
         if skill.scope == "user":
             return replace(call, kind="think", title=title)
         path = skill.file.parent / self.file if self.file else skill.file
-        return replace(call, kind="read", title=title, paths=[str(path)])
+        if inside(bench.workspace, skill.file):
+            return replace(call, kind="read", title=title, paths=[str(path)])
+        if not may_load(bench.workspace, path, bench.host.settings):  # it is above the workspace
+            raise ToolError(f"{title} lies outside the repository, or is protected.")
+        return replace(call, kind="think", title=title)
 
     async def run(self, call: ToolCall, bench: Workbench) -> Done:
         skill = self._find(bench)
@@ -78,7 +83,7 @@ class UseSkill(Tool):
 
 
 def instructions_of(skill: Skill, bench: Workbench) -> str:
-    if skill.scope == "project" and not is_open(bench.workspace, skill.file):
+    if skill.scope == "project" and not is_open(folders_from_top(bench.workspace)[0], skill.file):
         raise ToolError(f"The skill {skill.name} now leads outside the project.")
     try:
         body = masked(read_skill(skill.file).body)

@@ -2,11 +2,15 @@
 
 import asyncio
 import os
+import unicodedata
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, ClassVar, Protocol, TypedDict, TypeVar, cast
 
 from msgspec import Struct
 from pydantic import BaseModel, ConfigDict, Field
+from pydantic_ai.messages import BinaryContent
 
 from tiller.errors import TillerError
 from tiller.model.enums import Focus
@@ -37,6 +41,8 @@ class Workbench:
 
     host: TurnHost
     text_limit: int  # characters in one result
+    takes_images: bool = False
+    explore: Callable[[str, ToolCall], Awaitable[str]]  # puts a question to a subagent
 
     def __init__(self, workspace: Path, read_only: bool, memory: Memory, task: str = "") -> None:
         self.task = task
@@ -56,6 +62,10 @@ class Workbench:
         return self._scratch.path
 
     @property
+    def shown_workspace(self) -> str:
+        return str(self.workspace).encode(errors="replace").decode()
+
+    @property
     def usable_skills(self) -> dict[str, Skill]:
         return {n: s for n, s in self.skills.items() if s.is_for_the_model or n in self.commanded}
 
@@ -71,6 +81,7 @@ class Workbench:
     def about(self, action: str, name: str) -> About:
         """The title and the paths of a call on one file or folder."""
         path = self.workspace / (os.path.expanduser(name) if name.startswith("~/") else name)
+        path = _as_on_disk(path)
         shown = "the workspace" if path == self.workspace else self.shown(path)
         return {"title": f"{action} {shown}", "paths": [str(path)]}
 
@@ -96,6 +107,7 @@ class Done(Struct):
     text: str
     ok: bool = True
     learned: Memory | None = None
+    image: BinaryContent | None = None
 
 
 class Arguments(BaseModel):
@@ -141,3 +153,20 @@ class Tool(Arguments):
 
     async def run(self, call: ToolCall, bench: Workbench) -> Done:
         raise NotImplementedError
+
+
+def _as_on_disk(path: Path) -> Path:
+    """A model types a plain space where a name has another, as macOS's screenshots do."""
+    if " " not in str(path) or os.path.lexists(path):
+        return path
+    found = Path(path.anchor)
+    for part in path.parts[1:]:
+        if " " in part and not os.path.lexists(found / part):
+            with suppress(OSError, ValueError):  # there is no such name, or there are several
+                (part,) = [name for name in os.listdir(found) if _plain_spaces(name) == part]
+        found /= part
+    return found
+
+
+def _plain_spaces(name: str) -> str:
+    return "".join(" " if unicodedata.category(letter) == "Zs" else letter for letter in name)
