@@ -11,7 +11,7 @@ from tiller.base.ids import now
 from tiller.decide.routes.catalog import RouteCatalog
 from tiller.decide.service import DecisionService, SelectorSource
 from tiller.model.enums import Access, Mode
-from tiller.model.events import Attachment, Event, Notice, Prompt, Result, Steer
+from tiller.model.events import Attachment, BackgroundProcess, Event, Notice, Prompt, Result, Steer
 from tiller.model.receipt import Outcome, Receipt
 from tiller.model.task import Hold, Message, NewTask, Task, check_turn
 from tiller.record.maintenance import Maintenance
@@ -227,6 +227,13 @@ class TurnService:
     async def end_idle_session(self, id: str) -> None:
         if not self.is_running(id):
             await self._services.sessions.end(id)
+
+    def processes(self, id: str) -> list[BackgroundProcess]:
+        """What the task's agent keeps running in the background, in a turn or between turns."""
+        return self._services.sessions.processes(id)
+
+    async def stop_process(self, id: str, process: str) -> None:
+        await self._services.sessions.stop_process(id, process)
 
     async def close(self) -> None:
         """Stop every turn, and end every process that was started."""

@@ -179,7 +179,8 @@ class Loop:
         connection, read = self._connection, response.usage.input_tokens
         if not (connection.endpoint and connection.endpoint.may_be_ollama):
             return
-        if self._history.was_cut(read, is_count_exact=bool(connection.is_ollama)):
+        is_full = connection.is_ollama and read == connection.context  # one long message
+        if is_full or self._history.was_cut(read, is_count_exact=bool(connection.is_ollama)):
             if not connection.is_ollama:
                 connection.shrink_to(read)
             text = f"The server of {connection.name} cut the conversation to {read:,} tokens"
