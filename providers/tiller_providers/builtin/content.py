@@ -1,6 +1,7 @@
 """Builds the content of messages for the model: text, attachments, and cuts to a size."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from typing import cast
 
@@ -56,12 +57,10 @@ def extended(content: Content, text: str) -> Content:
 def without_media(message: ModelMessage) -> ModelMessage:
     if not isinstance(message, ModelRequest):
         return message
-    parts = [
-        replace(part, content=text_in(part))
-        if isinstance(part, UserPromptPart | ToolReturnPart)
-        else part
-        for part in message.parts
-    ]
+    parts = [copy(part) for part in message.parts]
+    for part in parts:
+        if isinstance(part, UserPromptPart) or type(part) is ToolReturnPart:
+            part.content = text_in(part)
     return replace(message, parts=parts)
 
 

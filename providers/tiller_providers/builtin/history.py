@@ -203,7 +203,9 @@ class History:
                 self._input_counted, self._words_counted = message.usage.input_tokens, self._words
         else:
             for part in message.parts:
-                self._words += len(content.text_in(part).split())
+                text = content.text_in(part)
+                # Some servers only estimate their count, at four characters a token.
+                self._words += min(len(text.split()), len(text) // 4)
                 self.memory.has_seen_masks |= _shows_a_mask(part)
                 if isinstance(part, ToolReturnPart):
                     self._unanswered.pop(part.tool_call_id, None)
