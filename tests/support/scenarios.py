@@ -1,0 +1,84 @@
+"""What each real agent's model would send to delegate, to work in the background, and so on.
+
+steps, subagents = subagent("claude", [Run("touch a")])
+with ScriptedModel([*steps, Say("Done.")], subagents=subagents) as model: ...
+"""
+
+import json
+
+from model_server import Call, Run, Say
+
+SUBTASK = "Do the scripted subtask."
+REPORT = "The subagent's report."
+RESUMING = ("claude", "qwen")  # they go back to work when a background command ends
+_DELEGATION = {"description": "Look around", "prompt": SUBTASK}
+_GEMINI_DENIAL = """[[rule]]
+toolName = "run_shell_command"
+commandPrefix = "{}"
+decision = "deny"
+priority = 5
+"""
+
+
+def subagent(name, steps, **options):
+    """The parent's steps, and the `subagents` of a ScriptedModel. The child ends with REPORT."""
+    ending = Say(REPORT)
+    match name:
+        case "claude" | "qwen":
+            given = {**_DELEGATION, "subagent_type": "general-purpose", "run_in_background": False}
+            calls = [Call("Agent" if name == "claude" else "agent", given | options)]
+        case "opencode":
+            calls = [Call("task", {**_DELEGATION, "subagent_type": "general", **options})]
+        case "gemini":
+            calls = [Call("invoke_agent", {"agent_name": "generalist", "prompt": SUBTASK})]
+            ending = Call("complete_task", {"result": {"response": REPORT}})
+        case "codex":
+            spawn = Call("spawn_agent", {"task_name": "look", "message": SUBTASK})
+            calls = [spawn, Call("wait_agent", {"timeout_ms": 60_000})]
+    return calls, {SUBTASK: [*steps, ending]}
+
+
+def in_background(name, command):
+    """The step that starts a command and returns while it runs."""
+    match name:
+        case "claude":
+            return Call("Bash", {"command": command, "run_in_background": True})
+        case "gemini" | "qwen":
+            return Call("run_shell_command", {"command": command, "is_background": True})
+        case "codex":
+            return _codex_exec(command, 500)
+    return Run(f"({command}) >/dev/null 2>&1 &")
+
+
+def long_command(name, seconds, then="true"):
+    """The step that waits for a command which prints nothing for that long."""
+    command = f"python3 -c 'import time; time.sleep({seconds})' && {then}"
+    return _codex_exec(command, (seconds + 10) * 1000) if name == "codex" else Run(command)
+
+
+def deny_in_own_settings(name, user_home, program):
+    """Has the user's own settings for the agent forbid a program. Call it after `use_agents`."""
+    if name == "gemini":
+        (user_home / ".gemini/policies").mkdir(exist_ok=True)
+        (user_home / ".gemini/policies/denied.toml").write_text(_GEMINI_DENIAL.format(program))
+    elif name == "codex":
+        (user_home / ".codex/rules").mkdir(exist_ok=True)
+        rule = f'prefix_rule(pattern=["{program}"], decision="forbidden")'
+        (user_home / ".codex/rules/denied.rules").write_text(rule)
+    else:
+        own = ".config/opencode/opencode.json" if name == "opencode" else f".{name}/settings.json"
+        settings = json.loads((user_home / own).read_text()) | denial(name, program)
+        (user_home / own).write_text(json.dumps(settings))
+
+
+def denial(name, program):
+    """For the JSON settings of Claude Code, Qwen Code or OpenCode, a user's or a project's."""
+    if name == "opencode":
+        return {"permission": {"bash": {"*": "allow", f"{program} *": "deny"}}}
+    return {"permissions": {"deny": [f"Bash({program} *)"]}}
+
+
+def _codex_exec(command, milliseconds):
+    asked = {"sandbox_permissions": "require_escalated", "justification": "scripted"}
+    given = json.dumps({"cmd": command, "yield_time_ms": milliseconds, **asked})
+    return Call("exec", f"text(await tools.exec_command({given}))")
