@@ -20,6 +20,7 @@ from tiller.model.events import (
     Compacted,
     Event,
     Evidence,
+    FailedAttempt,
     Lane,
     Limited,
     Notice,
@@ -161,6 +162,8 @@ def describe(event: Event, quote: Quoting = PLAIN) -> str:
             name = "Before the turn, the check" if event.baseline else "The check"
             ending = CHECK_STATUSES[event.status][1]
             text = f"{name} `{event.command}` {ending}. {changed_tests(event)}".strip()
+        case FailedAttempt():
+            text = _failed_attempt(event)
         case Evidence():
             return f"Evidence {event.id}, from {quote.code(event.source)}: {quote.text(event.text)}"
         case Lane():
@@ -267,6 +270,15 @@ def changed_tests(check: CheckRun) -> str:
     return f"This turn changed the tests themselves: {tests}." if tests else ""
 
 
+def _failed_attempt(event: FailedAttempt) -> str:
+    name = f"Attempt {event.number}, by {event.label},"
+    if event.is_kept:
+        return f"{name} made more tests pass, so the next one builds on it."
+    paths, left = (first_few(each, NAMED_UNDONE_FILES) for each in (event.paths, event.left))
+    what = f"is taken back in {paths}." if paths else "left nothing to take back."
+    return f"{name} {what}" + (f" Left alone, as it may be your work: {left}." if left else "")
+
+
 def lane_title(lane: Lane) -> str:
     part = f": {lane.part}" if lane.part else ""
     return f"{lane.title}, chosen by {lanes.CHOOSERS[lane.chooser]}{part}"
@@ -312,6 +324,8 @@ def cited_evidence(result: Result) -> str:
 
 
 def undo_title(proposal: Proposal) -> str:
+    if proposal.attempt:
+        return f"Go back to attempt {proposal.attempt}"
     if proposal.action == "undo":
         return f"Undo turn {proposal.turn}"
     return f"Bring back turn {proposal.turn}" if proposal.turn else "Bring back what was reverted"

@@ -130,7 +130,13 @@ def tool(id, status="in_progress"):
 
 def scripted(home, *turns):
     """Sets up an agent that plays these steps in the workspace. Returns the folder of its log."""
-    (folder := home.with_name(f"{home.name}-agent")).mkdir()
+    folder = home.with_name(f"{home.name}-agent")
+    configure(home, NORMAL, scripted_entry(folder, "scripted", *turns))
+    return folder
+
+
+def scripted_entry(folder, name, *turns):
+    folder.mkdir()
     script = {
         "initialize": [[{"result": {"protocolVersion": 1, "agentCapabilities": {}}}]],
         "session/new": [[{"result": {"sessionId": "s"}}]],
@@ -138,5 +144,4 @@ def scripted(home, *turns):
     }
     (folder / "script.json").write_text(json.dumps(script))
     command = [sys.executable, str(Path(__file__).with_name("acp_script_agent.py")), str(folder)]
-    configure(home, NORMAL, f"[providers.scripted]\ncommand = {json.dumps(command)}")
-    return folder
+    return f"[providers.{name}]\ncommand = {json.dumps(command)}"

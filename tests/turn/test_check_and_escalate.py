@@ -33,7 +33,7 @@ async def test_one_repair_then_the_stronger_route(host, home, workspace):
     configure(home, NORMAL, EDIT, WEAK, flood_entry("other", tier="cheap"), ABLE)
     result = await finish(host, workspace, verify=CHECK)
     assert (result.status, result.route, result.changed_files) == ("done", "able", ["a.txt"])
-    assert [status for _, status in checks(host)] == ["failed", "failed", "passed"]
+    assert [status for _, status in checks(host)] == ["failed", "failed", "failed", "passed"]
     assert [(r.applied, r.outcome) for r in receipts(host)] == [
         ("weak", "check failed"),
         ("able", "check passed"),
@@ -44,7 +44,7 @@ async def test_one_repair_then_the_stronger_route(host, home, workspace):
 async def test_a_pinned_task_is_repaired_and_never_moved(host, home, workspace):
     configure(home, NORMAL, EDIT, WEAK, ABLE)
     result = await finish(host, workspace, verify=CHECK, route="weak")
-    assert (result.status, len(checks(host))) == ("failed", 2)
+    assert (result.status, len(checks(host))) == ("failed", 3)
     assert [event.route for event in seen(host, Started)] == ["weak"]
 
 
@@ -66,7 +66,7 @@ async def test_a_goal_is_checked_even_if_nothing_changed(host, home, workspace):
 async def test_a_check_that_cannot_run_blames_no_route(host, home, workspace, command):
     configure(home, NORMAL, EDIT, WEAK, ABLE)
     result = await finish(host, workspace, verify=command)
-    assert (result.status, checks(host)) == ("failed", [(False, "cannot_run")])
+    assert (result.status, checks(host)[1:]) == ("failed", [(False, "cannot_run")])
     assert record(host) == {"weak": (0, 0)}
 
 
@@ -173,7 +173,7 @@ async def test_a_check_that_the_sandbox_stops_leaves_it_only_with_a_yes(
     question = await first(host, Question)
     host.turns.reply(id, question.id, Reply(text=question.options[option]))
     assert (await turn).status == status
-    assert record(host) == {"weak": (int(status == "done"), 0)}
+    assert record(host) == {"weak": (0, 0)}
     if status == "done":  # the answer is kept
         assert (await asyncio.wait_for(host.turns.send(id, "again"), 30)).status == "done"
 

@@ -23,6 +23,7 @@ async def undo(
     /,
     *,
     turn: int | None = None,
+    to_attempt: int | None = None,
     include: Paths = (),
     include_marked: bool = False,
     keep: Paths = (),
@@ -35,6 +36,7 @@ async def undo(
     Args:
         id: The task.
         turn: Its number. By default the latest that changed files and is not undone.
+        to_attempt: Undo only the attempts after this one, so the files are as it left them.
         include: Take this marked file back whole.
         include_marked: Take every marked file back whole.
         keep: Leave this file as it is.
@@ -43,10 +45,20 @@ async def undo(
     """
     if redo and (include or include_marked):
         raise UsageError("--include goes with an undo, not with --redo.")
+    if redo and to_attempt is not None:
+        raise UsageError("--to-attempt goes with an undo, not with --redo.")
     host = build_host()
     task = host.tasks.get(id)
     include, keep = ([os.path.normpath(path) for path in paths] for paths in (include, keep))
-    propose = partial(host.review.propose_undo, id, turn, redo=redo, keep=keep, dry_run=dry_run)
+    propose = partial(
+        host.review.propose_undo,
+        id,
+        turn,
+        redo=redo,
+        keep=keep,
+        dry_run=dry_run,
+        attempt=to_attempt,
+    )
     proposal = await propose(include=include)
     if include_marked:
         include = [*include, *proposal.marked]
@@ -59,7 +71,8 @@ async def undo(
         rest = shlex.join(word for step in plan.conflicts[:10] for word in ("--keep", step.path))
         raise TillerError(f"Nothing was changed. Settle the conflict, or leave it out with {rest}")
     if spared := sorted(proposal.marked.keys() - set(include) - set(keep)):
-        option = shlex.join(["--turn", str(proposal.turn), "--include", spared[0]])
+        which = ["--to-attempt", str(to_attempt)] if to_attempt else ["--turn", str(proposal.turn)]
+        option = shlex.join([*which, "--include", spared[0]])
         tell(f"To take a marked file back whole: {option} (or --include-marked for all)")
     if spared and not (plan.writes or dry_run):
         raise TillerError("Nothing was undone, since the marked files may hold your own work.")

@@ -15,7 +15,6 @@ from tiller.model.receipt import Receipt
 from tiller.model.route import Offer, Route, RouteRecord
 from tiller.model.selector import Selector
 from tiller.settings.file import SettingsFile
-from tiller.turn.routing import ESCALATION
 from tiller_app.evaluation.scores import figures, judge, prediction_writer
 from tiller_selectors.route_value import WORTH
 from tiller_selectors.rows import Attempt, RouteRow, model_of, read_rows
@@ -43,7 +42,7 @@ class Player:
             return [row.outcomes[first]]
         others = alternatives.untried(list(listings.values()), [first])
         stronger = alternatives.stronger(others, listings[first].offer, self._records)
-        second = await self._attempt(row, stronger, checked=True, skip=ESCALATION)
+        second = await self._attempt(row, stronger, checked=True, skip="Next rung.")
         return [row.outcomes[first], row.outcomes[second.applied or ""]]
 
     async def _attempt(

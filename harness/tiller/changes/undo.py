@@ -7,6 +7,7 @@ from typing import Literal
 from unicodedata import normalize
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tiller.base.ids import new_id, now
 from tiller.changes.diffs import FileDiff, Hunk
@@ -14,11 +15,12 @@ from tiller.changes.overlap import writers_in
 from tiller.changes.past_turns import History
 from tiller.changes.undo_planner import UndoPlanner
 from tiller.errors import TaskBusy, TillerError, UsageError
-from tiller.model.events import Undone
+from tiller.model.events import FailedAttempt, Result, Undone
 from tiller.model.receipt import Outcome
 from tiller.model.task import Task
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
+from tiller.workspace import differences
 from tiller.workspace.disk import Disk
 from tiller.workspace.git import shown
 from tiller.workspace.git_head import plan_head, read_stashes
@@ -37,6 +39,7 @@ class Proposal(Struct):
     of: Undone | None = None  # what a redo takes back
     marked: dict[str, str] = {}  # may hold the user's work, which stays unless included; and why
     git_note: str = ""  # what becomes of the branch and the commits
+    attempt: int | None = None  # of a ladder, whose files a revert returns to
 
 
 async def propose_undo(
@@ -56,24 +59,88 @@ async def propose_undo(
     paths = set(result.changed_files) - done.difference(include)
 
     def job(shadow: Shadow) -> Proposal:
-        assert result.checkpoints
-        planner = UndoPlanner(shadow, result, paths.difference(keep), include)
-        plan, marked, note = planner.plan(), planner.marked, ""
-        if any(outside.moved_head for outside in result.outside):
-            note = HEAD_MOVED_OUTSIDE
-        elif not done:
-            heads = (shadow.checkpoint(id).head for id in result.checkpoints)
-            plan.head, note = plan_head(shadow.git, shadow.workspace, *heads)
-        if plan.unstage:
-            note = f"{note} The undone changes are also unstaged.".strip()
-        if not done:
-            note = (
-                f"{note} {_plan_stashes(plan, *map(shadow.checkpoint, result.checkpoints))}".strip()
-            )
-        planned = {step.path for step in plan.steps}
-        kept = marked.keys() - planned - set(include)
-        _add_kept(plan, {path: marked[path] for path in kept} | dict.fromkeys(keep, ""))
-        return Proposal("undo", plan, number, marked=marked, git_note=note)
+        return replace(_undo(shadow, result, paths, include, keep, with_git=not done), turn=number)
+
+    return await in_shadow(Path(task.workspace), job)
+
+
+def _undo(
+    shadow: Shadow,
+    result: Result,
+    paths: set[str],
+    include: Collection[str] = (),
+    keep: Collection[str] = (),
+    *,
+    with_git: bool,
+) -> Proposal:
+    assert result.checkpoints
+    planner = UndoPlanner(shadow, result, paths.difference(keep), include)
+    plan, marked, note = planner.plan(), planner.marked, ""
+    if any(outside.moved_head for outside in result.outside):
+        note = HEAD_MOVED_OUTSIDE
+    elif with_git:
+        heads = (shadow.checkpoint(id).head for id in result.checkpoints)
+        plan.head, note = plan_head(shadow.git, shadow.workspace, *heads)
+    if plan.unstage:
+        note = f"{note} The undone changes are also unstaged.".strip()
+    if with_git:
+        note = f"{note} {_plan_stashes(plan, *map(shadow.checkpoint, result.checkpoints))}".strip()
+    planned = {step.path for step in plan.steps}
+    kept = marked.keys() - planned - set(include)
+    _add_kept(plan, {path: marked[path] for path in kept} | dict.fromkeys(keep, ""))
+    return Proposal("undo", plan, marked=marked, git_note=note)
+
+
+async def plan_rollback(workspace: Path, work: Result) -> Plan:
+    """Undo part of a running turn. Nobody looks at this plan, so whatever is in doubt stays."""
+
+    def job(shadow: Shadow) -> Plan:
+        plan = _undo(shadow, work, set(work.changed_files), with_git=True).plan
+        for step in plan.conflicts:
+            step.action = "keep"
+        return plan
+
+    return await in_shadow(workspace, job)
+
+
+async def propose_attempt(
+    tasks: TaskStore,
+    task: Task,
+    number: int,
+    turn: int | None = None,
+    *,
+    include: Collection[str] = (),
+    keep: Collection[str] = (),
+) -> Proposal:
+    """Propose to put the files as a failed attempt left them, by default in the latest ladder."""
+    history, ended = History(tasks, task.id), 0
+    attempts: dict[int, list[FailedAttempt]] = {}
+    for _, event in tasks.events_of_type(task.id, "attempt", "result"):
+        ended += isinstance(event, Result)
+        if isinstance(event, FailedAttempt) and ended < len(history.results):
+            attempts.setdefault(ended + 1, []).append(event)
+    turn = turn or max(attempts, default=len(history.results))
+    if not 1 <= number <= len(failed := attempts.get(turn, [])):
+        known = ", ".join(str(each.number) for each in failed) or "none"
+        raise UsageError(f"Turn {turn} has no earlier attempt {number}. Those it has: {known}.")
+    if history.undos_of(turn):
+        raise TillerError(f"Turn {turn} is undone. Bring it back first.")
+    if not (result := history.results[turn - 1]).checkpoints:
+        raise TillerError(f"What turn {turn} changed is unknown.")
+    ids = (failed[number - 1].checkpoint, result.checkpoints[1])
+
+    def job(shadow: Shadow) -> Proposal:
+        wanted, last = map(shadow.checkpoint, ids)
+        changes = differences.changes_on_disk(shadow, wanted, last)
+        _check_named([*include, *keep], changes, "The later attempts")
+        outside = [
+            each
+            for each in result.outside
+            if shadow.checkpoint(each.checkpoints[1]).time_ns > wanted.time_ns
+        ]
+        later = replace(result, checkpoints=ids, changed_files=[*changes], outside=outside)
+        proposal = _undo(shadow, later, set(changes), include, keep, with_git=False)
+        return replace(proposal, action="revert", attempt=number)
 
     return await in_shadow(Path(task.workspace), job)
 

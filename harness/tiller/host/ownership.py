@@ -9,7 +9,7 @@ from tiller.base.files import locked
 from tiller.base.leftovers import clear_abandoned
 from tiller.base.paths import data_folder
 from tiller.errors import StoreError, TaskBusy, TillerError
-from tiller.model.events import Notice, Result, Undone
+from tiller.model.events import FailedAttempt, Notice, Result, Undone
 from tiller.model.receipt import Outcome, ReceiptFilter
 from tiller.model.task import ACTIVE, Task
 from tiller.store.projects import Worktrees
@@ -107,8 +107,9 @@ def _roll_back_rewrites(tasks: TaskStore) -> None:
     def is_recorded(rewrite: Rewrite) -> bool:
         if Worktrees(tasks.database).has_applied(rewrite.checkpoints):
             return True
-        undos = [event for _, event in tasks.events_of_type(rewrite.owner, "undo")]
-        return any(isinstance(u, Undone) and u.checkpoints == rewrite.checkpoints for u in undos)
+        undos = [event for _, event in tasks.events_of_type(rewrite.owner, "undo", "attempt")]
+        done = [u.checkpoints for u in undos if isinstance(u, Undone)]
+        return rewrite.checkpoints in done + [u.undo for u in undos if isinstance(u, FailedAttempt)]
 
     for rewrite in roll_back_interrupted(is_recorded):
         with suppress(StoreError):  # the task may be gone

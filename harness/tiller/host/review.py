@@ -108,11 +108,16 @@ class ReviewService:
         include: Collection[str] = (),
         keep: Collection[str] = (),
         dry_run: bool = False,
+        attempt: int | None = None,
     ) -> Proposal:
         """Changes nothing. Unless it is a dry run, it refuses while a task writes in the folder."""
         task, history = self._tasks.get(id), History(self._tasks, id)
         if not dry_run:
             undo.refuse_if_written(self._tasks, task.workspace)
+        if attempt is not None:
+            return await undo.propose_attempt(
+                self._tasks, task, attempt, turn, include=include, keep=keep
+            )
         if redo:
             return await undo.propose_redo(task, history, turn, keep=keep)
         return await undo.propose_undo(task, history, turn, include=include, keep=keep)

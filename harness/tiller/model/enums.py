@@ -7,6 +7,7 @@ Mode = Literal["normal", "local", "hosted"]
 Stage = Literal["off", "observe", "active"]
 Tier = Literal["cheap", "strong"]
 Preference = Literal["best", "balanced", "cheap"]
+CheckState = Literal["none", "green", "red"]  # how a task's check stands before a turn
 Focus = Literal["inspect", "implement", "verify", "answer"]
 Media = Literal["text", "image", "pdf"]
 TurnStatus = Literal[

@@ -214,6 +214,18 @@ class CheckRun(Struct, tag="check"):
     obstacle: str | None = None  # what the sandbox did not allow, where that stopped it
 
 
+class FailedAttempt(Struct, tag="attempt"):
+    """An attempt has left the check failing, and the next one starts from the best state so far."""
+
+    number: int  # within its turn, from 1
+    label: str  # of its route
+    checkpoint: str  # the files as it left them
+    is_kept: bool = False  # it got further, so the next attempt builds on it
+    paths: list[str] = []  # that were taken back
+    left: list[str] = []  # not taken back, since they may hold the user's work
+    undo: tuple[str, str] | None = None  # checkpoints of `paths` only: before and after
+
+
 Chooser = Literal["selector", "chat", "keywords"]
 LaneStatus = Literal["queued", "running", "waiting", "merged", "conflict", "hung"] | TurnStatus
 
@@ -329,6 +341,7 @@ Event = (
     | Compacted
     | Limited
     | CheckRun
+    | FailedAttempt
     | Evidence
     | Lane
     | Result

@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tiller.changes.past_turns import UndoNote
-from tiller.decide.routes import alternatives
+from tiller.decide.routes import ladder
 from tiller.model.events import Attachment, BackgroundProcess, CheckRun, Notice, Started
 from tiller.model.receipt import Outcome, Receipt, Verdict
 from tiller.model.route import Route
@@ -71,10 +71,12 @@ class Attempt:
     async def send(self, text: str) -> None:
         await self._run(text, [])
 
-    def note_check(self, run: CheckRun, *, is_escalation: bool) -> None:
+    def note_check(self, run: CheckRun, *, was_red: bool, is_first: bool) -> None:
         self._outcome = f"check {run.status}"
         if run.status in ("passed", "failed"):
-            self._verdict = alternatives.verdict(run.status == "passed", escalated=is_escalation)
+            self._verdict = ladder.verdict(
+                run.status == "passed", was_red=was_red, is_first=is_first
+            )
             self._turn.services.tasks.update(self._turn.task, check_owed=run.status == "failed")
 
     def note_limit(self) -> None:

@@ -3,15 +3,18 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from tiller.base.formatting import first_few
 from tiller.base.redaction import mask_secrets
 from tiller.changes.activity import BEAT_SECONDS, Activity, TurnProgress, progress_file
 from tiller.errors import TillerError
-from tiller.model.events import Event, FileChange, Notice, Result
+from tiller.model.events import Event, FileChange, Notice, Result, ToolCall
 from tiller.model.task import Task
 from tiller.workspace.checkpoints import Checkpoints
 from tiller.workspace.shadow import Checkpoint, in_shadow
@@ -21,6 +24,13 @@ DIFF_FILES = 40
 LOOK_SECONDS = 1.0  # between checkpoints while no call runs
 REST = 20  # or this many times as long as the last one took
 _NO_TIME_TO_EDIT_NS = 100_000_000
+
+
+class Mark(NamedTuple):
+    """A moment in a turn."""
+
+    checkpoint: Checkpoint
+    legs: int  # that lie before it
 
 
 class TurnChanges:
@@ -68,6 +78,30 @@ class TurnChanges:
         except TillerError as error:
             self._warn(error)
             return None
+
+    async def mark(self) -> Mark | None:
+        await self.ready()
+        await self.so_far()
+        return self._progress and Mark(self._progress.last, len(self._progress.legs))
+
+    async def since(self, mark: Mark | None) -> Result | None:
+        """What has changed since the mark or the turn's start, as if that were a whole turn."""
+        if await self.so_far() is None or not (whole := self._progress):
+            return None
+        first, legs = mark or (whole.first, 0)
+        part = replace(whole, first=first, legs=whole.legs[legs:])
+        result = Result(self._task.id, "failed", None, self._task.workspace)
+        part.fill_in(result, *await in_shadow(self._workspace, part.summary))
+        return result
+
+    @contextmanager
+    def writing(self, call: ToolCall) -> Iterator[None]:
+        """Count what Tiller itself writes meanwhile as the turn's work."""
+        self.activity.note(call)
+        try:
+            yield
+        finally:
+            self.activity.note(replace(call, status="completed"))
 
     async def task_diff(self, events: Iterable[Event]) -> str:
         """What the task's turns have changed, within a budget and without protected files."""

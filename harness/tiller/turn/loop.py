@@ -1,17 +1,18 @@
-"""The turn loop: route, run, check, repair, and move on when a route cannot finish."""
+"""The turn loop: route, run, check, repair, and climb the ladder when a route cannot finish."""
 
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 
 from tiller.changes.overlap import warning_for
 from tiller.errors import StoreError, TillerError
-from tiller.model.events import Result
+from tiller.model.events import CheckRun, Result
 from tiller.model.receipt import Receipt
 from tiller.model.route import Route
 from tiller.turn.attempt import Attempt, session_for
 from tiller.turn.context import TurnContext
 from tiller.turn.guardrail import Guardrail
 from tiller.turn.provider import UsageLimit
+from tiller.turn.rollback import BestState
 from tiller.turn.routing import Routing
 from tiller.turn.suggestions import suggest
 from tiller.turn.verification import TurnCheck, repair_prompt, why_not_done
@@ -26,11 +27,12 @@ class AgentLoop:
         self._prompt = prompt
         self._prelude = prelude
         self._check = TurnCheck.of(turn)
-        self._routing = Routing(turn, checked=self._check is not None)
+        self._routing = Routing(turn)
         self._guardrail = Guardrail(turn)
         self._route = turn.pin or turn.task.route
         self._attempt: Attempt | None = None
         self._repair: str | None = None  # tells the agent of the check's last failure
+        self._failed: CheckRun | None = None  # that the attempt is being replaced for
 
     async def run(self) -> None:
         turn = self._turn
@@ -41,19 +43,37 @@ class AgentLoop:
             if self._check:
                 self._check.begin()
             await turn.services.routes.prepare()
-            decision = None if keeps_route else await self._routing.first(bool(self._prelude))
+            decision = None if keeps_route else await self._first_decision()
+            if self._check:
+                await self._check.before_prompt()
             attempt = self._next_attempt(decision)
             prelude = self._prelude(attempt.route) if self._prelude else nullcontext(self._prompt)
             async with prelude as prompt:
+                has_lanes_work = self._prelude and self._check
+                best = BestState(turn, await turn.changes.mark() if has_lanes_work else None)
                 while decision := await self._try(attempt, prompt):
                     await attempt.release(keep=False)
                     attempt.conclude("failed")
-                    attempt = self._next_attempt(decision)
+                    label, attempt = attempt.offer.label, self._next_attempt(decision)
+                    await self._start_afresh(best, label)
         finally:
             if self._attempt:
                 await self._attempt.release(keep=True)
             if self._check:
                 await self._check.close()
+
+    async def _first_decision(self) -> Receipt:
+        has_choice = self._check and self._routing.has_choice()
+        state = await self._check.state() if self._check and has_choice else "none"
+        return await self._routing.first(bool(self._prelude), state)
+
+    async def _start_afresh(self, best: BestState, label: str) -> None:
+        """After a failed check, the next rung gets a new session and the best files so far."""
+        run, self._failed = self._failed, None
+        if run and self._check:
+            self._turn.services.tasks.update(self._turn.task, session=None)
+            number = len(self._routing.failed)
+            self._repair = await best.settle(number, label, run, self._check.before)
 
     async def _try(self, attempt: Attempt, prompt: str) -> Receipt | None:
         """Returns the decision that moves the task to another route, or None at the turn's end."""
@@ -74,10 +94,10 @@ class AgentLoop:
             raise
 
     async def _check_and_repair(self, attempt: Attempt, prompt: str) -> Receipt | None:
-        """A route gets one repair, and a turn one escalation to a stronger route."""
+        """Each rung of the ladder gets one repair."""
         turn = self._turn
         while self._check and not turn.approvals.unapproved and (run := await self._check.run()):
-            attempt.note_check(run, is_escalation=self._routing.has_escalated)
+            attempt.note_check(run, was_red=self._check.was_red, is_first=not self._routing.failed)
             if run.status == "passed":
                 break
             if run.status != "failed" or turn.task.access == "read-only":
@@ -86,6 +106,7 @@ class AgentLoop:
             if attempt.has_repaired:
                 decision = await self._routing.after_failed_check(attempt.offer)
                 if decision or turn.approvals.unapproved:
+                    self._failed = run
                     return decision
                 raise TillerError(why_not_done(run))
             await attempt.repair(prompt, self._repair)

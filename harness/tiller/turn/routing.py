@@ -5,10 +5,11 @@ from datetime import datetime
 from functools import cache
 
 from tiller.decide.families.route import ModelRoutingFamily, RouteFamily
-from tiller.decide.routes import alternatives
+from tiller.decide.routes import alternatives, ladder
 from tiller.decide.routes.catalog import Listing, reset_time
 from tiller.decide.routes.evidence import PRIORS_FILE
 from tiller.errors import TillerError
+from tiller.model.enums import CheckState
 from tiller.model.events import Limited
 from tiller.model.receipt import Outcome, Receipt
 from tiller.model.route import Offer
@@ -18,20 +19,25 @@ from tiller.turn.context import TurnContext
 from tiller.turn.provider import UsageLimit
 
 STAY = "Stop here"
-ESCALATION = "The strongest other route takes over."
+ESCALATION = "Attempt {number} of at most {most} goes to the next rung of the ladder."
 
 
 class Routing:
-    def __init__(self, turn: TurnContext, *, checked: bool) -> None:
-        self.has_escalated = False
+    def __init__(self, turn: TurnContext) -> None:
+        self.failed: list[Offer] = []  # the rungs that have left the check failing
         self._services = services = turn.services
         self._task = turn.task
         self._turn = turn
-        self._checked = checked
+        self._check: CheckState = "none"
         self._tried: set[str] = set()
         self._records = cache(services.receipts.route_records)  # until a route has been tried
 
-    async def first(self, has_lanes: bool) -> Receipt:
+    def has_choice(self) -> bool:
+        """Whether it is worth waiting for the check before the first decision."""
+        return not self._turn.pin and sum(not row.reason for row in self._listings()) > 1
+
+    async def first(self, has_lanes: bool, check: CheckState) -> Receipt:
+        self._check = check
         is_fresh = self._task.turns == 1 or self._task.route is None
         routed = await self._turn.decide(self._family(self._listings, self._turn.pin))
         if routed.applied is None:
@@ -68,7 +74,7 @@ class Routing:
             return "The route is pinned."
         if has_lanes or self._task.parent:
             return "A team keeps its route's model."
-        if self._checked:
+        if self._check != "none":
             return "A task with a check keeps its route's model."
         if alternatives.has_chosen_the_model(routed):
             return "The route decision has chosen the model."
@@ -95,17 +101,17 @@ class Routing:
         return await self._move(origin, self._listings, f"{origin.label} is at its usage limit.")
 
     async def after_failed_check(self, origin: Offer) -> Receipt | None:
-        if self._task.pinned or self.has_escalated:
+        """The next rung of the ladder, or None at its top. A pinned task has no ladder."""
+        if self._task.pinned:
             return None
-        self.has_escalated = True
-        self._tried.add(origin.route.id)
+        self.failed.append(origin)
         records = self._services.receipts.route_records()
         head = self._services.decisions.policy().heads.get(PRIORS_FILE)
         return await self._move(
             origin,
-            lambda: alternatives.stronger(self._listings(), origin, records, head),
+            lambda: ladder.next_listings(self.failed, self._listings(), records, head),
             f"{origin.label} could not make the check pass.",
-            skip=ESCALATION,
+            skip=ESCALATION.format(number=len(self.failed) + 1, most=ladder.MAX_ATTEMPTS),
         )
 
     async def _move(
@@ -145,7 +151,9 @@ class Routing:
         preference = self._turn.settings.selector.preference
         records = self._services.receipts.route_records if self._tried else self._records
         request = self._turn.request
-        return RouteFamily(request, listings, records, preference, pin, checked=self._checked)
+        return RouteFamily(
+            request, listings, records, preference, pin, checked=self._check == "red"
+        )
 
 
 def _first_on_menu(listings: list[Listing]) -> Offer | None:

@@ -1,10 +1,12 @@
 """Runs a turn's check, and says whose fault a failure is and what the check leaves unproven."""
 
 import asyncio
+import math
 import re
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from msgspec.structs import replace
 from tiller.base.files import FILE_CLOCK_NS
 from tiller.base.ids import new_id
 from tiller.errors import TillerError
+from tiller.model.enums import CheckState
 from tiller.model.events import CheckRun, FileChange, Result, ToolCall, Undone
 from tiller.permissions import sandbox
 from tiller.permissions.scratch import Scratch
@@ -21,12 +24,15 @@ from tiller.permissions.shell import Ending, run_command
 from tiller.permissions.verdicts import Ruling
 from tiller.store.database import KeyValues
 from tiller.store.tasks import TaskStore
+from tiller.turn.check_output import is_about
 from tiller.turn.context import TurnContext
 from tiller.turn.provider import TurnHost
 from tiller.workspace.checkpoints import Checkpoints
 from tiller.workspace.shadow import Checkpoint
 from tiller.workspace.worktree_paths import WorktreePaths
 
+#: Checks: How long Auto waits to learn how the check stands before a turn, in seconds.
+WAIT_SECONDS = 10
 OUTPUT_LIMIT = 16_000
 _NOT_RUNNABLE = (126, 127)  # the shell's own: not executable, not found
 # `pytest | tail` must fail when pytest does. `head` reads on, or it would kill what it follows.
@@ -44,25 +50,34 @@ _LACKS_A_TOOL = re.compile(
 
 
 async def run_check(
-    run: CheckRun, workspace: Path, host: TurnHost, *, unconfined: bool = False
+    run: CheckRun,
+    workspace: Path,
+    host: TurnHost,
+    *,
+    unconfined: bool = False,
+    seconds: float | None = None,
 ) -> CheckRun:
-    """Emits its progress. The caller emits the result."""
+    """Emits its progress, and the caller its result. Past `seconds` it is stopped unjudged."""
     host.emit(run)
     started = time.monotonic()
     try:
-        ending = await _execute(run, workspace, host, unconfined)
+        ending = await _execute(run, workspace, host, unconfined, seconds)
     except (TillerError, OSError) as error:
         return replace(run, status="cannot_run", output=str(error))
     run = replace(run, output=ending.text, seconds=round(time.monotonic() - started, 2))
     if ending.status == 0:
         return replace(run, status="passed")
+    if ending.status is None and seconds:
+        return replace(run, status="cancelled")
     if ending.obstacle:
         return replace(run, status="cannot_run", obstacle=ending.obstacle)
     cannot_run = ending.status in _NOT_RUNNABLE or _LACKS_A_TOOL.search(ending.text)
     return replace(run, status="cannot_run" if cannot_run else "failed")
 
 
-async def _execute(run: CheckRun, workspace: Path, host: TurnHost, unconfined: bool) -> Ending:
+async def _execute(
+    run: CheckRun, workspace: Path, host: TurnHost, unconfined: bool, seconds: float | None
+) -> Ending:
     from tiller.permissions.denials import managed_denial
 
     settings, is_read_only = host.settings, host.access == "read-only"
@@ -88,7 +103,7 @@ async def _execute(run: CheckRun, workspace: Path, host: TurnHost, unconfined: b
             loopback=True,
             deny=[*settings.managed.deny, *settings.permissions.deny],
             env={"CI": "1", "PYTHONDONTWRITEBYTECODE": "1"},
-            seconds=settings.budget.check_minutes * 60,
+            seconds=min(seconds or math.inf, settings.budget.check_minutes * 60),
             limit=OUTPUT_LIMIT,
             show=lambda output: host.emit(replace(run, output=output)),
         )
@@ -156,9 +171,10 @@ OUTSIDE, INSIDE = "Run it outside the sandbox", "Keep it in the sandbox"
 _UNCONFINED = Ruling("ask", "The check would run outside the sandbox.")
 
 
-class _Pass(Struct):
-    command: str
-    checkpoint: Checkpoint
+class _LastRun(Struct):
+    task: str  # whose transcript has the output
+    run: CheckRun
+    checkpoint: Checkpoint | None  # of the files that it judged, if that is certain
 
 
 class TurnCheck:
@@ -181,35 +197,55 @@ class TurnCheck:
         self._turn = turn
         self._changes = turn.changes
         self._memos = KeyValues(tasks.database)
-        self._memo = f"last-pass:{task.workspace}"
+        self._memo = f"last-check:{task.workspace}"
         self._written_in_baseline: list[Path] = []
         self._may_ask = turn.settings.permissions.sandbox and turn.access != "read-only"
         self._baseline: asyncio.Task[bool] | None = None
+        self._has_answer = asyncio.Event()  # `before` is known, or will take too long
+        self.before: CheckRun | None = None  # on the files as the turn found them
 
     def begin(self) -> None:
-        """Learn whether a standing check held before the turn. Only edits wait for that."""
-        if not (self._is_goal or self._is_owed or self._turn.access == "read-only"):
+        """Learn how the check stands before the turn. Edits wait for that."""
+        if self._turn.access != "read-only" and (self._is_goal or not self._is_owed):
             self._baseline = asyncio.create_task(self._holds_before())
+            self._baseline.add_done_callback(lambda _: self._has_answer.set())
             self._turn.hold_edits(self._baseline)
+
+    @property
+    def was_red(self) -> bool:
+        """Only then does a pass prove anything."""
+        return self.before is not None and self.before.status == "failed"
+
+    async def state(self) -> CheckState:
+        """For the choice of a route: red only where a failing check will judge this very work."""
+        if self._baseline and (self._is_goal or is_about(self._turn.request, self._command)):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._has_answer.wait(), WAIT_SECONDS)
+        return "red" if self.was_red and self._is_to_be_fixed else "green"
+
+    async def before_prompt(self) -> None:
+        """A goal's run is short, and an agent that does not ask before it writes would spoil it."""
+        if self._baseline and self._is_goal:
+            await self._baseline
 
     async def run(self) -> CheckRun | None:
         """Run the check. None if there is nothing to check."""
         changes = await self._changes.so_far()
         if changes == [] and not (self._is_goal or self._is_owed):
             return None
+        judged = self._changes.latest
         held_before = await self._baseline if self._baseline else True
         tests = changed_tests(changes or [], self._command)
         run = CheckRun(new_id("c"), self._command, changed_tests=tests)
         started = time.time_ns()
         run = await self._execute(run)
+        self._remember(run, judged)
         # If the agent wrote during the baseline run, a failed baseline does not excuse it.
         # What this run has written again is the check's own.
         was_spoiled = any(_changed_at(path) < started for path in self._written_in_baseline)
-        if run.status == "failed" and not (held_before or was_spoiled):
+        if run.status == "failed" and not (held_before or was_spoiled or self._is_to_be_fixed):
             run = replace(run, status="failed_before")
         self._is_owed = run.status != "passed"
-        if run.status == "passed" and self._changes.latest:
-            self._memos.put(self._memo, _Pass(self._command, self._changes.latest))
         self._turn.emit(run)
         return run
 
@@ -218,13 +254,21 @@ class TurnCheck:
             self._baseline.cancel()
             await asyncio.gather(self._baseline, return_exceptions=True)
 
-    async def _execute(self, run: CheckRun) -> CheckRun:
+    @property
+    def _is_to_be_fixed(self) -> bool:
+        """A standing check may be red for a reason that has nothing to do with the prompt."""
+        output = self.before.output if self.before and self.was_red else None
+        return self._is_goal or (
+            output is not None and is_about(self._turn.request, self._command, output)
+        )
 
+    async def _execute(self, run: CheckRun, seconds: float | None = None) -> CheckRun:
         turn, grants = self._turn, self._turn.services.grants
         # Kept with the project's "always allow" rules, where the user can see and revoke it.
         grant = f"check-outside-sandbox: {self._command}"
         is_granted = grant in grants.of(turn.task.project)
-        ended = await run_check(run, self._workspace, turn, unconfined=is_granted)
+        run_it = partial(run_check, run, self._workspace, turn, seconds=seconds)
+        ended = await run_it(unconfined=is_granted)
         if is_granted or not (ended.obstacle and self._may_ask):
             return ended
         self._may_ask = False
@@ -232,24 +276,45 @@ class TurnCheck:
         if not await turn.approvals.consent("execute", _UNCONFINED, question, OUTSIDE, INSIDE):
             return ended
         grants.add(turn.task.project, grant)
-        return await run_check(run, self._workspace, turn, unconfined=True)
+        return await run_it(unconfined=True)
 
     async def _holds_before(self) -> bool:
-        last, before = self._memos.get(self._memo, _Pass), await self._changes.ready()
-        if last and before and last.command == self._command:
+        last, before = self._memos.get(self._memo, _LastRun), await self._changes.ready()
+        if last and last.run.command == self._command:
             with suppress(TillerError):  # its checkpoint went with its task
-                if not await Checkpoints(self._workspace).changes(last.checkpoint, before):
-                    return True
+                compare = Checkpoints(self._workspace).changes
+                if last.checkpoint and before and not await compare(last.checkpoint, before):
+                    self.before = self._recalled(last)
+                    return last.run.status == "passed"
+            if (last.run.seconds or 0) >= WAIT_SECONDS:
+                self._has_answer.set()
+                if self._is_goal:
+                    return False
         run = CheckRun(new_id("c"), self._command, baseline=True)
-        run = await self._execute(run)
+        run = await self._execute(run, WAIT_SECONDS if self._is_goal else None)
         changes = await self._changes.so_far()
+        if self._is_goal:  # no agent has a prompt yet, so these are the check's own files
+            changes, before = [], self._changes.latest
         self._written_in_baseline = [self._workspace / change.path for change in changes or []]
         if changes and run.status == "failed":
             run = replace(run, status="cancelled")
+        self.before = run
         self._turn.emit(run)
-        if run.status == "passed" and before and changes == []:
-            self._memos.put(self._memo, _Pass(self._command, before))
+        self._remember(run, before if changes == [] else None)
         return run.status == "passed"
+
+    def _remember(self, run: CheckRun, files: Checkpoint | None) -> None:
+        files = files if run.status in ("passed", "failed") else None
+        self._memos.put(self._memo, _LastRun(self._turn.task.id, replace(run, output=""), files))
+
+    def _recalled(self, last: _LastRun) -> CheckRun:
+        run = CheckRun(new_id("c"), self._command, last.run.status, baseline=True)
+        if run.status == "failed":
+            for _, event in self._turn.services.tasks.events_of_type(last.task, "check"):
+                if isinstance(event, CheckRun) and event.id == last.run.id:
+                    run.output = event.output
+            self._turn.emit(run)
+        return run
 
 
 def _changed_at(path: Path) -> int:

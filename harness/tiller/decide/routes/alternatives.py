@@ -12,6 +12,7 @@ from tiller.model.receipt import Receipt, Verdict
 from tiller.model.route import Billing, Offer, Route, RouteRecord
 
 PRIOR_WEIGHT = 75  # in checked turns: a short record is noisier than the public one
+TRIED = "already tried in this turn"
 _EXPOSURE = get_args(Billing)
 
 
@@ -36,10 +37,7 @@ def verdict(passed: bool, *, escalated: bool) -> Verdict | None:
 
 
 def untried(listings: list[Listing], tried: Collection[str]) -> list[Listing]:
-    return [
-        _exclude_if(row, "already tried in this turn", row.offer.route.id in tried)
-        for row in listings
-    ]
+    return [_exclude_if(row, TRIED, row.offer.route.id in tried) for row in listings]
 
 
 def stronger(

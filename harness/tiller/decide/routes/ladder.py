@@ -1,0 +1,92 @@
+"""The ladder: which routes try a task, one after another, while its check fails."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tiller.decide.routes.alternatives import TRIED, strength
+from tiller.decide.routes.catalog import Listing
+from tiller.decide.routes.evidence import prior_for
+from tiller.model.receipt import Verdict
+from tiller.model.route import Offer, RouteRecord
+
+#: Checks: Attempts in one turn, each with one repair.
+MAX_ATTEMPTS = 3
+# Shares of tasks solved. Another vendor's model fails on other tasks, which makes up for this much.
+NEARLY_AS_STRONG = 0.10
+
+
+class Rung(Struct, frozen=True):
+    id: str
+    vendor: str
+    solved: float
+    value: float  # where the result matters most: a failed check has shown that the task is hard
+    may_repeat: bool  # second runs were measured only for models with a set effort
+
+
+def rung_of(offer: Offer, records: dict[str, RouteRecord], head: str | None) -> Rung:
+    solved = strength(offer, records, head)
+    return Rung(offer.route.id, vendor_of(offer, head), solved, solved, False)
+
+
+def vendor_of(offer: Offer, head: str | None) -> str:
+    """The first word of a known model's name, since several agents can run one vendor's models."""
+    known = prior_for(offer.model or offer.route.model, offer.tier, head).model
+    return re.split("[^a-z]", known.lower())[0] if known else offer.route.provider
+
+
+def following(failed: Sequence[Rung], menu: Sequence[Rung]) -> list[Rung]:
+    """The routes that may make the next attempt, the best first."""
+    if len(failed) >= MAX_ATTEMPTS:
+        return []
+    tried, last = [rung.id for rung in failed], failed[-1]
+    floor = max(rung.solved for rung in failed) - NEARLY_AS_STRONG
+    able = [r for r in menu if r.solved >= floor and (r.may_repeat or r.id not in tried)]
+    able = [r for r in able if r.vendor != last.vendor or r.solved >= last.solved]
+    able.sort(key=lambda rung: (tried.count(rung.id) > 1, -rung.value))
+    if not able:
+        return []
+    near = [rung for rung in able if rung.solved >= able[0].solved - NEARLY_AS_STRONG]
+    preferred = [rung for rung in near if rung.vendor != last.vendor]
+    if not preferred and len(failed) < MAX_ATTEMPTS - 1:
+        # With one vendor, a fresh try mends about as much as more effort does, and costs less.
+        preferred = [rung for rung in near if rung.id == last.id]
+    return preferred + [rung for rung in able if rung not in preferred]
+
+
+def next_listings(
+    failed: Sequence[Offer],
+    listings: list[Listing],
+    records: dict[str, RouteRecord],
+    head: str | None,
+) -> list[Listing]:
+    """The menu for the next attempt, the best first, and why the other routes are off it."""
+    usable = {row.offer.route.id: row for row in listings if not row.reason}
+    menu = [rung_of(row.offer, records, head) for row in usable.values()]
+    rungs = following([rung_of(offer, records, head) for offer in failed], menu)
+    able, tried = [usable.pop(rung.id) for rung in rungs], {offer.route.id for offer in failed}
+    others = [
+        replace(row, reason=TRIED if id in tried else "weaker than a route that failed")
+        for id, row in usable.items()
+    ]
+    return able + others + [row for row in listings if row.reason]
+
+
+def planned(first: Rung, menu: Sequence[Rung]) -> list[str]:
+    """The first route, and those that would follow while the check fails."""
+    rungs = [first]
+    while others := following(rungs, menu):
+        rungs.append(others[0])
+    return [rung.id for rung in rungs]
+
+
+def verdict(passed: bool, *, was_red: bool, is_first: bool) -> Verdict | None:
+    """A pass counts only if the check failed before the turn, and a failure only on the first rung.
+
+    A later rung gets only the tasks that have proved hard.
+    """
+    if passed:
+        return "passed" if was_red else None
+    return "failed" if is_first else None
