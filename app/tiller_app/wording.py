@@ -151,7 +151,8 @@ def describe(event: Event, quote: Quoting = PLAIN) -> str:
         case Question():
             text = f"Asked: {event.text} {answer(event)}".strip()
         case Usage():
-            text = f"cost {money(event.cost)}"
+            ran = f"{event.model}, " if event.model else ""
+            text = f"{ran}cost {money(event.cost, estimated=event.estimated)}"
         case Compacted():
             text = f"Context compacted: {event.retained:,} retained, {event.dropped:,} dropped."
         case Limited():
@@ -260,6 +261,8 @@ def context_fate(entry: ContextEntry) -> str:
 
 
 def usage_limit(limit: Limited) -> str:
+    if limit.overloaded:
+        return f"{limit.label} is overloaded for now."
     reset = limit.reset and datetime.fromisoformat(limit.reset).astimezone()
     until = f" until {reset:%a %H:%M}" if reset else ""
     return f"{limit.label} is at its usage limit{until}."

@@ -13,6 +13,7 @@ from tiller.model.route import Route
 from tiller.settings.schema import Settings
 from tiller.store.database import KeyValues
 from tiller.store.tasks import ProviderLog, TaskStore
+from tiller.turn.budget import Meter
 from tiller.turn.provider import Answered, SessionSpec
 from tiller_providers.acp.setup import AgentSetup
 from tiller_providers.acp.source import AcpSource
@@ -67,6 +68,7 @@ class Rig:
         self.questions, self.trusting = [], False
         self.id = "mine"
         self.attachments = []
+        self.meter = Meter(self.settings.budget)
 
     def configure(self, **settings):
         self.settings = msgspec.convert(msgspec.to_builtins(self.settings) | settings, Settings)

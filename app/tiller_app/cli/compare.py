@@ -265,7 +265,7 @@ def say_report(report: Report) -> None:
     spent, budget = report.spent, report.budget
     say(
         f"Spent {spent['minutes']:g} of {budget['minutes']:g} minutes, and "
-        f"{money(spent['dollars'])} of {money(budget['dollars'])} as far as routes reported a cost."
+        f"{money(spent['dollars'])} of {money(budget['dollars'])} as reported or estimated."
     )
     say("\nRuns. Each is an archived task, in the window and for `tiller tasks show`.")
     rows = [
@@ -344,7 +344,8 @@ def _ending(run: Run) -> str:
 
 def _spent(ledger: Ledger) -> str:
     is_partial = any(run.figures.cost is None for run in ledger.runs)
-    spent = f"at least {money(ledger.spent_dollars)}" if is_partial else money(ledger.spent_dollars)
+    spent = money(ledger.spent_dollars, estimated=any(run.cost_estimated for run in ledger.runs))
+    spent = f"at least {spent}" if is_partial else spent
     if is_partial and not ledger.spent_dollars:
         spent = "an unknown cost"
     return f"{ledger.spent_minutes:.1f} minutes and {spent}"

@@ -44,6 +44,7 @@ class Run(Struct, kw_only=True):
     repeat: int
     mode: Mode
     status: str = "running"
+    cost_estimated: bool = False
     is_scored: bool = False  # else it was cut short through no fault of its own, and is run again
     oddities: list[str] = []
     routes: list[str] = []

@@ -40,6 +40,7 @@ def measure(host: Host, run: Run) -> None:
         run.decisions[family] = Counter(r.status for r in receipts if r.family == family)
     run.applied_picks = sum(receipt.source == "selector" for receipt in receipts)
     run.figures = _figures(host, run.id, events, receipts)
+    run.cost_estimated = any(usage.estimated for usage in _of(Usage, events))
     run.spent_dollars = _reported_cost(host, run.id, events, receipts)
     if result is None or result.status == "cancelled" or result.error == INTERRUPTED:
         run.status, run.oddities = CUT_SHORT, ["interrupted"]

@@ -49,9 +49,11 @@ def size_in_words(size: int) -> str:
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
 
 
-def money(dollars: float | None) -> str:
+def money(dollars: float | None, *, estimated: bool | None = False) -> str:
     if dollars is None:
         return "unknown"
+    if estimated:
+        return f"about {money(dollars)}"
     return f"${dollars:.2f}" if dollars >= 0.01 or dollars == 0 else f"${dollars:.6f}".rstrip("0")
 
 

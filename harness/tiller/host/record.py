@@ -47,6 +47,7 @@ class ReceiptDetail(Struct):
     state: dict[str, Any] | None
     task_title: str | None  # None once the task is deleted
     is_scenario: bool = False
+    cost_estimated: bool = False
 
 
 class RecordService:
@@ -84,7 +85,8 @@ class RecordService:
         except UsageError:
             title = None
         is_kept = Scenarios(tasks.database).has(scenario_id(id))
-        return ReceiptDetail(receipt, verdict, cost, seconds, tasks.state(id), title, is_kept)
+        state, is_estimated = tasks.state(id), self._receipts.is_cost_estimated(id)
+        return ReceiptDetail(receipt, verdict, cost, seconds, state, title, is_kept, is_estimated)
 
     def filter_choices(self) -> FilterChoices:
         from tiller.model.family import family_names

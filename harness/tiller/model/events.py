@@ -169,6 +169,8 @@ class Usage(Struct, tag="usage"):
     context_used: int | None = None
     context_size: int | None = None
     cost: float | None = None
+    estimated: bool = False  # Tiller worked the cost out from tokens
+    model: str | None = None  # that really answered
 
 
 class Notice(Struct, tag="notice"):
@@ -196,6 +198,7 @@ class Limited(Struct, tag="limit"):
     offer: str | None = None  # another route that could go on
     offer_label: str | None = None
     offer_catch: str | None = None  # what the user agrees to by taking the offer
+    overloaded: bool = False  # its vendor is too busy, and the user has used nothing up
     moving: bool = False  # the task is routed again without waiting for the user to take the offer
 
 

@@ -67,6 +67,7 @@ class Outcome(Struct, kw_only=True):
     worker_seconds: float | None = None
     rejection: str | None = None  # why the pick had gone stale by the time that it took effect
     observed: str | None = None  # the candidate that matches what really happened next
+    cost_estimated: bool | None = None  # `worker_cost` was worked out from tokens
 
 
 def project_id(workspace: str) -> str:
@@ -111,6 +112,7 @@ class TurnRecord(TurnEntry, kw_only=True):
     selector_cost: float | None = None
     requests: int | None = None  # put to the approver
     wait_seconds: float | None = None
+    cost_estimated: bool | None = None  # `cost` was worked out from tokens
 
 
 def rule_id(rule: str) -> str:

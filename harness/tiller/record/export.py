@@ -174,10 +174,11 @@ def _approvals(selection: Selection) -> Iterator[str]:
 
 def _turns(selection: Selection) -> Iterator[str]:
     columns = ["time", "task", "turn", "route", "status", "seconds", "cost", "selector_cost"]
+    columns.append("cost_estimated")
     for batch in selection.batches("turn", columns):
         yield "".join(
-            _row([_time(time), *what, duration(seconds), money(cost), money(selector_cost)])
-            for time, *what, seconds, cost, selector_cost in batch
+            _row([_time(time), *what, duration(seconds), money(cost, estimated=guess), money(own)])
+            for time, *what, seconds, cost, own, guess in batch
         )
 
 

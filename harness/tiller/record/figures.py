@@ -61,8 +61,8 @@ def sum_text(known: str | None, unknown: int) -> str:
     return f"{known} + {unknown:,} unknown" if unknown else known
 
 
-def cost_text(known: float | None, unknown: int) -> str:
-    return sum_text(None if known is None else money(known), unknown)
+def cost_text(known: float | None, unknown: int, *, estimated: bool = False) -> str:
+    return sum_text(None if known is None else money(known, estimated=estimated), unknown)
 
 
 MIN_JUDGED = 30  # the fewest judged picks for which a rate is shown
@@ -200,6 +200,7 @@ def tasks(store: ReceiptStore, ids: Sequence[str], count: int) -> Section:
         known = (task["worker_cost"] or 0) + (task["selector_cost"] or 0)
         has_cost = bool(known) or task["unknown_cost"] < task["turns"]
         task["cost"] = None if task["unknown_cost"] else round(known, 9)
+        task["cost_estimated"] = is_guess = bool(task["cost_estimated"])
         seconds = None if task["seconds"] is None else duration(task["seconds"])
         cells = [
             id,
@@ -207,7 +208,7 @@ def tasks(store: ReceiptStore, ids: Sequence[str], count: int) -> Section:
             sum_text(seconds, task["unknown_time"]),
             duration(task["selector_seconds"]),
             duration(task["wait_seconds"]),
-            cost_text(known if has_cost else None, task["unknown_cost"]),
+            cost_text(known if has_cost else None, task["unknown_cost"], estimated=is_guess),
         ]
         figures.append(Figure(cells, task, {"task": id}, task["seconds"] or 0))
     note = "Each over all its turns, with the selector's share."
@@ -222,7 +223,7 @@ def _has_placed_a_task(count: Count) -> bool:
     return count.family == "route" and count.outcome != MODEL_CHOSEN
 
 
-def routes(counts: Sequence[Count]) -> Section:
+def routes(counts: Sequence[Count], estimated: set[str]) -> Section:
     ran = [each for each in counts if each.applied and _has_placed_a_task(each)]
     figures = []
     for key, alike in split(ran, "applied"):
@@ -240,10 +241,11 @@ def routes(counts: Sequence[Count]) -> Section:
             "unchecked": ended[None],
         }
         mean = round(alike.worker_cost / alike.worker_costed, 9) if alike.worker_costed else None
-        cost = money(mean)
+        cost = money(mean, estimated=key["applied"] in estimated)
         cost += f" ({alike.worker_costed:,} known)" if 0 < alike.worker_costed < alike.count else ""
         values = {"route": key["applied"], **numbers, "mean_cost": mean}
         cells = [key["applied"], *(f"{number:,}" for number in numbers.values()), cost]
+        values["cost_estimated"] = key["applied"] in estimated
         values["costed"] = alike.worker_costed
         families = {each.family for each in own}
         key |= {"family": families.pop()} if len(families) == 1 else {}

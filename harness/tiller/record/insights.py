@@ -45,7 +45,7 @@ def insights(
             figures.selector_usage(receipts),
             figures.worker_usage(turns.counts(by=["applied"])),
             figures.tasks(store, ids[:tasks], len(ids)),
-            figures.routes(receipts),
+            figures.routes(receipts, store.routes_with_estimates()),
             figures.calibration(lookup.counts("calibration", by=["family", "band"])),
             menu_rules(receipts, wanted.family),
             permission_rules(approvals, rules),

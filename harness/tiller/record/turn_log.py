@@ -56,6 +56,7 @@ class TurnLog:
                 input_tokens=usage.input_tokens,
                 output_tokens=usage.output_tokens,
                 cost=usage.cost,
+                cost_estimated=usage.estimated or None,
                 selector_seconds=round(self._selector_ms / 1000, 4),
                 selector_cost=self._selector_cost,
                 requests=len(self._waits),

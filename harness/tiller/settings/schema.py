@@ -140,7 +140,7 @@ class BudgetSettings(Table, kw_only=True):
     steps: Count = 500
     #: A turn's working time. Waiting for you does not count.
     minutes: Positive = 120
-    #: A turn's cost, as far as it is reported, including the selector's calls.
+    #: A turn's cost, as reported or else estimated from tokens, including the selector's calls.
     dollars: Positive = 25
     #: The time for one run of the check.
     check_minutes: Positive = 15

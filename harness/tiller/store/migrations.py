@@ -119,6 +119,9 @@ RECEIPTS = [
     f"""
     ALTER TABLE receipts ADD COLUMN fallback_by TEXT;
     ALTER TABLE groups ADD COLUMN fallback_by TEXT;
+    ALTER TABLE outcomes ADD COLUMN cost_estimated INTEGER;
+    CREATE INDEX outcomes_estimated ON outcomes (receipt) WHERE cost_estimated;
+    ALTER TABLE turns ADD COLUMN cost_estimated INTEGER;
     UPDATE groups SET fallback_by = {_OLD_FALLBACK_BY};
     DROP VIEW IF EXISTS decisions;
     CREATE VIEW decisions AS
@@ -132,7 +135,7 @@ RECEIPTS = [
         coalesce(o.worker, r.worker) AS worker,
         tools, outcome, latency_ms, cached, cost, request_id, input_tokens, output_tokens,
         verdict, worker_cost, worker_seconds, observed,
-        coalesce(fallback_by, {_OLD_FALLBACK_BY}) AS fallback_by
+        coalesce(fallback_by, {_OLD_FALLBACK_BY}) AS fallback_by, cost_estimated
     FROM receipts AS r
     LEFT JOIN outcomes AS o ON o.seq = (SELECT max(seq) FROM outcomes WHERE receipt = r.id);
     """,

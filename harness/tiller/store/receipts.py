@@ -77,13 +77,23 @@ class ReceiptStore:
     def outcome_before_undo(self, receipt: str) -> Outcome | None:
         sql = "SELECT * FROM outcomes WHERE receipt = ? AND outcome != 'undone' ORDER BY seq DESC"
         row = self.database.row(sql, [receipt])
-        return msgspec.convert(dict(row), Outcome) if row else None
+        return msgspec.convert(dict(row), Outcome, strict=False) if row else None
 
     def outcome_figures(self, receipt: str) -> tuple[str | None, float | None, float | None]:
         """The verdict on the work that followed a decision, and its cost and seconds."""
         sql = "SELECT verdict, worker_cost, worker_seconds FROM decisions WHERE id = ?"
         verdict, cost, seconds = next(self.database.rows(sql, [receipt]))
         return verdict, cost, seconds
+
+    def is_cost_estimated(self, receipt: str) -> bool:
+        sql = "SELECT 1 FROM decisions WHERE id = ? AND cost_estimated"
+        return self.database.row(sql, [receipt]) is not None
+
+    def routes_with_estimates(self) -> set[str]:
+        sql = """
+            SELECT DISTINCT applied FROM outcomes JOIN receipts ON receipts.id = receipt
+            WHERE cost_estimated"""
+        return {route for (route,) in self.database.rows(sql)}
 
     def worker_cost(self, task: str) -> float:
         """The sum of the costs that the outcomes of a task's decisions report."""
@@ -101,7 +111,8 @@ class ReceiptStore:
                 sum(seconds IS NULL) AS unknown_time, sum(selector_seconds) AS selector_seconds,
                 sum(wait_seconds) AS wait_seconds, sum(requests) AS requests,
                 sum(cost) AS worker_cost, sum(selector_cost) AS selector_cost,
-                sum(cost IS NULL OR selector_cost IS NULL) AS unknown_cost
+                sum(cost IS NULL OR selector_cost IS NULL) AS unknown_cost,
+                max(cost_estimated) IS 1 AS cost_estimated
             FROM turns WHERE task = ?"""
         return dict(next(self.database.rows(sql, [task])))
 

@@ -98,7 +98,8 @@ class Attempt:
         turn, outcome = self._turn, Outcome(outcome=self._outcome or status, verdict=self._verdict)
         if self._decision:
             outcome.worker = self._session.info.worker if self._session else None
-            outcome.worker_cost = turn.meter.total(self._first_run).cost
+            usage = turn.meter.total(self._first_run)
+            outcome.worker_cost, outcome.cost_estimated = usage.cost, usage.estimated or None
             outcome.worker_seconds = round(turn.working_seconds - self._started, 3)
             turn.conclude(self._decision, outcome)
         elif self._verdict:

@@ -53,10 +53,21 @@ class Meter:
             return Usage()
         last = own[-1] if own else Usage()
         total = Usage(context_used=last.context_used, context_size=last.context_size)
+        total.model = last.model
         for name in _SUMMED:
             if None not in (parts := [getattr(run, name) for run in runs]):
                 setattr(total, name, sum(parts))
+        total.estimated = total.cost is not None and any(run.estimated for run in runs)
         return total
+
+    @property
+    def dollars_left(self) -> float:
+        return max(self.limits.dollars - self._cost(), 0)
+
+    def out_of_dollars(self) -> str:
+        is_guess = any(run.estimated for each in self._sharers for run in each._runs if run)
+        how = ", by an estimate from its tokens" if is_guess else ""
+        return f"This turn used its budget of ${self.limits.dollars:g}{how}."
 
     def share_used(self, working_seconds: float) -> float:
         """The fraction used of whichever limit is nearest."""
@@ -79,7 +90,7 @@ class Meter:
         if self._steps() > self.limits.steps:
             return f"This turn used its budget of {self.limits.steps} steps."
         if self._cost() > self.limits.dollars:
-            return f"This turn used its budget of ${self.limits.dollars:g}."
+            return self.out_of_dollars()
         if working_seconds >= self.limits.minutes * 60:
             return f"This turn used its budget of {self.limits.minutes:g} minutes."
         return None

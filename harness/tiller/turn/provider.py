@@ -37,6 +37,13 @@ class UsageLimit(ProviderError):
         self.resets = resets
 
 
+class Overloaded(UsageLimit):
+    """The vendor is too busy for anyone's request. That passes sooner than a quota's end."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "wait 2 minutes")
+
+
 class Answered(Struct):
     allowed: bool
     reason: str = ""  # for the model: why not, in the host's or the user's words

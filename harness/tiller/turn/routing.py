@@ -16,7 +16,7 @@ from tiller.model.route import Offer
 from tiller.permissions.verdicts import Ruling
 from tiller.store.receipts import MODEL_CHOSEN
 from tiller.turn.context import TurnContext
-from tiller.turn.provider import UsageLimit
+from tiller.turn.provider import Overloaded, UsageLimit
 
 STAY = "Stop here"
 ESCALATION = "Attempt {number} of at most {most} goes to the next rung of the ladder."
@@ -90,6 +90,7 @@ class Routing:
         self._services.routes.limits.impose(origin.route, reset)
         self._tried.add(origin.route.id)
         event = Limited(origin.route.id, origin.label, reset.isoformat() if reset else None)
+        event.overloaded = isinstance(limit, Overloaded)
         others = alternatives.within_consent(self._listings(), origin, None) + self._listings()
         if other := _first_on_menu(others):
             event.offer, event.offer_label = other.route.id, other.label
@@ -98,7 +99,8 @@ class Routing:
         self._turn.emit(event)
         if not event.moving:
             return None
-        return await self._move(origin, self._listings, f"{origin.label} is at its usage limit.")
+        state = "overloaded" if event.overloaded else "at its usage limit"
+        return await self._move(origin, self._listings, f"{origin.label} is {state}.")
 
     async def after_failed_check(self, origin: Offer) -> Receipt | None:
         """The next rung of the ladder, or None at its top. A pinned task has no ladder."""

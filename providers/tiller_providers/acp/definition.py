@@ -46,6 +46,20 @@ class Dialect(Struct, forbid_unknown_fields=True):
     model_prefix: str = ""
 
 
+class Budget(Struct, forbid_unknown_fields=True):
+    """For an agent that takes a limit in dollars."""
+
+    place: str  # in the session's `_meta`
+    spent: str  # its error then holds these words
+
+    def setting(self, dollars: float) -> dict[str, Any]:
+        first, *inner = self.place.split(".")
+        value: Any = max(dollars, 1e-6)  # zero would be no limit
+        for key in reversed(inner):
+            value = {key: value}
+        return {first: value}
+
+
 class QuotaPools(Struct, forbid_unknown_fields=True):
     """What the pools of its quota are. If `plan` is named, each other pool is one model's."""
 
@@ -129,6 +143,7 @@ class Definition(Struct, forbid_unknown_fields=True, kw_only=True):
     unasked: str | None = None  # what it still does without asking, where that is known
     tier: Tier = "strong"
     cheap_models: list[str] = []
+    budget: Budget | None = None
     quota: QuotaPools = field(default_factory=QuotaPools)
     dialect: Dialect = field(default_factory=Dialect)
     entry: ProviderSettings | None = None

@@ -31,6 +31,7 @@ class Seen(Struct):
     models: list[Value] = []
     default_model: str = ""
     levels: dict[str, list[Value]] = {}  # by model
+    is_cached: bool | None = None  # whether its last longer turn read from a prompt cache
     revealed: dict[str, str] = {}  # the model that really answered for an alias
 
     def model_id(self, wanted: str | None) -> str:

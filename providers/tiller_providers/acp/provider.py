@@ -14,21 +14,24 @@ from tiller.model.enums import Media
 from tiller.model.events import Attachment, Steer, ToolCall
 from tiller.turn.attachments import as_text, content_of, media_of
 from tiller.turn.provider import ProviderError, Session, SessionSpec, TurnHost
+from tiller_providers.acp.agent_settings import merged
 from tiller_providers.acp.definition import Definition
-from tiller_providers.acp.failures import SignInNeeded, explain
+from tiller_providers.acp.failures import BudgetSpent, SignInNeeded, explain
 from tiller_providers.acp.guard import Guard
 from tiller_providers.acp.launch_plan import LaunchPlan, plan_launch
-from tiller_providers.acp.memory import Memory
+from tiller_providers.acp.memory import Memory, real_model
 from tiller_providers.acp.options import find
 from tiller_providers.acp.requests import Requests
 from tiller_providers.acp.session import AgentSession, Turn
-from tiller_providers.acp.updates import RunningCost, Updates
+from tiller_providers.acp.updates import Updates
+from tiller_providers.acp.usage import RunningCost
 from tiller_providers.mcp.gate import Gate
 from tiller_providers.rpc.connection import RpcError, Silence
 from tiller_providers.rpc.fields import Json, at
 
 STOP_SECONDS = 2.0
 STEER_SECONDS = 30.0
+GO_ON = "You were interrupted. Go on where you stopped."
 Advise = Callable[[Steer], Awaitable[bool]]
 _CAPABILITIES: dict[Media, str] = {"image": "image", "pdf": "embeddedContext"}
 
@@ -42,6 +45,8 @@ class AcpProvider:
         self._cost = RunningCost(0)
         self._gate = Gate(spec.workspace)
         self._guard = Guard(agent, spec.workspace)
+        self._plan = LaunchPlan([], {})
+        self._has_run = False  # a prompt, in the present process
         self._rests_on_trust = False
         self._lacks_own_sandbox = False
         self._is_prompted = asyncio.Event()
@@ -59,7 +64,7 @@ class AcpProvider:
         self._rests_on_trust = plan.rests_on_trust
         self._lacks_own_sandbox = plan.lacks_own_sandbox
         with self._noting_sign_out():
-            session = await self._start(plan)
+            session = await self._start(plan, host)
             resumed = self._spec.resume is not None and await session.resume(self._spec.resume)
             failure = session.resume_failure
             if resumed:
@@ -67,7 +72,7 @@ class AcpProvider:
             else:
                 if not self.alive:  # loading the old session broke it
                     await session.close()
-                    session = await self._start(plan)
+                    session = await self._start(plan, host)
                 await session.create(self._memory)
             await session.follow(self._spec.route)
             session.remember(self._memory)
@@ -75,10 +80,30 @@ class AcpProvider:
         return Session(session.id, session.worker, resumed, failure, accepted_media(session.hello))
 
     async def run(self, prompt: str, host: TurnHost) -> None:
+        """An agent's own budget covers its whole process, so earlier turns may have spent it."""
+        try:
+            await self._run(prompt, host)
+        except BudgetSpent as spent:
+            if not (self._has_run and self._session and host.meter.dollars_left):
+                host.stop("budget_exceeded", host.meter.out_of_dollars())
+                raise
+            id = self._session.id
+            await self._session.close()
+            session = await self._start(self._plan, host)
+            if not await session.resume(id):
+                raise spent from None
+            await session.follow(self._spec.route)
+            host.meter.next_run()
+            await self.run(GO_ON, host)
+        finally:
+            self._has_run = True
+
+    async def _run(self, prompt: str, host: TurnHost) -> None:
         session = self._session
         assert session, "open it first"
         self._is_prompted.clear()
         workspace = self._spec.workspace
+        self._prepare_estimates(session)
         updates = Updates(self._agent, workspace, host, self._cost)
         requests = Requests(self._agent, workspace, host, updates, self._gate, self._guard)
         turn = Turn(updates, requests)
@@ -129,7 +154,11 @@ class AcpProvider:
             *([self._session.close()] if self._session else []),
         )
 
-    async def _start(self, plan: LaunchPlan) -> AgentSession:
+    async def _start(self, plan: LaunchPlan, host: TurnHost) -> AgentSession:
+        self._plan, self._has_run = plan, False
+        if budget := self._agent.budget:
+            limit = budget.setting(host.meter.dollars_left)
+            plan = replace(plan, session_meta=merged(plan.session_meta, limit))
         workspace, silence = self._spec.workspace, self._spec.settings.agents.silence_seconds
         self._session = await AgentSession.start(self._agent, plan, workspace, silence)
         self._session.on_commands = partial(self._memory.keep_commands, workspace)
@@ -192,10 +221,17 @@ class AcpProvider:
         self._memory.update(login=session.login)
         if self._cost.total:
             self._memory.keep_running_cost(session.id, self._cost.total)
-        if updates.model and (model := session.options.get("model")):
-            self._memory.update(
-                revealed=self._memory.seen.revealed | {model.current: updates.model}
-            )
+        if (is_cached := updates.meter.shows_a_cache) is not None:
+            self._memory.update(is_cached=is_cached)
+        if (real := updates.meter.model) and (model := session.options.get("model")):
+            self._memory.update(revealed=self._memory.seen.revealed | {model.current: real})
+
+    def _prepare_estimates(self, session: AgentSession) -> None:
+        """Until a turn shows a cache, none is assumed where only the estimate guards money."""
+        seen = self._memory.seen
+        is_safe = bool(self._agent.budget) or session.login == "account"
+        self._cost.is_cached = is_safe if seen.is_cached is None else seen.is_cached
+        self._cost.model = real_model(self._agent, seen, self._spec.route.model)
 
     @contextmanager
     def _noting_sign_out(self) -> Iterator[None]:

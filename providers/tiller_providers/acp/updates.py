@@ -3,18 +3,17 @@
 import asyncio
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from tiller.model.events import Plan, PlanEntry, Text, Thought, ToolCall, Usage
 from tiller.turn.prompts import SlashCommand
 from tiller.turn.provider import ProviderError, TurnHost
 from tiller_providers.acp.definition import Definition
-from tiller_providers.acp.failures import explain, is_limit_notice
+from tiller_providers.acp.failures import explain, is_limit_notice, is_overload_notice
 from tiller_providers.acp.tool_calls import ToolCalls
+from tiller_providers.acp.usage import Meter, RunningCost
 from tiller_providers.rpc.connection import (
     RpcError,
 )
-from tiller_providers.rpc.fields import Json, amount_at, count_at, table_at, tables_at, text_at
+from tiller_providers.rpc.fields import Json, table_at, tables_at, text_at
 from tiller_providers.rpc.framing import FramingError
 
 #: Agents: What an agent says and thinks in one turn, in characters. The turn fails.
@@ -30,54 +29,6 @@ _STOPS = {
 }
 
 
-class RunningCost:
-    """Agents report the cost of the whole session so far."""
-
-    def __init__(self, total: float | None) -> None:
-        self.total = total
-
-    def read(self, update: Json) -> float | None:
-        """Returns what it adds, if that is known."""
-        total = amount_at(update, "cost.amount")
-        if total is None or text_at(update, "cost.currency").upper() != "USD":
-            return None
-        before, self.total = self.total, total
-        if before is None:
-            return None
-        return total - before if total >= before else total  # it has started counting again
-
-
-class Meter:
-    """One turn's usage, from the several ways in which agents report it."""
-
-    def __init__(self, cost: RunningCost) -> None:
-        self._cost = cost
-        self._is_priced = cost.total is not None
-        self.usage = Usage()
-
-    def read_update(self, update: Json) -> None:
-        used, size = count_at(update, "used"), count_at(update, "size")
-        self.usage = replace(self.usage, context_used=used, context_size=size)
-        # An agent reports zero for a model whose price it does not know.
-        if (added := self._cost.read(update)) and self._is_priced:
-            self.usage.cost = round((self.usage.cost or 0) + added, 9)
-
-    def add_request(self, tokens: Json) -> None:
-        given, made, cached = _counts(tokens)
-        self.usage = replace(
-            self.usage,
-            input_tokens=_plus(self.usage.input_tokens, given),
-            output_tokens=_plus(self.usage.output_tokens, made),
-            cached_tokens=_plus(self.usage.cached_tokens, cached),
-        )
-
-    def set_turn(self, tokens: Json) -> None:
-        given, made, cached = _counts(tokens)
-        self.usage = replace(
-            self.usage, input_tokens=given, output_tokens=made, cached_tokens=cached
-        )
-
-
 class Updates:
     """Reads the `session/update` notifications of one turn, and emits them as events."""
 
@@ -86,10 +37,9 @@ class Updates:
     ) -> None:
         self.calls = ToolCalls(workspace, agent.dialect)
         self.ended: asyncio.Queue[ToolCall] = asyncio.Queue()
-        self.model: str | None = None
         self._agent = agent
         self._host = host
-        self._meter = Meter(cost)
+        self.meter = Meter(cost)
         self._shown_usage = Usage()
         self._reply = ""  # its end, where agents put their errors
         self._said = 0
@@ -111,7 +61,7 @@ class Updates:
         match update.get("sessionUpdate"):
             case "agent_message_chunk":
                 self.say(_text_of(table_at(update, "content")))
-                self._meter.add_request(table_at(update, "_meta.usage"))
+                self.meter.add_request(table_at(update, "_meta.usage"))
             case "agent_thought_chunk" if text := _text_of(table_at(update, "content")):
                 self._pass_on(Thought(text))
             case "plan":
@@ -119,19 +69,20 @@ class Updates:
             case "tool_call" | "tool_call_update":
                 self.merge_call(update)
             case "usage_update":
-                self._meter.read_update(update)
-        self._show_usage()
+                self.meter.read_update(update)
         if dialect.model_at:
-            self.model = text_at(update, dialect.model_at) or self.model
+            self.meter.name_model(text_at(update, dialect.model_at))
+        self._show_usage()
         if any(text_at(update, place) == sign for place, sign in dialect.failed_when.items()):
             self._has_failed = True
 
     def conclude(self, result: Json, *, was_refused: bool) -> None:
         """Raises ProviderError unless the agent really finished."""
         if self._agent.dialect.tokens_cover_turn and (tokens := table_at(result, "usage")):
-            self._meter.set_turn(tokens)
-            self._show_usage()
-        if self._has_failed:
+            self.meter.set_turn(tokens)
+        self.meter.read_models(result)
+        self._show_usage()
+        if self._has_failed or is_overload_notice(self._reply):
             raise explain(self._agent, RpcError(None, self._reply))
         if is_limit_notice(self._reply):
             raise explain(self._agent, RpcError(429, self._reply))
@@ -152,11 +103,13 @@ class Updates:
             self._host.emit(call)
             if call.status in ("completed", "failed"):
                 self.ended.put_nowait(call)
+                if not self.calls.open:
+                    self.meter.end_step(len(call.input) + len(call.output))
         return call
 
     def _show_usage(self) -> None:
-        if self._meter.usage != self._shown_usage:
-            self._shown_usage = self._meter.usage
+        if self.meter.usage != self._shown_usage:
+            self._shown_usage = self.meter.usage
             self._host.emit(self._shown_usage)
 
 
@@ -183,17 +136,3 @@ def commands_in(update: Json) -> list[SlashCommand]:
         for item in tables_at(update, "availableCommands")[:MAX_COMMANDS]
     ]
     return [command for command in commands if len(command.name.split()) == 1]
-
-
-def _counts(tokens: Json) -> tuple[int | None, int | None, int | None]:
-    """Input, with the cached part, which some agents count apart; output; cached."""
-    given, made = count_at(tokens, "inputTokens"), count_at(tokens, "outputTokens")
-    cached = count_at(tokens, "cachedReadTokens")
-    apart = (cached or 0) + (count_at(tokens, "cachedWriteTokens") or 0)
-    if given is not None and (count_at(tokens, "totalTokens") or 0) >= given + apart + (made or 0):
-        given += apart
-    return given, made, cached
-
-
-def _plus(total: int | None, more: int | None) -> int | None:
-    return total if more is None else (total or 0) + more

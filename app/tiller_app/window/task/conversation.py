@@ -82,7 +82,7 @@ def meters(usages: list[Usage]) -> str:
     """How full the context is, and what the turns have cost. Unknown is not zero."""
     if not usages:
         return ""
-    parts = []
+    parts = [usages[-1].model] if usages[-1].model else []
     latest = next((usage for usage in reversed(usages) if usage.context_used is not None), Usage())
     if (used := latest.context_used) is not None:
         parts.append(
@@ -94,5 +94,6 @@ def meters(usages: list[Usage]) -> str:
     if not costs:
         parts.append("Cost unknown")
     else:
-        parts.append(("" if len(costs) == len(usages) else "At least ") + money(sum(costs)))
+        total = money(sum(costs), estimated=any(usage.estimated for usage in usages))
+        parts.append(total.capitalize() if len(costs) == len(usages) else f"At least {total}")
     return " · ".join(parts)

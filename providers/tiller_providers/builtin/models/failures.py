@@ -7,7 +7,7 @@ from pydantic_ai import exceptions as errors
 
 from tiller.base import redaction
 from tiller.system.network import diagnose
-from tiller.turn.provider import ProviderError, UsageLimit
+from tiller.turn.provider import Overloaded, ProviderError, UsageLimit
 from tiller_providers.builtin.models.connection import Connection
 from tiller_providers.rpc.fields import table_at, text_at
 
@@ -91,6 +91,8 @@ def explain(error: errors.AgentRunError, connection: Connection) -> ProviderErro
         return StaleThinking(message)
     if _is_rate_limit(error) or _is_spent(error):
         return UsageLimit(message)
+    if _status(error) in (502, 503, 504, 529) or "overloaded" in quoted.lower():
+        return Overloaded(message)
     if _has_bad_order(error):
         return RefusedHistory(message)
     return ProviderError(message)

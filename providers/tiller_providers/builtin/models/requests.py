@@ -191,6 +191,8 @@ class Spending:
         self._connection = connection
         self._input = self._output = self._cached = self._last_cached = self._context_used = 0
         self._cost: float | None = None
+        self._is_estimate = False
+        self._model: str | None = None
 
     def add(self, response: ModelResponse, *, is_aside: bool = False) -> Usage:
         """The totals with this response. Whatever no response has reported stays None."""
@@ -200,9 +202,12 @@ class Spending:
         self._cached += usage.cache_read_tokens
         if not is_aside:
             self._last_cached, self._context_used = usage.cache_read_tokens, usage.total_tokens
+            self._model = response.model_name
         if (cost := self._price(response)) is not None:
             self._cost = (self._cost or 0) + cost
+            self._is_estimate |= bool(cost) and usage.cost is None
         total = Usage(context_size=self._connection.context, cost=self._cost)
+        total.estimated, total.model = self._is_estimate, self._model
         if self._input:
             total.input_tokens, total.output_tokens = self._input, self._output
             total.cached_tokens = self._cached

@@ -208,7 +208,7 @@ def _outcome(detail: ReceiptDetail) -> Iterator[Part]:
     if detail.verdict in VERDICTS:
         yield _text(VERDICTS[detail.verdict], "small")
     if detail.worker_seconds is not None:
-        cost = money(detail.worker_cost)
+        cost = money(detail.worker_cost, estimated=detail.cost_estimated)
         yield _text(f"The work took {detail.worker_seconds:,.1f} s. Its cost: {cost}.", "small")
 
 

@@ -91,7 +91,7 @@ TURNS = [
     Column("Ending", lambda turn: sentence_case(turn.status), 124),
     Column("Took", lambda turn: duration(turn.seconds), 80, True, 500),
     Column("Tokens", tokens, 170, True, 720),
-    Column("Cost", lambda turn: money(turn.cost), 86, True),
+    Column("Cost", lambda turn: money(turn.cost, estimated=turn.cost_estimated), 86, True),
     Column("Task", lambda turn: turn.task, 128, needs=900),
 ]
 

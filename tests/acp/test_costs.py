@@ -1,0 +1,101 @@
+"""Overload, budgets and estimated costs."""
+
+import pytest
+
+from model_server import Say, ScriptedModel
+from support import limit_scenarios as scenarios
+from support.acp_rig import END, say, select, update
+from support.real_agents import isolated, use_agents
+from support.terminal import configure, json_lines, of_type, tiller
+from tiller.model.events import Usage
+from tiller.model.task import Message, NewTask
+from tiller.settings.schema import BudgetSettings
+from tiller.turn.provider import Overloaded, ProviderError
+from tiller_app.wiring import unattended_host
+from tiller_providers.acp.definition import Definition
+from tiller_providers.acp.failures import explain
+from tiller_providers.prices import estimate
+from tiller_providers.rpc.connection import RpcError
+
+AGENT = Definition(id="a", name="A", command=["a"])
+MODELS = {"configOptions": [select("model", "gpt-5.4", "gpt-5.4")]}
+
+
+@pytest.mark.parametrize(
+    "code, said",
+    [
+        (-32603, "Internal error: API Error: 529 Overloaded. This is a server-side issue"),
+        (-32603, "API Error: Repeated 529 errors"),
+        (None, "unexpected status 503 Service Unavailable: upstream connect error"),
+        (None, "We're currently experiencing high demand, which may cause temporary errors."),
+        (None, "Selected model is at capacity. Please try a different model."),
+        (503, "The model cannot be served"),
+        (-32603, "Internal error: 503 <html>"),
+    ],
+)
+def test_an_overload_is_known_in_each_agents_words(code, said):
+    assert isinstance(explain(AGENT, RpcError(code, said)), Overloaded)
+
+
+def test_a_number_in_another_error_is_no_overload():
+    assert type(explain(AGENT, RpcError(-32603, "Bad token in a.py at line 503"))) is ProviderError
+
+
+async def test_an_overload_that_ends_like_a_reply_is_no_success(rig):
+    rig.script([say("Error: 503 Service Unavailable"), END])
+    with pytest.raises(Overloaded):
+        await rig.turn()
+
+
+async def test_a_missing_cost_is_estimated_and_a_reported_one_replaces_it(rig):
+    tokens = {"inputTokens": 9000, "outputTokens": 500, "cachedReadTokens": 4000}
+    models = {"quota": {"model_usage": [{"model": "gpt-5-mini"}]}}
+    counted = {"result": {"stopReason": "end_turn", "usage": tokens, "_meta": models}}
+    cost = {"amount": 0.5, "currency": "USD"}
+    context = update("usage_update", used=9000, size=100_000)
+    rig.script(
+        [counted],
+        [context, update("usage_update", used=9, size=99, cost=cost), END],
+        session=MODELS,
+    )
+    async with rig.opened() as provider:
+        await provider.run("go", rig)
+        await provider.run("go", rig)
+    assert [(usage.cost, usage.estimated, usage.model) for usage in rig.of(Usage)][-3:] == [
+        (estimate("gpt-5-mini", 9000, 500, 4000), True, "gpt-5-mini"),
+        (estimate("gpt-5-mini", 9000, 0, 0), True, "gpt-5-mini"),
+        (0.5, False, "gpt-5-mini"),
+    ]
+    assert 0 < estimate("gpt-5-mini", 9000, 500, 4000) < estimate("gpt-5-mini", 9000, 500, 0)
+    assert estimate("no-such-model", 9000, 500, 0) is None
+
+
+@isolated
+def test_an_agent_that_names_no_cost_is_stopped_by_an_estimate(
+    home, workspace, tmp_path, monkeypatch
+):
+    configure(home, '[selector]\nmode = "normal"\n[budget]\ndollars = 0.1')
+    with ScriptedModel(scenarios.spending()) as model:
+        use_agents(monkeypatch, ["codex"], model.url, tmp_path / "user")
+        lines = json_lines("run", "Go.", "--route", "codex", "--access", "full", "--cwd", workspace)
+    assert lines[-1]["status"] == "budget_exceeded"
+    assert of_type(lines, "usage")[-1]["estimated"]
+    assert len(list(workspace.glob("*.txt"))) < 5
+    assert "cost about $" in tiller("tasks", "show", lines[-1]["task"]).stderr
+
+
+@isolated
+async def test_claude_is_given_the_budget_and_each_turn_gets_all_of_it(
+    home, workspace, tmp_path, monkeypatch
+):
+    configure(home, '[selector]\nmode = "normal"')
+    steps = [Say("One."), *scenarios.spending(3), *scenarios.spending()]
+    budget, message = BudgetSettings(dollars=0.2), Message("Go.", "claude", "full")
+    with ScriptedModel(steps) as model:
+        use_agents(monkeypatch, ["claude"], model.url, tmp_path / "user")
+        async with unattended_host() as host:
+            first = await host.turns.send(NewTask(workspace), message, budget=budget)
+            budget = BudgetSettings(dollars=0.25)
+            later = [await host.turns.send(first.task, message, budget=budget) for _ in range(2)]
+    assert [each.status for each in (first, *later)] == ["done", "done", "budget_exceeded"]
+    assert len(list(workspace.glob("*.txt"))) < 7
