@@ -79,7 +79,7 @@ real_agents() {
     peers="${TILLER_PEERS_DIR:-$HOME/.cache/tiller-peers}"
     [ "$(uname)" = Linux ] || return 0
     system_packages iproute2 util-linux
-    if [ ! -e "$agents/node_modules/.bin/opencode" ]; then
+    if [ ! -e "$agents/node_modules/.bin/opencode" ] || [ ! -e "$agents/node_modules/.bin/copilot" ]; then
         if ! command -v micromamba >/dev/null; then
             echo "Install micromamba to test against the real agents too." >&2
             return 0

@@ -17,6 +17,7 @@ from tiller.model.events import (
     Permission,
     Plan,
     Prompt,
+    ProposedPlan,
     Question,
     Result,
     Started,
@@ -67,6 +68,8 @@ def _is_shown(event: Event) -> bool:
             return event.status not in ("pending", "in_progress")
         case Permission():
             return event.state == "denied"
+        case ProposedPlan():
+            return event.state != "pending"
         case Question():
             return event.state == "answered"
         case CheckRun():
@@ -86,6 +89,9 @@ def _blocks(event: Event) -> Iterator[str]:
             yield f"## {escaped(event.label)}"
         case Text():
             yield _contained(event.text)
+        case ProposedPlan():
+            yield "" if event.is_reply else _contained(event.text)
+            yield _aside(wording.describe(event))
         case Plan():  # a Markdown checkbox is either ticked or empty
             yield _listed(wording.describe(event, MARKDOWN)).replace("- [>]", "- [ ]")
         case ToolCall() | Permission() | Question() | Evidence():

@@ -27,6 +27,7 @@ from tiller.model.events import (
     Permission,
     Plan,
     Prompt,
+    ProposedPlan,
     Question,
     Result,
     Started,
@@ -150,6 +151,8 @@ def describe(event: Event, quote: Quoting = PLAIN) -> str:
             return f"{ruling(event)}: {subject}. {quote.text(ruling_reason(event))}".strip()
         case Question():
             text = f"Asked: {event.text} {answer(event)}".strip()
+        case ProposedPlan():
+            text = f"Plan: {plan_status(event).lower()}. {event.answer}".strip()
         case Usage():
             ran = f"{event.model}, " if event.model else ""
             text = f"{ran}cost {money(event.cost, estimated=event.estimated)}"
@@ -192,6 +195,8 @@ def message_notes(message: Prompt | Steer) -> list[str]:
     notes = [attached] if (attached := attachments(message)) else []
     if isinstance(message, Steer):
         return [*notes, "Sent into the running turn"]
+    if message.plan:
+        notes.append("Plan first")
     if message.collaborative:
         notes.append("Collaborative")
     if message.replaces:
@@ -214,6 +219,12 @@ def decision(receipt: Receipt) -> str:
 def plan_progress(plan: Plan) -> str:
     done = sum(entry.status == "completed" for entry in plan.entries)
     return f"Plan · {done} of {len(plan.entries)} done"
+
+
+def plan_status(plan: ProposedPlan) -> str:
+    if plan.state == "approved":
+        return "Approved" if plan.by == "user" else "Approved, since nobody was there to ask"
+    return {"pending": "Waiting for you", "revised": "Sent back", "open": "Not built"}[plan.state]
 
 
 def call_subject(call: ToolCall) -> str:

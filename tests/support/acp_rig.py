@@ -69,6 +69,7 @@ class Rig:
         self.id = "mine"
         self.attachments = []
         self.meter = Meter(self.settings.budget)
+        self.is_planning = False
 
     def configure(self, **settings):
         self.settings = msgspec.convert(msgspec.to_builtins(self.settings) | settings, Settings)

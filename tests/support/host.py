@@ -26,8 +26,8 @@ async def finish(host, workspace, prompt="go", **options):
     return await (await start(host, workspace, prompt, **options))[1]
 
 
-async def first(host, kind):
-    async with asyncio.timeout(30):
+async def first(host, kind, seconds=30):
+    async with asyncio.timeout(seconds):
         while not seen(host, kind):
             await asyncio.sleep(0.01)
     return seen(host, kind)[0]

@@ -6,11 +6,14 @@ with ScriptedModel([*steps, Say("Done.")], subagents=subagents) as model: ...
 
 import json
 
-from model_server import Call, Run, Say
+from model_server import Call, Run, Say, Write
 
 SUBTASK = "Do the scripted subtask."
 REPORT = "The subagent's report."
 RESUMING = ("claude", "qwen")  # they go back to work when a background command ends
+PLAN = "# Greeting\n\n1. Write `a.txt`\n2. Check it"
+PLANNING = ("claude", "codex", "gemini", "qwen")  # they ask to go on with a plan
+ASKING = ("claude", "codex", "qwen")  # they can put a question to the user over ACP
 _DELEGATION = {"description": "Look around", "prompt": SUBTASK}
 _GEMINI_DENIAL = """[[rule]]
 toolName = "run_shell_command"
@@ -29,6 +32,9 @@ def subagent(name, steps, **options):
             calls = [Call("Agent" if name == "claude" else "agent", given | options)]
         case "opencode":
             calls = [Call("task", {**_DELEGATION, "subagent_type": "general", **options})]
+        case "copilot":
+            given = {**_DELEGATION, "name": "look", "agent_type": "general-purpose", "mode": "sync"}
+            calls = [Call("task", given | options)]
         case "gemini":
             calls = [Call("invoke_agent", {"agent_name": "generalist", "prompt": SUBTASK})]
             ending = Call("complete_task", {"result": {"response": REPORT}})
@@ -38,6 +44,33 @@ def subagent(name, steps, **options):
     return calls, {SUBTASK: [*steps, ending]}
 
 
+def plan(name, text=PLAN, *, enter=True):
+    """The steps that offer a plan. Codex enters its plan mode only at the prompt `/plan`."""
+    match name:
+        case "claude":
+            return [Call("EnterPlanMode")] * enter + [Call("ExitPlanMode", {"plan": text})]
+        case "qwen":
+            return [Call("enter_plan_mode")] * enter + [Call("exit_plan_mode", {"plan": text})]
+        case "gemini":
+            offer = [Write("plan.md", text), Call("exit_plan_mode", {"plan_filename": "plan.md"})]
+            return [Call("enter_plan_mode", {"reason": "To plan"})] * enter + offer
+        case "codex":
+            return [Say(f"<proposed_plan>\n{text}\n</proposed_plan>")]
+    return [Say(text)]
+
+
+def question(name):
+    """The step that asks for Crimson or Teal."""
+    colours = ["Crimson", "Teal"]
+    if name == "codex":
+        asked = {"title": "Which colour?", "options": colours}
+        return Call("request_user_input_async", {"questions": [asked]})
+    options = [{"label": colour, "description": "A colour"} for colour in colours]
+    asked = {"question": "Which?", "header": "Colour", "options": options, "multiSelect": False}
+    tool = "AskUserQuestion" if name == "claude" else "ask_user_question"
+    return Call(tool, {"questions": [asked]})
+
+
 def in_background(name, command):
     """The step that starts a command and returns while it runs."""
     match name:
@@ -45,6 +78,8 @@ def in_background(name, command):
             return Call("Bash", {"command": command, "run_in_background": True})
         case "gemini" | "qwen":
             return Call("run_shell_command", {"command": command, "is_background": True})
+        case "copilot":
+            return Call("bash", {"command": command, "description": "Start it", "mode": "async"})
         case "codex":
             return _codex_exec(command, 500)
     return Run(f"({command}) >/dev/null 2>&1 &")
@@ -53,6 +88,8 @@ def in_background(name, command):
 def long_command(name, seconds, then="true"):
     """The step that waits for a command which prints nothing for that long."""
     command = f"python3 -c 'import time; time.sleep({seconds})' && {then}"
+    if name == "copilot":
+        return Call("bash", {"command": command, "description": "Wait", "initial_wait": 600})
     return _codex_exec(command, (seconds + 10) * 1000) if name == "codex" else Run(command)
 
 

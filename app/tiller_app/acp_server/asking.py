@@ -5,12 +5,12 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from tiller.errors import UsageError
-from tiller.model.events import Event, Field, Option, Permission, Question
+from tiller.model.events import Event, Field, Option, Permission, ProposedPlan, Question, Request
 from tiller.permissions.verdicts import scope_of
 from tiller.turn import forms
 from tiller.turn.inbox import Reply
 from tiller_app.acp_server.updates import Updates
-from tiller_providers.acp.requests import BOUNDS
+from tiller_providers.acp.questions import BOUNDS
 from tiller_providers.rpc.connection import ELICITATION, PERMISSION, Connection
 from tiller_providers.rpc.fields import Json, table_at, text_at
 
@@ -35,16 +35,18 @@ class Asking:
         self._open: dict[str, asyncio.Task[None]] = {}
 
     def note(self, event: Event) -> None:
-        if not isinstance(event, Permission | Question):
+        if not isinstance(event, Request):
             return
         if event.state == "pending":
             self._open[event.id] = asyncio.create_task(self._put(event))
         elif asking := self._open.pop(event.id, None):
             asking.cancel()
 
-    async def _put(self, request: Permission | Question) -> None:
+    async def _put(self, request: Request) -> None:
         if isinstance(request, Permission):
             reply = await self._permission(request)
+        elif isinstance(request, ProposedPlan):
+            reply = await self._plan(request)
         elif any(field.is_secret for field in request.fields):  # ACP forbids a form to ask for one
             said = f"An editor may not be asked for a secret, so this is unanswered: {request.text}"
             self._update(**self._updates.notice(said, "warning"))
@@ -64,6 +66,17 @@ class Asking:
         picked = await self._pick(self._updates.request(request), offered)
         allowed = picked in options and picked != "reject_once"
         return Reply(allowed, always=picked == "allow_always")
+
+    async def _plan(self, plan: ProposedPlan) -> Reply:
+        options = [("build", "allow_once", "Build it"), ("later", "reject_once", "Not now")]
+        if self._takes_forms:  # without them, the next prompt says what should change
+            options.append(("revise", "reject_once", "Revise it"))
+        offered = [{"optionId": id, "kind": kind, "name": name} for id, kind, name in options]
+        picked = await self._pick(self._updates.plan(plan), offered)
+        if picked != "revise":
+            return Reply(allowed=picked == "build")
+        wish = await self._form(Question(plan.id, "What should change in the plan?"))
+        return Reply(text=wish.text if wish.values else "")
 
     async def _form(self, question: Question) -> Reply:
         options = [Option(text, text) for text in question.options]

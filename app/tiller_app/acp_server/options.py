@@ -22,6 +22,10 @@ _MODES: dict[Mode, str] = {
     "local": "A small model on this machine picks.",
     "hosted": "A hosted service picks. It is sent a redacted excerpt of each prompt.",
 }
+_PLAN_FIRST = {
+    "off": ("Build", "The agent gets to work."),
+    "on": ("Plan first", "The next turn ends with a plan, and writes nothing."),
+}
 
 
 class Options(Struct):
@@ -29,6 +33,7 @@ class Options(Struct):
     mode: Mode
     route: str | None = None  # a pin
     is_pinned: bool = False  # a task that has run on a pin stays pinned, as in the window
+    plans: bool = False  # the next turn ends with a plan
 
     def choose(
         self, id: str, value: Any, routes: RouteCatalog[OfferSource], managed: Managed
@@ -39,6 +44,8 @@ class Options(Struct):
         elif id == "selector" and value in get_args(Mode):
             managed.refuse(mode=value)
             self.mode = value
+        elif id == "plan" and value in _PLAN_FIRST:
+            self.plans = value == "on"
         elif id == "route" and value == AUTO and not self.is_pinned:
             self.route = None
         elif id == "route" and value == AUTO:
@@ -48,7 +55,7 @@ class Options(Struct):
         else:
             raise UsageError(
                 f"There is no such choice. `access` takes {', '.join(ACCESS)}; `selector` takes "
-                f"{', '.join(_MODES)}; `route` takes {AUTO} or a route's id."
+                f"{', '.join(_MODES)}; `route` takes {AUTO} or a route's id; `plan` takes on, off."
             )
 
     def modes(self) -> Json:
@@ -60,11 +67,13 @@ class Options(Struct):
     def listed(self, routes: RouteCatalog[OfferSource]) -> list[Json]:
         access = [_choice(id, *said) for id, said in ACCESS.items()]
         modes = [_choice(id, sentence_case(id), text) for id, text in _MODES.items()]
+        plans = [_choice(id, *said) for id, said in _PLAN_FIRST.items()]
         return [
             _select("access", "Access", self.access, access) | {"category": "mode"},
             _select("route", "Route", self.route or AUTO, self._routes(routes))
             | {"category": "model"},
             _select("selector", "Selector", self.mode, modes),
+            _select("plan", "Plan first", "on" if self.plans else "off", plans),
         ]
 
     def _routes(self, routes: RouteCatalog[OfferSource]) -> list[Json]:

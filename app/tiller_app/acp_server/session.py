@@ -129,6 +129,7 @@ class Session:
         options = self._options
         text, attachments = read_prompt(blocks, self._workspace)
         message = Message(text, options.route, options.access, attachments, mode=options.mode)
+        message.plan, options.plans = options.plans, False
         try:
             if self._is_stored:
                 self._begin_turn()

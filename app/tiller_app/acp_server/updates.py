@@ -13,6 +13,7 @@ from tiller.model.events import (
     Permission,
     Plan,
     Prompt,
+    ProposedPlan,
     Question,
     Result,
     Started,
@@ -90,6 +91,8 @@ class Updates:
                 yield self.notice(wording.describe(event), "warning")
             case Notice():
                 yield self.notice(event.text, event.level)
+            case ProposedPlan():
+                yield from self._of_plan(event)
             case Question():
                 if replaying and event.state == "answered":
                     yield self._quote(wording.describe(event))
@@ -152,6 +155,26 @@ class Updates:
             yield self._announce({"toolCallId": id, "status": status})
         if request.state == "denied" and request.by == "host":
             yield self.notice(wording.describe(request), "warning")
+
+    def plan(self, plan: ProposedPlan) -> Json:
+        """As agents ask for it themselves, so that an editor shows it in the same way."""
+        status = {"pending": "pending", "revised": "failed"}.get(plan.state, "completed")
+        is_asked = plan.state == "pending"
+        return {
+            "toolCallId": plan.id,
+            "title": "Build this plan?" if is_asked else wording.describe(plan),
+            "kind": "switch_mode",
+            "status": status,
+            "content": [{"type": "content", "content": {"type": "text", "text": plan.text}}],
+            "rawInput": {"plan": plan.text},
+        }
+
+    def _of_plan(self, plan: ProposedPlan) -> Iterator[Json]:
+        if plan.state != "open" or plan.id in self._calls:
+            yield self._announce(self.plan(plan))
+        elif not plan.is_reply:
+            gap, self._is_mid_text = "\n\n" if self._is_mid_text else "", True
+            yield _chunk("agent_message_chunk", gap + plan.text)
 
     def _check(self, check: CheckRun) -> Json:
         return {

@@ -6,7 +6,7 @@ import sys
 import termios
 from collections.abc import Callable
 
-from tiller.model.events import Event, Permission, Question
+from tiller.model.events import Event, ProposedPlan, Question, Request
 from tiller.turn.inbox import Reply
 from tiller.workspace.text_diff import unified
 from tiller_app import wording
@@ -32,13 +32,13 @@ class TerminalAsker:
     def __init__(self, reply: Callable[[str, Reply], None], before: Callable[[], None]) -> None:
         self._reply = reply
         self._before = before
-        self._waiting: dict[str, Permission | Question] = {}
-        self._shown: Permission | Question | None = None
+        self._waiting: dict[str, Request] = {}
+        self._shown: Request | None = None
         self._form: TerminalForm | None = None
 
     def note(self, events: list[Event]) -> None:
         for event in events:
-            if isinstance(event, Permission | Question):
+            if isinstance(event, Request):
                 if event.state == "pending":
                     self._waiting[event.id] = event
                 else:
@@ -60,7 +60,7 @@ class TerminalAsker:
             tell(self._form.opening() if self._form else _prompt_for(upcoming), end="")
             loop.add_reader(sys.stdin, self._read, upcoming)
 
-    def _read(self, request: Permission | Question) -> None:
+    def _read(self, request: Request) -> None:
         typed = os.read(0, 65536).decode(errors="replace")
         answer = self._form.enter(typed) if self._form else _parse(request, typed.strip())
         if isinstance(answer, str):
@@ -70,7 +70,9 @@ class TerminalAsker:
         self._reply(request.id, answer)
 
 
-def _prompt_for(request: Permission | Question) -> str:
+def _prompt_for(request: Request) -> str:
+    if isinstance(request, ProposedPlan):
+        return "\nBuild this plan? [y]es, [N]ot now, or say what should change: "
     if isinstance(request, Question):
         options = [f"  {number}. {option}" for number, option in enumerate(request.options, 1)]
         return "\n".join(["", request.text, *options, "Your answer: "])
@@ -91,12 +93,14 @@ def _prompt_for(request: Permission | Question) -> str:
     return "\n".join([*lines, f"Allow? [y]es{always}, [N]o, or say why not: "])
 
 
-def _parse(request: Permission | Question, line: str) -> Reply:
+def _parse(request: Request, line: str) -> Reply:
     if isinstance(request, Question):
         options = {str(number): option for number, option in enumerate(request.options, 1)}
         return Reply(text=options.get(line, line))
     word = line.lower()
-    always = request.rule is not None and word in ("a", "always")
+    always = (
+        not isinstance(request, ProposedPlan) and bool(request.rule) and word in ("a", "always")
+    )
     if always or word in ("y", "yes"):
         return Reply(allowed=True, always=always)
     return Reply(text="" if word in ("n", "no") else line)

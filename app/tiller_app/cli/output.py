@@ -4,13 +4,16 @@ import io
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 from cyclopts import Parameter
 
 from tiller.base import redaction
 from tiller.errors import UsageError
+
+if TYPE_CHECKING:
+    from markdown_it.token import Token
 
 JsonFlag = Annotated[bool, Parameter(negative="", help="Print one JSON object a line.")]
 
@@ -26,6 +29,26 @@ def inert(text: str) -> str:
 def say(text: str = "", *, end: str = "\n") -> None:
     """What the command was asked for, on standard output."""
     print(inert(text), end=end, flush=True)
+
+
+def say_markdown(text: str) -> None:
+    """Rendered in a terminal, with each link's target in sight, and as it is in a pipe."""
+    if not sys.stdout.isatty():
+        say(text)
+        return
+    from rich.console import Console
+    from rich.markdown import Markdown
+
+    # Rich would drop what looks like HTML, and decode `&#27;`.
+    shown = Markdown("", hyperlinks=False)
+    shown.parsed = _markdown_tokens(inert(text))
+    Console().print(shown)
+
+
+def _markdown_tokens(text: str) -> "list[Token]":
+    from markdown_it import MarkdownIt
+
+    return MarkdownIt(options_update={"html": False}).enable("table").disable("entity").parse(text)
 
 
 def tell(text: str, *, end: str = "\n") -> None:

@@ -14,6 +14,7 @@ from tiller.errors import UsageError
 from tiller.host.host import Host
 from tiller.model.enums import Access, Mode
 from tiller.model.events import Attachment, Event, Prompt, Result
+from tiller.model.plans import BUILD
 from tiller.model.task import Message, NewTask, Task
 from tiller.turn.attachments import NEW_TASK, attach_file, check_limits, discard
 from tiller.turn.prompts import MAX_PROMPT, SHORTEN
@@ -38,6 +39,7 @@ def run(
     worktree: bool = False,
     verify: str | None = None,
     collaborative: bool = False,
+    plan: bool = False,
     attach: Annotated[list[Path] | None, Parameter(negative=())] = None,
     edit: int | None = None,
     json: JsonFlag = False,
@@ -54,6 +56,7 @@ def run(
         worktree: Work in a copy of the folder. `tiller tasks apply` brings the work back.
         verify: A command that must pass for the task to be done.
         collaborative: Give the prompt to a team. A prompt that starts `/multitask N` gets N lanes.
+        plan: End this turn with a plan, and write nothing.
         attach: An image, a PDF or a text file to send with the prompt. Repeat it for more.
         edit: With --task, the turn that this prompt replaces. Later turns leave the context.
     """
@@ -78,6 +81,7 @@ def run(
             collaborative=collaborative,
             mode=selector,
             verify=verify,
+            plan=plan,
         )
         try:
             known = host.tasks.get(task) if task else None
@@ -100,6 +104,9 @@ def run(
     if worktree and result.changed_files:
         tell(f"The work is in {result.workspace}.")
         tell(f"To bring it back: tiller tasks apply {result.task}")
+    if plan and result.status == "done":
+        tell(f'To build it: tiller run --task {result.task} "{BUILD}"')
+        tell("Add --route for another agent, or use --plan and say what should change.")
     if result.status in _NEXT_STEP:
         tell(_NEXT_STEP[result.status].format(task=result.task))
     return {"done": 0, "cancelled": 130}.get(result.status, 1)

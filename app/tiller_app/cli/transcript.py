@@ -16,6 +16,7 @@ from tiller.model.events import (
     Permission,
     Plan,
     Prompt,
+    ProposedPlan,
     Question,
     Result,
     Started,
@@ -27,7 +28,7 @@ from tiller.model.events import (
 )
 from tiller.model.receipt import Receipt
 from tiller_app import wording
-from tiller_app.cli.output import say, say_json, tell
+from tiller_app.cli.output import say, say_json, say_markdown, tell
 
 SHOWN_CHECK_LINES = 20
 _CHANGE_MARKS = {"added": "A", "modified": "M", "deleted": "D"}
@@ -49,6 +50,7 @@ class Transcript:
         self._live = live
         self._aside = tell if live else say
         self._is_mid_line = False
+        self._plans: dict[str, str] = {}  # as they were printed
         self._usage = Usage()
 
     def show(self, events: list[Event]) -> None:
@@ -58,6 +60,8 @@ class Transcript:
                 self._is_mid_line = not event.text.endswith("\n")
             elif isinstance(event, Usage):
                 self._usage = event
+            elif isinstance(event, ProposedPlan):
+                self._show_plan(event)
             elif line := self._line(event):
                 self.end_line()
                 self._aside(line)
@@ -67,6 +71,14 @@ class Transcript:
             sys.stdout.write("\n")
             sys.stdout.flush()
             self._is_mid_line = False
+
+    def _show_plan(self, plan: ProposedPlan) -> None:
+        self.end_line()
+        if self._plans.get(plan.id, plan.text if plan.is_reply else "") != plan.text:
+            say_markdown(plan.text)
+        self._plans[plan.id] = plan.text
+        if plan.state in ("approved", "revised"):
+            self._aside(f"• {wording.describe(plan)}")
 
     def _line(self, event: Event) -> str | None:
         if isinstance(event, Prompt):

@@ -18,6 +18,7 @@ from tiller_app.window.task_actions import can
 from tiller_app.window.widgets.dialogs import inform
 
 if TYPE_CHECKING:
+    from tiller_app.window.chat.plan_card import PlanCard
     from tiller_app.window.chat.request_cards import PermissionCard
 
 
@@ -118,7 +119,7 @@ def _ask_for_folder(window: MainWindow) -> None:
     dialog.open()
 
 
-def _answer(window: MainWindow, act: Callable[["PermissionCard"], None]) -> None:
+def _answer(window: MainWindow, act: Callable[["PermissionCard | PlanCard"], None]) -> None:
     if (chat := window.page.conversation.chat).isVisible():
         chat.answer(act)
     else:  # nothing is answered unseen

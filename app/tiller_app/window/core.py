@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from tiller.errors import TillerError
 from tiller.host.updates import SettingsChanged, TurnEvents, Update
 from tiller.model.enums import Mode
-from tiller.model.events import Permission, Prompt, Question, Result
+from tiller.model.events import Permission, Prompt, ProposedPlan, Question, Result
 from tiller.model.selector import SelectorError, SelectorStatus
 from tiller.model.task import Task
 from tiller.settings.schema import SelectorSettings, Settings
@@ -122,7 +122,13 @@ def _choice(selector: SelectorSettings) -> object:
 Answer = Callable[[Any, TillerError | None], None]
 
 POLL_SECONDS = 0.25
-_NEW_STATUS = (Prompt, Permission, Question, Result)  # a task's status must show at once
+_NEW_STATUS = (
+    Prompt,
+    Permission,
+    Question,
+    ProposedPlan,
+    Result,
+)  # a task's status must show at once
 
 
 class CoreLoop:

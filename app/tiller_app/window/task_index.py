@@ -7,7 +7,7 @@ from PySide6.QtCore import QObject, Signal
 from PySide6.QtGui import QGuiApplication
 
 from tiller.host.updates import TasksChanged
-from tiller.model.events import Event, Permission, Question, Result
+from tiller.model.events import Event, Request, Result
 from tiller.model.task import ACTIVE, Task
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.memory import Memory
@@ -69,7 +69,7 @@ class Attention(QObject):
 
     def _heard(self, id: str, position: int, events: list[Event]) -> None:
         for event in events:
-            if isinstance(event, Permission | Question):
+            if isinstance(event, Request):
                 if event.state != "pending":
                     self._asking.discard(id)
                 elif id not in self._asking:

@@ -22,7 +22,7 @@ from tiller.model.events import (
     FileChange,
     OutsideChange,
     Permission,
-    Question,
+    Request,
     Result,
     ToolCall,
 )
@@ -114,14 +114,14 @@ class Activity:
         return any(wait.end == OPEN for wait in self.timeline.waits.values())
 
     def note(self, event: Event) -> None:
-        if isinstance(event, Permission | Question):
+        if isinstance(event, Request):
             self._note_wait(event)
         if isinstance(event, Permission) and event.call.kind not in CANNOT_WRITE:
             self._note_permission(event)
         elif isinstance(event, ToolCall) and event.kind not in CANNOT_WRITE:
             self._note_call(event)
 
-    def _note_wait(self, request: Permission | Question) -> None:
+    def _note_wait(self, request: Request) -> None:
         if request.state == "pending":
             self.timeline.waits[request.id] = Span(time.time_ns())
         elif wait := self.timeline.waits.get(request.id):

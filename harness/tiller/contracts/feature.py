@@ -11,7 +11,11 @@ from tiller.turn.lifecycle import Work
 
 class AuthoredTasks:
     def accept(self, task: Task, prompt: Prompt, pin: str | None) -> str:
-        if task.contract and task.turns and (prompt.text != GO_ON or pin or prompt.replaces):
+        if (
+            task.contract
+            and task.turns
+            and (prompt.text != GO_ON or pin or prompt.replaces or prompt.plan)
+        ):
             raise UsageError(
                 f"An authored task takes no messages. Use `tiller task resume {task.id}`."
             )

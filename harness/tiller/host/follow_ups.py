@@ -93,6 +93,8 @@ class FollowUps:
         now = self._tasks.get(task)
         if message.route not in (None, now.route) or message.access not in (None, now.access):
             why = "A turn keeps its route and its access"
+        elif message.plan:
+            why = "A plan needs a turn of its own"
         elif message.collaborative:
             why = "A team needs a turn of its own"
         elif await self._turns.steer(task, message.text, message.attachments):

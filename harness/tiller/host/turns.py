@@ -127,8 +127,12 @@ class TurnService:
             access=access,
             mode=settings.selector.mode,
         )
-        self._request(task, Prompt(message.text, now()), message.route)
-        await self._pin(workspace, message.route, access)
+        self._request(
+            task,
+            Prompt(message.text, now(), collaborative=message.collaborative, plan=message.plan),
+            message.route,
+        )
+        await self._pin(workspace, message.route, "read-only" if message.plan else access)
         if new.worktree:
             await self._make_worktree(task, self._tasks.add)
         else:
@@ -181,7 +185,7 @@ class TurnService:
         return await turn.steer(Steer(text, attached(turn.task, text, attachments)))
 
     def reply(self, id: str, request: str, reply: Reply) -> None:
-        """Answer a task's `Permission` or `Question`."""
+        """Answer a task's `Permission`, `Question` or pending `ProposedPlan`."""
         if id in self._running:
             self._running[id].inbox.reply(request, reply)
 
@@ -220,7 +224,12 @@ class TurnService:
             for receipt in self._receipts.placements(id)[:1]:
                 self._receipts.conclude(receipt.id, Outcome(outcome="overruled", verdict="failed"))
         message = Message(
-            last.text, route, access, last.attachments, collaborative=last.collaborative
+            last.text,
+            route,
+            access,
+            last.attachments,
+            collaborative=last.collaborative,
+            plan=last.plan,
         )
         return await self.send(id, message)
 
@@ -249,14 +258,14 @@ class TurnService:
         self, task: Task, message: Message, budget: BudgetSettings | None
     ) -> TurnContext:
         prompt, route, replaces = message.text, message.route, message.replaces
-        opening = Prompt(prompt, now(), [], replaces, message.collaborative)
+        opening = Prompt(prompt, now(), [], replaces, message.collaborative, message.plan)
         request = self._request(task, opening, route)
         (managed := self._settings.current.managed).refuse(message.mode, message.access)
         access = message.access or managed.access(task.access)
         if task.has_worktree and not Path(task.workspace).exists():  # it was archived
             await self._services.sessions.end(task.id)
             await self._make_worktree(task)
-        pin = await self._pin(Path(task.workspace), route, access)
+        pin = await self._pin(Path(task.workspace), route, "read-only" if message.plan else access)
         if task.archived:
             self._tasks.update(task, archived=False)
         opening.attachments = attached(task, request, message.attachments)

@@ -31,6 +31,7 @@ class Prompt(Struct, tag="prompt"):
     attachments: list[Attachment] = []
     replaces: int | None = None  # the turn that it edits, which leaves the context with later ones
     collaborative: bool = False  # a team is to answer it
+    plan: bool = False  # the turn ends with a plan, and writes nothing
 
 
 class Steer(Struct, tag="steer"):
@@ -158,6 +159,23 @@ class Question(Struct, tag="question"):
     state: Literal["pending", "answered", "cancelled"] = "pending"
     answer: str | None = None
     fields: list[Field] = []  # with these it is a form
+
+
+class ProposedPlan(Struct, tag="proposal"):
+    """A plan that the agent offers to carry out, in Markdown, and later the answer to it.
+
+    The agent waits for a pending one. An open one has ended its turn, and a prompt can build it.
+    """
+
+    id: str
+    text: str
+    state: Literal["open", "pending", "approved", "revised"] = "open"
+    by: Literal["user", "host"] = "host"
+    answer: str = ""  # what the user wants changed
+    is_reply: bool = False  # the agent has just said the same, as text
+
+
+Request = Permission | Question | ProposedPlan  # what can wait for the user
 
 
 class Usage(Struct, tag="usage"):
@@ -339,6 +357,7 @@ Event = (
     | BackgroundProcess
     | Permission
     | Question
+    | ProposedPlan
     | Usage
     | Notice
     | Compacted

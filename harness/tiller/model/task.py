@@ -64,6 +64,7 @@ class Message(Struct):
     collaborative: bool = False  # a team answers it
     mode: Mode | None = None  # None is the task's
     verify: str | None = None  # becomes the task's own check; an empty one removes it
+    plan: bool = False  # its turn ends with a plan, and writes nothing
 
 
 class NewTask(Struct):

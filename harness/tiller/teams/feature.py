@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from tiller.errors import UsageError
 from tiller.model.events import Prompt, Result
 from tiller.model.task import Task
 from tiller.store.tasks import TaskStore
@@ -13,12 +14,15 @@ from tiller.turn.loop import AgentLoop, Prelude
 
 class Teams:
     def accept(self, task: Task, prompt: Prompt, pin: str | None) -> str:
-        return requested(prompt.text).request
+        strategy = requested(prompt.text, prompt.collaborative)
+        if prompt.plan and strategy.has_lanes:
+            raise UsageError("One agent makes a plan. Plan first, then have a team build it.")
+        return strategy.request
 
     def work_for(self, turn: TurnContext) -> Work | None:
         strategy = requested(turn.prompt.text, turn.prompt.collaborative)
         is_wanted = strategy.has_lanes or _may_be_promoted(strategy, turn.task)
-        return TeamWork(turn, strategy) if is_wanted else None
+        return TeamWork(turn, strategy) if is_wanted and not turn.prompt.plan else None
 
     def amend_interrupted(self, tasks: TaskStore, task: Task, result: Result) -> None:
         """Each lane is a task, and is closed on its own."""

@@ -17,7 +17,9 @@ from tiller.model.events import (
     Lane,
     Notice,
     Permission,
+    ProposedPlan,
     Question,
+    Request,
     Result,
     Started,
     Text,
@@ -211,7 +213,7 @@ class RunningLane:
         assert self._member.turn
         for event in events:
             match event:
-                case Permission() | Question():
+                case Permission() | Question() | ProposedPlan():
                     self._relay.pass_on(event, self._member.turn.inbox, self._member.task.workspace)
                 case Started():
                     self.shown = replace(self.shown, route=event.label)
@@ -266,9 +268,11 @@ class Relay:
         self._lane, self._name = lane, name
         self._waits: dict[str, asyncio.Task[None]] = {}
 
-    def pass_on(self, request: Permission | Question, inbox: Inbox, workspace: str) -> None:
+    def pass_on(self, request: Request, inbox: Inbox, workspace: str) -> None:
         if isinstance(request, Question):
-            shown: Permission | Question = replace(request, text=f"{self._name}: {request.text}")
+            shown: Request = replace(request, text=f"{self._name}: {request.text}")
+        elif isinstance(request, ProposedPlan):
+            shown = replace(request, text=f"{self._name}:\n\n{request.text}", is_reply=False)
         elif request.state == "allowed" and request.by == "host":
             return
         else:

@@ -14,6 +14,7 @@ from tiller.store.tasks import ProviderLog
 from tiller.turn.attachments import check_taken
 from tiller.turn.context import TurnContext
 from tiller.turn.handover import with_conversation
+from tiller.turn.planning import PLAN_FIRST
 from tiller.turn.prompts import SlashCommands
 from tiller.turn.provider import ProviderError, SessionSpec, UsageLimit
 from tiller.turn.sessions import LiveSession, fixed_at_start
@@ -30,7 +31,7 @@ class Attempt:
         self, turn: TurnContext, route: str, decision: Receipt | None, *, is_first: bool
     ) -> None:
         """`decision` is None where the task stays on the route of an earlier turn."""
-        self._source, self.offer = turn.services.routes.runnable(route, turn.task.access)
+        self._source, self.offer = turn.services.routes.runnable(route, turn.access)
         self.route = self.offer.route.id
         self.has_repaired = self.is_limited = False
         self._turn = turn
@@ -49,7 +50,7 @@ class Attempt:
     async def start(self, prompt: str, repair: str | None) -> None:
         """Open the route's session, and run the prompt, or the repair that another route left."""
         turn, task, services = self._turn, self._turn.task, self._turn.services
-        turn.emit(Started(self.route, self.offer.label, task.access, self.offer.caveat))
+        turn.emit(Started(self.route, self.offer.label, turn.access, self.offer.caveat))
         await self._open()
         await turn.changes.ready()
         commands, provider = SlashCommands(services.memos), self.offer.route.provider
@@ -123,6 +124,8 @@ class Attempt:
         turn, session = self._turn, self._session
         assert session
         check_taken(attachments, session.info.takes, session.label)
+        if turn.prompt.plan:
+            text += f"\n\n{PLAN_FIRST}"
         session.info.resumed = has_conversation
         # Only now is Auto bound to its pick: after a failed start it may choose again.
         session_id = session.info.id if has_conversation else None
@@ -134,10 +137,13 @@ class Attempt:
                 self._verdict = "failed"
             raise
         turn.services.routes.limits.lift(self.offer.route)
+        if late := turn.take_next_prompt():
+            await self.send(late)
+        await turn.planning.follow_up(self.send)
 
     async def _open(self) -> None:
         turn, task, route = self._turn, self._turn.task, self.offer.route
-        read_only, fixed = task.access == "read-only", fixed_at_start(turn.settings)
+        read_only, fixed = turn.access == "read-only", fixed_at_start(turn.settings)
         sessions = turn.services.sessions
         processes = sessions.processes(task.id)
         self._session = await sessions.take(task.id, route, read_only, fixed, task.turns)

@@ -40,6 +40,7 @@ from tiller.turn.budget import Meter
 from tiller.turn.changes import TurnChanges
 from tiller.turn.inbox import Inbox, Reply
 from tiller.turn.journal import Journal, OpenEvents
+from tiller.turn.planning import Planning
 from tiller.turn.provider import Answered, Steerable
 from tiller.turn.services import Services
 from tiller.turn.sessions import LiveSession
@@ -78,6 +79,7 @@ class TurnContext:
         self.log: Final = TurnLog(services.receipts, task)
         self.approvals: Final = Approvals(services, task, self, self.inbox, self.journal, self.log)
         self.changes: Final = TurnChanges(task, self.emit)
+        self.planning: Final = Planning(self)
         self._started = time.monotonic()
         self._decision_context = DecisionContext(
             task.mode, task.id, task.turns, project_id(task.project)
@@ -87,6 +89,7 @@ class TurnContext:
         self._shared_excerpts: list[str] = []
         self._attachments: list[Attachment] = []
         self._session: LiveSession | None = None  # while its provider answers a prompt
+        self._next_prompts: list[str] = []
         self._has_prompted = asyncio.Event()
         self._edit_barrier: asyncio.Task[bool] | None = None
         self._work: asyncio.Task[None] | None = None
@@ -95,7 +98,11 @@ class TurnContext:
 
     @property
     def access(self) -> Access:
-        return self.settings.managed.access(self.task.access)
+        return "read-only" if self.is_planning else self.settings.managed.access(self.task.access)
+
+    @property
+    def is_planning(self) -> bool:
+        return self.planning.is_on
 
     @property
     def settings(self) -> Settings:
@@ -186,6 +193,13 @@ class TurnContext:
         finally:
             self._session, self._attachments = None, []
 
+    def prompt_next(self, text: str) -> None:
+        self._next_prompts.append(text)
+
+    def take_next_prompt(self) -> str:
+        texts, self._next_prompts = self._next_prompts, []
+        return "\n\n".join(texts)
+
     async def steer(self, message: Steer) -> bool:
         """Whether the provider took the message. Waits for a provider that is still starting."""
         await self._has_prompted.wait()
@@ -246,6 +260,9 @@ class TurnContext:
             answer = forms.summary(fields, reply.values)
             self.emit(replace(question, state="answered", answer=answer))
         return reply.values
+
+    async def propose(self, plan: str) -> bool:
+        return await self.planning.propose(plan)
 
     async def _ask_user(self, question: Question) -> Reply | None:
         reply = None

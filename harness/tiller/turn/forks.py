@@ -15,6 +15,7 @@ _AS_THEY_ARE = (
     Started | Receipt | Notice | events.Evidence
     | events.Text | events.Thought | events.Plan | events.ToolCall | events.Permission
     | events.Question | events.Usage | events.Limited | events.CheckRun | events.Lane
+    | events.ProposedPlan
 )  # fmt: skip
 
 

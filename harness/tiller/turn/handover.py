@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tiller.model.events import Event, Lane, Plan, Prompt, Result, Steer, Text
+from tiller.model.events import Event, Lane, Plan, Prompt, ProposedPlan, Result, Steer, Text
 from tiller.model.lanes import outcome
 from tiller.model.task import in_context
 from tiller.turn.context import TurnContext
@@ -22,9 +22,11 @@ def briefing(prompt: str, events: Sequence[Event], diff: str) -> str:
     messages, unfinished, steered = _messages(events)
     prompt += steered
     plan = next((event for event in reversed(events) if isinstance(event, Plan)), Plan([]))
+    proposed = [event.text for event in events if isinstance(event, ProposedPlan)]
     sections = {
         "earlier_conversation": _within_budget(messages),
         "unfinished_reply": clip(unfinished),
+        "proposed_plan": "".join(proposed[-1:]),
         "plan": clip("\n".join(f"- ({entry.status}) {entry.text}" for entry in plan.entries)),
         "changes_so_far": diff,
     }

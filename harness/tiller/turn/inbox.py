@@ -10,7 +10,10 @@ from tiller.model.events import FieldValue
 
 
 class Reply(Struct):
-    """The user's answer to a permission request, or to a question."""
+    """The user's answer to a permission request, a question or a plan.
+
+    For a plan, `text` is the edited plan if it is allowed, and else what should change.
+    """
 
     allowed: bool = False
     always: bool = False  # keep the request's rule for this project

@@ -26,7 +26,7 @@ class AgentLoop:
         self._turn = turn
         self._prompt = prompt
         self._prelude = prelude
-        self._check = TurnCheck.of(turn)
+        self._check = None if turn.prompt.plan else TurnCheck.of(turn)
         self._routing = Routing(turn)
         self._guardrail = Guardrail(turn)
         self._route = turn.pin or turn.task.route
@@ -80,6 +80,9 @@ class AgentLoop:
         approvals = self._turn.approvals
         try:
             await attempt.start(prompt, self._repair)
+            if self._turn.prompt.plan:
+                self._turn.planning.conclude()
+                return None
             while not (decision := await self._check_and_repair(attempt, prompt)):
                 may_revise = attempt.knows_conversation and not approvals.unapproved
                 if not (revision := await self._guardrail.review(may_revise=may_revise)):
@@ -100,7 +103,7 @@ class AgentLoop:
             attempt.note_check(run, was_red=self._check.was_red, is_first=not self._routing.failed)
             if run.status == "passed":
                 break
-            if run.status != "failed" or turn.task.access == "read-only":
+            if run.status != "failed" or turn.access == "read-only":
                 raise TillerError(why_not_done(run))
             self._repair = repair_prompt(run)
             if attempt.has_repaired:

@@ -56,6 +56,10 @@ class TurnHost(Protocol):
     def access(self) -> Access: ...
 
     @property
+    def is_planning(self) -> bool:
+        """Whether the user wants a plan, and no work yet. The access is then read-only."""
+
+    @property
     def settings(self) -> Settings: ...
 
     @property
@@ -95,6 +99,12 @@ class TurnHost(Protocol):
 
     async def fill(self, text: str, fields: list[Field]) -> dict[str, FieldValue] | None:
         """Put a form to the user. None where they decline it, or there is nobody."""
+
+    def prompt_next(self, text: str) -> None:
+        """Have this sent as another prompt of the turn, once the running one has ended."""
+
+    async def propose(self, plan: str) -> bool:
+        """Show a plan in Markdown. Unless the agent may now carry it out, end the prompt."""
 
     async def decide(self, family: Family) -> Receipt:
         """In `observe` it returns the fallback at once, and the pick is recorded later."""

@@ -41,13 +41,13 @@ class Routing:
         is_fresh = self._task.turns == 1 or self._task.route is None
         routed = await self._turn.decide(self._family(self._listings, self._turn.pin))
         if routed.applied is None:
-            raise TillerError(self._services.routes.advice(self._task.access))
+            raise TillerError(self._services.routes.advice(self._turn.access))
         return await self._with_model(routed, has_lanes) if is_fresh else routed
 
     async def _with_model(self, routed: Receipt, has_lanes: bool) -> Receipt:
         """The decision that places the task: `routed`, unless model-routing picks its model."""
         assert routed.applied
-        turn, routes, access = self._turn, self._services.routes, self._task.access
+        turn, routes, access = self._turn, self._services.routes, self._turn.access
         skip = self._why_keep_the_model(routed, has_lanes)
         own = routes.find(routed.applied, access)[1]
         records = self._records
@@ -147,7 +147,7 @@ class Routing:
         return bool(answer)
 
     def _listings(self) -> list[Listing]:
-        return alternatives.untried(self._services.routes.listings(self._task.access), self._tried)
+        return alternatives.untried(self._services.routes.listings(self._turn.access), self._tried)
 
     def _family(self, listings: Callable[[], list[Listing]], pin: str | None = None) -> RouteFamily:
         preference = self._turn.settings.selector.preference

@@ -16,7 +16,10 @@ from msgspec.structs import replace
 
 from tiller.model.enums import Tier
 from tiller.settings.schema import ProviderSettings, Settings
+from tiller_providers.rpc.fields import Json, text_at
 from tiller_resources import FOLDER
+
+Extension = Literal["plan", "questions", "todos", "subagent", "image"]
 
 
 class Adapter(Struct, forbid_unknown_fields=True):
@@ -34,6 +37,8 @@ class Dialect(Struct, forbid_unknown_fields=True):
     command_in_title: bool = False
     mode_message: str | None = None  # message text that starts so reports a new mode
     failed_when: dict[str, str] = {}  # a place, and its value in a turn that failed
+    error_message: str | None = None  # a last chunk of text that starts so reports a failure
+    question_when: dict[str, str] = {}  # a place, and its value in a call that asks the user
     silence_is_failure: bool = False  # it ends normally where its model's reply was blocked
     gate_by_stdio: bool = False  # it is known to start Tiller's relay; others get HTTP if they can
     shows_mcp_instructions: bool = False  # to its model. Others get them in a prompt
@@ -66,6 +71,27 @@ class QuotaPools(Struct, forbid_unknown_fields=True):
     plan: str | None = None
     paid: str | None = None
     model_label: str = "(.+)"  # finds the model in the label of its pool
+
+
+class PlanSpec(Struct, forbid_unknown_fields=True):
+    """How an agent plans. A call is known by the start of its tool's name, or else of its id."""
+
+    mode: str | None = None  # set for a turn that only plans
+    option: tuple[str, str, str] | None = None  # or an option's id, its value then, and otherwise
+    enter_call: str | None = None
+    exit_call: str | None = None  # asks to go on
+    file_after: str | None = None  # that call's title names the plan's file after these words
+    approval: str | None = None  # of several options that allow once, the one that keeps it asking
+
+    def is_entry(self, piece: Json) -> bool:
+        return _is_call_of(self.enter_call, piece)
+
+    def is_exit(self, piece: Json) -> bool:
+        return _is_call_of(self.exit_call, piece)
+
+
+def _is_call_of(tool: str | None, piece: Json) -> bool:
+    return bool(tool and text_at(piece, "name", "_meta.toolName", "toolCallId").startswith(tool))
 
 
 class Distrust(Struct, forbid_unknown_fields=True):
@@ -146,6 +172,8 @@ class Definition(Struct, forbid_unknown_fields=True, kw_only=True):
     budget: Budget | None = None
     quota: QuotaPools = field(default_factory=QuotaPools)
     dialect: Dialect = field(default_factory=Dialect)
+    plans: PlanSpec = field(default_factory=PlanSpec)
+    extensions: dict[str, Extension] = {}  # what each of its own methods is for
     entry: ProviderSettings | None = None
 
     @property
@@ -163,6 +191,11 @@ def definitions(settings: Settings) -> dict[str, Definition]:
     """By id: the user's entries, then the known agents."""
     entries = {id.lower(): _of_entry(id.lower(), entry) for id, entry in settings.providers.items()}
     return entries | {id: known for id, known in _shipped().items() if id not in entries}
+
+
+def extension(method: str) -> Extension | None:
+    """Each bears its maker's name, so it is known under any id and any command."""
+    return next((a.extensions[method] for a in _shipped().values() if method in a.extensions), None)
 
 
 def resembled(agent: Definition, path: str | None) -> list[str]:
@@ -188,6 +221,8 @@ def entry_environment(agent: Definition, user_env: Mapping[str, str]) -> dict[st
 def expand(templates: list[str], env: Mapping[str, str]) -> list[Path]:
     """Paths with `~` and variables filled in. One whose variable is not set is left out."""
     values = {name: value for name, value in env.items() if os.path.isabs(value)}
+    is_mac = os.path.isdir(f"{values.get('HOME')}/Library")
+    templates = [path for path in templates if is_mac or not path.startswith("~/Library/")]
     homed = (path.replace("~", "$HOME", 1) for path in templates)
     expanded = (Template(path).safe_substitute(values) for path in homed)
     return [Path(path) for path in expanded if os.path.isabs(path)]

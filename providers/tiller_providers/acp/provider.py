@@ -112,13 +112,20 @@ class AcpProvider:
         try:
             with self._noting_sign_out():
                 await session.turn_asking_on()
+                if is_planning := host.is_planning:
+                    await session.set_planning(True)
+                session.follow_plans(requests.plans)
                 await self._gate.begin_turn(host, session.connection.pause_silence_timer)
                 self._guard.begin_turn(host, session.connection.pause_silence_timer)
                 session.turn = turn
                 advise = self.steer if _takes_steering(session) else None
                 async with _watch_for_loops(updates.ended, prompt, host, advise):
                     result = await self._prompt(session, turn, prompt, host)
-                    updates.conclude(result, was_refused=requests.was_refused)
+                    is_held = requests.plans.is_held_back
+                    updates.conclude(result, was_refused=requests.was_refused or is_held)
+                    await requests.wait_for_forms()
+                if is_planning or is_held:
+                    await session.set_planning(False)
             self._memory.update(signed_out=False)
             self._gate.note_if_unused(self._agent.name, host)
             self._guard.warn_if_bypassed(updates.calls.by_id.values(), host)

@@ -3,18 +3,20 @@
 import asyncio
 import io
 from pathlib import Path
+from typing import Literal
 
 from msgspec.structs import replace
 
 from tiller.base.ids import new_id
 from tiller.errors import TillerError
-from tiller.model.events import Diff, Field, Notice, Option, ToolCall, ToolStatus
+from tiller.model.events import Diff, Notice, ToolCall, ToolStatus
 from tiller.permissions.paths import inside
-from tiller.turn.forms import as_entered
 from tiller.turn.provider import TurnHost
 from tiller.workspace.text_files import read_text, write_text
 from tiller_providers.acp.definition import Definition
 from tiller_providers.acp.guard import Guard
+from tiller_providers.acp.plans import Plans
+from tiller_providers.acp.questions import answers_by_number, elicit, in_words
 from tiller_providers.acp.tool_calls import is_showable
 from tiller_providers.acp.updates import Updates
 from tiller_providers.mcp.gate import Gate
@@ -30,12 +32,6 @@ from tiller_providers.rpc.fields import Json, at, count_at, table_at, tables_at,
 
 METHODS = (PERMISSION, ELICITATION, "fs/read_text_file", "fs/write_text_file")
 _NOT_FOUND = -32002
-#: Agents: Fields in an agent's form.
-MAX_FIELDS = 50
-#: Agents: Options in a field of an agent's form.
-MAX_OPTIONS = 100
-_YES_OR_NO = [Option("true", "Yes"), Option("false", "No")]
-BOUNDS = {"text": "Length", "several": "Items", "number": "imum", "integer": "imum"}
 
 
 class Requests:
@@ -53,7 +49,10 @@ class Requests:
         self.sandbox: str | None = None  # named where the agent asks even about a read
         self.was_refused = False
         self._agent = agent
-        self._host = host
+        self.host = host
+        self.plans = Plans(agent, host, updates)
+        self._forms: set[asyncio.Future[None]] = set()  # each ends with its open form
+        self._is_over = False
         self._updates = updates
         self._gate = gate
         self._guard = guard
@@ -64,12 +63,36 @@ class Requests:
         if method == PERMISSION:
             return await self._answer_permission(params)
         if method == ELICITATION:
-            return await elicit(params, self._host)
+            return await self._answer_form(params)
         serve = self._files.read if method == "fs/read_text_file" else self._files.write
         try:
             return await serve(params)
         except OSError as error:
             raise RpcError(INTERNAL_ERROR, error.strerror or str(error)) from error
+
+    async def wait_for_forms(self) -> None:
+        """An agent can ask and work on. Its question outlasts the prompt that it came in."""
+        self._is_over = True
+        if self._forms:
+            await asyncio.wait(self._forms)
+
+    async def _answer_form(self, params: Json) -> Json:
+        self._forms.add(closed := asyncio.get_running_loop().create_future())
+        try:
+            answer = await elicit(params, self.host)
+        finally:
+            self._forms.discard(closed)
+            closed.set_result(None)
+        if self._is_over and "content" in answer:
+            self.host.prompt_next(in_words(params, answer["content"]))
+            return {"action": "cancel"}
+        return answer
+
+    async def _answer_questions(self, params: Json) -> Json:
+        questions = tables_at(params, "toolCall.rawInput.questions")
+        # Refusing the call would end the agent's turn. With no answers it decides for itself.
+        answers = await answers_by_number(questions, self.host) or {}
+        return _picked(params, "allow_once") | {"answers": answers}
 
     async def _is_left_to_the_gate(self, call: ToolCall) -> bool:
         """The MCP gate rules on its calls, so the user is asked once, with the real arguments."""
@@ -83,19 +106,28 @@ class Requests:
     async def _is_allowed(self, call: ToolCall) -> bool:
         if await self._is_left_to_the_gate(call):
             return True
-        verdict = await self._guard.answer_in_place_of_hook(call, self._host)
+        verdict = await self._guard.answer_in_place_of_hook(call, self.host)
         if verdict is not None:
             return verdict
-        return (await self._host.permit(call, sandbox=self.sandbox)).allowed
+        return (await self.host.permit(call, sandbox=self.sandbox)).allowed
 
     async def _answer_permission(self, params: Json) -> Json:
-        call = self._updates.merge_call(table_at(params, "toolCall"))
+        call = self._updates.merge_call(piece := table_at(params, "toolCall"))
+        plans, signs = self._agent.plans, self._agent.dialect.question_when
+        if self.plans.is_held_back:
+            return NO_ANSWER
+        if plans.is_entry(piece):
+            return _picked(params, "allow_once")
+        if self.plans.is_offered(piece, call):
+            is_approved = await self.plans.approves_call(piece, call)
+            return _picked(params, "allow_once" if is_approved else "reject_once", plans.approval)
+        if signs and all(text_at(piece, place) == sign for place, sign in signs.items()):
+            return await self._answer_questions(params)
         allowed = await self._is_allowed(call)
-        # Never "always": the agent would keep that rule itself, in the project or the user's home.
-        wanted = "allow_once" if allowed else "reject_once"
-        chosen = next((o for o in tables_at(params, "options") if o.get("kind") == wanted), None)
+        answer = _picked(params, "allow_once" if allowed else "reject_once")
+        chosen = answer != NO_ANSWER
         if allowed and chosen and call.status == "pending":  # some never say that it has begun
-            self._host.emit(replace(call, status="in_progress"))
+            self.host.emit(replace(call, status="in_progress"))
         if allowed and chosen:
             self._approved.append(call)
         else:
@@ -104,10 +136,18 @@ class Requests:
             only = (
                 f"{self._agent.name} offered no way to allow that just once, so it was not allowed."
             )
-            self._host.emit(Notice(only, "warning"))
-        if not chosen:
-            return NO_ANSWER
-        return {"outcome": {"outcome": "selected", "optionId": text_at(chosen, "optionId")}}
+            self.host.emit(Notice(only, "warning"))
+        return answer
+
+
+def _picked(
+    params: Json, kind: Literal["allow_once", "reject_once"], best: str | None = None
+) -> Json:
+    """Never "always": the agent would keep that rule itself, in the project or the user's home."""
+    ids = [text_at(o, "optionId") for o in tables_at(params, "options") if o.get("kind") == kind]
+    if not ids:
+        return NO_ANSWER
+    return {"outcome": {"outcome": "selected", "optionId": best if best in ids else ids[0]}}
 
 
 class FileRequests:
@@ -190,53 +230,3 @@ async def _write(path: Path, content: str) -> None:
         await asyncio.to_thread(write_text, path, content)
     except TillerError as error:
         raise RpcError(INTERNAL_ERROR, str(error)) from error
-
-
-async def elicit(params: Json, host: TurnHost) -> Json:
-    """Shows an `elicitation/create` request to the user as a form."""
-    if params.get("mode", "form") != "form":
-        raise RpcError(INVALID_PARAMS, "Tiller takes only the form mode.")
-    properties = table_at(params, "requestedSchema.properties")
-    required = at(params, "requestedSchema.required", list) or []
-    fields = [_field(id, schema, id in required) for id, schema in properties.items()]
-    if len(fields) > MAX_FIELDS or any(len(field.options) > MAX_OPTIONS for field in fields):
-        raise RpcError(
-            INVALID_PARAMS, f"A form has at most {MAX_FIELDS} fields of {MAX_OPTIONS} options."
-        )
-    text = text_at(params, "message") or "The agent asks:"
-    if fields:
-        values = await host.fill(text, fields)
-    else:
-        values = {} if await host.ask(text, ["Yes", "No"]) == "Yes" else None
-    return {"action": "decline"} if values is None else {"action": "accept", "content": values}
-
-
-def _field(id: str, schema: object, is_required: bool) -> Field:
-    field = Field(id, text_at(schema, "title") or id, required=is_required)
-    field.description, field.options = text_at(schema, "description"), _options(schema)
-    field.is_secret = any(at(each, "isSecret", bool) for each in table_at(schema, "_meta").values())
-    table = schema if isinstance(schema, dict) else {}
-    match table.get("type"):
-        case "array" if options := _options(table.get("items")):
-            field.kind, field.options = "several", options
-        case "boolean":
-            field.kind, field.options = "boolean", _YES_OR_NO
-        case "number" | "integer":
-            field.kind = table["type"]
-    field.default = as_entered(table.get("default"))
-    bounds = [table.get(f"{end}{BOUNDS.get(field.kind)}") for end in ("min", "max")]
-    field.least, field.most = (
-        float(bound) if isinstance(bound, int | float) and abs(bound) < 1 << 53 else None
-        for bound in bounds
-    )
-    return field
-
-
-def _options(schema: object) -> list[Option]:
-    titled = [
-        Option(value, text_at(item, "title") or value, text_at(item, "description"))
-        for item in [*tables_at(schema, "oneOf"), *tables_at(schema, "anyOf")]
-        if (value := text_at(item, "const"))
-    ]
-    plain = at(schema, "enum", list) or []
-    return titled or [Option(value, value) for value in plain if value and isinstance(value, str)]

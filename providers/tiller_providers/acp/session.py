@@ -14,11 +14,13 @@ from tiller.model.route import Route
 from tiller.system.child import Child, spawn
 from tiller.turn.prompts import SlashCommand
 from tiller.turn.provider import ProviderError
-from tiller_providers.acp.definition import Definition
+from tiller_providers.acp.definition import Definition, extension
+from tiller_providers.acp.extensions import Extensions
 from tiller_providers.acp.failures import explain
 from tiller_providers.acp.launch_plan import LaunchPlan
 from tiller_providers.acp.memory import Memory, worker_label
 from tiller_providers.acp.options import Category, Options, find, pick_one
+from tiller_providers.acp.plans import Plans
 from tiller_providers.acp.quota import windows_in
 from tiller_providers.acp.requests import METHODS, Requests
 from tiller_providers.acp.updates import Updates, commands_in
@@ -124,6 +126,8 @@ class AgentSession:
         self._agent = agent
         self._place = place
         self._timeout = min(silence, HANDSHAKE_SECONDS)
+        self._asking_modes = agent.asking_modes
+        self._extensions = Extensions()
         self._correcting: asyncio.Task[None] | None = None
 
     @classmethod
@@ -248,8 +252,33 @@ class AgentSession:
         if route.reasoning:
             await self._choose("thought_level", "reasoning level", route.reasoning)
 
+    async def set_planning(self, is_on: bool) -> None:
+        """Its own plan mode gives better plans. It is the sandbox that keeps it from writing."""
+        plans, option = self._agent.plans, self.options.get("mode")
+        if plans.option:
+            id, on, off = plans.option
+            params = {"sessionId": self.id, "configId": id, "value": on if is_on else off}
+            self.options.read(await self.call("session/set_config_option", params))
+        elif plans.mode and option and find(option.values, plans.mode):
+            await self._choose("mode", "mode", plans.mode if is_on else self._asking_modes[0])
+
+    def follow_plans(self, plans: Plans) -> None:
+        """Ends the prompt at a plan that is not approved. An approval widens no mode."""
+        option = self.options.get("mode")
+        before = option.current if option else None
+
+        def hold_mode() -> None:
+            now = self.options.get("mode")
+            if before and now and now.current != before and not self._asking_modes:
+                self._asking_modes = [before, now.current]
+
+        plans.on_approved = hold_mode
+        plans.on_held_back = lambda: self.connection.notify(
+            "session/cancel", {"sessionId": self.id}
+        )
+
     async def turn_asking_on(self) -> None:
-        modes, option = self._agent.asking_modes, self.options.get("mode")
+        modes, option = self._asking_modes, self.options.get("mode")
         if not (modes and option):
             return
         if not find(option.values, modes[0]):
@@ -283,6 +312,7 @@ class AgentSession:
             texts = [text for text in texts if not text.startswith(prefix)]
         if self.turn:
             self.turn.updates.say("".join(texts))
+            self.turn.updates.last_chunk = texts[-1] if texts else ""
 
     def on_notification(self, method: str, params: Json) -> None:
         update = table_at(params, "update") if method == "session/update" else {}
@@ -295,10 +325,17 @@ class AgentSession:
             self._keep_asking()
         elif update.get("sessionUpdate") == "available_commands_update":
             self.on_commands(commands_in(update))
+        elif self.turn and method != "session/update" and (kind := extension(method)):
+            self._extensions.show(kind, params, self.turn.requests.host)
         elif self.turn:
             self.turn.updates.read(update)
 
     async def on_request(self, method: str, params: Json) -> Json:
+        if (kind := extension(method)) and (turn := self.turn) and not turn.is_stopping:
+            requests = turn.requests
+            return await self._extensions.answer(kind, params, requests.host, requests.plans)
+        if kind:
+            return NO_ANSWER
         if method not in METHODS:
             raise RpcError(METHOD_NOT_FOUND, "Method not found")
         if self.turn and not self.turn.is_stopping:
@@ -308,7 +345,7 @@ class AgentSession:
         raise RpcError(REQUEST_CANCELLED, "No turn is running.")
 
     def _keep_asking(self) -> None:
-        modes, option = self._agent.asking_modes, self.options.get("mode")
+        modes, option = self._asking_modes, self.options.get("mode")
         has_left = modes and option and option.current not in modes
         if has_left and self.turn and not self._correcting:
             self._correcting = asyncio.create_task(self._correct_mode())

@@ -37,6 +37,7 @@ class Updates:
     ) -> None:
         self.calls = ToolCalls(workspace, agent.dialect)
         self.ended: asyncio.Queue[ToolCall] = asyncio.Queue()
+        self.last_chunk = ""
         self._agent = agent
         self._host = host
         self.meter = Meter(cost)
@@ -47,6 +48,7 @@ class Updates:
 
     def say(self, text: str) -> None:
         if text:
+            self.last_chunk = text
             self._reply = (self._reply + text[-_KEPT_REPLY:])[-_KEPT_REPLY:]
             self._pass_on(Text(text))
 
@@ -82,6 +84,8 @@ class Updates:
             self.meter.set_turn(tokens)
         self.meter.read_models(result)
         self._show_usage()
+        if (prefix := self._agent.dialect.error_message) and self.last_chunk.startswith(prefix):
+            raise explain(self._agent, RpcError(None, self.last_chunk.removeprefix(prefix)))
         if self._has_failed or is_overload_notice(self._reply):
             raise explain(self._agent, RpcError(None, self._reply))
         if is_limit_notice(self._reply):
@@ -98,8 +102,12 @@ class Updates:
 
     def merge_call(self, piece: Json) -> ToolCall:
         call, has_changed = self.calls.merge(piece)
-        if has_changed:
-            self._reply = ""
+        plans = self._agent.plans
+        is_shown_as_plan = (
+            call.kind == "switch_mode" or plans.is_entry(piece) or plans.is_exit(piece)
+        )
+        if has_changed and not is_shown_as_plan:
+            self._reply = self.last_chunk = ""
             self._host.emit(call)
             if call.status in ("completed", "failed"):
                 self.ended.put_nowait(call)

@@ -1,9 +1,11 @@
 """What the rows of a chat can ask of the window."""
 
+from collections.abc import Callable
 from pathlib import PurePath
 
 from PySide6.QtCore import QObject, Signal
 
+from tiller.model.route import Offer
 from tiller_app.window.bridge import Bridge
 
 
@@ -13,6 +15,9 @@ class ChatActions(QObject):
     reply = Signal(str, bool, bool, str)  # a request's id, then the fields of a Reply
     overrule = Signal(str)  # a route's id
     fill = Signal(str, object)  # a form's id, and its values or None
+    answer_plan = Signal(
+        object, object, object
+    )  # a ProposedPlan, a Reply, and another route or None
     hand_over = Signal(str)  # a route's id
     edit = Signal(int, object)  # a turn, and its Prompt
     fork = Signal(int)  # the last turn to take along
@@ -26,6 +31,7 @@ class ChatActions(QObject):
         super().__init__(parent)
         self.bridge = bridge
         self.workspace = ""
+        self.offers: Callable[[], list[Offer]] = list  # the routes that could take the task
         self.knows_turns = False  # not while only the end of a long task is shown
         self.is_authored = False  # it takes no messages
         self.is_read_only = False  # while another process runs the task

@@ -28,7 +28,7 @@ LONGEST_LABEL = 4000  # characters
 # A new card can appear under the pointer, and must not take the second half of a double click.
 ARMING_MS = 400
 
-_ELSEWHERE = "Answer this in the terminal that runs the task."
+ELSEWHERE = "Answer this in the terminal that runs the task."
 
 
 class PermissionCard(Row):
@@ -56,7 +56,7 @@ class PermissionCard(Row):
         if request.reason:
             add(card.body, Label(clipped(request.reason, LONGEST_LABEL), "small", wrap=True))
         if actions.is_read_only:
-            add(card.body, Label(_ELSEWHERE, "muted", wrap=True))
+            add(card.body, Label(ELSEWHERE, "muted", wrap=True))
         else:
             if request.rule:
                 kept = visible(wording.always_scope(request.rule))
@@ -126,7 +126,7 @@ class PermissionCard(Row):
 
     def _denial(self) -> QWidget:
         self._note_line = QWidget()
-        self.note = _draft_box(self._entry, "Tell the agent why, or what to do instead (optional)")
+        self.note = draft_box(self._entry, "Tell the agent why, or what to do instead (optional)")
         self.note.returnPressed.connect(self._deny)
         row(
             self.note,
@@ -173,14 +173,14 @@ class QuestionCard(Row):
             answer = wording.answer(question)
             add(card.body, Label(clipped(answer, LONGEST_LABEL), "muted", wrap=True))
         elif actions.is_read_only:
-            add(card.body, Label(_ELSEWHERE, "muted", wrap=True))
+            add(card.body, Label(ELSEWHERE, "muted", wrap=True))
         else:
             for option in question.options:
                 button = Button(one_line(option, 90), partial(self._answer, option))
                 button.setToolTip(tooltip(option))
                 button.setMinimumWidth(1)
                 add(card.body, row(button, STRETCH))
-            self.note = _draft_box(
+            self.note = draft_box(
                 entry, "Or answer in your own words" if question.options else "Your answer"
             )
             self.note.returnPressed.connect(self._answer_as_typed)
@@ -194,7 +194,7 @@ class QuestionCard(Row):
         self._actions.reply.emit(self._id, False, False, text)
 
 
-def _draft_box(entry: Entry[Any], hint: str) -> QLineEdit:
+def draft_box(entry: Entry[Any], hint: str) -> QLineEdit:
     """Keeps its text in the entry, since the row is destroyed when it scrolls out of view."""
     box = QLineEdit(entry.draft or "")
     box.setPlaceholderText(hint)

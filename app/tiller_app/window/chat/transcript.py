@@ -14,7 +14,9 @@ from tiller.model.events import (
     Permission,
     Plan,
     Prompt,
+    ProposedPlan,
     Question,
+    Request,
     Result,
     Started,
     Steer,
@@ -24,6 +26,7 @@ from tiller.model.events import (
     Undone,
     Usage,
 )
+from tiller.model.plans import is_build_prompt
 from tiller.model.receipt import Receipt
 from tiller.model.task import in_context
 from tiller_app import wording
@@ -43,6 +46,7 @@ class Entry(Item, Generic[E]):
     is_allowed: bool = False  # by the user; the call's row then replaces the request's
     draft: str | None = None  # a note or an answer that is being typed
     entered: dict[str, list[str]] | None = None  # in a form, by field
+    edited: str | None = None  # a plan, while the user edits it
     edits: Shown | None = None
     turn: int = 0  # of a prompt or a result
 
@@ -70,6 +74,7 @@ class Transcript:
         self._decisions: dict[str, Entry[Receipt]] = {}
         self._latest: dict[type, Entry[Any]] = {}
         self._stream: Splitter | None = None
+        self._reply_pieces: list[Piece] = []
         self._thinking: Thinking | None = None
         self._unshown_focus: Receipt | None = None
 
@@ -111,6 +116,8 @@ class Transcript:
                 self._put(event, event.id)
             case Permission() | Question():
                 self._request(event)
+            case ProposedPlan():
+                self._propose(event)
             case Result():
                 self._end_turn(event)
             case Evidence():
@@ -133,9 +140,14 @@ class Transcript:
     def _reply(self) -> Splitter:
         if self._stream is None or self._thinking:
             self._end_stream()
-            self._stream = Splitter(self.items.append)
+            self._reply_pieces = []
+            self._stream = Splitter(self._add_to_reply)
             self.last_reply = self._stream.source
         return self._stream
+
+    def _add_to_reply(self, piece: Piece) -> None:
+        self.items.append(piece)
+        self._reply_pieces.append(piece)
 
     def _think(self, text: str) -> None:
         if not (self._stream and self._thinking):
@@ -149,6 +161,10 @@ class Transcript:
         self._known.clear()
         self._supersede(Result)
         self._supersede(Limited)
+        if (plan := self._latest.get(ProposedPlan)) and plan.event.state in ("open", "pending"):
+            is_built = is_build_prompt(prompt.text)
+            plan.event = replace(plan.event, state="approved" if is_built else "open", by="user")
+        self._supersede(ProposedPlan)
         self._prompts.append(self._say(prompt))
         if prompt.replaces:
             self._forget_context()
@@ -166,6 +182,10 @@ class Transcript:
 
     def _end_turn(self, result: Result) -> None:
         self._show_focus()
+        if (
+            plan := self._latest.get(ProposedPlan)
+        ) and plan.event.state == "pending":  # Tiller died
+            _replace(plan, replace(plan.event, state="open"))
         self.pending.clear()
         if self.prompts and (unstored := self._latest.get(Result)):  # the disk was full
             self.results[-1] = result
@@ -200,7 +220,7 @@ class Transcript:
             if receipt.stage != "off" and receipt.mode != "normal":
                 self._add(Entry(self._decisions[receipt.id].event, gap=GAP // 2))
 
-    def _request(self, request: Permission | Question) -> None:
+    def _request(self, request: Request) -> None:
         is_known = (type(request), request.id) in self._known
         if not is_known and isinstance(request, Permission) and request.state == "allowed":
             return  # a rule allowed it, and the call has its own row
@@ -211,6 +231,15 @@ class Transcript:
             self.pending.pop(request.id, None)
         elif not is_known:
             self.pending[request.id] = len(self.items) - 1
+
+    def _propose(self, plan: ProposedPlan) -> None:
+        is_new = (ProposedPlan, plan.id) not in self._known
+        self._request(plan)
+        if is_new:
+            self._supersede(ProposedPlan, self._known[ProposedPlan, plan.id])
+        if is_new and plan.is_reply:  # the card takes its place
+            for piece in self._reply_pieces:
+                piece.is_hidden, piece.gap, piece.version = True, 0, piece.version + 1
 
     def _fold_into_call(self, request: Entry[Permission]) -> None:
         if call := self._known.get((ToolCall, request.event.call.id)):

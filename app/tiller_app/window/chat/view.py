@@ -14,6 +14,7 @@ from tiller.model.events import (
     Permission,
     Plan,
     Prompt,
+    ProposedPlan,
     Question,
     Result,
     Started,
@@ -32,6 +33,7 @@ from tiller_app.window.chat.host_cards import (
     LaneCard,
     LimitCard,
 )
+from tiller_app.window.chat.plan_card import PlanCard
 from tiller_app.window.chat.request_cards import FormCard, PermissionCard, QuestionCard, SettledRow
 from tiller_app.window.chat.step_rows import FocusRow, PlanRow, ThoughtRow, ToolRow
 from tiller_app.window.chat.transcript import Entry, Thinking, Transcript
@@ -61,13 +63,13 @@ class ChatView(TextList):
         self.transcript = transcript
         self.set_items(transcript.items, keep_place=keep_place)
 
-    def answer(self, act: Callable[[PermissionCard], None]) -> None:
+    def answer(self, act: Callable[[PermissionCard | PlanCard], None]) -> None:
         """Act on the first open request. One that is out of sight is only brought into it."""
         if (index := self._first_pending()) is None or self._actions.is_read_only:
             return
         if not self._is_in_sight(index):
             self.reveal(index)
-        elif isinstance(card := self.rows[index], PermissionCard):
+        elif isinstance(card := self.rows[index], PermissionCard | PlanCard):
             act(card)
         elif isinstance(card, QuestionCard):
             card.note.setFocus()
@@ -77,7 +79,7 @@ class ChatView(TextList):
     def _make(self, item: Item) -> Row:
         actions = self._actions
         if isinstance(item, Piece):
-            return TextRow(item)
+            return Row() if item.is_hidden else TextRow(item)
         if isinstance(item, Thinking):
             return ThoughtRow(item, actions)
         assert isinstance(item, Entry)
@@ -108,6 +110,8 @@ class ChatView(TextList):
                 return FormCard(item, actions)
             case Question():
                 return QuestionCard(item, actions)
+            case ProposedPlan():
+                return PlanCard(item, actions)
             case Plan():
                 return PlanRow(event)
             case Started():

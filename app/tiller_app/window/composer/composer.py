@@ -18,6 +18,7 @@ from tiller_app.window.composer.draft import Draft
 from tiller_app.window.composer.menus import MANAGED, AccessButton, RouteButton
 from tiller_app.window.composer.prompt_box import Completer, PromptBox
 from tiller_app.window.composer.queue_list import QueueList
+from tiller_app.window.icons import icon
 from tiller_app.window.widgets.buttons import Button, Segmented
 from tiller_app.window.widgets.layouts import STRETCH, column, row
 from tiller_app.window.widgets.text import ElidedLabel, Label, restyle, tooltip
@@ -43,6 +44,7 @@ HINTS = {
     "lane": "This lane is at work. Answer or stop it in its team's chat.",
 }
 TEAM = "A team answers your next message: members in parallel, then a leader. It costs more."
+PLAN_FIRST = "Your next message gets a plan to edit, revise or build. No file is changed."
 EDITING = "Editing turn {turn}. The agent forgets it and all after it. Files stay as they are."
 MOVING = "Your next message moves the task to {name}, with the conversation so far."
 
@@ -74,6 +76,10 @@ class Composer(QWidget):
         row(self._edit_note, STRETCH, Button("Cancel", self._cancel_edit, "link"), on=self._editing)
         self.route = RouteButton()
         self.access = AccessButton(bridge)
+        self.plan = Button("Plan first", self._choose_plan, "quiet")
+        self.plan.setIcon(icon("list"))
+        self.plan.setCheckable(True)
+        self.plan.setToolTip(PLAN_FIRST)
         self.team = QCheckBox("Collaborative")
         self.team.setFocusPolicy(Qt.FocusPolicy.TabFocus)  # a click leaves the caret where it was
         self.team.setProperty("role", "small")
@@ -90,7 +96,7 @@ class Composer(QWidget):
         frame.setProperty("part", "composer")
         self._controls = row(
             row(self.mode, STRETCH),
-            row(self.route, self.access, self.progress, self.stop, self.send),
+            row(self.route, self.access, self.plan, self.progress, self.stop, self.send),
         )
         self._controls.setStretch(1, 1)
         column(
@@ -152,7 +158,9 @@ class Composer(QWidget):
         QTimer.singleShot(0, self, self.completer.keep_place)
 
     def _wrap_controls(self) -> None:
-        needed = sum(part.sizeHint().width() for part in (self.mode, self.route, self.access))
+        needed = sum(
+            part.sizeHint().width() for part in (self.mode, self.route, self.access, self.plan)
+        )
         is_narrow = self.width() < needed + ROOM_BESIDE_MENUS
         self._controls.setDirection(
             QBoxLayout.Direction.TopToBottom if is_narrow else QBoxLayout.Direction.LeftToRight
@@ -187,7 +195,8 @@ class Composer(QWidget):
         )
         self.access.show_level(self._level)
         self.team.setChecked(self.draft.collaborative)
-        for control in (self.team, self.route, self.access, self.attach):  # for the next prompt
+        self.plan.setChecked(self.draft.plan)
+        for control in (self.team, self.plan, self.route, self.access, self.attach):
             control.setEnabled(activity != "elsewhere" and not self.draft.is_sending)
         self.stop.setText("Stopping…" if activity == "stopping" else "Stop")
         self.stop.setEnabled(activity == "running")
@@ -263,6 +272,10 @@ class Composer(QWidget):
 
     def _choose_team(self) -> None:
         self.draft.collaborative = self.team.isChecked()
+        self._edited()
+
+    def _choose_plan(self) -> None:
+        self.draft.plan = self.plan.isChecked()
         self._edited()
 
     def _choose_level(self, level: Access) -> None:

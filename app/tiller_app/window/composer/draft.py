@@ -24,17 +24,19 @@ class Draft(Message, eq=False):
         self.attachments = [*message.attachments, *self.attachments]
         self.route, self.access = self.route or message.route, self.access or message.access
         self.collaborative |= message.collaborative
+        self.plan |= message.plan
 
     def begin_edit(self, turn: int, message: Message) -> None:
         self.shelved = self.shelved or self.message
         self.text, self.attachments, self.replaces = message.text, message.attachments, turn
-        self.collaborative = message.collaborative
+        self.collaborative, self.plan = message.collaborative, message.plan
 
     def clear(self) -> None:
         """What an edit has put aside comes back."""
         shelved = self.shelved or Message()
         self.text, self.attachments = shelved.text, shelved.attachments
         self.collaborative = shelved.collaborative  # a follow-up must not multiply the bill
+        self.plan = shelved.plan
         self.replaces = self.shelved = None
 
 

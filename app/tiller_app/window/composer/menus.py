@@ -68,6 +68,9 @@ class RouteButton(MenuButton):
         name = self.name_of(pin) if pin else f"Auto ({self.name_of(routed)})" if routed else "Auto"
         self.setText(f"Route: {one_line(name, 36)}")
 
+    def usable(self) -> list[Offer]:
+        return [listing.offer for listing in self.listings if not listing.offer.problem]
+
     def offer_for(self, id: str) -> Offer | None:
         """The listed route that this one is, or else narrows."""
         route = Route.parse(id)

@@ -37,6 +37,7 @@ class Piece(Item):
     is_first: bool = True
     is_last: bool = True
     marks: tuple[tuple[str, str], ...] = ()  # a diff line's sign and number
+    is_hidden: bool = False  # a later row shows its text
 
     def guess_height(self) -> None:
         self.height = 18 * (self.text.count("\n") + len(self.text) // 120 + 1)

@@ -52,7 +52,7 @@ class TextList(RowList):
         start, end = sorted(self._selection)
         parts = []
         for index in range(start[0], end[0] + 1 if start != end else 0):
-            if isinstance(piece := self.items[index], Piece):
+            if isinstance(piece := self.items[index], Piece) and not piece.is_hidden:
                 document = document_of(piece)
                 first, last = (
                     min(at, document.characterCount() - 1) for at in self._selected_of(index)

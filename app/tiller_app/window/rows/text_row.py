@@ -43,7 +43,7 @@ class TextRow(Row):
         )
         self.setAccessibleName(self.document.toPlainText())
         self.update()
-        return True
+        return not piece.is_hidden
 
     def hasHeightForWidth(self) -> bool:
         return True

@@ -183,6 +183,7 @@ class DraftEditor:
         if not (draft := self._composer.draft).is_sending:
             copies = [each for each in prompt.attachments if not is_mention(each, prompt.text)]
             message = Message(prompt.text, attachments=copies, collaborative=prompt.collaborative)
+            message.plan = prompt.plan
             draft.begin_edit(turn, message)
             self.changed(draft)
             self._composer.box.setFocus()

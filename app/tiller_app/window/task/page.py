@@ -1,6 +1,6 @@
 """A task's header, chat, composer and side pane; with no task, the screen that starts one."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt, Signal
@@ -8,8 +8,10 @@ from PySide6.QtGui import QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from tiller.model.enums import GO_ON, Mode
-from tiller.model.events import Result
+from tiller.model.events import ProposedPlan, Result
+from tiller.model.plans import build_prompt
 from tiller.model.task import Task
+from tiller.turn.inbox import Reply
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.composer.attachments import holds_attachments
 from tiller_app.window.composer.composer import Activity, Composer
@@ -79,6 +81,8 @@ class TaskPage(FoldingSplit):
         conversation.actions.go_on.connect(self._go_on)
         conversation.actions.set_up_routes.connect(self.composer.route.setup_requested)
         conversation.actions.hand_over.connect(self._hand_over)
+        conversation.actions.answer_plan.connect(self._answer_plan)
+        conversation.actions.offers = self.composer.route.usable
         conversation.actions.edit.connect(self._editor.edit)
         conversation.actions.fork.connect(self.fork)
         return conversation
@@ -222,11 +226,28 @@ class TaskPage(FoldingSplit):
     def _hand_over(self, route: str) -> None:
         if last := self.conversation.chat.transcript.last_prompt:
             self.composer.draft.route = None
-            files, is_for_team = last.attachments, last.collaborative
-            self._send(Draft(last.text, route, attachments=files, collaborative=is_for_team))
+            draft = Draft(last.text, route, attachments=last.attachments, plan=last.plan)
+            draft.collaborative = last.collaborative
+            self._send(draft)
+
+    def _answer_plan(self, plan: ProposedPlan, reply: Reply, route: str | None) -> None:
+        """An agent that waits hears it at once. Otherwise the answer is the next prompt."""
+        assert self.task
+        tell = partial(self._bridge.call, self._bridge.host.turns.reply, self.task.id, plan.id)
+        if plan.state == "pending" and not route:
+            tell(reply)
+            return
+        text = build_prompt(reply.text) if reply.allowed else reply.text
+        draft = Draft(text, route, plan=not reply.allowed)
+        if self.activity == "idle":
+            self._send(draft)
+        else:
+            self._outbox.queue(self.task.id, self.composer.addressed(draft), at_once=False)
+            tell(Reply())
 
     def _go_on(self) -> None:
-        self._say(GO_ON)
+        last = self.conversation.chat.transcript.last_prompt
+        self._send(Draft(GO_ON, plan=bool(last and last.plan)))
 
     def _say(self, prompt: str) -> None:
         self._send(Draft(prompt))

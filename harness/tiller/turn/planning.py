@@ -1,0 +1,103 @@
+"""An agent's plan: shown, put to the user, and followed up with their answer."""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from tiller.base.ids import new_id
+from tiller.model.events import Event, ProposedPlan, Text, ToolCall
+from tiller.model.plans import build_prompt
+from tiller.turn.inbox import Reply
+
+if TYPE_CHECKING:
+    from tiller.turn.context import TurnContext
+
+#: Agents: A plan, in characters. A longer one is not offered for approval.
+MAX_PLAN = 100_000
+PLAN_FIRST = (
+    "[Note from Tiller: the user wants a plan first, and no file of the project can be changed in "
+    "this turn. Read what you need. Then give the whole plan in Markdown, with the files to change "
+    "and how to check the result: through your tool for submitting a plan if you have one, or else "
+    "as your last message. Another agent may build it, so it must stand on its own.]"
+)
+_REVISE = "Do not start yet. Revise the plan as follows, and offer the whole of it again:\n\n{}"
+
+
+class Planning:
+    def __init__(self, turn: "TurnContext") -> None:
+        self._turn = turn
+        self._is_revising = False
+        self._has_proposed = False
+        self._answer: Reply | None = None  # that the agent has yet to hear
+        self._reply: list[str] = []  # what the agent has said since its last call
+        self._last_call = ""
+        turn.journal.watchers.append(self._note)
+
+    @property
+    def is_on(self) -> bool:
+        """While it is, the turn's access is read-only."""
+        return self._turn.prompt.plan or self._is_revising
+
+    async def propose(self, text: str) -> bool:
+        turn, plan = self._turn, self._proposal(text)
+        self._has_proposed = True
+        level = turn.settings.managed.access(turn.task.access)
+        if turn.prompt.plan or level == "read-only":
+            turn.emit(plan)
+        elif turn.services.attended:
+            return await self._put_to_user(plan)
+        elif level == "ask":
+            turn.approvals.note_unapproved("the plan")
+            turn.emit(plan)
+        else:
+            turn.emit(replace(plan, state="approved"))
+            return True
+        return False
+
+    async def follow_up(self, send: Callable[[str], Awaitable[None]]) -> None:
+        """No agent's request for approval can carry words back, so they go as a new prompt."""
+        while answer := self._answer:
+            self._answer, self._is_revising = None, not answer.allowed
+            try:
+                await send((build_prompt if answer.allowed else _REVISE.format)(answer.text))
+            finally:
+                self._is_revising = False
+
+    def conclude(self) -> None:
+        """In a turn that only plans, an agent that submitted no plan has given it as its reply."""
+        self._turn.journal.flush()
+        reply = "".join(self._reply).strip()
+        if not self._has_proposed and 0 < len(reply) <= MAX_PLAN:
+            self._turn.emit(self._proposal(reply))
+
+    def _proposal(self, text: str) -> ProposedPlan:
+        self._turn.journal.flush()
+        is_reply = "".join(self._reply).strip() == text.strip()
+        return ProposedPlan(new_id("plan"), text.strip(), is_reply=is_reply)
+
+    async def _put_to_user(self, plan: ProposedPlan) -> bool:
+        turn = self._turn
+        turn.emit(replace(plan, state="pending"))
+        try:
+            reply = await turn.inbox.wait(plan.id)
+        except BaseException:  # the turn was stopped, and the plan can still be built
+            turn.emit(plan)
+            raise
+        if said := reply.text.strip():
+            self._answer = replace(reply, text=said)
+        if reply.allowed:
+            self._is_revising = False
+            turn.emit(replace(plan, state="approved", by="user", text=said or plan.text))
+        else:
+            turn.emit(replace(plan, state="revised", by="user", answer=said) if said else plan)
+        return reply.allowed and not said
+
+    def _note(self, events: list[Event]) -> None:
+        for event in events:
+            if isinstance(event, Text):
+                self._reply.append(event.text)
+            elif isinstance(event, ProposedPlan):
+                self._reply = []
+            elif isinstance(event, ToolCall) and event.id != self._last_call:
+                self._reply, self._last_call = [], event.id
