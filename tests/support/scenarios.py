@@ -6,7 +6,7 @@ with ScriptedModel([*steps, Say("Done.")], subagents=subagents) as model: ...
 
 import json
 
-from model_server import Call, Run, Say, Write
+from model_server import PLAN_FILE, Call, Run, Say, Write
 
 SUBTASK = "Do the scripted subtask."
 REPORT = "The subagent's report."
@@ -48,7 +48,7 @@ def plan(name, text=PLAN, *, enter=True):
     """The steps that offer a plan. Codex enters its plan mode only at the prompt `/plan`."""
     match name:
         case "claude":
-            return [Call("EnterPlanMode")] * enter + [Call("ExitPlanMode", {"plan": text})]
+            return [Call("EnterPlanMode")] * enter + [Write(PLAN_FILE, text), Call("ExitPlanMode")]
         case "qwen":
             return [Call("enter_plan_mode")] * enter + [Call("exit_plan_mode", {"plan": text})]
         case "gemini":

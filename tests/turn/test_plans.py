@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from model_server import Say, ScriptedModel, Write
+from model_server import Call, Say, ScriptedModel, Write
 from support import behaviours
 from support.acp_rig import ANSWERED, END, ask, request, say, update
 from support.editor import editing, script
@@ -78,6 +78,16 @@ async def test_an_approval_does_not_widen_the_agents_mode(host, home, workspace)
     host.turns.reply(task, (await first(host, ProposedPlan)).id, Reply(allowed=True))
     assert (await turn).status == "done"
     assert received()[-1]["params"]["modeId"] == "asking"
+
+
+@isolated
+def test_a_plan_that_claude_sends_late_is_still_shown(workspace, tmp_path, monkeypatch):
+    trial = behaviours.Trial("claude", workspace, tmp_path / "user", monkeypatch)
+    offer = [Call("EnterPlanMode"), Call("ExitPlanMode", {"plan": PLAN})]
+    with trial.playing([*offer, Write("a.txt", "a"), Say("Done.")]):
+        lines = trial.run(access="edit")
+    assert [line["text"] for line in of_type(lines, "proposal")] == [PLAN]
+    assert lines[-1]["changed_files"] == ["a.txt"]
 
 
 async def test_a_switch_of_mode_with_no_plan_is_still_denied(host, home, workspace):

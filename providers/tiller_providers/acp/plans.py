@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tiller.errors import TillerError
 from tiller.model.events import Notice, ToolCall
+from tiller.model.plans import BUILD
 from tiller.turn.planning import MAX_PLAN
 from tiller.turn.provider import TurnHost
 from tiller.workspace.text_files import read_text
@@ -14,7 +15,6 @@ from tiller_providers.acp.definition import Definition
 from tiller_providers.acp.updates import Updates
 from tiller_providers.rpc.fields import Json, text_at
 
-_LATE_TEXT_SECONDS = 2.0
 _NO_TEXT = "The agent asks to start on its plan, and has not sent the text of it."
 
 
@@ -23,6 +23,7 @@ class Plans:
         self.is_held_back = False  # the agent may not go on in this prompt
         self.on_held_back: Callable[[], object] = lambda: None
         self.on_approved: Callable[[], object] = lambda: None
+        self._is_late = False
         self._agent = agent
         self._host = host
         self._updates = updates
@@ -37,30 +38,40 @@ class Plans:
         )
 
     async def approves_call(self, piece: Json, call: ToolCall) -> bool:
-        return await self.approves(await self._text(piece, call) or _NO_TEXT)
+        if text := await self._text(piece, call):
+            return await self.approves(text)
+        # The call's input can come only after its answer, and nobody should approve it unseen.
+        self._is_late = True
+        self._hold_back()
+        return False
+
+    async def offer_late_plan(self) -> None:
+        """After the prompt has ended."""
+        if self._is_late and await self._propose(self._updates.plan or _NO_TEXT):
+            self._host.prompt_next(BUILD)
 
     async def approves(self, plan: str) -> bool:
+        if is_approved := await self._propose(plan):
+            self.on_approved()
+        else:
+            self._hold_back()
+        return is_approved
+
+    def _hold_back(self) -> None:
+        self.is_held_back = True
+        self.on_held_back()
+
+    async def _propose(self, plan: str) -> bool:
         if len(plan) > MAX_PLAN:
             refusal = f"{self._agent.name} made a plan of over {MAX_PLAN:,} characters."
             self._host.stop("failed", f"{refusal} Ask for a shorter one.")
             return False
-        if await self._host.propose(plan):
-            self.on_approved()
-            return True
-        self.is_held_back = True
-        self.on_held_back()
-        return False
+        return await self._host.propose(plan)
 
     async def _text(self, piece: Json, call: ToolCall) -> str:
         if prefix := self._agent.plans.file_after:
             return await self._read(Path(call.title.removeprefix(prefix)).resolve())
-        if text := text_at(piece, "rawInput.plan") or call.output:
-            return text
-        for _ in range(int(_LATE_TEXT_SECONDS / 0.05)):  # the request can overtake the call's input
-            await asyncio.sleep(0.05)
-            if text := self._updates.calls.by_id[call.id].output:
-                break
-        return text
+        return text_at(piece, "rawInput.plan") or call.output
 
     async def _read(self, file: Path) -> str:
         """The agent names the file, so only Markdown is read."""

@@ -124,6 +124,7 @@ class AcpProvider:
                     is_held = requests.plans.is_held_back
                     updates.conclude(result, was_refused=requests.was_refused or is_held)
                     await requests.wait_for_forms()
+                    await requests.plans.offer_late_plan()
                 if is_planning or is_held:
                     await session.set_planning(False)
             self._memory.update(signed_out=False)

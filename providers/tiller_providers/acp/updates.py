@@ -38,6 +38,7 @@ class Updates:
         self.calls = ToolCalls(workspace, agent.dialect)
         self.ended: asyncio.Queue[ToolCall] = asyncio.Queue()
         self.last_chunk = ""
+        self.plan = ""  # the latest in the input of a call
         self._agent = agent
         self._host = host
         self.meter = Meter(cost)
@@ -102,6 +103,7 @@ class Updates:
 
     def merge_call(self, piece: Json) -> ToolCall:
         call, has_changed = self.calls.merge(piece)
+        self.plan = text_at(piece, "rawInput.plan") or self.plan
         plans = self._agent.plans
         is_shown_as_plan = (
             call.kind == "switch_mode" or plans.is_entry(piece) or plans.is_exit(piece)
