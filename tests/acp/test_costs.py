@@ -81,7 +81,7 @@ def test_an_agent_that_names_no_cost_is_stopped_by_an_estimate(
     assert lines[-1]["status"] == "budget_exceeded"
     assert of_type(lines, "usage")[-1]["estimated"]
     assert len(list(workspace.glob("*.txt"))) < 5
-    assert "cost about $" in tiller("tasks", "show", lines[-1]["task"]).stderr
+    assert "cost about $" in tiller("tasks", "show", lines[-1]["task"]).stdout
 
 
 @isolated

@@ -50,6 +50,8 @@ COMMANDS = [
     ("tasks list", "tasks:list_tasks", "List tasks, the latest first."),
     ("tasks show", "tasks:show", "Print a task's transcript."),
     ("tasks fork", "tasks:fork", "Start a new task from a task's conversation."),
+    ("tasks import", "sessions:import_session", "List the agents' own sessions, or import one."),
+    ("tasks hand-back", "sessions:hand_back", "Go on with a task in its agent's own terminal."),
     ("tasks search", "tasks:search", "Find words in titles, prompts and replies."),
     ("tasks export", "tasks:export", "Print a task as Markdown."),
     ("tasks apply", "tasks:apply", "Merge a worktree's work into your folder."),

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from tiller.host.record import RecordService
     from tiller.host.review import ReviewService
     from tiller.host.routes import RouteService
+    from tiller.host.sessions import SessionService
     from tiller.host.tasks import TaskService
     from tiller.host.turns import TurnService
     from tiller.host.updates import UpdateService
@@ -105,6 +106,12 @@ class Host:
         from tiller.host.routes import RouteService
 
         return RouteService(self.settings, self.stores, self._plugins.sources(self.memos))
+
+    @cached_property
+    def sessions(self) -> SessionService:
+        from tiller.host.sessions import SessionService
+
+        return SessionService(self.stores, self.ownership, self.settings, self.routes, self.turns)
 
     @cached_property
     def policy(self) -> PolicyService:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from tiller.base.ids import now
 from tiller.decide.routes.catalog import RouteCatalog
 from tiller.decide.service import DecisionService, SelectorSource
+from tiller.errors import TillerError
 from tiller.model.enums import Access, Mode
 from tiller.model.events import Attachment, BackgroundProcess, Event, Notice, Prompt, Result, Steer
 from tiller.model.receipt import Outcome, Receipt
@@ -31,6 +32,7 @@ from tiller.turn.prompts import attached, check_prompt, command_name, refuse_mas
 from tiller.turn.provider import RouteSource
 from tiller.turn.services import Services
 from tiller.turn.sessions import Sessions
+from tiller.turn.terminal_turns import TerminalTurns
 from tiller.workspace.project import workspace_at
 
 
@@ -109,6 +111,7 @@ class TurnService:
         elif message.replaces:
             await self.stop(id)
         with self._hold(id) as task:
+            await self._catch_up(task)
             turn = await self._open_turn(task, message, budget)
             return await self._run(turn, LentSlot() if for_an_agent else None)
 
@@ -253,6 +256,21 @@ class TurnService:
     async def _close_selectors(self) -> None:
         await self.decisions.observer.close()
         await self._selectors.close()
+
+    async def _catch_up(self, task: Task) -> None:
+        """The agent's own terminal may have had the task's session since its last turn."""
+        turns = TerminalTurns(self._tasks, task)
+        if not turns.link.is_away:
+            return
+        await self._routes.prepare()
+        try:
+            keeper = turns.keeper(self._routes, self._settings.current)
+            stamp = await asyncio.to_thread(keeper.stamp, Path(task.workspace), turns.session)
+            if not stamp or stamp != turns.link.stamp:
+                await turns.catch_up(keeper)
+        except TillerError as error:
+            text = f"Anything that was done in the agent's own terminal is not shown here. {error}"
+            self._tasks.append(task.id, [Notice(text, "warning")])
 
     async def _open_turn(
         self, task: Task, message: Message, budget: BudgetSettings | None

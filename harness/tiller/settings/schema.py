@@ -41,6 +41,8 @@ class AgentSettings(Table, kw_only=True):
     inherit_keys: bool = True
     #: Which account pays, by agent: its own `"login"`, or a `"key"` in your environment.
     account: dict[str, Account] = {}
+    #: An agent's other options, by agent, such as `claude = { fast = "on" }`.
+    options: dict[str, dict[str, str | bool]] = {}
     #: A turn fails when its agent sends nothing for this long.
     silence_seconds: Positive = 600
 

@@ -212,6 +212,15 @@ TASKS = [
     """,
     """
     -- Version 3 is not released yet, so schema changes are added to this script.
+    -- A link outlives its task, so that a deleted task is not offered again as a session.
+    CREATE TABLE session_links (
+        agent TEXT, session TEXT, task TEXT REFERENCES tasks ON DELETE SET NULL, body TEXT,
+        PRIMARY KEY (agent, session)
+    );
+    CREATE INDEX session_links_by_task ON session_links (task);
+    CREATE TRIGGER session_unlinked BEFORE DELETE ON tasks BEGIN
+        UPDATE session_links SET body = NULL WHERE task = old.id;
+    END;
     """,
 ]
 

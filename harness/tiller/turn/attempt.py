@@ -13,6 +13,7 @@ from tiller.model.task import Task
 from tiller.store.tasks import ProviderLog
 from tiller.turn.attachments import check_taken
 from tiller.turn.context import TurnContext
+from tiller.turn.forks import origin_to_copy
 from tiller.turn.handover import with_conversation
 from tiller.turn.planning import PLAN_FIRST
 from tiller.turn.prompts import SlashCommands
@@ -161,6 +162,8 @@ class Attempt:
             log=ProviderLog(turn.services.tasks.database, task.id),
             attended=turn.services.attended,
         )
+        origin = None if turn.prompt.replaces else origin_to_copy(turn.services.tasks, task)
+        spec.fork = origin and session_for(origin, route)
         provider, label = self._source.create(spec), self.offer.label
         try:
             info = await provider.open(turn)

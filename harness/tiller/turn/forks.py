@@ -1,15 +1,18 @@
 """A new task that starts with another one's conversation."""
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from tiller.base.ids import new_id, now
 from tiller.errors import UsageError
 from tiller.model import events
-from tiller.model.events import Event, Notice, Prompt, Result, Started, Steer
+from tiller.model.events import Event, Notice, Prompt, Result, Started, Steer, Undone
 from tiller.model.receipt import Receipt
 from tiller.model.task import Task, by_turn, check_turn
+from tiller.store.database import KeyValues
 from tiller.store.tasks import TaskStore
 from tiller.turn.attachments import adopt
+from tiller.turn.terminal_turns import TerminalTurns
 
 _AS_THEY_ARE = (
     Started | Receipt | Notice | events.Evidence
@@ -17,6 +20,11 @@ _AS_THEY_ARE = (
     | events.Question | events.Usage | events.Limited | events.CheckRun | events.Lane
     | events.ProposedPlan
 )  # fmt: skip
+
+
+class _Origin(Struct):
+    task: str
+    turns: int
 
 
 def fork(store: TaskStore, id: str, turn: int | None = None) -> Task:
@@ -50,7 +58,19 @@ def fork(store: TaskStore, id: str, turn: int | None = None) -> Task:
     copies = [*filter(None, (_copy(event, task.id) for event in kept)), note]
     store.add(task)
     store.append(task.id, copies)
+    if turn == origin.turns:
+        KeyValues(store.database).put(f"fork/{task.id}", _Origin(origin.id, turn))
     return task
+
+
+def origin_to_copy(store: TaskStore, task: Task) -> Task | None:
+    """At a fork's first turn: the task whose session still holds just the fork's conversation."""
+    noted = KeyValues(store.database).get(f"fork/{task.id}", _Origin)
+    origin = store.find(noted.task) if noted else None
+    if not (noted and origin and origin.turns == noted.turns == task.turns - 1):
+        return None
+    has_undone = isinstance([*store.events_of_type(origin.id, "result", "undo")][-1][1], Undone)
+    return None if has_undone or TerminalTurns(store, origin).link.is_away else origin
 
 
 def _copy(event: Event, task: str) -> Event | None:

@@ -1,5 +1,6 @@
 """What the host asks of whatever does a turn, and what it offers in return."""
 
+from collections.abc import Container
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
@@ -20,6 +21,7 @@ from tiller.model.events import (
 )
 from tiller.model.receipt import Outcome, Receipt
 from tiller.model.route import Route
+from tiller.model.sessions import OwnSession, Replay
 from tiller.settings.schema import Settings
 from tiller.store.tasks import ProviderLog
 from tiller.turn.budget import Meter
@@ -123,6 +125,7 @@ class SessionSpec(Struct):
     resume: str | None  # the id of this provider's earlier session in the task
     log: ProviderLog
     attended: bool = False  # whether anybody is there to answer a question
+    fork: str | None = None  # a session of another task to start as a copy of, if it can
 
 
 class Session(Struct):
@@ -165,6 +168,37 @@ class KeepsProcesses(Protocol):
 
     async def stop_process(self, id: str) -> None:
         """Returns once it has ended. An id that is not running is ignored."""
+
+
+class TerminalCommand(Struct):
+    argv: list[str]
+    folder: Path
+    env: dict[str, str]
+    public_env: dict[str, str]  # what a new terminal would lack. It holds no key
+
+
+class OwnSessions(Protocol):
+    """The sessions that one agent keeps itself."""
+
+    label: str
+
+    async def listed(self, folder: Path) -> list[OwnSession]: ...
+
+    async def replay(self, session: str, folder: Path) -> Replay: ...
+
+    def stamp(self, folder: Path, session: str = "", ignored: Container[str] = ()) -> float:
+        """When its files on that folder or session last changed, or 0. It starts nothing."""
+
+    def terminal(self, session: str, folder: Path) -> TerminalCommand:
+        """Raises UsageError for an agent with no known terminal."""
+
+    def forget_cost(self, session: str) -> None:
+        """The session's running cost now includes work that was not Tiller's."""
+
+
+@runtime_checkable
+class KeepsSessions(Protocol):
+    def sessions(self, agent: str, settings: Settings) -> OwnSessions: ...
 
 
 class RouteSource(OfferSource, Protocol):

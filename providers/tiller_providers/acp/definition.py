@@ -65,6 +65,15 @@ class Budget(Struct, forbid_unknown_fields=True):
         return {first: value}
 
 
+class Terminal(Struct, forbid_unknown_fields=True):
+    """How to find the sessions that an agent keeps, and to continue one in its own terminal."""
+
+    resume: list[str] = []  # arguments for its program, with "{session}"
+    files: list[str] = []  # globs, with the folder as "{slug}"; the first that expands counts
+    file_pattern: str = ""  # finds `id` and `title` in one, for an agent with no `session/list`
+    not_typed: str = ""  # finds what it replays as the user's, though the user did not write it
+
+
 class QuotaPools(Struct, forbid_unknown_fields=True):
     """What the pools of its quota are. If `plan` is named, each other pool is one model's."""
 
@@ -169,6 +178,7 @@ class Definition(Struct, forbid_unknown_fields=True, kw_only=True):
     unasked: str | None = None  # what it still does without asking, where that is known
     tier: Tier = "strong"
     cheap_models: list[str] = []
+    terminal: Terminal = field(default_factory=Terminal)
     budget: Budget | None = None
     quota: QuotaPools = field(default_factory=QuotaPools)
     dialect: Dialect = field(default_factory=Dialect)

@@ -12,7 +12,7 @@ from tiller.store.database import KeyValues
 from tiller.store.quotas import Quotas
 from tiller.turn.prompts import SlashCommand, SlashCommands
 from tiller_providers.acp.definition import Definition
-from tiller_providers.acp.options import Value, find
+from tiller_providers.acp.options import Extra, Value, find
 
 _TRUST_KEY = "trusted-projects"
 _VERSION = re.compile(
@@ -32,6 +32,7 @@ class Seen(Struct):
     default_model: str = ""
     levels: dict[str, list[Value]] = {}  # by model
     is_cached: bool | None = None  # whether its last longer turn read from a prompt cache
+    extras: list[Extra] = []
     revealed: dict[str, str] = {}  # the model that really answered for an alias
 
     def model_id(self, wanted: str | None) -> str:
@@ -76,10 +77,10 @@ class Memory:
         SlashCommands(self._memos).keep(self._agent.id, str(workspace), commands)
 
     def running_cost(self, session: str) -> float | None:
-        return self._memos.get(f"{self._key}/cost/{session}", float)
+        return self._memos.get(f"{self._key}/cost/{session}", float) or None
 
-    def keep_running_cost(self, session: str, total: float) -> None:
-        self._memos.put(f"{self._key}/cost/{session}", total)
+    def keep_running_cost(self, session: str, total: float | None) -> None:
+        self._memos.put(f"{self._key}/cost/{session}", total or 0)
 
 
 class Trust:

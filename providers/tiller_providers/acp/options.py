@@ -1,5 +1,6 @@
 """A session's mode, model and reasoning level, in either of the protocol's two forms."""
 
+import re
 from typing import Literal
 
 from msgspec import Struct
@@ -9,6 +10,8 @@ from tiller_providers.rpc.fields import Json, at, table_at, tables_at, text_at
 Category = Literal["mode", "model", "thought_level"]
 _CATEGORIES: tuple[Category, ...] = ("mode", "model", "thought_level")
 _LISTED = 20
+# Tiller's access level decides these, so no setting may.
+_ABOUT_ACCESS = re.compile(r"(?<![a-z])mode\b(?<!fast.mode)|allow|approv|permission|sandbox|yolo")
 
 
 class Value(Struct):
@@ -21,6 +24,16 @@ class Option(Struct):
     current: str
     values: list[Value]
     config_id: str | None = None  # None for the older `modes` and `models`
+
+
+class Extra(Struct):
+    """Any other option, such as fast mode."""
+
+    id: str
+    name: str
+    current: str
+    values: list[Value]
+    description: str = ""
 
 
 def find(values: list[Value], wanted: str) -> Value | None:
@@ -41,6 +54,7 @@ def pick_one(offered: list[Value]) -> str:
 class Options:
     def __init__(self) -> None:
         self._options: dict[Category, Option] = {}
+        self.extras: dict[str, Extra] = {}
 
     def get(self, category: Category) -> Option | None:
         return self._options.get(category)
@@ -49,6 +63,7 @@ class Options:
         """Take in whatever a result or an update says of them."""
         if at(message, "configOptions", list):
             self._options = {c: o for c, o in self._options.items() if o.config_id is None}
+            self.extras = {each.id: each for each in _extras(tables_at(message, "configOptions"))}
         if modes := table_at(message, "modes"):
             values = _values(tables_at(modes, "availableModes"), "id")
             self._options["mode"] = Option(text_at(modes, "currentModeId"), values)
@@ -58,10 +73,8 @@ class Options:
         for option in reversed(tables_at(message, "configOptions")):  # the first of a kind wins
             category = text_at(option, "category", "id")
             if category in _CATEGORIES and option.get("type", "select") == "select":
-                items = tables_at(option, "options")
-                flat = [item for group in items for item in tables_at(group, "options") or [group]]
                 current, id = text_at(option, "currentValue"), text_at(option, "id")
-                self._options[category] = Option(current, _values(flat, "value"), id)
+                self._options[category] = Option(current, _choices(option), id)
         if mode := text_at(message, "currentModeId"):
             self.note("mode", mode)
 
@@ -74,6 +87,29 @@ class Options:
         if config_id := self._options[category].config_id:
             return "session/set_config_option", {"configId": config_id, "value": value}
         return f"session/set_{category}", {f"{category}Id": value}
+
+
+def _extras(options: list[Json]) -> list[Extra]:
+    return [
+        Extra(
+            id,
+            text_at(option, "name") or id,
+            text_at(option, "currentValue"),
+            values,
+            text_at(option, "description"),
+        )
+        for option in options
+        if (id := text_at(option, "id"))
+        and (category := text_at(option, "category", "id")) not in _CATEGORIES
+        and not _ABOUT_ACCESS.search(f"{id} {category}".lower())
+        and (values := _choices(option))
+    ]
+
+
+def _choices(option: Json) -> list[Value]:
+    items = tables_at(option, "options")
+    flat = [item for group in items for item in tables_at(group, "options") or [group]]
+    return _values(flat, "value")
 
 
 def _values(items: list[Json], key: str) -> list[Value]:

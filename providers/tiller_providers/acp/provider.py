@@ -11,7 +11,8 @@ from urllib.parse import quote
 from msgspec.structs import replace
 
 from tiller.model.enums import Media
-from tiller.model.events import Attachment, Steer, ToolCall
+from tiller.model.events import Attachment, Notice, Steer, ToolCall
+from tiller.store.sessions import SessionLinks
 from tiller.turn.attachments import as_text, content_of, media_of
 from tiller.turn.provider import ProviderError, Session, SessionSpec, TurnHost
 from tiller_providers.acp.agent_settings import merged
@@ -68,13 +69,16 @@ class AcpProvider:
             resumed = self._spec.resume is not None and await session.resume(self._spec.resume)
             failure = session.resume_failure
             if resumed:
-                await self._restore(session)
+                await self._restore(session, session.id)
+            elif not self._spec.resume and self._spec.fork and await session.fork(self._spec.fork):
+                await self._restore(session, self._spec.fork)
+                resumed = True
             else:
                 if not self.alive:  # loading the old session broke it
                     await session.close()
                     session = await self._start(plan, host)
                 await session.create(self._memory)
-            await session.follow(self._spec.route)
+            await self._set_options(session, host)
             session.remember(self._memory)
             await session.read_quota(0)
         return Session(session.id, session.worker, resumed, failure, accepted_media(session.hello))
@@ -92,7 +96,7 @@ class AcpProvider:
             session = await self._start(self._plan, host)
             if not await session.resume(id):
                 raise spent from None
-            await session.follow(self._spec.route)
+            await self._set_options(session, host)
             host.meter.next_run()
             await self.run(GO_ON, host)
         finally:
@@ -151,6 +155,7 @@ class AcpProvider:
             # Or else an agent that has just finished would start a turn that nobody watches.
             "_meta": {"steering": {"idleBehavior": "promptRequired"}},
         }
+        self._note_sent(session, message.text)
         call = session.connection.start("_session/steering", params)
         await asyncio.wait([call], timeout=STEER_SECONDS)
         return call.done() and at(call.result(), "outcome", str) == "injected"
@@ -177,8 +182,20 @@ class AcpProvider:
             self._session.use_servers(await self._gate.over_http())
         return self._session
 
-    async def _restore(self, session: AgentSession) -> None:
-        self._cost = RunningCost(self._memory.running_cost(session.id))
+    async def _set_options(self, session: AgentSession, host: TurnHost) -> None:
+        await session.follow(self._spec.route)
+        wanted = self._spec.settings.agents.options.get(self._agent.id, {})
+        if missed := ", ".join(await session.set_extras(wanted)):
+            text = f"{self._agent.name} does not offer {missed} here, and runs without it."
+            host.emit(Notice(text, "warning"))
+
+    def _note_sent(self, session: AgentSession, text: str) -> None:
+        """So that a replay of the session can tell Tiller's turns from its terminal's."""
+        log = self._spec.log
+        SessionLinks(log.database).note_sent(self._agent.id, session.id, log.task, text)
+
+    async def _restore(self, session: AgentSession, earlier: str) -> None:
+        self._cost = RunningCost(self._memory.running_cost(earlier))
         # Some agents keep the model of an earlier pin, which this route does not name.
         default, model = self._memory.seen.default_model, session.options.get("model")
         if not self._spec.route.model and model and find(model.values, default):
@@ -194,6 +211,7 @@ class AcpProvider:
             "sessionId": session.id,
             "prompt": prompt_blocks(text, host.attachments, session.hello),
         }
+        self._note_sent(session, text)
         call = session.connection.start("session/prompt", params)
         self._is_prompted.set()
         try:

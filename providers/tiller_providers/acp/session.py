@@ -2,7 +2,7 @@
 
 import asyncio
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Self
 
@@ -233,10 +233,36 @@ class AgentSession:
             return True
         return False
 
+    async def fork(self, id: str) -> bool:
+        if at(self.hello, "agentCapabilities.sessionCapabilities.fork", dict) is None:
+            return False
+        try:
+            result = await self.call("session/fork", {"sessionId": id, **self._place})
+        except ProviderError:
+            return False
+        self.id = text_at(result, "sessionId")
+        self.options.read(result)
+        return self.id not in ("", id)
+
+    async def set_extras(self, wanted: Mapping[str, str | bool]) -> list[str]:
+        """Returns those that are not on offer, which can depend on the model."""
+        missed = []
+        for id, setting in wanted.items():
+            word = setting if isinstance(setting, str) else "on" if setting else "off"
+            extra = self.options.extras.get(id)
+            if not (extra and (value := find(extra.values, word))):
+                missed += [f"{id} = {word}"] if word != "off" else []
+            elif extra.current != value.id:
+                params = {"sessionId": self.id, "configId": id, "value": value.id}
+                self.options.read(await self.call("session/set_config_option", params))
+        return missed
+
     def remember(self, memory: Memory) -> None:
         model, level = self.options.get("model"), self.options.get("thought_level")
         levels = {model.current if model else "": level.values if level else []}
+        extras = {each.id: each for each in memory.seen.extras} | self.options.extras
         memory.update(
+            extras=list(extras.values()),
             worker=self.worker,
             version=self.version,
             failure=None,

@@ -7,7 +7,7 @@ from tiller.model.enums import Access
 from tiller.model.route import Billing, Choice, Offer, Route
 from tiller.settings.schema import Settings
 from tiller.store.database import KeyValues
-from tiller.turn.provider import Provider, SessionSpec
+from tiller.turn.provider import OwnSessions, Provider, SessionSpec
 from tiller_providers.acp.definition import Definition, definitions, entry_environment, resembled
 from tiller_providers.acp.launch import inherited_keys, lookup_environment, status_of
 from tiller_providers.acp.memory import Memory, model_label, real_model
@@ -69,6 +69,12 @@ class AcpSource:
 
         agent = definitions(spec.settings)[spec.route.provider]
         return AcpProvider(agent, spec, Memory(self._memos, agent))
+
+    def sessions(self, agent: str, settings: Settings) -> OwnSessions:
+        from tiller_providers.acp.own_sessions import AgentSessions
+
+        found = definitions(settings)[agent]
+        return AgentSessions(found, settings, self._user_env, Memory(self._memos, found))
 
     def _billing(self, agent: Definition, settings: Settings, login: str) -> Billing:
         own = entry_environment(agent, self._user_env)

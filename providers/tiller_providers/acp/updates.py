@@ -63,12 +63,12 @@ class Updates:
         dialect = self._agent.dialect
         match update.get("sessionUpdate"):
             case "agent_message_chunk":
-                self.say(_text_of(table_at(update, "content")))
+                self.say(text_of(table_at(update, "content")))
                 self.meter.add_request(table_at(update, "_meta.usage"))
-            case "agent_thought_chunk" if text := _text_of(table_at(update, "content")):
+            case "agent_thought_chunk" if text := text_of(table_at(update, "content")):
                 self._pass_on(Thought(text))
             case "plan":
-                self._host.emit(Plan([_plan_entry(item) for item in tables_at(update, "entries")]))
+                self._host.emit(plan_in(update))
             case "tool_call" | "tool_call_update":
                 self.merge_call(update)
             case "usage_update":
@@ -123,10 +123,14 @@ class Updates:
             self._host.emit(self._shown_usage)
 
 
-def _text_of(content: Json) -> str:
+def text_of(content: Json) -> str:
     if content.get("type") in ("image", "audio"):
         return f"[{content['type']}]"
     return text_at(content, "text", "resource.text", "uri", "resource.uri")
+
+
+def plan_in(update: Json) -> Plan:
+    return Plan([_plan_entry(item) for item in tables_at(update, "entries")])
 
 
 def _plan_entry(item: Json) -> PlanEntry:
