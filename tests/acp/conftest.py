@@ -13,6 +13,7 @@ PARAMS = {
     "session/load": schema.LoadSessionRequest,
     "session/resume": schema.ResumeSessionRequest,
     "session/fork": schema.ForkSessionRequest,
+    "session/list": schema.ListSessionsRequest,
     "session/prompt": schema.PromptRequest,
     "session/cancel": schema.CancelNotification,
     "session/set_mode": schema.SetSessionModeRequest,

@@ -144,3 +144,17 @@ def test_heights_add_up_after_any_change(values, data):
         heights.set(index, values[index])
         assert heights.top(len(values)) == sum(values)
         assert heights.find(sum(values[:index])) == (index, 0)
+
+
+@pytest.mark.parametrize(
+    "before, address, after",
+    [
+        ("见", "https://example.com/a", "。然后继续"),
+        ("（", "https://ja.wikipedia.org/wiki/日本", "）と"),
+        ("See ", "https://en.wikipedia.org/wiki/Rust_(language)", "."),
+        ("(at ", "http://localhost:8000/a?b=1", ")."),
+        ("url=", "https://example.com/?next=https://example.org", "…"),
+    ],
+)
+def test_a_bare_link_ends_where_its_address_does(before, address, after):
+    assert re.findall(r'href="(.*?)"', to_html(before + address + after)) == [address]

@@ -115,6 +115,7 @@ COMMANDS = [
     ("models add", "setup:add", "Download an offered model and make it a route."),
     ("agents install", "setup:install", "Install an agent's pinned ACP adapter."),
     ("agents login", "setup:login", "Start an agent's own sign-in."),
+    ("agents options", "setup:options", "List or set an agent's options, such as fast mode."),
     ("agents account", "setup:account", "Choose whether an agent's login or an API key pays."),
 ]
 

@@ -10,7 +10,13 @@ from tiller.errors import TillerError, UsageError
 from tiller.settings import keys
 from tiller.settings.file import SettingsFile
 from tiller.settings.schema import Account
-from tiller_app.cli.output import JsonFlag, say, say_json, say_table, tell
+from tiller_app.cli.output import (
+    JsonFlag,
+    say,
+    say_json,
+    say_table,
+    tell,
+)
 from tiller_app.setup.services import Setup
 from tiller_app.wiring import build_host, prepared_host
 
@@ -64,6 +70,28 @@ async def account(id: str, choice: Account, /) -> None:
         tell(f"{state.name} gets {', '.join(state.inherited_keys)}, which is billed by use.")
     else:
         tell(f"{state.name} gets an API key whenever your environment has one for it.")
+
+
+async def options(
+    id: str, name: str | None = None, value: str | None = None, /, *, json: JsonFlag = False
+) -> None:
+    """List an agent's other options, such as fast mode, or set one for all its tasks.
+
+    Args:
+        id: The agent, as `tiller doctor` lists it, such as claude.
+        name: The option to set.
+        value: Its new value.
+    """
+    async with prepared_host() as host:
+        agents = Setup(host).agents
+        if name is not None:
+            await agents.set_option(id, name, value or "")
+        found = await agents.options(id)
+    if json:
+        say_json(found)
+        return
+    rows = ((o.id, o.current, ", ".join(v.id for v in o.values), o.description) for o in found)
+    say_table(("option", "value", "choices", "what it does"), rows, empty=f"{id} offers none.")
 
 
 def _summary(state: "AgentState") -> str:

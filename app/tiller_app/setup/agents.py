@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from tiller.errors import UsageError
 from tiller.host.host import Host
 from tiller.host.routes import Listing
-from tiller.model.route import Offer, Route
+from tiller.model.route import AgentOption, Offer, Route
 from tiller.settings.schema import Account, ModelSettings, ProviderSettings, Settings
 from tiller_providers.acp.definition import definitions
 from tiller_providers.acp.memory import Trust
@@ -88,6 +89,23 @@ class AgentService:
         self._setup.choose_account(id, account, self._settings)
         agents = await self._setup.survey(self._settings.current)
         return next(agent for agent in agents if agent.id == id.lower())
+
+    async def options(self, id: str) -> list[AgentOption]:
+        """An agent that has named none so far is started, and asked."""
+        await self._routes.prepare()
+        if not (offer := self._routes.offer(id)).options:
+            await self.check(offer.route.provider)
+        return self._routes.offer(id).options
+
+    async def set_option(self, id: str, name: str, value: str) -> None:
+        """It holds for all of that agent's tasks, from their next turn."""
+        options = {option.id: option for option in await self.options(id)}
+        if name not in options:
+            offered = f"It has: {', '.join(options)}." if options else "It offers none."
+            raise UsageError(f"{id} has no option {name!r}. {offered}")
+        if value not in (values := [choice.id for choice in options[name].values]):
+            raise UsageError(f"{name} cannot be {value!r}. Pick one of: {', '.join(values)}.")
+        self._settings.update({("agents", "options", Route.parse(id).provider, name): value})
 
     def trusted(self) -> list[TrustedProject]:
         """The projects whose own agent settings the user has let an agent load."""

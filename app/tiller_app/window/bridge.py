@@ -38,6 +38,7 @@ class Bridge(QObject):
     queue_changed = Signal(str, object)  # a task's id, and its queued messages by id
     grants_changed = Signal()
     memos_changed = Signal()  # models, sign-ins, usage limits, trust and checks
+    quotas_changed = Signal(object)  # a list of Quota
     record_changed = Signal()
     policy_changed = Signal()
     settings_changed = Signal(object)  # Settings; also once at the start
@@ -142,6 +143,8 @@ class Bridge(QObject):
                 self.grants_changed.emit()
             case updates.MemosChanged():
                 self.memos_changed.emit()
+            case updates.QuotasChanged(quotas):
+                self.quotas_changed.emit(quotas)
             case updates.RecordChanged():
                 self.record_changed.emit()
             case updates.PolicyChanged():

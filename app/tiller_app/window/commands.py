@@ -38,6 +38,7 @@ MENUS: dict[str, dict[str, Command]] = {
         "fork": Command("Fork Task", ""),
         "apply": Command("Apply the Worktree…", ""),
         "terminal": Command("Open a Terminal Here", "Ctrl+Shift+T"),
+        "hand_back": Command("Continue in the Agent's Terminal", ""),
         "rename": Command("Rename Task…", "F2"),
         "export": Command("Export as Markdown…", "Ctrl+Shift+E"),
         "add_to_suite": Command("Add to a Suite…", ""),

@@ -21,6 +21,7 @@ from tiller_app.window.widgets.dialogs import confirm
 from tiller_app.window.widgets.layouts import Divider, column, row
 
 if TYPE_CHECKING:
+    from tiller.model.task import Task
     from tiller.settings.schema import Settings
     from tiller_app.window.pages.decisions import DecisionsPage
     from tiller_app.window.pages.insights import InsightsPage
@@ -173,6 +174,7 @@ class MainWindow(QMainWindow):
         if event.type() == QEvent.Type.ActivationChange and self.isActiveWindow():
             self.page.header.look_up_branch()
             self.page.composer.refresh_routes()
+            self._look_for_sessions()
             self.attention.look()
 
     def quit(self) -> None:
@@ -189,6 +191,7 @@ class MainWindow(QMainWindow):
         bridge.settings_changed.connect(self._follow_settings)
         self.index.changed.connect(self._restore_task)
         self.sidebar.tasks.chosen.connect(self._open_line)
+        self.sidebar.sessions.imported.connect(self._show_imported)
         self.sidebar.tasks.deletion_asked.connect(self._delete_task)
         self.sidebar.menu_asked.connect(
             lambda id, menu: self.task_actions.fill_menu(menu, self.index.tasks.get(id))
@@ -203,6 +206,9 @@ class MainWindow(QMainWindow):
         page.start.settings_requested.connect(self.show_settings)
         page.composer.submitted.connect(self.banner.dismiss)
         page.composer.routes_named.connect(self.sidebar.name_routes)
+        page.composer.route.option_chosen.connect(
+            partial(bridge.call, bridge.core.setup.agents.set_option)
+        )
         page.composer.route.setup_requested.connect(partial(self.show_settings, "agents"))
 
     def _follow_page(self) -> None:
@@ -212,6 +218,7 @@ class MainWindow(QMainWindow):
         if (marked := (shown, page.workspace, task and task.id)) != self._marked:
             self._marked = marked
             self.attention.look()
+            self._look_for_sessions()
             self.sidebar.mark(shown.objectName(), (task.parent or task.id) if task else "")
             self.setWindowTitle(
                 f"{project_name(page.workspace)} – Tiller" if page.workspace else "Tiller"
@@ -236,8 +243,18 @@ class MainWindow(QMainWindow):
     def _open_line(self, line: Line) -> None:
         if line.task:
             self.open_task(line.task)
+        elif line.session:
+            self.sidebar.sessions.open(line.project, *line.session)
         else:
             self.new_task(line.project)
+
+    def _show_imported(self, task: "Task") -> None:
+        self.page.show_task(task)
+        self.go_to_prompt()
+
+    def _look_for_sessions(self) -> None:
+        task = self.page.task
+        self.sidebar.sessions.look(task.project if task else self.page.workspace, task and task.id)
 
     def _task_in_view(self) -> str:
         is_seen = self.isActiveWindow() and self.shown is self.page

@@ -31,6 +31,9 @@ def can(action: str, task: Task | None) -> bool:
     special = {
         "apply": is_idle and task.has_worktree,
         "add_to_suite": is_idle and task.turns > 0 and not task.contract,
+        "hand_back": is_idle
+        and bool(task.session)
+        and not (task.route or "").startswith("builtin/"),
         "archive": is_idle and not task.archived,
         "unarchive": task.archived,
     }
@@ -45,6 +48,7 @@ class TaskActions:
         self.by_id: dict[str, Callable[[Task], None]] = {
             "apply": self._apply,
             "terminal": lambda task: self.open_terminal(task.workspace),
+            "hand_back": self._hand_back,
             "rename": self._rename,
             "export": self._export,
             "add_to_suite": self._add_to_suite,
@@ -66,6 +70,9 @@ class TaskActions:
             desktop.open_terminal(folder, settings.terminal if settings else None, os.environ)
         except TillerError as error:
             self._bridge.error.emit(str(error))
+
+    def _hand_back(self, task: Task) -> None:
+        self._bridge.call(self._bridge.host.sessions.open_in_new_terminal, task.id)
 
     def _apply(self, task: Task) -> None:
         from tiller_app.window.review.apply_dialog import ApplyDialog

@@ -121,8 +121,9 @@ class SessionService:
             await turns.catch_up(keeper)
         return command
 
-    async def open_in_new_terminal(self, command: TerminalCommand, id: str) -> None:
+    async def open_in_new_terminal(self, id: str) -> None:
         """Returns when the user leaves the agent there, and the task has what they did."""
+        command = await self.hand_back(id)
         await terminal.run_in_new_terminal(command.argv, command.public_env, None, command.folder)
         await self.take_back(id)
 
@@ -140,13 +141,9 @@ class SessionService:
             return TerminalTurns(self._tasks, task).take(keeper, replay)
 
     async def _look_at(self, id: str) -> None:
-        turns = TerminalTurns(self._tasks, task := self._tasks.get(id))
-        if (link := turns.link).is_away:
-            await self._routes.prepare()
-            keeper = turns.keeper(self._routes, self._settings.current)
-            stamp = await asyncio.to_thread(keeper.stamp, Path(task.workspace), turns.session)
-            if stamp != link.stamp:
-                await self.take_back(id)
+        turns = TerminalTurns(self._tasks, self._tasks.get(id))
+        if await turns.has_moved(self._routes, self._settings.current):
+            await self.take_back(id)
 
     async def _keepers(self, agent: str | None = None) -> dict[str, OwnSessions]:
         await self._routes.prepare()

@@ -260,14 +260,9 @@ class TurnService:
     async def _catch_up(self, task: Task) -> None:
         """The agent's own terminal may have had the task's session since its last turn."""
         turns = TerminalTurns(self._tasks, task)
-        if not turns.link.is_away:
-            return
-        await self._routes.prepare()
         try:
-            keeper = turns.keeper(self._routes, self._settings.current)
-            stamp = await asyncio.to_thread(keeper.stamp, Path(task.workspace), turns.session)
-            if not stamp or stamp != turns.link.stamp:
-                await turns.catch_up(keeper)
+            if await turns.has_moved(self._routes, settings := self._settings.current) is not False:
+                await turns.catch_up(turns.keeper(self._routes, settings))
         except TillerError as error:
             text = f"Anything that was done in the agent's own terminal is not shown here. {error}"
             self._tasks.append(task.id, [Notice(text, "warning")])

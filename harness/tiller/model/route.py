@@ -45,6 +45,16 @@ class Choice(Struct):
     name: str
 
 
+class AgentOption(Struct):
+    """A setting of an agent besides its model and reasoning level, such as fast mode."""
+
+    id: str
+    name: str
+    current: str
+    values: list[Choice]
+    description: str = ""
+
+
 class Offer(Struct, kw_only=True):
     route: Route
     label: str
@@ -61,6 +71,7 @@ class Offer(Struct, kw_only=True):
     quota: Quota | None = None  # of its agent's login, where the agent reports one
     models: list[Choice] = []
     reasoning_levels: list[Choice] = []
+    options: list[AgentOption] = []
 
 
 class RouteRecord(Struct):

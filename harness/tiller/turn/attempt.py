@@ -162,8 +162,10 @@ class Attempt:
             log=ProviderLog(turn.services.tasks.database, task.id),
             attended=turn.services.attended,
         )
-        origin = None if turn.prompt.replaces else origin_to_copy(turn.services.tasks, task)
-        spec.fork = origin and session_for(origin, route)
+        if not (spec.resume or turn.prompt.replaces):
+            services = turn.services
+            origin = await origin_to_copy(services.tasks, task, services.routes, turn.settings)
+            spec.fork = session_for(origin, route) if origin else None
         provider, label = self._source.create(spec), self.offer.label
         try:
             info = await provider.open(turn)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from itertools import islice
 from pathlib import Path
 
@@ -16,6 +17,8 @@ MAX_FILES = 500_000
 MAX_QUERY = 200
 SHOWN = 30
 
+_SPACE = re.compile(r"[^\S ]")  # such as the one in a screenshot's name, which nobody types
+
 
 class FileIndex:
     def __init__(self, workspace: Path) -> None:
@@ -23,14 +26,14 @@ class FileIndex:
         folders = {name[: name.rfind("/") + 1] for name in files} - {""}
         # Of two equal matches the earlier one wins, and the shorter path is the likelier.
         self._paths = sorted(dict.fromkeys([*files, *sorted(folders)]), key=len)
-        self._haystacks = Haystacks(self._paths)
+        self._haystacks = Haystacks([_SPACE.sub(" ", path) for path in self._paths])
         self._is_protected = protection(workspace)
         self._workspace = workspace
 
     def search(self, query: str) -> list[str]:
         """The best first. It lets other threads run while it matches."""
         paths = self._paths[: 10 * SHOWN]
-        if query := query[:MAX_QUERY]:
+        if query := _SPACE.sub(" ", query[:MAX_QUERY]):
             matcher = Matcher(query, max_items=10 * SHOWN, casing="ignore")
             paths = [self._paths[match.index] for match in matcher.match_list(self._haystacks)]
             paths.sort(key=lambda path: not _name(path).startswith(query.casefold()))

@@ -1,17 +1,22 @@
 """A new task that starts with another one's conversation."""
 
+from contextlib import suppress
+
 from msgspec import Struct
 from msgspec.structs import replace
 
 from tiller.base.ids import new_id, now
-from tiller.errors import UsageError
+from tiller.decide.routes.catalog import RouteCatalog
+from tiller.errors import TillerError, UsageError
 from tiller.model import events
 from tiller.model.events import Event, Notice, Prompt, Result, Started, Steer, Undone
 from tiller.model.receipt import Receipt
 from tiller.model.task import Task, by_turn, check_turn
+from tiller.settings.schema import Settings
 from tiller.store.database import KeyValues
 from tiller.store.tasks import TaskStore
 from tiller.turn.attachments import adopt
+from tiller.turn.provider import RouteSource
 from tiller.turn.terminal_turns import TerminalTurns
 
 _AS_THEY_ARE = (
@@ -63,14 +68,20 @@ def fork(store: TaskStore, id: str, turn: int | None = None) -> Task:
     return task
 
 
-def origin_to_copy(store: TaskStore, task: Task) -> Task | None:
+async def origin_to_copy(
+    store: TaskStore, task: Task, routes: RouteCatalog[RouteSource], settings: Settings
+) -> Task | None:
     """At a fork's first turn: the task whose session still holds just the fork's conversation."""
     noted = KeyValues(store.database).get(f"fork/{task.id}", _Origin)
     origin = store.find(noted.task) if noted else None
     if not (noted and origin and origin.turns == noted.turns == task.turns - 1):
         return None
-    has_undone = isinstance([*store.events_of_type(origin.id, "result", "undo")][-1][1], Undone)
-    return None if has_undone or TerminalTurns(store, origin).link.is_away else origin
+    if isinstance([*store.events_of_type(origin.id, "result", "undo")][-1][1], Undone):
+        return None  # the session does not know of it
+    with suppress(TillerError):
+        if await TerminalTurns(store, origin).has_moved(routes, settings) is False:
+            return origin
+    return None
 
 
 def _copy(event: Event, task: str) -> Event | None:

@@ -1,5 +1,6 @@
 """Brings the turns that were done in an agent's own terminal into a task's transcript."""
 
+import asyncio
 import os
 from pathlib import Path
 
@@ -45,6 +46,15 @@ class TerminalTurns:
             if keeper := own_sessions(routes, route, settings):
                 return keeper
         raise UsageError("This task has no session in an outside agent. Send it a message on one.")
+
+    async def has_moved(self, routes: RouteCatalog[RouteSource], settings: Settings) -> bool | None:
+        """Whether the terminal has written to the session. None if only its agent could say."""
+        if not (link := self.link).is_away:
+            return False
+        await routes.prepare()
+        keeper, folder = self.keeper(routes, settings), Path(self._task.workspace)
+        stamp = await asyncio.to_thread(keeper.stamp, folder, self.session)
+        return stamp != link.stamp if stamp else None
 
     async def catch_up(self, keeper: OwnSessions) -> int:
         """The caller holds the task. Returns the number of turns that were added."""

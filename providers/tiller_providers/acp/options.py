@@ -43,6 +43,10 @@ def find(values: list[Value], wanted: str) -> Value | None:
     return next(exact, None) or next(loose, None)
 
 
+def word_for(setting: str | bool) -> str:
+    return setting if isinstance(setting, str) else "on" if setting else "off"
+
+
 def pick_one(offered: list[Value]) -> str:
     """Advice for a route that names a value which is not on offer."""
     if not offered:

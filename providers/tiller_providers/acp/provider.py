@@ -79,7 +79,6 @@ class AcpProvider:
                     session = await self._start(plan, host)
                 await session.create(self._memory)
             await self._set_options(session, host)
-            session.remember(self._memory)
             await session.read_quota(0)
         return Session(session.id, session.worker, resumed, failure, accepted_media(session.hello))
 
@@ -184,6 +183,7 @@ class AcpProvider:
 
     async def _set_options(self, session: AgentSession, host: TurnHost) -> None:
         await session.follow(self._spec.route)
+        session.remember(self._memory)
         wanted = self._spec.settings.agents.options.get(self._agent.id, {})
         if missed := ", ".join(await session.set_extras(wanted)):
             text = f"{self._agent.name} does not offer {missed} here, and runs without it."

@@ -19,7 +19,7 @@ from tiller_providers.acp.extensions import Extensions
 from tiller_providers.acp.failures import explain
 from tiller_providers.acp.launch_plan import LaunchPlan
 from tiller_providers.acp.memory import Memory, worker_label
-from tiller_providers.acp.options import Category, Options, find, pick_one
+from tiller_providers.acp.options import Category, Options, find, pick_one, word_for
 from tiller_providers.acp.plans import Plans
 from tiller_providers.acp.quota import windows_in
 from tiller_providers.acp.requests import METHODS, Requests
@@ -248,7 +248,7 @@ class AgentSession:
         """Returns those that are not on offer, which can depend on the model."""
         missed = []
         for id, setting in wanted.items():
-            word = setting if isinstance(setting, str) else "on" if setting else "off"
+            word = word_for(setting)
             extra = self.options.extras.get(id)
             if not (extra and (value := find(extra.values, word))):
                 missed += [f"{id} = {word}"] if word != "off" else []
@@ -260,7 +260,8 @@ class AgentSession:
     def remember(self, memory: Memory) -> None:
         model, level = self.options.get("model"), self.options.get("thought_level")
         levels = {model.current if model else "": level.values if level else []}
-        extras = {each.id: each for each in memory.seen.extras} | self.options.extras
+        # The first value seen stands for its default, since Tiller may have set the present one.
+        extras = self.options.extras | {each.id: each for each in memory.seen.extras}
         memory.update(
             extras=list(extras.values()),
             worker=self.worker,

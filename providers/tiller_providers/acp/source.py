@@ -4,14 +4,14 @@ import os
 
 from tiller.base.redaction import is_secret_name
 from tiller.model.enums import Access
-from tiller.model.route import Billing, Choice, Offer, Route
+from tiller.model.route import AgentOption, Billing, Choice, Offer, Route
 from tiller.settings.schema import Settings
 from tiller.store.database import KeyValues
 from tiller.turn.provider import OwnSessions, Provider, SessionSpec
 from tiller_providers.acp.definition import Definition, definitions, entry_environment, resembled
 from tiller_providers.acp.launch import inherited_keys, lookup_environment, status_of
 from tiller_providers.acp.memory import Memory, model_label, real_model
-from tiller_providers.acp.options import Value, find, pick_one
+from tiller_providers.acp.options import Extra, Value, find, pick_one, word_for
 
 
 class AcpSource:
@@ -51,6 +51,7 @@ class AcpSource:
             billing=self._billing(agent, settings, seen.login),
             caveat=_caveat(agent, access),
             quota=memory.quota if seen.worker else None,
+            options=_options(seen.extras, settings.agents.options.get(agent.id, {})),
             models=_choices(seen.models),
             reasoning_levels=_choices(levels or seen.levels.get(seen.default_model, [])),
         )
@@ -87,6 +88,15 @@ class AcpSource:
 
 def _choices(values: list[Value]) -> list[Choice]:
     return [Choice(value.id, value.name) for value in values]
+
+
+def _options(extras: list[Extra], chosen: dict[str, str | bool]) -> list[AgentOption]:
+    return [
+        AgentOption(
+            e.id, e.name, word_for(chosen.get(e.id, e.current)), _choices(e.values), e.description
+        )
+        for e in extras
+    ]
 
 
 def _lacks(offer: Offer, what: str, offered: list[Value]) -> None:

@@ -53,6 +53,7 @@ if TYPE_CHECKING:
 
 class RouteButton(MenuButton):
     chosen = Signal(object)  # a route's id, or None for Auto
+    option_chosen = Signal(str, str, str)  # an agent, one of its options, and the value
     setup_requested = Signal()
 
     def __init__(self) -> None:
@@ -104,7 +105,7 @@ class RouteButton(MenuButton):
         for offer in (listing.offer for listing in self.listings):
             if offer.problem and not offer.retry_when_pinned:
                 unusable.append(offer)
-            elif not (offer.models or offer.reasoning_levels) or (
+            elif not (offer.models or offer.reasoning_levels or offer.options) or (
                 offer.route.model and not offer.reasoning_levels
             ):
                 self._add(
@@ -139,6 +140,15 @@ class RouteButton(MenuButton):
             self._add(menu, "Its default reasoning", replace(base, reasoning=None))
             for level in offer.reasoning_levels:
                 self._add(menu, f"Reasoning: {level.name}", replace(base, reasoning=level.id))
+        if menu.isEmpty():
+            self._add(menu, "Its default model", base)
+        menu.addSeparator()
+        for option in offer.options:
+            values = menu.addMenu(literal(option.name))
+            for value in option.values:
+                choose = partial(self.option_chosen.emit, base.provider, option.id, value.id)
+                is_set = value.id == option.current
+                add_action(values, value.name, choose, checked=is_set, tip=option.description)
 
     def _add(self, menu: QMenu, text: str, route: Route) -> None:
         add_action(menu, text, partial(self.chosen.emit, route.id), checked=route.id == self._pin)

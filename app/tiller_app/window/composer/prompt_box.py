@@ -46,6 +46,10 @@ class PromptBox(QPlainTextEdit):
         self.moveCursor(QTextCursor.MoveOperation.End)
         self._is_setting = False
 
+    def toPlainText(self) -> str:
+        """Qt's own makes a no-break space a plain one, and a file's name would no longer fit."""
+        return re.sub("[\u2028\u2029]", "\n", self.document().toRawText())
+
     def canInsertFromMimeData(self, source: QMimeData) -> bool:
         return holds_attachments(source) or super().canInsertFromMimeData(source)
 

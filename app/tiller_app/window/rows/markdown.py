@@ -13,13 +13,13 @@ from markdown_it.renderer import RendererHTML
 from markdown_it.rules_block import StateBlock, table
 from markdown_it.token import Token
 
+from tiller_app.window.rows import web_links
 from tiller_app.window.rows.items import GAP, PIECE_CHARACTERS, Piece, Style
 
 #: Agents: Columns of a Markdown table in the chat. It is shown as text.
 MAX_COLUMNS = 60  # every row is filled up to their number, however short it is
 
 _SAFE_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
-_BARE_LINK = re.compile(r"""(https?://[^\s<>"]*[^\s<>".,;:!?')\]])""")
 
 Tokens = Sequence[Token]
 # A piece's weight stands for the time to lay it out.
@@ -64,7 +64,7 @@ class _Renderer(RendererHTML):
 
     def text(self, tokens: Tokens, idx: int, options: Any, env: Any) -> str:
         content = tokens[idx].content
-        parts = [content] if env.get("in_link") else _BARE_LINK.split(content)
+        parts = [content] if env.get("in_link") else web_links.split(content)
         return "".join(
             f"{_anchor(part)}{escape(part)}</a>" if index % 2 else escape(part)
             for index, part in enumerate(parts)

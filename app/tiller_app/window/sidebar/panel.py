@@ -14,6 +14,8 @@ from tiller.model.task import Hit
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.commands import keys_of
 from tiller_app.window.pages.live import mark_reviews
+from tiller_app.window.sidebar.meters import Meters
+from tiller_app.window.sidebar.own_sessions import OwnSessions
 from tiller_app.window.sidebar.task_list import Lines, TaskList
 from tiller_app.window.task_index import Attention, TaskIndex
 from tiller_app.window.widgets.buttons import Button
@@ -60,10 +62,14 @@ class Sidebar(QFrame):
         self._nothing = Label(role="small", wrap=True)
         self._nothing.setContentsMargins(8, 8, 0, 0)
         self.foot = SelectorFoot(bridge)
+        self.meters = Meters(bridge)
+        self.sessions = OwnSessions(bridge, self)
+        self.sessions.changed.connect(self._fill)
         new_task, *places = self.buttons.values()
         top = row(Label("Tiller", "title"), STRETCH, new_task, margins=(6, 0, 0, 8))
         parts = column(top, self.search, 2, on=self, spacing=2, margins=(10, 12, 10, 10))
-        add(parts, self._nothing, self.tasks, self.archive, *places, 4, Divider(), 4, self.foot)
+        add(parts, self._nothing, self.tasks, self.archive, self.meters)
+        add(parts, *places, 4, Divider(), 4, self.foot)
         index.changed.connect(self._fill)
         attention.changed.connect(self._fill)
         self._clock = QTimer(self, interval=60_000)  # for "5 min ago"
@@ -77,6 +83,7 @@ class Sidebar(QFrame):
 
     def name_routes(self, names: Mapping[str, str]) -> None:
         self._lines = Lines(names)
+        self.meters.name_routes(names)
         self._fill()
 
     def neighbour(self, step: int) -> str | None:
@@ -100,11 +107,15 @@ class Sidebar(QFrame):
             shown = (task for task in tasks if task.id in found)
             self._nothing.setText(self.search.problem or "No task holds those words.")
         unread = self._attention.unread
-        self.tasks.show_lines(self._lines.of(shown, found or {}, unread, self._index.limited))
+        words = self.search.text().split() if found is not None else []
+        projects = {task.project for task in tasks if not task.archived}
+        sessions = () if self.archive.isChecked() else self.sessions.lines(projects, words)
+        lines = self._lines.of(shown, found or {}, unread, self._index.limited, sessions)
+        self.tasks.show_lines(lines)
         self._nothing.setVisible(self._index.is_loaded and not self.tasks.lines)
 
     def _open_first_match(self) -> None:
-        if line := next((line for line in self.tasks.lines if line.task), None):
+        if line := next((line for line in self.tasks.lines if not line.is_heading), None):
             self.tasks.chosen.emit(line)
 
     def _offer_menu(self, point: QPoint) -> None:

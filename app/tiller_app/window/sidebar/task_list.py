@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable, Mapping
 from datetime import UTC, datetime
+from operator import attrgetter
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -20,17 +21,19 @@ from PySide6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOpti
 
 from tiller.model.task import ACTIVE, Task
 from tiller_app.window import statuses
+from tiller_app.window.icons import icon
 from tiller_app.window.theme import colors, font
 from tiller_app.window.widgets.text import one_line, tooltip
 
 Index = QModelIndex | QPersistentModelIndex
 
 
+_IDENTITY = attrgetter("project", "task", "session")
 _DOTS = {"neutral": "faint", "warning": "attention_dot"}  # other tones are their own colour
 
 
 class Line(NamedTuple):
-    """A project's heading, or a task."""
+    """A project's heading, a task, or a session that an agent keeps itself."""
 
     project: str
     title: str
@@ -38,6 +41,11 @@ class Line(NamedTuple):
     detail: str = ""
     dot: str = ""
     is_unread: bool = False
+    session: tuple[str, str] | None = None  # the agent, and its id for it
+
+    @property
+    def is_heading(self) -> bool:
+        return not (self.task or self.session)
 
 
 def project_name(workspace: str) -> str:
@@ -57,6 +65,7 @@ class Lines:
         snippets: Mapping[str, str],
         unread: Container[str],
         limited: Container[str],
+        sessions: Iterable[Line] = (),
     ) -> list[Line]:
         projects: dict[str, list[Line]] = {}
         for task in tasks:
@@ -69,6 +78,9 @@ class Lines:
             if task.project not in projects:
                 projects[task.project] = [Line(task.project, project_name(task.project))]
             projects[task.project].append(line)
+        for line in sessions:
+            heading = Line(line.project, project_name(line.project))
+            projects.setdefault(line.project, [heading]).append(line)
         return [line for lines in projects.values() for line in lines]
 
     def _word(self, task: Task, is_limited: bool) -> Line:
@@ -106,7 +118,7 @@ class TaskList(QListView):
 
     def show_lines(self, lines: list[Line]) -> None:
         earlier, self.lines = self.lines, lines
-        if [line[:3:2] for line in earlier] != [line[:3:2] for line in lines]:
+        if list(map(_IDENTITY, earlier)) != list(map(_IDENTITY, lines)):
             current = (
                 earlier[self.currentIndex().row()].task if self.currentIndex().isValid() else ""
             )
@@ -147,7 +159,9 @@ class _Model(QAbstractListModel):
         line = self._view.lines[index.row()]
         if role == Qt.ItemDataRole.ToolTipRole:
             return tooltip(
-                f"{line.title}\n{line.detail}" if line.task else f"Start a task in {line.project}"
+                f"Start a task in {line.project}"
+                if line.is_heading
+                else f"{line.title}\n{line.detail}"
             )
         if role in (Qt.ItemDataRole.DisplayRole, Qt.ItemDataRole.AccessibleTextRole):
             unread = ", unread" if line.is_unread else ""
@@ -161,11 +175,11 @@ class _Delegate(QStyledItemDelegate):
         self._view = view
 
     def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
-        return QSize(0, 52 if self._view.lines[index.row()].task else 32)
+        return QSize(0, 32 if self._view.lines[index.row()].is_heading else 52)
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
         c, line = colors(), self._view.lines[index.row()]
-        area = option.rect.adjusted(0, 1 if line.task else 6, 0, -1)
+        area = option.rect.adjusted(0, 6 if line.is_heading else 1, 0, -1)
         is_open = line.task and line.task == self._view.open_task
         is_hovered = option.state & QStyle.StateFlag.State_MouseOver
         painter.save()
@@ -177,10 +191,13 @@ class _Delegate(QStyledItemDelegate):
         )
         painter.setBrush(QColor(c.selected if is_open else c.hover if is_hovered else c.side))
         painter.drawRoundedRect(QRectF(area).adjusted(0.5, 0.5, -0.5, -0.5), 6, 6)
-        if line.task:
+        if not line.is_heading:
             painter.setPen(Qt.PenStyle.NoPen)
-            painter.setBrush(QColor(getattr(c, line.dot)))
-            painter.drawEllipse(area.x() + 8, area.y() + 12, 8, 8)
+            if line.session:
+                icon("terminal").paint(painter, QRect(area.x() + 5, area.y() + 9, 14, 14))
+            else:
+                painter.setBrush(QColor(getattr(c, line.dot)))
+                painter.drawEllipse(area.x() + 8, area.y() + 12, 8, 8)
             if line.is_unread:
                 painter.setBrush(QColor(c.accent))
                 painter.drawEllipse(area.right() - 13, area.y() + 13, 6, 6)
