@@ -257,7 +257,8 @@ class AcpProvider:
         seen = self._memory.seen
         is_safe = bool(self._agent.budget) or session.login == "account"
         self._cost.is_cached = is_safe if seen.is_cached is None else seen.is_cached
-        self._cost.model = real_model(self._agent, seen, self._spec.route.model)
+        model = session.options.get("model")
+        self._cost.model = real_model(self._agent, seen, model.current if model else None)
 
     @contextmanager
     def _noting_sign_out(self) -> Iterator[None]:
