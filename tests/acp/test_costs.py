@@ -47,6 +47,14 @@ async def test_an_overload_that_ends_like_a_reply_is_no_success(rig):
         await rig.turn()
 
 
+async def test_silence_is_an_overload_in_an_agent_that_retries_without_a_word(rig):
+    rig.script([{"await": "session/cancel"}, END], id="qwen")
+    async with rig.opened() as provider:
+        rig.configure(agents={"silence_seconds": 0.1})
+        with pytest.raises(Overloaded, match="sent nothing"):
+            await provider.run("go", rig)
+
+
 async def test_a_missing_cost_is_estimated_and_a_reported_one_replaces_it(rig):
     tokens = {"inputTokens": 9000, "outputTokens": 500, "cachedReadTokens": 4000}
     models = {"quota": {"model_usage": [{"model": "gpt-5-mini"}]}}

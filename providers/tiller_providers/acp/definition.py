@@ -40,6 +40,7 @@ class Dialect(Struct, forbid_unknown_fields=True):
     error_message: str | None = None  # a last chunk of text that starts so reports a failure
     question_when: dict[str, str] = {}  # a place, and its value in a call that asks the user
     silence_is_failure: bool = False  # it ends normally where its model's reply was blocked
+    retries_in_silence: bool = False  # at an overload, for ever, and so its silence stands for one
     gate_by_stdio: bool = False  # it is known to start Tiller's relay; others get HTTP if they can
     shows_mcp_instructions: bool = False  # to its model. Others get them in a prompt
     gate_call_when: dict[str, str | bool] = {}  # the same, in a call to Tiller's MCP gate

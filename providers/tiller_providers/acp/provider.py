@@ -14,7 +14,7 @@ from tiller.model.enums import Media
 from tiller.model.events import Attachment, Notice, Steer, ToolCall
 from tiller.store.sessions import SessionLinks
 from tiller.turn.attachments import as_text, content_of, media_of
-from tiller.turn.provider import ProviderError, Session, SessionSpec, TurnHost
+from tiller.turn.provider import Overloaded, ProviderError, Session, SessionSpec, TurnHost
 from tiller_providers.acp.agent_settings import merged
 from tiller_providers.acp.definition import Definition
 from tiller_providers.acp.failures import BudgetSpent, SignInNeeded, explain
@@ -222,8 +222,9 @@ class AcpProvider:
             await self._stop(session, turn, call)
             raise
         except Silence:
+            is_retrying = self._agent.dialect.retries_in_silence and not turn.updates.calls.open
             await self._stop(session, turn, call)
-            raise ProviderError(
+            raise (Overloaded if is_retrying else ProviderError)(
                 f"{self._agent.name} sent nothing for {silence:g} s and was stopped. It may be "
                 "offline or retrying at a usage limit. Try again, or raise `silence_seconds` "
                 "under [agents]."
