@@ -80,7 +80,7 @@ class CallersMenu(Family):
         return self._state
 
     def fallback(self, menu: Menu) -> str | None:
-        """As in a task, a route falls back to the first, and a focus to none."""
+        """A route falls back to the first, and a focus to none."""
         if self._question.fallback in menu.ids:
             return self._question.fallback
         return next(iter(menu.ids), None) if about(self.name).picks_routes else None
@@ -106,7 +106,8 @@ def _candidate(family: str, offered: Offered, head: str | None) -> Candidate:
     if family == "focus" and offered.id.lower() in get_args(Focus):
         facts = {"focus": offered.id.lower()}
     elif about(family).picks_routes and offered.tier:
-        prior = prior_for(offered.id, offered.tier, head)
+        name, _, effort = offered.id.partition("#")
+        prior = prior_for(name, offered.tier, head, effort)
         facts = msgspec.to_builtins(Evidence(offered.tier, prior))
     return Candidate(offered.id, scrub(offered.summary), facts=facts)
 

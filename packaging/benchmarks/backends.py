@@ -9,13 +9,13 @@ from statistics import fmean
 from measure import DATA, Row
 from selector_rig import menus_of_four, route_rows, saved, scratch_home
 
+from tiller.decide.routes.value import WORTH
 from tiller.model.selector import Answer, Query, SelectorError
 from tiller_app.evaluation import focus, route
 from tiller_selectors import weights
 from tiller_selectors.backend import Model, all_backends
 from tiller_selectors.backends import llama_cpp
 from tiller_selectors.prompts import LabelScorer
-from tiller_selectors.route_value import WORTH
 from tiller_selectors.rows import FocusRow, read_rows
 
 ROUTE_ROWS = 12

@@ -9,7 +9,6 @@ import numpy as np
 from measure import DATA, ROOT, Row
 from selector_rig import scratch_home
 
-from tiller.record.policy.examples import LONG_STEPS
 from tiller.store.heads import SHIPPED
 from tiller_selectors import weights
 from tiller_selectors.backends.encoder import WEIGHTS
@@ -28,6 +27,7 @@ KEYWORDS = re.compile(
 )
 
 Rule = Callable[[str], bool]  # whether it calls a prompt quick
+LONG_STEPS = 15
 
 
 def plain_rules(train: list[Prompt]) -> dict[str, Rule]:

@@ -10,9 +10,9 @@ from measure import DATA, Row
 from selector_rig import menus_of_four, route_rows, saved, scratch_home, started
 
 from tiller.decide.routes.evidence import Evidence
+from tiller.decide.routes.value import WORTH, route_shares
 from tiller.model.enums import Preference
 from tiller_app.evaluation.route import evaluate
-from tiller_selectors.route_value import WORTH, route_shares
 from tiller_selectors.rows import Attempt, model_of
 from tiller_selectors.training.route import fit_priors
 

@@ -11,8 +11,8 @@ from selector_rig import route_rows
 
 from tiller.decide.families.context_compaction import LATEST, ContextCompactionFamily
 from tiller.decide.families.loop_control import RECENT
+from tiller.decide.routes.value import WORTH
 from tiller.teams.strategy import Strategy
-from tiller_selectors.route_value import WORTH
 from tiller_selectors.rows import FocusRow, read_rows
 
 # Each vendor's cheaper or older model, and its flagship.

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.skipif(bool(sandbox.problem()), reason="checks run in t
 CHECK = "grep good a.txt"
 WEAK = flood_entry("weak", "--write", "a.txt", "bad\n", tier="cheap")
 ABLE = flood_entry("able", "--write", "a.txt", "good\n")
+WEAK_FIRST = 'default_route = "weak"'
 EDIT = '[permissions]\naccess = "edit"'
 
 
@@ -42,7 +43,7 @@ async def test_one_repair_then_the_stronger_route(host, home, workspace):
 
 
 async def test_a_pinned_task_is_repaired_and_never_moved(host, home, workspace):
-    configure(home, NORMAL, EDIT, WEAK, ABLE)
+    configure(home, WEAK_FIRST, NORMAL, EDIT, WEAK, ABLE)
     result = await finish(host, workspace, verify=CHECK, route="weak")
     assert (result.status, len(checks(host))) == ("failed", 3)
     assert [event.route for event in seen(host, Started)] == ["weak"]
@@ -64,14 +65,14 @@ async def test_a_goal_is_checked_even_if_nothing_changed(host, home, workspace):
     ["no-such-program", "sh gone.sh", f"{sys.executable} gone.py", f"{sys.executable} -m gone"],
 )
 async def test_a_check_that_cannot_run_blames_no_route(host, home, workspace, command):
-    configure(home, NORMAL, EDIT, WEAK, ABLE)
+    configure(home, WEAK_FIRST, NORMAL, EDIT, WEAK, ABLE)
     result = await finish(host, workspace, verify=command)
     assert (result.status, checks(host)[1:]) == ("failed", [(False, "cannot_run")])
     assert record(host) == {"weak": (0, 0)}
 
 
 async def test_a_standing_check_that_failed_before_blames_no_route(host, home, workspace):
-    configure(home, NORMAL, EDIT, WEAK, ABLE)
+    configure(home, WEAK_FIRST, NORMAL, EDIT, WEAK, ABLE)
     host.projects.checks.set(str(workspace), f"sleep 0.3; {CHECK}")
     assert (await finish(host, workspace)).status == "failed"
     assert checks(host) == [(True, "failed"), (False, "failed_before")]
@@ -151,13 +152,13 @@ async def test_a_check_has_loopback_and_cannot_write_outside(host, home, workspa
 
 
 async def test_a_route_is_not_blamed_for_what_another_had_failed(host, home, workspace):
-    configure(home, NORMAL, EDIT, WEAK, ABLE)
+    configure(home, WEAK_FIRST, NORMAL, EDIT, WEAK, ABLE)
     assert (await finish(host, workspace, verify="false")).status == "failed"
     assert record(host) == {"weak": (0, 1), "able": (0, 0)}
 
 
 async def test_a_failing_checks_own_files_do_not_put_the_blame_on_a_route(host, home, workspace):
-    configure(home, NORMAL, EDIT, WEAK, ABLE)
+    configure(home, WEAK_FIRST, NORMAL, EDIT, WEAK, ABLE)
     host.projects.checks.set(str(workspace), "sleep 0.1; echo report > junit.xml; false")
     await finish(host, workspace)
     assert checks(host)[-1] == (False, "failed_before") and record(host) == {"weak": (0, 0)}
@@ -167,7 +168,7 @@ async def test_a_failing_checks_own_files_do_not_put_the_blame_on_a_route(host, 
 async def test_a_check_that_the_sandbox_stops_leaves_it_only_with_a_yes(
     host, home, workspace, option, status
 ):
-    configure(home, NORMAL, EDIT, WEAK, ABLE)
+    configure(home, WEAK_FIRST, NORMAL, EDIT, WEAK, ABLE)
     (workspace / ".env").write_text("A=1")
     id, turn = await start(host, workspace, verify="source .env && test \"$A\" = '1'")
     question = await first(host, Question)

@@ -45,6 +45,7 @@ COMMANDS = [
     ("acp", "acp:acp", "Be an ACP agent, for an editor."),
     ("doctor", "doctor:doctor", "Agents, logins, models, sandbox, keychain: state and cure."),
     ("roles", "roles:roles", "List the roles of teams and lanes."),
+    ("routes pick", "routes:pick", "What Auto would choose for a prompt, and why."),
     ("routes allow", "routes:allow", "Let Auto use a route."),
     ("routes refuse", "routes:refuse", "Keep a route off every menu."),
     ("tasks list", "tasks:list_tasks", "List tasks, the latest first."),

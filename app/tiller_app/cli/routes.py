@@ -1,12 +1,15 @@
 """`tiller routes`."""
 
 import asyncio
+from pathlib import Path
 
 from msgspec.structs import asdict
 
 from tiller.base.formatting import near_time
+from tiller.errors import TillerError, UsageError
 from tiller.model.quota import Quota
-from tiller_app.cli.output import say, say_json, say_table, tell
+from tiller.model.route import Route
+from tiller_app.cli.output import JsonFlag, say, say_json, say_table, tell
 from tiller_app.wiring import prepared_host
 
 
@@ -17,7 +20,9 @@ def show(*, json: bool) -> None:
 async def _show(json: bool) -> None:
     async with prepared_host() as host:
         listings = host.routes.listings()
-    fallback = next((row for row in listings if row.reason is None), None)
+        taken = Route.parse(host.routes.fallback() or "")
+    covering = [row for row in listings if row.reason is None and row.offer.route.covers(taken)]
+    fallback = max(covering, key=lambda row: len(row.offer.route.id), default=None)
     if json:
         say_json(
             {
@@ -66,6 +71,30 @@ async def _show(json: bool) -> None:
 
 def _windows(quota: Quota | None) -> list[dict[str, object]]:
     return [asdict(window) for window in quota.windows] if quota else []
+
+
+async def pick(prompt: str, /, *, cwd: Path | None = None, json: JsonFlag = False) -> None:
+    """Print what Auto would choose for a prompt, and why. Nothing runs, and no receipt is kept.
+
+    Args:
+        prompt: The task.
+        cwd: The project's folder.
+    """
+    if not prompt.strip():
+        raise UsageError("The prompt is empty. Say what the task is.")
+    if cwd and not cwd.is_dir():
+        raise UsageError(f"There is no folder {cwd}.")
+    async with prepared_host() as host:
+        picked = await host.picks.pick(prompt, typing=False)
+    if not picked.route:
+        raise TillerError(picked.reason)
+    if json:
+        say_json([asdict(picked)])
+        return
+    say(picked.route)
+    say(picked.reason)
+    if later := picked.ladder[1:]:
+        say(f"If a check fails: {', then '.join(later)}.")
 
 
 async def allow(id: str, /) -> None:

@@ -8,6 +8,7 @@ from tiller.decide.families.route import RouteFamily
 from tiller.decide.routes import alternatives
 from tiller.decide.routes.catalog import Listing
 from tiller.decide.routes.evidence import prior_for
+from tiller.decide.routes.value import WORTH
 from tiller.decide.service import DecisionContext
 from tiller.host.decisions import scoring_service
 from tiller.model.enums import Preference, Tier
@@ -16,7 +17,6 @@ from tiller.model.route import Offer, Route, RouteRecord
 from tiller.model.selector import Selector
 from tiller.settings.file import SettingsFile
 from tiller_app.evaluation.scores import figures, judge, prediction_writer
-from tiller_selectors.route_value import WORTH
 from tiller_selectors.rows import Attempt, RouteRow, model_of, read_rows
 
 # Rows name no tier, and nothing says that an unmeasured model is strong.
@@ -32,25 +32,23 @@ class Player:
         self._service = scoring_service(selector)
 
     async def play(self, row: RouteRow) -> Receipt:
-        return await self._attempt(row, [_listing(route) for route in row.outcomes], checked=False)
+        return await self._attempt(row, [_listing(route) for route in row.outcomes])
 
     async def play_with_a_check(self, row: RouteRow) -> list[Attempt]:
         """The check catches every failure. Rows hold no repairs, so a failure escalates at once."""
         listings = {route: _listing(route) for route in row.outcomes}
-        first = (await self._attempt(row, list(listings.values()), checked=True)).applied or ""
+        first = (await self._attempt(row, list(listings.values()))).applied or ""
         if row.outcomes[first].resolved:
             return [row.outcomes[first]]
         others = alternatives.untried(list(listings.values()), [first])
         stronger = alternatives.stronger(others, listings[first].offer, self._records)
-        second = await self._attempt(row, stronger, checked=True, skip="Next rung.")
+        second = await self._attempt(row, stronger, skip="Next rung.")
         return [row.outcomes[first], row.outcomes[second.applied or ""]]
 
     async def _attempt(
-        self, row: RouteRow, listings: list[Listing], *, checked: bool, skip: str | None = None
+        self, row: RouteRow, listings: list[Listing], *, skip: str | None = None
     ) -> Receipt:
-        family = RouteFamily(
-            row.task, lambda: listings, lambda: self._records, self._preference, checked=checked
-        )
+        family = RouteFamily(row.task, lambda: listings, lambda: self._records, self._preference)
         family.skip = skip
         receipt = await self._service.decide(family, DecisionContext("local"))
         assert receipt.applied

@@ -295,13 +295,19 @@ def refuse_if_written(tasks: TaskStore, workspace: str) -> None:
 def _judge(
     tasks: TaskStore, receipts: ReceiptStore, task: Task, turn: int, redone: Undone | None
 ) -> None:
-    """Count an undone turn against its route, for as long as it stays undone."""
+    """Count an undone turn against the route that was picked for it, while it stays undone.
+
+    Undoing a follow-up is often a change of mind, and says little of the route.
+    """
     history = History(tasks, task.id)
     route = history.results[turn - 1].route
     tasks.update(task, check_owed=bool(redone and (redone.check_was_owed or task.check_owed)))
+    placed = next((each for each in receipts.placements(task.id) if each.applied == route), None)
+    if not placed or placed.turn != turn:
+        return
     if redone is None:
-        receipts.conclude_route(task.id, route, Outcome(outcome="undone", verdict="failed"))
-    elif all(not u.turn or history.results[u.turn - 1].route != route for u in history.in_force):
+        receipts.conclude(placed.id, Outcome(outcome="undone", verdict="failed"))
+    else:
         _restore_verdict(receipts, task.id, route)
 
 

@@ -14,7 +14,7 @@ from tiller.decide.state import redact_state, redact_text
 from tiller.model.enums import Mode
 from tiller.model.family import about
 from tiller.model.menu import Candidate, Menu
-from tiller.model.receipt import FallbackBy
+from tiller.model.receipt import FallbackBy, Receipt
 from tiller.model.selector import Query
 from tiller.settings.managed import FORBIDDEN
 
@@ -56,6 +56,10 @@ class Family(ABC):
 
     def fallback(self, menu: Menu) -> str | None:
         """What the host does without a selector. It never grants more than is allowed already."""
+        return None
+
+    def explain(self, receipt: Receipt) -> str | None:
+        """Why the decision came out as it did, in one sentence that starts its reason."""
         return None
 
     def tools(self) -> str | None:

@@ -16,6 +16,8 @@ Seconds = Annotated[float, Meta(ge=0, le=3600)]
 Time = Annotated[float, Meta(gt=0, le=3600)]
 Count = Annotated[int, Meta(gt=0, le=1_000_000)]
 
+_SHARED_HEADS = {"route": "difficulty", "model-routing": "difficulty"}
+
 
 class Thresholds(Struct, forbid_unknown_fields=True):
     probability: Share
@@ -65,7 +67,7 @@ class Policy(Struct):
 
     def head_of(self, family: str) -> str | None:
         by_family = {name.split(".")[0].replace("_", "-"): h for name, h in self.heads.items()}
-        return by_family.get(family)
+        return by_family.get(_SHARED_HEADS.get(family, family))
 
 
 @cache

@@ -87,11 +87,19 @@ def latency(receipt: Receipt) -> str:
     return f"{ms / 1000:.1f} s" if ms >= 1000 else f"{ms:.0f} ms" if ms >= 1 else "<1 ms"
 
 
+def is_explained(receipt: Receipt) -> bool:
+    """Whether its reason names the route that ran, and says why."""
+    is_named = f"{label(receipt, receipt.applied)}: " in receipt.reason
+    return receipt.family == "route" and is_named and not is_only_observed(receipt)
+
+
 def story(receipt: Receipt) -> str:
     """The whole decision in two or three sentences."""
     applied = label(receipt, receipt.applied)
     if receipt.source == "user":
         return f"You pinned {applied}, so no selector was asked."
+    if is_explained(receipt):
+        return receipt.reason
     chose = f"The {receipt.mode} selector chose {label(receipt, receipt.choice)}"
     if receipt.source == "selector":
         return f"{chose}. The pick passed every check, and Tiller used it."

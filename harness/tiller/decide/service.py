@@ -170,6 +170,16 @@ class DecisionService:
         self._wait_for_selector = wait_for_selector
         self._waited_for: set[Selector] = set()
 
+    def unrecorded(self) -> "DecisionService":
+        """The same decisions with no receipts. Their failures do not open this one's breaker."""
+        return DecisionService(
+            self.policy,
+            self._selector_for,
+            lambda *_: None,
+            wait_for_selector=self._wait_for_selector,
+            stand_in=self._stand_in,
+        )
+
     async def decide(
         self,
         family: Family,
@@ -330,6 +340,8 @@ class DecisionService:
 
     def _finish(self, decision: _Decision) -> Receipt:
         receipt, shown = decision.receipt, decision.shown
+        if receipt.source != "user" and (why := decision.family.explain(receipt)):
+            receipt.reason = why if receipt.source == "selector" else f"{why} {receipt.reason}"
         receipt.reason = f"{decision.family.reason_prefix} {receipt.reason}".strip()
         receipt = redaction.masked(receipt)
         state = shown.state if shown else None

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tiller.host.follow_ups import FollowUps
     from tiller.host.landing import LandingService
     from tiller.host.permissions import PermissionService
+    from tiller.host.picks import PickService
     from tiller.host.policy import PolicyService
     from tiller.host.projects import ProjectService
     from tiller.host.record import RecordService
@@ -100,6 +101,12 @@ class Host:
         from tiller.host.landing import LandingService
 
         return LandingService(self.stores, self.ownership)
+
+    @cached_property
+    def picks(self) -> PickService:
+        from tiller.host.picks import PickService
+
+        return PickService(self.settings, self.routes, self.stores.receipts, self.turns.decisions)
 
     @cached_property
     def routes(self) -> RouteService:

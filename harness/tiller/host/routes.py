@@ -42,7 +42,7 @@ class RouteService:
         await self.catalog.prepare()
 
     def listings(self, access: Access | None = None) -> list[Listing]:
-        """Every route, the fallback before the rest of the menu. By default for a new task."""
+        """Every route, the default one first. By default for a new task."""
         return self.catalog.listings(access or self._settings.current.permissions.access)
 
     def menu(self, access: Access | None = None) -> list[str]:
@@ -61,12 +61,18 @@ class RouteService:
         """What to do about an empty menu."""
         return self.catalog.advice(access)
 
-    def family_for(self, prompt: str) -> "Family":
+    def family_for(self, prompt: str, choices: list[Listing] | None = None) -> "Family":
         """The route decision that a new task with this prompt would put to the selector."""
         from tiller.decide.families.route import RouteFamily
 
         preference = self._settings.current.selector.preference
-        return RouteFamily(prompt, self.listings, self._receipts.route_records, preference)
+        rows = choices or self.catalog.choices(self._settings.current.permissions.access)
+        return RouteFamily(prompt, lambda: rows, self._receipts.route_records, preference)
+
+    def fallback(self) -> str | None:
+        """The route that a new task would get with no selector."""
+        family = self.family_for("")
+        return family.fallback(family.menu())
 
     def tick(self, id: str, allowed: bool) -> None:
         """Unticking refuses only what an entry would allow: a refusal covers model routes too."""

@@ -28,3 +28,4 @@ GO_ON = "Go on."  # the message that resumes a task
 DecisionStatus = Literal[
     "selected", "abstained", "below_threshold", "rejected", "unavailable", "skipped"
 ]
+Level = Literal["quick", "ordinary", "hard"]  # how hard a prompt is

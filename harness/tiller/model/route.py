@@ -55,11 +55,25 @@ class AgentOption(Struct):
     description: str = ""
 
 
+class Model(Struct, kw_only=True):
+    """One of an agent's models, as Auto weighs it."""
+
+    id: str | None = None  # None for the agent's default
+    label: str = ""
+    name: str | None = None  # as `Offer.model`
+    aliases: list[str] = []  # every id that the agent has for it
+    like: str | None = None
+    tier: Tier
+    efforts: list[str] = []
+    is_extra: bool = False  # billed on top of the plan
+
+
 class Offer(Struct, kw_only=True):
     route: Route
     label: str
     tier: Tier
     model: str | None = None  # the model behind it as far as is known, for the shipped prior
+    like: str | None = None  # a measured model to stand for it, if its own line has none
     resembles: list[str] = []  # known providers that it seems to be, under another name
     billing: Billing = "unknown"
     worker: str | None = None  # name and version when last seen
@@ -72,6 +86,7 @@ class Offer(Struct, kw_only=True):
     models: list[Choice] = []
     reasoning_levels: list[Choice] = []
     options: list[AgentOption] = []
+    for_auto: list[Model] = []  # what allowing this route lets Auto choose from
 
 
 class RouteRecord(Struct):

@@ -13,7 +13,7 @@ from tiller.decide.receipt_text import FALLBACK_CHOOSERS
 from tiller.model.receipt import Kind
 from tiller.store.index import CONFIDENCE_BANDS, LATENCY_EDGES
 from tiller.store.queries import NONE, Count, split, total
-from tiller.store.receipts import MODEL_CHOSEN, ReceiptStore, Tally
+from tiller.store.receipts import EFFORT_KEPT, MODEL_CHOSEN, ReceiptStore, Tally
 
 SectionName = Literal[
     "decisions",
@@ -220,7 +220,7 @@ def tasks(store: ReceiptStore, ids: Sequence[str], count: int) -> Section:
 def _has_placed_a_task(count: Count) -> bool:
     if count.family == "model-routing":
         return count.source == "selector"
-    return count.family == "route" and count.outcome != MODEL_CHOSEN
+    return count.family == "route" and count.outcome not in (MODEL_CHOSEN, EFFORT_KEPT)
 
 
 def routes(counts: Sequence[Count], estimated: set[str]) -> Section:

@@ -21,11 +21,12 @@ from tiller.store.queries import Count, EntryQuery, total
 E = TypeVar("E", Receipt, Approval, TurnRecord)
 JSON_COLUMNS = {"candidates", "excluded", "probabilities", "checks", "rules"}
 RECORD_WINDOW = 5000  # the latest route decisions that count towards a route's record
+EFFORT_KEPT = "effort kept"  # the outcome of a later prompt's decision that moved nothing
 MODEL_CHOSEN = "model chosen"  # a route's outcome, where model-routing's receipt takes its place
 # The decisions that put a task on a route. The first condition must match a partial index.
 _PLACED = (
     "family IN ('route', 'model-routing') AND (family = 'route' OR source = 'selector')"
-    f" AND outcome IS NOT '{MODEL_CHOSEN}'"
+    f" AND outcome IS NOT '{MODEL_CHOSEN}' AND outcome IS NOT '{EFFORT_KEPT}'"
 )
 
 
@@ -126,13 +127,6 @@ class ReceiptStore:
         """The latest focus decisions' ids and tasks, and what the next step turned out to be."""
         sql = """SELECT id, task, observed FROM decisions
             WHERE family = 'focus' AND observed IS NOT NULL ORDER BY seq DESC LIMIT ?"""
-        return self.database.rows(sql, [limit])
-
-    def routed_turns(self, limit: int) -> Iterator[sqlite3.Row]:
-        """The task and turn number of the latest route decisions that have an outcome."""
-        sql = """SELECT DISTINCT task, turn FROM decisions
-            WHERE family = 'route' AND task IS NOT NULL AND outcome IS NOT NULL
-            ORDER BY seq DESC LIMIT ?"""
         return self.database.rows(sql, [limit])
 
     def policy_revision(self) -> int:

@@ -147,6 +147,7 @@ class Attempt:
         read_only, fixed = turn.access == "read-only", fixed_at_start(turn.settings)
         sessions = turn.services.sessions
         processes = sessions.processes(task.id)
+        sessions.change_effort(task.id, route, self.offer.label, is_pinned=task.pinned)
         self._session = await sessions.take(task.id, route, read_only, fixed, task.turns)
         if self._session:
             sessions.use(task.id, self._session)
@@ -161,6 +162,7 @@ class Attempt:
             resume=session_for(task, route),
             log=ProviderLog(turn.services.tasks.database, task.id),
             attended=turn.services.attended,
+            is_pinned=task.pinned,
         )
         if not (spec.resume or turn.prompt.replaces):
             services = turn.services

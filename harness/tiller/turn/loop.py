@@ -43,7 +43,10 @@ class AgentLoop:
             if self._check:
                 self._check.begin()
             await turn.services.routes.prepare()
-            decision = None if keeps_route else await self._first_decision()
+            if keeps_route and self._route:
+                decision = await self._routing.raise_effort(self._route)
+            else:
+                decision = await self._first_decision()
             if self._check:
                 await self._check.before_prompt()
             attempt = self._next_attempt(decision)

@@ -126,6 +126,7 @@ class SessionSpec(Struct):
     log: ProviderLog
     attended: bool = False  # whether anybody is there to answer a question
     fork: str | None = None  # a session of another task to start as a copy of, if it can
+    is_pinned: bool = True  # if not, Auto may have assumed an effort that the model lacks
 
 
 class Session(Struct):
@@ -199,6 +200,14 @@ class OwnSessions(Protocol):
 @runtime_checkable
 class KeepsSessions(Protocol):
     def sessions(self, agent: str, settings: Settings) -> OwnSessions: ...
+
+
+@runtime_checkable
+class ChangesEffort(Protocol):
+    """A provider whose running session can take another reasoning level."""
+
+    def use_effort(self, effort: str, *, is_pinned: bool) -> None:
+        """It holds from the next prompt on."""
 
 
 class RouteSource(OfferSource, Protocol):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 from functools import cache
 
-from tiller.decide.families.route import ModelRoutingFamily, RouteFamily
+from tiller.decide.families.route import EffortFamily, ModelRoutingFamily, RouteFamily
 from tiller.decide.routes import alternatives, ladder
 from tiller.decide.routes.catalog import Listing, reset_time
 from tiller.decide.routes.evidence import PRIORS_FILE
@@ -12,9 +12,9 @@ from tiller.errors import TillerError
 from tiller.model.enums import CheckState
 from tiller.model.events import Limited
 from tiller.model.receipt import Outcome, Receipt
-from tiller.model.route import Offer
+from tiller.model.route import Offer, Route
 from tiller.permissions.verdicts import Ruling
-from tiller.store.receipts import MODEL_CHOSEN
+from tiller.store.receipts import EFFORT_KEPT, MODEL_CHOSEN
 from tiller.turn.context import TurnContext
 from tiller.turn.provider import Overloaded, UsageLimit
 
@@ -43,6 +43,25 @@ class Routing:
         if routed.applied is None:
             raise TillerError(self._services.routes.advice(self._turn.access))
         return await self._with_model(routed, has_lanes) if is_fresh else routed
+
+    async def raise_effort(self, route: str) -> Receipt | None:
+        """A later, harder prompt gets more effort from the same agent. Nothing lowers it."""
+        turn = self._turn
+        if self._task.pinned or self._task.mode == "normal" or turn.stage("route") != "active":
+            return None
+        own = self._services.routes.find(route, turn.access)[1]
+        policy = self._services.decisions.policy()
+        steps = alternatives.steps_up(self._listings(), own, policy.heads.get(PRIORS_FILE))
+        preference = turn.settings.selector.preference
+        family = EffortFamily(turn.request, lambda: steps, self._records, preference)
+        family.policy = policy
+        if len(steps) < 2 or not family.may_raise():
+            return None
+        receipt = await turn.decide(family)
+        if receipt.applied != route:
+            return receipt
+        turn.conclude(receipt, Outcome(outcome=EFFORT_KEPT))
+        return None
 
     async def _with_model(self, routed: Receipt, has_lanes: bool) -> Receipt:
         """The decision that places the task: `routed`, unless model-routing picks its model."""
@@ -87,7 +106,7 @@ class Routing:
         """
         now = datetime.now().astimezone()
         reset = reset_time(limit.resets, now) or reset_time(str(limit), now)
-        self._services.routes.limits.impose(origin.route, reset)
+        self._services.routes.limits.impose(self._limited(origin), reset)
         self._tried.add(origin.route.id)
         event = Limited(origin.route.id, origin.label, reset.isoformat() if reset else None)
         event.overloaded = isinstance(limit, Overloaded)
@@ -146,16 +165,22 @@ class Routing:
             )
         return bool(answer)
 
+    def _limited(self, origin: Offer) -> Route:
+        """An agent's models share one plan, unless the full window counts only one of them."""
+        window = origin.quota.tightest(origin.model) if origin.quota else None
+        if window and window.model and window.is_spent:
+            return Route(origin.route.provider, origin.route.model or origin.model)
+        is_autos = origin.for_auto and not self._task.pinned
+        return Route(origin.route.provider) if is_autos else origin.route
+
     def _listings(self) -> list[Listing]:
-        return alternatives.untried(self._services.routes.listings(self._turn.access), self._tried)
+        return alternatives.untried(self._services.routes.choices(self._turn.access), self._tried)
 
     def _family(self, listings: Callable[[], list[Listing]], pin: str | None = None) -> RouteFamily:
         preference = self._turn.settings.selector.preference
         records = self._services.receipts.route_records if self._tried else self._records
         request = self._turn.request
-        return RouteFamily(
-            request, listings, records, preference, pin, checked=self._check == "red"
-        )
+        return RouteFamily(request, listings, records, preference, pin)
 
 
 def _first_on_menu(listings: list[Listing]) -> Offer | None:

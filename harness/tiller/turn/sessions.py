@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tiller.model.events import BackgroundProcess
 from tiller.model.route import Route
 from tiller.settings.schema import Settings
-from tiller.turn.provider import KeepsProcesses, Provider, Session
+from tiller.turn.provider import ChangesEffort, KeepsProcesses, Provider, Session
 
 IDLE_SECONDS = 15 * 60
 MAX_IDLE = 4  # an agent takes 250 to 610 MB
@@ -37,6 +37,16 @@ class Sessions:
         self._idle: dict[str, tuple[LiveSession, asyncio.TimerHandle]] = {}
         self._in_turn: dict[str, LiveSession] = {}
         self._closing: dict[str, asyncio.Task[None]] = {}
+
+    def change_effort(self, task: str, route: Route, label: str, *, is_pinned: bool) -> None:
+        """Lets the task's idle provider serve a route that differs only in its effort."""
+        session = self._idle[task][0] if task in self._idle else None
+        if not (session and route.reasoning and isinstance(session.provider, ChangesEffort)):
+            return
+        own = session.route
+        if own != route and (own.provider, own.model) == (route.provider, route.model):
+            session.provider.use_effort(route.reasoning, is_pinned=is_pinned)
+            session.route, session.label = route, label
 
     async def take(
         self, task: str, route: Route, read_only: bool, fixed: object, turn: int

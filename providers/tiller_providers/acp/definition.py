@@ -156,6 +156,15 @@ class Login(Struct, forbid_unknown_fields=True):
     endpoint: str | None = None  # names the server that gets the key, or else the login's token
 
 
+class Auto(Struct, forbid_unknown_fields=True):
+    """What Auto may choose once the agent is ticked, besides its default model's efforts."""
+
+    models: str | None = None  # matches the names of the models that its login covers
+    extra: str | None = None  # found in the name or description of one billed on top of the plan
+    efforts: list[str] = []  # assumed until the agent has listed its own
+    like: str | None = None  # a measured model, for a strong one of an unknown line
+
+
 class Definition(Struct, forbid_unknown_fields=True, kw_only=True):
     id: str
     name: str
@@ -180,6 +189,7 @@ class Definition(Struct, forbid_unknown_fields=True, kw_only=True):
     tier: Tier = "strong"
     cheap_models: list[str] = []
     terminal: Terminal = field(default_factory=Terminal)
+    auto: Auto = field(default_factory=Auto)
     budget: Budget | None = None
     quota: QuotaPools = field(default_factory=QuotaPools)
     dialect: Dialect = field(default_factory=Dialect)

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from tiller.model.enums import Media
 from tiller.model.events import Attachment, Notice, Steer, ToolCall
+from tiller.model.route import Route
 from tiller.store.sessions import SessionLinks
 from tiller.turn.attachments import as_text, content_of, media_of
 from tiller.turn.provider import Overloaded, ProviderError, Session, SessionSpec, TurnHost
@@ -50,6 +51,7 @@ class AcpProvider:
         self._has_run = False  # a prompt, in the present process
         self._rests_on_trust = False
         self._lacks_own_sandbox = False
+        self._has_new_effort = False
         self._is_prompted = asyncio.Event()
 
     @property
@@ -114,6 +116,8 @@ class AcpProvider:
             requests.sandbox = "Tiller's, with network"
         try:
             with self._noting_sign_out():
+                if self._has_new_effort:
+                    await self._take_route(session, host)
                 await session.turn_asking_on()
                 if is_planning := host.is_planning:
                     await session.set_planning(True)
@@ -141,6 +145,22 @@ class AcpProvider:
             if not self.alive:
                 await self.close()
             self._remember(session, updates)
+
+    def use_effort(self, effort: str, *, is_pinned: bool) -> None:
+        route = replace(self._spec.route, reasoning=effort)
+        self._spec = replace(self._spec, route=route, is_pinned=is_pinned)
+        self._has_new_effort = True
+
+    async def _take_route(self, session: AgentSession, host: TurnHost) -> None:
+        """Only a chosen model shows its efforts, so one that Auto assumed may be missing."""
+        route, self._has_new_effort = self._spec.route, False
+        await session.follow(replace(route, reasoning=None))
+        levels = session.options.get("thought_level")
+        is_offered = levels and find(levels.values, route.reasoning or "")
+        if is_offered or self._spec.is_pinned:
+            await session.follow(route)
+        elif route.reasoning:
+            host.emit(Notice(f"This model has no {route.reasoning} effort, so it uses its own."))
 
     async def steer(self, message: Steer) -> bool:
         """Sends a message into the running turn, if the agent advertises that extension."""
@@ -182,7 +202,7 @@ class AcpProvider:
         return self._session
 
     async def _set_options(self, session: AgentSession, host: TurnHost) -> None:
-        await session.follow(self._spec.route)
+        await self._take_route(session, host)
         session.remember(self._memory)
         wanted = self._spec.settings.agents.options.get(self._agent.id, {})
         if missed := ", ".join(await session.set_extras(wanted)):
@@ -199,7 +219,7 @@ class AcpProvider:
         # Some agents keep the model of an earlier pin, which this route does not name.
         default, model = self._memory.seen.default_model, session.options.get("model")
         if not self._spec.route.model and model and find(model.values, default):
-            await session.follow(replace(self._spec.route, model=default))
+            await session.follow(Route(self._spec.route.provider, default))
 
     async def _prompt(self, session: AgentSession, turn: Turn, text: str, host: TurnHost) -> Json:
         silence = host.settings.agents.silence_seconds

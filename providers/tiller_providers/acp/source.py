@@ -8,6 +8,7 @@ from tiller.model.route import AgentOption, Billing, Choice, Offer, Route
 from tiller.settings.schema import Settings
 from tiller.store.database import KeyValues
 from tiller.turn.provider import OwnSessions, Provider, SessionSpec
+from tiller_providers.acp.auto_models import before_first_run, models_for_auto
 from tiller_providers.acp.definition import Definition, definitions, entry_environment, resembled
 from tiller_providers.acp.launch import inherited_keys, lookup_environment, status_of
 from tiller_providers.acp.memory import Memory, model_label, real_model
@@ -57,6 +58,11 @@ class AcpSource:
         )
         if offer.problem:
             return offer
+        if seen.worker:
+            offer.for_auto = models_for_auto(agent, seen, route.model)
+        elif not route.model and self._is_the_known_program(agent):
+            offer.for_auto = before_first_run(agent)
+        offer.like = offer.for_auto[0].like if offer.for_auto else None
         if (access == "read-only" or settings.agents.confine) and (why := _sandbox_problem()):
             offer.problem, offer.cure = "no sandbox can start to confine it", why
         elif route.model and seen.worker and not picked:
@@ -76,6 +82,10 @@ class AcpSource:
 
         found = definitions(settings)[agent]
         return AgentSessions(found, settings, self._user_env, Memory(self._memos, found))
+
+    def _is_the_known_program(self, agent: Definition) -> bool:
+        has_own_command = agent.entry and agent.entry.command
+        return not has_own_command or agent.id in resembled(agent, self._user_env.get("PATH"))
 
     def _billing(self, agent: Definition, settings: Settings, login: str) -> Billing:
         own = entry_environment(agent, self._user_env)

@@ -11,17 +11,17 @@ import zlib
 from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
-from typing import Literal, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tiller.model.enums import Level
 from tiller.model.selector import ABSTAIN, Query
 from tiller_selectors.minilm import Encoder
 from tiller_selectors.runtime import mx
 from tiller_selectors.scoring import softmax
 
-Level = Literal["quick", "ordinary", "hard"]
 Floats = NDArray[np.float64]
 Keys = NDArray[np.uint32]
 

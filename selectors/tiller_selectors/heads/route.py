@@ -1,50 +1,17 @@
-"""The route head. It predicts how demanding a turn will be, and weighs each route's record."""
+"""The route head. It reads how hard the prompt is, and takes the host's route for that level."""
 
-import math
-import re
-from functools import lru_cache
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
+from tiller.decide.routes import value
 from tiller.decide.routes.evidence import Evidence
 from tiller.model.enums import Preference
-from tiller.model.selector import Query
+from tiller.model.selector import ABSTAIN, Query
+from tiller_selectors.heads import difficulty
 from tiller_selectors.minilm import Encoder
-from tiller_selectors.route_value import route_shares
-from tiller_selectors.runtime import mx
 from tiller_selectors.scoring import by_id
-
-# An embedding captures a prompt's topic, but hardly whether it is a question or a request.
-_CHANGE = (
-    "add|build|change|convert|create|debug|delete|edit|fix|implement|improve|make|migrate|move"
-    "|optimi[sz]e|patch|port|refactor|remove|rename|replace|resolve|rewrite|update|upgrade|write"
-)
-_CUES = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        rf"\b({_CHANGE})\b",
-        rf"(^|[.!?,\n] ?|\b(and|then|please|you|we|let's) )({_CHANGE})\b",
-        r"^(what|what's|where|which|who|when|why|how|is|are|does|explain|describe|summari[sz]e)\b",
-        r"\?",
-        r"\?$",
-    )
-]
-CUE_SCALE = 0.5  # beside a unit vector, under one penalty
-
-FILE = "route.json"
-KEPT_PROMPTS = 256
-
-
-def features(encoder: Encoder, prompts: list[str]) -> mx.array:
-    """One row a prompt. The last column is the constant 1."""
-    cues = [
-        [CUE_SCALE if cue.search(prompt.strip()) else 0.0 for cue in _CUES]
-        + [math.log1p(len(prompt)) / 8, 1.0]
-        for prompt in prompts
-    ]
-    return mx.concatenate([encoder.embed(prompts), mx.array(cues)], axis=1)
 
 
 class State(Struct):
@@ -53,28 +20,23 @@ class State(Struct):
 
 
 class Head:
-    file = FILE
+    file = difficulty.FILE
 
     def __init__(self, folder: Path, encoder: Encoder) -> None:
-        self._encoder = encoder
-        self._weights = mx.array(
-            msgspec.json.decode((folder / FILE).read_bytes(), type=list[float])
-        )
-
-    def demanding(self, prompt: str) -> float:
-        """The chance that the turn will edit a file or run long."""
-        return float(mx.sigmoid(_cached_features(self._encoder, prompt) @ self._weights))
+        self._difficulty = difficulty.Head(folder, encoder)
 
     def probabilities(self, query: Query) -> dict[str, float]:
+        """Each route gets the chance of the levels that it is best for."""
         try:
             state = msgspec.convert(query.state, State)
             menu = [msgspec.convert(candidate.facts, Evidence) for candidate in query.candidates]
         except msgspec.ValidationError:
             return {}
-        return by_id(query, route_shares(menu, self.demanding(state.task), state.preference))
-
-
-@lru_cache(KEPT_PROMPTS)
-def _cached_features(encoder: Encoder, prompt: str) -> mx.array:
-    """Cached, since a task is routed again after a usage limit, and twice in a replay."""
-    return features(encoder, [prompt])[0]
+        shares = [0.0] * len(menu)
+        if read := self._difficulty.read(state.task):
+            picks = {level: value.best(menu, level, state.preference) for level in value.LEVELS}
+            for level, index in picks.items():
+                shares[index] = min(shares[index] + getattr(read, level), 1.0)
+            if shares[picks[read.level]] == max(shares):  # else likely quick, but not surely enough
+                return by_id(query, shares)
+        return by_id(query, [0.0] * len(menu)) | {ABSTAIN: 1.0}

@@ -125,7 +125,7 @@ class DecisionCard(Row):
         may_overrule = entry.is_current and not actions.is_read_only
         if len(receipt.candidates) > 1:
             add(card.body, ProbabilityBars(receipt, self._overrule if may_overrule else None))
-        if receipt.source != "selector":
+        if receipt.source != "selector" or receipt_text.is_explained(receipt):
             add(card.body, Label(receipt_text.story(receipt), "small", wrap=True))
         if not receipt.candidates and may_overrule:
             set_up = Button("Set up agents and models…", actions.set_up_routes.emit, "primary")

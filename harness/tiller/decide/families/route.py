@@ -8,15 +8,20 @@ from typing import Any
 import msgspec
 
 from tiller.decide.family import Family
+from tiller.decide.routes import reasons, value
 from tiller.decide.routes.catalog import Listing
-from tiller.decide.routes.evidence import PRIORS_FILE, Evidence, prior_for
-from tiller.model.enums import Preference
+from tiller.decide.routes.evidence import PRIORS_FILE, Evidence, evidence_of
+from tiller.model.enums import Level, Preference
 from tiller.model.menu import Candidate, Excluded, Menu
-from tiller.model.route import Offer, RouteRecord
+from tiller.model.receipt import Receipt
+from tiller.model.route import Offer, Route, RouteRecord
+
+BEATEN = "another route solves more for less"
 
 
 class RouteFamily(Family):
     name = "route"
+    keeps_order = False  # the first listing is the fallback, as it is with `skip`
 
     def __init__(
         self,
@@ -25,45 +30,105 @@ class RouteFamily(Family):
         records: Callable[[], dict[str, RouteRecord]],
         preference: Preference,
         pin: str | None = None,
-        *,
-        checked: bool = False,
     ) -> None:
         self.pin = pin
         self._prompt = prompt
         self._listings = listings
         self._records = cache(records)  # the re-check builds the menu again, but needs only ids
-        # A check catches what a cheap route gets wrong, and the strongest then takes over.
-        self._preference: Preference = "cheap" if checked else preference
-        self._offers: dict[str, Offer] = {}  # as the latest menu saw them
+        self._preference = preference
+        # As the latest menu saw them.
+        self._offers: dict[str, Offer] = {}
+        self._evidence: dict[str, Evidence] = {}
+        self._default: str | None = None
 
     def menu(self) -> Menu:
-        listings, records = self._listings(), self._records()
-        self._offers = {listing.offer.route.id: listing.offer for listing in listings}
-        menu, head = Menu([], []), self.policy.heads.get(PRIORS_FILE)
-        for listing in listings:
-            offer, id = listing.offer, listing.offer.route.id
-            if listing.reason:
-                menu.excluded.append(Excluded(id, offer.label, listing.reason, listing.rule))
-            else:
-                menu.candidates.append(_candidate(offer, records.get(id, RouteRecord()), head))
+        listings, head = self._listings(), self.policy.heads.get(PRIORS_FILE)
+        usable = {row.offer.route.id: row for row in listings if not row.reason}
+        weighed = [evidence_of(row.offer, self._records(), head) for row in usable.values()]
+        for evidence, outlook in zip(weighed, value.expected(weighed), strict=True):
+            evidence.expected = outlook
+        self._offers = {row.offer.route.id: row.offer for row in listings}
+        self._evidence = dict(zip(usable, weighed, strict=True))
+        self._default = next((id for id, row in usable.items() if row.is_default), None)
+        kept = self._worth_offering(usable)
+        menu = Menu([self._candidate(id) for id in usable if id in kept], [])
+        told = set()
+        for row in listings:
+            route, label = row.offer.route, row.offer.label
+            if row.is_variant:  # dozens would drown the rest, so an agent gives each reason once
+                if not row.reason or (route.provider, row.reason) in told:
+                    continue
+                told.add((route.provider, row.reason))
+                label = label.removesuffix(f" · {route.reasoning}")
+                route = Route(route.provider, route.model) if row.rule else route
+            if row.reason or route.id not in kept:
+                menu.excluded.append(Excluded(route.id, label, row.reason or BEATEN, row.rule))
         return menu
 
     def state(self) -> dict[str, Any]:
         return {"task": self._prompt, "preference": self._preference}
 
     def fallback(self, menu: Menu) -> str | None:
-        return next(iter(menu.ids), None)
+        if self.keeps_order or self.skip or not menu.ids:
+            return next(iter(menu.ids), None)
+        return self._default if self._default in menu.ids else self._pick(menu.ids, "ordinary")
+
+    def explain(self, receipt: Receipt) -> str | None:
+        taken, by_selector = receipt.applied, receipt.source == "selector"
+        if self.keeps_order or self.skip or len(self._evidence) < 2 or taken not in self._evidence:
+            return None
+        if taken == self._default and not by_selector:
+            return f"{self._offers[taken].label}: your default route."
+        routes = [(self._offers[id], evidence) for id, evidence in self._evidence.items()]
+        place = list(self._evidence).index(taken)
+        return reasons.sentence(routes, place, self._preference, by_selector=by_selector)
 
     def worker(self, applied: str | None) -> str | None:
         offer = self._offers.get(applied or "")
         return offer.worker if offer else None
 
+    def _pick(self, ids: list[str], level: Level) -> str:
+        return ids[value.best([self._evidence[id] for id in ids], level, self._preference)]
 
-def _candidate(offer: Offer, record: RouteRecord, head: str | None) -> Candidate:
-    prior = prior_for(offer.model or offer.route.model, offer.tier, head)
-    evidence = Evidence(offer.tier, prior, **msgspec.structs.asdict(record))
-    summary = f"{offer.label}. {evidence.in_words()}"
-    return Candidate(offer.route.id, summary, offer.label, msgspec.to_builtins(evidence))
+    def _worth_offering(self, usable: dict[str, Listing]) -> set[str]:
+        """The rule's picks, and the routes that no other beats on both counts."""
+        if self.keeps_order or self.skip or not usable:
+            return set(usable)
+        kept = {self._pick(list(usable), level) for level in value.LEVELS}
+        outlooks = {id: each.expected for id, each in self._evidence.items() if each.expected}
+        weakest, seen = min(outlooks[id].solved for id in kept), set()
+        for id, own in outlooks.items():
+            row = usable[id]
+            is_beaten = any(o.solved > own.solved and o.cost < own.cost for o in outlooks.values())
+            twin = (row.offer.route.provider, own)  # as an older model of the same line is
+            is_needless = row.is_variant and (own.solved < weakest or twin in seen)
+            if row.is_default or id == self.pin or not (is_beaten or is_needless):
+                kept.add(id)
+            seen.add(twin)
+        return kept
+
+    def _candidate(self, id: str) -> Candidate:
+        label, evidence = self._offers[id].label, self._evidence[id]
+        return Candidate(
+            id, f"{label}. {evidence.in_words()}", label, msgspec.to_builtins(evidence)
+        )
+
+
+class EffortFamily(RouteFamily):
+    """A later prompt. The first listing is the task's route, and the others are steps up."""
+
+    keeps_order = True
+
+    def may_raise(self) -> bool:
+        ids = self.menu().ids
+        return any(self._pick(ids, level) != ids[0] for level in value.LEVELS)
+
+    def explain(self, receipt: Receipt) -> str | None:
+        if not (offer := self._offers.get(receipt.applied or "")):
+            return None
+        if receipt.applied == receipt.fallback:
+            return f"{offer.label}: nothing in this prompt calls for more effort."
+        return f"{offer.label}: this prompt calls for more effort, in the same session."
 
 
 LONG_TASK = 400  # characters
@@ -76,6 +141,7 @@ _DEMANDING = re.compile(
 
 class ModelRoutingFamily(RouteFamily):
     name = "model-routing"
+    keeps_order = True
 
     def __init__(
         self,
@@ -102,7 +168,8 @@ class ModelRoutingFamily(RouteFamily):
         """The reason not to move to the costlier model, if there is one."""
         is_measured = configured.mean_cost is not None and other.mean_cost is not None
         now, then = (
-            (e.mean_cost or 0) if is_measured else e.prior.cost for e in (configured, other)
+            (e.mean_cost or 0) if is_measured else e.prior.comparable.cost
+            for e in (configured, other)
         )
         if then <= now and (configured.tier, other.tier) != ("cheap", "strong"):
             return None
@@ -112,7 +179,7 @@ class ModelRoutingFamily(RouteFamily):
             return "it would likely pass the turn's budget"
         if configured.failed > max(configured.passed, 1):
             return None
-        if other.prior.solved <= configured.prior.solved:
+        if other.prior.comparable.solved <= configured.prior.comparable.solved:
             return "it costs more and is not known to be stronger"
         if len(self._prompt) < LONG_TASK and not _DEMANDING.search(self._prompt):
             return "nothing in the task calls for a costlier model"

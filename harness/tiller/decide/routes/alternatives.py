@@ -6,7 +6,7 @@ from typing import get_args
 from msgspec.structs import replace
 
 from tiller.decide.routes.catalog import Listing, OfferSource, RouteCatalog
-from tiller.decide.routes.evidence import prior_for
+from tiller.decide.routes.evidence import prior_of
 from tiller.model.enums import Access
 from tiller.model.receipt import Receipt, Verdict
 from tiller.model.route import Billing, Offer, Route, RouteRecord
@@ -27,7 +27,7 @@ def consent_needed(origin: Offer, target: Offer) -> str | None:
 
 def strength(offer: Offer, records: dict[str, RouteRecord], head: str | None) -> float:
     record = records.get(offer.route.id, RouteRecord())
-    solved = prior_for(offer.model or offer.route.model, offer.tier, head).solved
+    solved = prior_of(offer, head).comparable.solved
     return (solved * PRIOR_WEIGHT + record.passed) / (PRIOR_WEIGHT + record.passed + record.failed)
 
 
@@ -69,6 +69,23 @@ def _exclude_if(listing: Listing, reason: str, applies: bool) -> Listing:
     return replace(listing, reason=reason) if applies and not listing.reason else listing
 
 
+def steps_up(listings: list[Listing], own: Offer, head: str | None) -> list[Listing]:
+    """The task's route, then its agent's stronger ones. Only a cheap model gives way to another."""
+    rows = [row for row in listings if row.offer.route.provider == own.route.provider]
+    if not (current := next((row for row in rows if row.offer.route == own.route), None)):
+        current = Listing(own, True, None, None)
+    if current.reason or not (current.is_variant or own.route.reasoning):
+        return []
+    floor = prior_of(current.offer, head).comparable.solved
+    return [current] + [
+        row
+        for row in rows
+        if not row.reason
+        and (row.offer.route.model == own.route.model or own.tier == "cheap")
+        and prior_of(row.offer, head).comparable.solved > floor
+    ]
+
+
 MAX_MODELS = 64
 
 
@@ -76,7 +93,8 @@ def has_chosen_the_model(routed: Receipt) -> bool:
     """Whether the route's selector named one, or passed over another of the same provider."""
     route = Route.parse(routed.applied or "")
     rivals = [c for c in routed.candidates if Route.parse(c.id).provider == route.provider]
-    return routed.source == "selector" and (route.model is not None or len(rivals) > 1)
+    is_named = route.model is not None or len(rivals) > 1
+    return route.reasoning is not None or (routed.source == "selector" and is_named)
 
 
 def of_other_tier(catalog: RouteCatalog[OfferSource], own: Offer, access: Access) -> list[Listing]:

@@ -10,9 +10,10 @@ from zoneinfo import ZoneInfo
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tiller.decide.routes import variants
 from tiller.errors import TillerError, UsageError
 from tiller.model.enums import Access
-from tiller.model.route import Offer, Route
+from tiller.model.route import Model, Offer, Route
 from tiller.settings.file import SettingsFile
 from tiller.settings.managed import FORBIDDEN, Managed
 from tiller.settings.schema import Settings
@@ -99,6 +100,7 @@ class Limits:
 REFUSED = "on your refusal list"
 LIMITED = "at its usage limit"
 NOT_ALLOWED = "not allowed for Auto"
+EXTRA = "billed on top of the plan"
 
 
 class Listing(Struct):
@@ -107,6 +109,8 @@ class Listing(Struct):
     reason: str | None  # why it is off the menu
     cure: str | None
     rule: str | None = None  # the reason without its details, if it has any
+    is_default: bool = False  # the user's `default_route`
+    is_variant: bool = False  # a model or an effort of a route that the user allowed
 
 
 class OfferSource(Protocol):
@@ -147,6 +151,41 @@ class RouteCatalog(Generic[Source]):
         chosen = [Route.parse(id) for id in named + settings.selector.allow]
         return self._listings(chosen + self.known(), chosen, access)
 
+    def choices(self, access: Access) -> list[Listing]:
+        """The listings, with each allowed agent replaced by its models and efforts."""
+        default = Route.parse(self._settings.current.default_route or "")
+        limits, rows = self.limits.current(), dict[Route, Listing]()
+        for row in self.listings(access):
+            offer = row.offer
+            is_open = row.allowed and not offer.problem
+            models = variants.models_of(offer) if is_open else []
+            if offer.route == default or not models:
+                rows[offer.route] = replace(row, is_default=offer.route == default)
+            for model in models:
+                for variant in self._variants(offer, model, limits):
+                    kept = rows.get(variant.offer.route)
+                    rows[variant.offer.route] = kept if kept and kept.allowed else variant
+        # Allowing a model by name lifts the bar on it.
+        named = {replace(route, reasoning=None) for route, row in rows.items() if row.allowed}
+        return [row for route, row in rows.items() if row.reason != EXTRA or route not in named]
+
+    def _variants(self, offer: Offer, model: Model, limits: dict[Route, datetime]) -> list[Listing]:
+        settings, listings = self._settings.current, []
+        refused = [Route.parse(id) for id in settings.selector.refuse]
+        for each in variants.offers_of(offer, model):
+            names = [each.route, *(replace(each.route, model=id) for id in model.aliases)]
+            row = Listing(each, not model.is_extra, None, None, is_variant=True)
+            if problem := _apply_bans(settings.managed, each).problem:
+                row.reason = problem
+            elif any(refusal.covers(name) for refusal in refused for name in names):
+                row.reason = REFUSED
+            elif model.is_extra:
+                row.reason = EXTRA
+            else:
+                _note_limit(row, names, limits)
+            listings.append(row)
+        return listings
+
     def narrower(self, routes: list[Route], access: Access) -> list[Listing]:
         """Listings for routes that are allowed because a route on the menu covers them."""
         return self._listings(routes, routes, access)
@@ -160,14 +199,13 @@ class RouteCatalog(Generic[Source]):
             offer = found[1] if found else _unknown(route)
             is_refused = any(refusal.covers(route) for refusal in refused)
             allowed = not is_refused and (offer.configured or route in chosen)
-            reason, cure, rule = offer.problem, offer.cure, None
-            if reason != FORBIDDEN and (is_refused or not (reason or allowed)):
-                reason = REFUSED if is_refused else NOT_ALLOWED
-                cure = f"Tick it in Settings, or run `tiller routes allow {route.id}`."
-            elif not reason and (ends := [end for r, end in limits.items() if r.covers(route)]):
-                reason, rule = f"{LIMITED} until {max(ends).astimezone():%a %H:%M}", LIMITED
-                cure = "Wait, or pin it to try sooner."
-            listings.append(Listing(offer, allowed, reason, cure, rule))
+            row = Listing(offer, allowed, offer.problem, offer.cure)
+            if row.reason != FORBIDDEN and (is_refused or not (row.reason or allowed)):
+                row.reason = REFUSED if is_refused else NOT_ALLOWED
+                row.cure = f"Tick it in Settings, or run `tiller routes allow {route.id}`."
+            elif not row.reason:
+                _note_limit(row, [route], limits)
+            listings.append(row)
         return listings
 
     def find(self, id: str, access: Access) -> tuple[Source, Offer]:
@@ -210,6 +248,17 @@ class RouteCatalog(Generic[Source]):
             if offer := source.offer(route, settings, access):
                 return source, _apply_bans(settings.managed, offer)
         return None
+
+
+def _note_limit(row: Listing, names: list[Route], limits: dict[Route, datetime]) -> None:
+    """A spent window counts too, since past it an agent may go on at extra cost."""
+    offer = row.offer
+    ends = [end for limited, end in limits.items() if any(map(limited.covers, names))]
+    if offer.quota and (reset := offer.quota.spent_until(offer.model)):
+        ends.append(reset)
+    if ends:
+        row.reason, row.rule = f"{LIMITED} until {max(ends).astimezone():%a %H:%M}", LIMITED
+        row.cure = "Wait, or pin it to try sooner."
 
 
 def _unknown(route: Route) -> Offer:

@@ -5,14 +5,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from tiller.decide.state import redact_text
 from tiller.errors import TillerError, UsageError
-from tiller.model.events import Prompt, Result, ToolCall
-from tiller.model.task import by_turn
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
 
-LONG_STEPS = 15  # a turn of so many steps is demanding, as is one that edits
 LATEST = 20_000  # decisions
 FEWEST_TASKS = 5
 
@@ -45,19 +41,6 @@ def _focus(tasks: TaskStore, receipts: ReceiptStore) -> Iterator[Example]:
             yield Example(task, state, observed)
 
 
-def _route(tasks: TaskStore, receipts: ReceiptStore) -> Iterator[Example]:
-    """Only a turn that finished shows how demanding its prompt was."""
-    for task, number in receipts.routed_turns(LATEST):
-        for turn in by_turn(event for _, event in tasks.events(task))[number - 1 : number]:
-            prompt, ends = turn[0], [event for event in turn if isinstance(event, Result)]
-            if isinstance(prompt, Prompt) and ends and ends[-1].status == "done":
-                steps = {event.id for event in turn if isinstance(event, ToolCall)}
-                is_demanding = ends[-1].changed_files or len(steps) >= LONG_STEPS
-                truth = "demanding" if is_demanding else "quick"
-                yield Example(task, {"task": redact_text(prompt.text)}, truth)
-
-
 _SOURCES: dict[str, tuple[Callable[[TaskStore, ReceiptStore], Iterator[Example]], int]] = {
     "focus": (_focus, 200),
-    "route": (_route, 30),
 }

@@ -116,7 +116,8 @@ def fingerprint(query: Query, fields: list[str], backend: str, release: str | No
 
 def _with_priors(priors: str | None, candidate: Candidate) -> Candidate:
     old = msgspec.convert(candidate.facts, Evidence)
-    new = replace(old, prior=prior_for(old.prior.model or candidate.id, old.tier, priors))
+    prior = prior_for(old.prior.model or candidate.id, old.tier, priors, old.prior.effort)
+    new = replace(old, prior=prior, expected=None)
     summary = candidate.summary.replace(old.in_words(), new.in_words())
     return replace(candidate, summary=summary, facts=msgspec.to_builtins(new))
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from tiller.decide.routes.evidence import Evidence, Prior, prior_for
-from tiller_selectors.route_value import route_shares
+from tiller.decide.routes.value import route_shares
 
 STRONG = Evidence("strong", prior_for(None, "strong"))
 CHEAP = Evidence("cheap", prior_for(None, "cheap"))

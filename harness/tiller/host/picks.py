@@ -1,0 +1,58 @@
+"""What Auto would choose for a prompt. It starts no agent, and leaves no receipt."""
+
+from msgspec import Struct
+
+from tiller.decide.receipt_text import label, story
+from tiller.decide.routes import alternatives, ladder
+from tiller.decide.routes.evidence import PRIORS_FILE
+from tiller.decide.service import DecisionContext, DecisionService
+from tiller.host.routes import RouteService
+from tiller.model.enums import Access, Mode
+from tiller.settings.file import SettingsFile
+from tiller.store.receipts import ReceiptStore
+
+
+class Pick(Struct):
+    route: str | None  # None if the menu is empty, and then `reason` says what to do
+    label: str
+    reason: str
+    ladder: list[str]  # the route, then those that would follow while a check fails
+
+
+class PickService:
+    def __init__(
+        self,
+        settings: SettingsFile,
+        routes: RouteService,
+        receipts: ReceiptStore,
+        decisions: DecisionService,
+    ) -> None:
+        self._settings, self._routes, self._receipts = settings, routes, receipts
+        self._decisions = decisions.unrecorded()
+
+    async def pick(
+        self,
+        prompt: str,
+        access: Access | None = None,
+        mode: Mode | None = None,
+        *,
+        typing: bool = True,
+    ) -> Pick:
+        """A prompt that is still being typed never goes to a hosted selector."""
+        await self._routes.prepare()
+        settings = self._settings.current
+        access, mode = access or settings.permissions.access, mode or settings.selector.mode
+        if typing and settings.managed.mode(mode) == "hosted":
+            mode = "local"
+        listings = self._routes.catalog.choices(access)
+        family = self._routes.family_for(prompt, listings)
+        context = DecisionContext(mode, stages=settings.families)
+        receipt = await self._decisions.decide(family, context)
+        if not receipt.applied:
+            return Pick(None, "", self._routes.advice(access), [])
+        first = next(row.offer for row in listings if row.offer.route.id == receipt.applied)
+        records, head = self._receipts.route_records(), family.policy.heads.get(PRIORS_FILE)
+        others = alternatives.within_consent(listings, first, None)
+        menu = [ladder.rung_of(row.offer, records, head) for row in others if not row.reason]
+        rungs = ladder.planned(ladder.rung_of(first, records, head), menu)
+        return Pick(receipt.applied, label(receipt, receipt.applied), story(receipt), rungs)
