@@ -45,21 +45,25 @@ class Encoder:
         self._words, self._dtype = _WordVectors(folder / "model.safetensors"), dtype
         self._weights = {name: array.astype(dtype) for name, array in stored.items()}
         mx.eval(self._weights)
-        self._ahead: dict[str, mx.array] = {}
+        self._ahead: dict[tuple[str, int, int], mx.array] = {}
 
-    def read_ahead(self, texts: list[str]) -> None:
+    def read_ahead(
+        self, texts: list[str], layers: int = LAYERS, max_tokens: int = MAX_TOKENS
+    ) -> None:
         """Embed texts that will be asked for one by one. Only the latest list is kept."""
         texts = list(dict.fromkeys(texts))
-        self._ahead = dict(zip(texts, self.embed(texts), strict=True)) if texts else {}
+        vectors = self.embed_at(texts, layers, max_tokens) if texts else []
+        keys = [(text, layers, max_tokens) for text in texts]
+        self._ahead = dict(zip(keys, vectors, strict=True))
 
     def embed(self, texts: list[str]) -> mx.array:
         """One unit vector a text. Of a long text it reads the start and the end."""
-        if all(text in self._ahead for text in texts):
-            return mx.stack([self._ahead[text] for text in texts])
         return self.embed_at(texts, LAYERS, MAX_TOKENS)
 
     def embed_at(self, texts: list[str], layers: int, max_tokens: int) -> mx.array:
         """The same from fewer layers or tokens, for a head that was trained on those."""
+        if all((text, layers, max_tokens) in self._ahead for text in texts):
+            return mx.stack([self._ahead[text, layers, max_tokens] for text in texts])
         tokens = [_ends(self._tokenizer.encode(text).ids, max_tokens) for text in texts]
         order = sorted(range(len(texts)), key=lambda index: len(tokens[index]))
         batch, vectors = BATCH_TOKENS // max(map(len, tokens)), list[mx.array]()

@@ -115,22 +115,6 @@ def test_priors_leave_out_the_leaderboard_and_the_head_in_force_stays(tmp_path, 
     assert policy_in_force() == before
 
 
-def test_a_trained_head_learns_its_rows(shared_models, tmp_path):
-    from tiller_selectors.backends.encoder import WEIGHTS
-    from tiller_selectors.heads.route import Head
-    from tiller_selectors.minilm import Encoder
-
-    rows = [
-        {"group": n, "task": f"{topic} {n}", "steps": [{"tool": tool}]}
-        for n in range(20)
-        for topic, tool in [("apples", "edit"), ("trains", "read")]
-    ]
-    run = tiller("train", "route", write(tmp_path / "rows", rows), "--out", tmp_path, "--json")
-    assert json.loads(run.stdout)["auc"] == 1
-    head = Head(tmp_path, Encoder(WEIGHTS.folder))
-    assert head.demanding("apples 99") > 0.8 > 0.2 > head.demanding("trains 99")
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -47,7 +47,7 @@ def test_the_menu_holds_usable_routes_with_their_records():
     family = RouteFamily("a private prompt", lambda: listings, lambda: records, "best")
     menu = family.menu()
     assert [(e.id, e.reason) for e in menu.excluded] == [("strong-a", "not installed")]
-    assert (family.fallback(menu), family.worker("cheap")) == ("cheap", "cheap 1.0")
+    assert (family.fallback(menu), family.worker("cheap")) == ("strong/gpt-5.4", "cheap 1.0")
     assert [candidate.summary for candidate in menu.candidates] == [
         "cheap. Cheap tier. No benchmark figures. Turns here: 2 passed, 5 unchecked; cost unknown.",
         "strong/gpt-5.4. Strong tier. gpt-5.4 solved 74% of benchmark tasks at $0.65 each. "
@@ -55,7 +55,7 @@ def test_the_menu_holds_usable_routes_with_their_records():
     ]
 
 
-async def test_work_goes_to_the_strong_route_and_a_plain_question_to_the_cheap(decide):
+async def test_work_goes_to_the_strong_route_and_quick_work_to_the_cheap(decide):
     wanted = {
         FIX: "strong",
         "Can you fix the login bug?": "strong",
@@ -63,18 +63,19 @@ async def test_work_goes_to_the_strong_route_and_a_plain_question_to_the_cheap(d
         "review my changes": "strong",
         "修复失败的测试": "strong",
         "Traceback (most recent call last):\n" * 400 + "please fix this": "strong",
-        "What does this function do?": "cheap",
+        "Make startup lock-free": "strong",
+        "Rename deadlock.py to locks.py": "cheap",
         "where is the config loaded?": "cheap",
     }
     for menu in (["cheap", "strong"], ["strong", "cheap"]):
         for prompt, route in wanted.items():
             receipt = await decide(prompt, menu)
-            assert (receipt.status, receipt.applied, receipt.cost) == ("selected", route, 0), prompt
+            assert (receipt.applied, receipt.fallback, receipt.cost) == (route, "strong", 0), prompt
 
 
-async def test_equal_routes_fall_back_but_never_to_a_worse_one(decide):
+async def test_equal_routes_read_as_equal(decide):
     tied = await decide(FIX, ["strong-a", "strong-b"])
-    assert (tied.status, tied.applied) == ("below_threshold", "strong-a")
+    assert tied.reason == "strong-a: the best value, equal to strong-b and first on your list."
     led = await decide(FIX, ["cheap", "strong-a", "strong-b"])
     assert (led.status, led.applied) == ("selected", "strong-a")
 

@@ -43,8 +43,11 @@ class EncoderModel:
 
     def read_ahead(self, queries: list[Query]) -> None:
         """The route head embeds the task, and many tasks share a pass at half the cost."""
+        from tiller_selectors.heads.difficulty import LAYERS, MAX_TOKENS, excerpt
+
         tasks = (query.state.get("task") for query in queries if query.family == "route")
-        self._encoder.read_ahead([task for task in tasks if isinstance(task, str)])
+        texts = [excerpt(task) for task in tasks if isinstance(task, str)]
+        self._encoder.read_ahead(texts, LAYERS, MAX_TOKENS)
 
     def _head(self, family: str, digest: str | None) -> Model:
         if family == "task-step":

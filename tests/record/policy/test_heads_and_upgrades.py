@@ -12,7 +12,6 @@ from support.policy import STRICTER
 from support.terminal import configure, flood_entry, json_lines, tiller
 from tiller.decide.service import DecisionContext
 from tiller.errors import StoreError
-from tiller.model.events import Prompt, Result
 from tiller.model.receipt import Outcome
 from tiller.model.task import Message, NewTask
 from tiller.record.policy.examples import examples
@@ -31,13 +30,16 @@ async def test_an_upgrade_changes_nothing_unasked_and_shows_in_the_history(gate,
     route = route.replace("probability = 0.0\nmargin = 0.005", "probability = 0.3\nmargin = 0.02")
     (newer / "policy/route.toml").write_text(route)
     shutil.copy(newer / "policy/choice.toml", newer / "policy/extra.toml")
-    (newer / "heads/route.json").write_text("[]")
+    (newer / "heads/difficulty.safetensors").write_text("[]")
     upgraded = {"env": os.environ | {"PYTHONPATH": str(newer.parent)}}
 
     *_, upgrade, proposal = json_lines("policy", "history", **upgraded)
     assert (upgrade["act"], proposal["act"]) == ("upgraded", "proposed")
     assert {change["key"][1] for change in upgrade["changes"]} == {"extra"}
-    assert {change["key"][-1] for change in proposal["changes"]} == {"margin", "route.json"}
+    assert {change["key"][-1] for change in proposal["changes"]} == {
+        "margin",
+        "difficulty.safetensors",
+    }
     now = gate.policy.current()
     assert (now.families["route"], now.heads) == (before.families["route"], before.heads)
 
@@ -78,30 +80,16 @@ async def test_approved_heads_reach_a_running_worker_and_a_replay(
     keep(host.stores.tasks, host.stores.receipts, (first := await route()).id, "big")
     priors = json.loads((SHIPPED / "route-priors.json").read_text())
     priors["tiers"]["strong"]["solved"] = 0.1
-    assert (await replay("route-priors.json", priors)).regressions == 1
-    never_demanding = [0] * (len(json.loads((SHIPPED / "route.json").read_text())) - 1) + [-20]
-    report = await replay("route.json", never_demanding)
+    report = await replay("route-priors.json", priors)
     assert (report.regressions, report.asked) == (1, 1)
 
     review.approve(report.proposal, "An approver")
     assert (first.applied, (await route()).applied) == ("big", "small")
 
 
-async def test_training_on_receipts_only_proposes(shared_models, gate):
+def test_the_route_head_needs_labelled_rows():
     refused = tiller("selector", "train", "route")
-    assert refused.returncode == 1 and "too few receipts" in refused.stderr
-    for number in range(40):
-        prompt = f"What about the {'apples' if number % 2 else 'trains'}? 0.9"
-        receipt = await gate.decide(prompt)
-        ending = Result(receipt.task, "done", "big", "/", ["a.py"] * (number % 2))
-        gate.tasks.append(receipt.task, [Prompt(prompt, ""), ending])
-        gate.receipts.conclude(receipt.id, Outcome(outcome="done"))
-    before = gate.policy.current()
-    (figures,) = json_lines("selector", "train", "route")
-    assert figures["decisions"] == 40 and figures["log_loss_after"] < figures["log_loss_before"]
-    (proposal,) = gate.review.proposals()
-    assert (proposal.id, proposal.changes[0].name) == (figures["proposal"], "heads.route.json")
-    assert gate.policy.current() == before
+    assert refused.returncode == 2 and "Name a file of rows" in refused.stderr
 
 
 async def test_the_focus_head_adapts_to_what_followed_the_users_own_steps(gate, tmp_path):

@@ -68,7 +68,7 @@ def test_a_backends_first_threshold_starts_from_the_default_ones():
         ("families.route.bounds.concurrency = 0", "concurrency"),
         ('families.route = "off"', "config.toml"),
         ('[selector]\nrefuse = ["codex"]', "`selector` belongs in config.toml"),
-        ('[heads]\n"route.json" = "../.."', "no head `route.json` has that hash"),
+        ('[heads]\n"route-priors.json" = "../.."', "no head `route-priors.json` has that hash"),
         ("[families\n", "line 1"),
         (STRICTER.encode("utf-16"), "not UTF-8"),
     ],
