@@ -95,7 +95,8 @@ def efforts(model):
 
 @pytest.mark.parametrize(
     ("model", "source"),
-    [("claude-opus-5-5", "claude-opus-5"), ("opus", "claude-opus-5"), ("gpt-6.2-sol", "gpt-5-6-sol"),
+    [("claude-opus-5-5", "claude-opus-5"), ("opus", "claude-opus-5"),
+     ("gpt-6.2-sol", "gpt-5-6-sol"),
      ("gemini-3-flash", "gemini-3-flash"), ("unheard-of", None)],
 )  # fmt: skip
 def test_an_unmeasured_model_gets_its_lines_shape(model, source):

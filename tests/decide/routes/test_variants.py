@@ -52,7 +52,7 @@ def usable(rig):
 async def test_the_rule_picks_a_model_and_an_effort_from_a_short_menu(rig):
     assert (await rig.send()).route == f"{OPUS}#high"
     (receipt,) = rig.receipts("route")
-    assert receipt.reason.startswith("Claude Code · claude-opus-5-5 · high: the best value.")
+    assert receipt.reason.startswith("Claude Code · Claude-Opus-5-5 · high: the best value.")
     ids = [each.id for each in receipt.candidates]
     assert len(ids) < 10 and not [id for id in ids if id.startswith("claude#") or "ultra" in id]
     assert {each.id: each.reason for each in receipt.excluded}["claude/claude-fable-5-2"] == (
@@ -96,7 +96,7 @@ async def test_quota_decides_between_near_equals_and_steps_down(rig):
 async def test_a_later_prompt_raises_the_effort_in_the_same_session_and_none_lowers_it(rig):
     routes = []
     for effort in ("low", None, "high", "low"):
-        rig.told["route"] = effort and f"opus-5-5 · {effort}"
+        rig.told["route"] = effort and f"Opus-5-5 · {effort}"
         routes.append((await rig.send()).route)
     assert routes == [f"{OPUS}#{effort}" for effort in ("low", "low", "high", "high")]
     received = rig.agents["claude"].received
