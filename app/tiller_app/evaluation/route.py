@@ -32,23 +32,25 @@ class Player:
         self._service = scoring_service(selector)
 
     async def play(self, row: RouteRow) -> Receipt:
-        return await self._attempt(row, [_listing(route) for route in row.outcomes])
+        return await self._attempt(row, [_listing(route) for route in row.outcomes], checked=False)
 
     async def play_with_a_check(self, row: RouteRow) -> list[Attempt]:
         """The check catches every failure. Rows hold no repairs, so a failure escalates at once."""
         listings = {route: _listing(route) for route in row.outcomes}
-        first = (await self._attempt(row, list(listings.values()))).applied or ""
+        first = (await self._attempt(row, list(listings.values()), checked=True)).applied or ""
         if row.outcomes[first].resolved:
             return [row.outcomes[first]]
         others = alternatives.untried(list(listings.values()), [first])
         stronger = alternatives.stronger(others, listings[first].offer, self._records)
-        second = await self._attempt(row, stronger, skip="Next rung.")
+        second = await self._attempt(row, stronger, checked=True, skip="Next rung.")
         return [row.outcomes[first], row.outcomes[second.applied or ""]]
 
     async def _attempt(
-        self, row: RouteRow, listings: list[Listing], *, skip: str | None = None
+        self, row: RouteRow, listings: list[Listing], *, checked: bool, skip: str | None = None
     ) -> Receipt:
-        family = RouteFamily(row.task, lambda: listings, lambda: self._records, self._preference)
+        family = RouteFamily(
+            row.task, lambda: listings, lambda: self._records, self._preference, checked=checked
+        )
         family.skip = skip
         receipt = await self._service.decide(family, DecisionContext("local"))
         assert receipt.applied

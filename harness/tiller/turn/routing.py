@@ -180,7 +180,9 @@ class Routing:
         preference = self._turn.settings.selector.preference
         records = self._services.receipts.route_records if self._tried else self._records
         request = self._turn.request
-        return RouteFamily(request, listings, records, preference, pin)
+        return RouteFamily(
+            request, listings, records, preference, pin, checked=self._check == "red"
+        )
 
 
 def _first_on_menu(listings: list[Listing]) -> Offer | None:

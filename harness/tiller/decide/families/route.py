@@ -30,12 +30,15 @@ class RouteFamily(Family):
         records: Callable[[], dict[str, RouteRecord]],
         preference: Preference,
         pin: str | None = None,
+        *,
+        checked: bool = False,
     ) -> None:
         self.pin = pin
         self._prompt = prompt
         self._listings = listings
         self._records = cache(records)  # the re-check builds the menu again, but needs only ids
-        self._preference = preference
+        # A red check catches what a cheap route gets wrong, and the next rung then takes over.
+        self._preference: Preference = "cheap" if checked else preference
         # As the latest menu saw them.
         self._offers: dict[str, Offer] = {}
         self._evidence: dict[str, Evidence] = {}
