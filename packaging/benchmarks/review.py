@@ -20,7 +20,7 @@ from tiller.store.tasks import TaskStore
 from tiller.workspace.checkpoints import Checkpoints
 from tiller_app.window.launch import open_window
 from tiller_app.window.main_window import MainWindow
-from tiller_app.window.review.rows import LinesRow
+from tiller_app.window.review.line_rows import LinesRow
 
 ROUNDS = 5
 REST_SECONDS = 3

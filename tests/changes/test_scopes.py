@@ -9,7 +9,7 @@ import pytest
 from support.folders import GIT_IDENTITY, git, plant, repository
 from support.review import contents, numbered
 from tiller.changes.commits import commit, committable
-from tiller.changes.diffs import changed_words, hunks_of
+from tiller.changes.diffs import changed_words, hunks_and_text
 from tiller.changes.scopes import review
 from tiller.changes.undo import propose_revert
 from tiller.changes.watcher import changes_in
@@ -73,7 +73,7 @@ async def test_a_hunk_goes_alone_and_comes_back_unless_the_file_moved_on(bench, 
     await bench.turn({"a": text(_1="one\nmore", _15="two", _30="three")})
     for index, left in [(1, text(_1="one\nmore", _30="three")), (1, text(_1="one\nmore"))]:
         (file,) = (await bench.review("turn")).files
-        hunk = (await hunks_of(workspace, file))[index]
+        hunk = (await hunks_and_text(workspace, file))[0][index]
         await bench.do(await propose_revert(workspace, file, hunk))
         assert (workspace / "a").read_bytes() == left
     await bench.redo()

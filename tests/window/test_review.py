@@ -12,7 +12,7 @@ from support.review import numbered, scripted, tool
 from support.window import DIALOGS, opened, pause, wait_for
 from tiller.errors import TillerError
 from tiller_app.window.editor import editor_command
-from tiller_app.window.review.rows import LinesRow
+from tiller_app.window.review.line_rows import LinesRow
 
 pytestmark = DIALOGS
 EDIT = "sed 's/^line 2$/line two/; s/^line 20$/line twenty/' a.py > c && mv c a.py; echo B > b"

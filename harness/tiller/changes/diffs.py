@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tiller.workspace.differences import read_numstat, readable
+from tiller.workspace.differences import TOO_LONG, read_numstat, readable
 from tiller.workspace.git import shown, split
 from tiller.workspace.shadow import Shadow, in_shadow
 from tiller.workspace.text_diff import Matcher
@@ -91,9 +91,21 @@ class Hunk(Struct):
     place: str  # such as the function that it is in
     body: str  # each line starts with a sign; a remark with a backslash
 
+    @property
+    def is_cut_short(self) -> bool:
+        return self.body.endswith(TOO_LONG)
 
-async def hunks_of(workspace: Path, file: FileDiff) -> list[Hunk]:
-    return await in_shadow(workspace, lambda shadow: parse(readable(patch(shadow, file))))
+
+async def hunks_and_text(workspace: Path, file: FileDiff) -> tuple[list[Hunk], str]:
+    """With the new file's text, where it may have lines that the hunks leave out."""
+
+    def job(shadow: Shadow) -> tuple[list[Hunk], str]:
+        hunks = parse(readable(patch(shadow, file)))
+        if not (hunks and file.old and file.new):
+            return hunks, ""
+        return hunks, shadow.read("cat-file", "blob", file.new.blob).decode(errors="replace")
+
+    return await in_shadow(workspace, job)
 
 
 def parse(diff: str) -> list[Hunk]:

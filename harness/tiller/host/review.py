@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from msgspec import Struct
 
 from tiller.changes import commits, scopes, undo
-from tiller.changes.diffs import FileDiff, Hunk, Stretch, changed_words, hunks_of
+from tiller.changes.diffs import FileDiff, Hunk, Stretch, changed_words, hunks_and_text
 from tiller.changes.past_turns import History
 from tiller.changes.scopes import Review, Scope
 from tiller.changes.undo import Proposal
@@ -69,8 +69,9 @@ class ReviewService:
             return LoadedReview(history, Review(), is_running, str(error))
         return LoadedReview(history, review, is_running)
 
-    async def hunks(self, workspace: Path, file: FileDiff) -> list[Hunk]:
-        return await hunks_of(workspace, file)
+    async def hunks(self, workspace: Path, file: FileDiff) -> tuple[list[Hunk], str]:
+        """With the file's new text, from which more context is taken."""
+        return await hunks_and_text(workspace, file)
 
     async def next_change(self, watch: str, workspace: str) -> bool:
         """Wait for a file to change. False once the watch of that name has ended."""

@@ -15,6 +15,7 @@ from tiller.workspace.spelling import Spellings
 
 #: Workspaces: The diff of one file, in bytes. It is cut, and says so.
 MAX_PATCH_BYTES = 4 << 20
+TOO_LONG = "\\ The rest of this diff is too long to show"
 _TREES = (tree_of, ignored_tree_of)
 
 
@@ -134,7 +135,7 @@ def patch(shadow: Shadow, before_id: str, after_id: str, path: str) -> str:
 def readable(diff: bytes) -> str:
     if len(diff) > MAX_PATCH_BYTES:
         whole_lines = diff[: diff.rindex(b"\n", 0, MAX_PATCH_BYTES) + 1]
-        diff = whole_lines + b"\\ The rest of this diff is too long to show\n"
+        diff = whole_lines + f"{TOO_LONG}\n".encode()
     return diff.decode(errors="replace")
 
 

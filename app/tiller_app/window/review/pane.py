@@ -13,12 +13,16 @@ from tiller.model.events import Event, Prompt, Result, Undone
 from tiller.model.task import Task
 from tiller_app import wording
 from tiller_app.window.bridge import Bridge
-from tiller_app.window.review.comments import OPENING, Comment, KeptComments, as_prompt
+from tiller_app.window.memory import Memory
+from tiller_app.window.review.comments import OPENING, Comment, KeptNotes, as_prompt
 from tiller_app.window.review.diff_list import DiffList
+from tiller_app.window.review.file_list import by_folder
 from tiller_app.window.review.source import ReviewClock, ReviewSource
 from tiller_app.window.rows.documents import visible
-from tiller_app.window.widgets.buttons import Button, MenuButton, add_action
-from tiller_app.window.widgets.layouts import STRETCH, Divider, column, row
+from tiller_app.window.widgets.buttons import Button, IconButton, MenuButton, add_action
+from tiller_app.window.widgets.layouts import STRETCH, Divider, add, column, row
+from tiller_app.window.widgets.list_beside import ListBeside
+from tiller_app.window.widgets.path_list import PathList
 from tiller_app.window.widgets.text import ElidedLabel, Label, Pill
 
 LISTED_TURNS = 30
@@ -38,6 +42,7 @@ _SEEN_OR_NOT = (
 class ChangesPane(QWidget):
     counted = Signal()  # the number of files may have changed
     prompted = Signal(str)  # the comments, for the agent
+    file_opened = Signal(str, int)  # a path and a line
 
     def __init__(self, bridge: Bridge) -> None:
         super().__init__()
@@ -45,25 +50,33 @@ class ChangesPane(QWidget):
         self._loaded: LoadedReview | None = None
         self._wanted_path = ""
         self._is_in_view = False
-        self._comments = KeptComments(bridge, self._show_comments)
+        self._memory = Memory()
+        self._notes = KeptNotes(bridge, self._show_comments)
         self._clock = ReviewClock(bridge)
         self.source = ReviewSource(bridge, self)
         self.list = DiffList(bridge)
+        self.paths = PathList("List of changed files")
+        self._layout_button = IconButton("columns-2", "", self._toggle_split)
         self.scope = MenuButton("", self._list_scopes)
-        self._added, self._removed = Label(role="good"), Label(role="bad")
+        self._added, self._removed = ElidedLabel(role="good"), ElidedLabel(role="bad")
         self._undone = Pill("undone", "warning")
-        self._undo = Button("Undo turn", self.undo)
+        self._undo = Button("Undo turn", self.undo, "quiet")
         self._taken_back, self._strip = ElidedLabel(role="small"), QFrame()
         self._nothing = Label(role="muted", wrap=True)
         self._nothing.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self._nothing.setMargin(40)
         self._middle = QStackedWidget()
+        self._beside = ListBeside("List the changed files", self.paths, self._middle)
         self._hint = ElidedLabel(role="small")
         self._send = Button("", self._send_comments, "primary")
         self._commit = Button("Commit…", self.commit)
         self._lay_out()
         self.source.loaded.connect(self._show)
-        self.list.comments_changed.connect(self._keep_comments)
+        self._set_split(self._memory.text("diff") == "split")
+        self.list.notes_changed.connect(self._keep_notes)
+        self.list.filled.connect(self._show_paths)
+        self.list.bar.valueChanged.connect(self._follow_scroll)
+        self.paths.chosen.connect(self._go_to)
         self.list.revert_pressed.connect(self._revert)
         self.list.open_pressed.connect(self._open_file)
         bridge.events.connect(self._heard)
@@ -72,11 +85,21 @@ class ChangesPane(QWidget):
         """`path` is the file to show first."""
         if (task, scope) != (self.source.task, self.source.scope) or not task:
             workspace, id = (task.workspace, task.id) if task else ("", "")
-            self.list.start_over(workspace, self._comments.of(id))
+            self.list.start_over(workspace, self._notes.of(id))
             self._show(None)
         self._wanted_path = path
         self.source.choose(task, scope)
         self._show_bar()
+
+    def add_comments(self, task: str, comments: list[Comment]) -> None:
+        """An agent's findings, say. The user can edit, remove and send them like their own."""
+        kept = self._notes.of(task).comments
+        known = {(comment.path, comment.text) for comment in kept}
+        for comment in (each for each in comments if (each.path, each.text) not in known):
+            comment.gap = 0
+            kept.append(comment)
+        self._notes.save(task)
+        self._show_comments()
 
     def show_result(self, result: Result, path: str) -> None:
         results = self._loaded.history.results if self._loaded else []
@@ -113,14 +136,17 @@ class ChangesPane(QWidget):
         return bool(loaded and loaded.review.turn and loaded.history.undos_of(loaded.review.turn))
 
     def _lay_out(self) -> None:
-        bar = row(self.scope, self._added, self._removed, self._undone, STRETCH, self._undo)
-        bar.setContentsMargins(16, 10, 16, 10)
+        counts = self._added, self._removed, self._undone
+        bar = row(self._beside.button, self.scope, *counts, STRETCH, spacing=6)
+        add(bar, self._layout_button, self._undo)
+        bar.setContentsMargins(10, 7, 12, 7)
         back = Button("Bring back", partial(self.undo, redo=True), "link")
         row(self._taken_back, STRETCH, back, on=self._strip, margins=(16, 0, 14, 8))
         self._middle.addWidget(self._nothing)
         self._middle.addWidget(self.list)
-        foot = row(self._hint, STRETCH, self._send, self._commit, margins=(16, 12, 16, 12))
-        column(bar, self._strip, self._middle, Divider(), foot, on=self, spacing=0).setStretch(2, 1)
+        foot = row(self._hint, STRETCH, self._send, self._commit, margins=(16, 8, 12, 8))
+        parts = bar, self._strip, Divider(), self._beside, Divider(), foot
+        column(*parts, on=self, spacing=0).setStretch(3, 1)
 
     def _show(self, loaded: LoadedReview | None) -> None:
         self._loaded = loaded
@@ -161,7 +187,11 @@ class ChangesPane(QWidget):
         count, has_files = len(self._written_comments()), bool(self.list.files)
         is_idle = bool(self._loaded and not self._loaded.is_running)
         self._middle.setCurrentWidget(self.list if self.list.items else self._nothing)
-        self._hint.setText("Click a line to comment" if has_files and not count else "")
+        files = self.list.files.values()
+        viewed = sum(file.state in self.list.notes.viewed for file in files)
+        advice = "Click a line to comment, or drag along the numbers" if not count else ""
+        progress = f"{viewed:,} of {len(files):,} viewed" if viewed else advice
+        self._hint.setText(progress if has_files else "")
         self._send.setText(f"Send {counted(count, 'comment')}")
         self._send.setVisible(bool(count))
         self._send.setEnabled(is_idle)
@@ -196,14 +226,38 @@ class ChangesPane(QWidget):
     def _heard(self, task: str, position: int, events: list[Event]) -> None:
         """The comments go only once their prompt is stored."""
         if isinstance(events[0], Prompt) and events[0].text.startswith(OPENING):
-            self._comments.of(task).clear()
-            self._comments.save(task)
+            self._notes.of(task).comments.clear()
+            self._notes.save(task)
             self._show_comments()
 
-    def _keep_comments(self) -> None:
+    def _keep_notes(self) -> None:
         if self.source.task:
-            self._comments.save(self.source.task.id)
+            self._notes.save(self.source.task.id)
+        self._show_paths()
         self._show_foot()
+
+    def _show_paths(self) -> None:
+        files, notes = self.list.files, self.list.notes
+        self.paths.show_lines(by_folder(files.values(), notes.viewed, notes.comments))
+        self._beside.insist(None if files else False)
+        if not self.paths.current:
+            self._follow_scroll()
+
+    def _follow_scroll(self) -> None:
+        self.paths.mark(self.list.path_in_view)
+
+    def _go_to(self, path: str) -> None:
+        self.list.show_file(path)
+        self.paths.mark(path)  # the last files cannot reach the top
+
+    def _toggle_split(self) -> None:
+        self._set_split(not self.list.is_split)
+        self._memory.keep(diff="split" if self.list.is_split else "unified")
+
+    def _set_split(self, is_split: bool) -> None:
+        self.list.set_split(is_split)
+        other = ("rows-2", "Unified diff") if is_split else ("columns-2", "Split diff")
+        self._layout_button.set(*other)
 
     def _show_comments(self) -> None:
         self.list.fill()

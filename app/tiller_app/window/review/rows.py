@@ -3,55 +3,87 @@
 from collections.abc import Callable
 from functools import partial
 
-from PySide6.QtCore import QPoint, Qt
-from PySide6.QtGui import QAbstractTextDocumentLayout, QColor, QKeyEvent, QTextCursor
-from PySide6.QtWidgets import QFrame, QLineEdit
+from PySide6.QtCore import QRect, QSize, Qt, Signal
+from PySide6.QtGui import QKeyEvent
+from PySide6.QtWidgets import QCheckBox, QFrame, QPlainTextEdit, QSizePolicy
 
+from tiller.base.formatting import counted, sentence_case
 from tiller.host.review import OUTSIDE
 from tiller_app.window.chat.fold import FoldLine, Note, line_counts
+from tiller_app.window.icons import icon
 from tiller_app.window.review.comments import Comment
-from tiller_app.window.review.items import File, HunkHead, Lines, Remark
+from tiller_app.window.review.items import MORE_CONTEXT, File, Gap, Remark, Room
 from tiller_app.window.rows.documents import visible
 from tiller_app.window.rows.row_list import Row
-from tiller_app.window.rows.text_row import TextRow, span
-from tiller_app.window.theme import colors
-from tiller_app.window.widgets.buttons import Button
-from tiller_app.window.widgets.layouts import STRETCH, add, column, row
+from tiller_app.window.widgets.buttons import Button, IconButton
+from tiller_app.window.widgets.layouts import STRETCH, Card, add, column, row
 from tiller_app.window.widgets.text import ElidedLabel, Label, tooltip
 
 Act = Callable[[], object] | None
 
-WORD_ALPHA = 60
+TALLEST_COMMENT = 300
 
 
 class FileRow(Row):
-    def __init__(self, file: File, toggle: Callable[[], None], open: Act, revert: Act) -> None:
+    def __init__(
+        self, file: File, toggle: Callable[[], None], viewed: set[str], view: Act, **acts: Act
+    ) -> None:
         super().__init__()
-        diff = file.diff
-        self._file, self._line = file, diff_line(file, toggle)
+        self._file, self._viewed, self._line = file, viewed, diff_line(file, toggle)
         band = QFrame()
-        band.setProperty("part", "band")
-        parts = row(self._line, on=band, margins=(6, 2, 14, 2), spacing=4)
-        for words, act in (("Open", open), ("Revert", revert)):
+        band.setProperty("part", "file")
+        parts = row(self._line, on=band, margins=(6, 3, 14, 3), spacing=2)
+        for picture, name, act in (
+            ("file-text", "Open the file", acts["open"]),
+            ("undo-2", "Revert the file", acts["revert"]),
+        ):
             if act:
-                add(parts, button := Button(words, act, "link"))
-                button.setAccessibleDescription(diff.path)
-        column(band, on=self, margins=(0, 0, 0, 1))
+                add(parts, button := IconButton(picture, name, act))
+                button.setAccessibleDescription(file.diff.path)
+        self._box = QCheckBox("Viewed")
+        if view:
+            self._box.setProperty("role", "small")
+            self._box.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+            self._box.setAccessibleDescription(file.diff.path)
+            self._box.clicked.connect(lambda: view())
+            add(parts, 6, self._box)
+        column(band, on=self)
         self.refresh()
 
     def refresh(self) -> bool:
         self._line.is_open = self._file.is_open
         self._line.update()
+        self._box.setChecked(self._file.state in self._viewed)
         return True
 
 
-class HunkRow(Row):
-    def __init__(self, head: HunkHead, revert: Act) -> None:
+class GapRow(Row):
+    def __init__(self, gap: Gap, more: Act, whole: Act, revert: Act) -> None:
         super().__init__()
-        place = f"Line {head.hunk.new[0] + 1} · {visible(head.hunk.place)}".removesuffix(" · ")
-        parts = row(ElidedLabel(place, "small"), STRETCH, on=self, margins=(16, 5, 14, 2))
+        if not ((count := gap.end - gap.start) or revert):
+            return
+        band = QFrame()
+        band.setProperty("part", "band")
+        parts = row(on=band, margins=(12, 2, 14, 2))
+        if count:
+            add(parts, button := Button(counted(count, "more line"), more, "link"))
+            button.setIcon(icon("unfold-vertical", "accent"))
+            button.setIconSize(QSize(13, 13))
+        if count > 2 * MORE_CONTEXT:
+            add(parts, Button("Show all", whole, "link"))
+        add(parts, ElidedLabel(visible(gap.place), "code"), STRETCH)
         if revert:
             add(parts, Button("Revert hunk", revert, "link"))
+        column(band, on=self)
+
+
+class RoomRow(Row):
+    def __init__(self, room: Room) -> None:
+        super().__init__()
+        self._height = room.height
+
+    def sizeHint(self) -> QSize:
+        return QSize(0, self._height)
 
 
 class RemarkRow(Row):
@@ -60,24 +92,34 @@ class RemarkRow(Row):
         row(Label(visible(remark.text), "small", wrap=True), on=self, margins=(16, 6, 14, 6))
 
 
-class LinesRow(TextRow):
-    piece: Lines
+class _Field(QPlainTextEdit):
+    """Grows with its text. Return ends it, and Shift+Return begins a line."""
 
-    def line_at(self, point: QPoint) -> int:
-        return self.document.findBlock(self.position_at(point)).blockNumber()
+    ended = Signal()
 
-    def _selections(self) -> list[QAbstractTextDocumentLayout.Selection]:
-        marks = []
-        for index, stretches in enumerate(self.piece.words):
-            block = self.document.findBlockByNumber(index)
-            ink = QColor(colors().bad if self.piece.marks[index][0] == "-" else colors().good)
-            ink.setAlpha(WORD_ALPHA)
-            for stretch in stretches:
-                start, end = (block.position() + _units(block.text()[:at]) for at in stretch)
-                marks.append(mark := QAbstractTextDocumentLayout.Selection())
-                mark.cursor = span(QTextCursor(self.document), start, end)
-                mark.format.setBackground(ink)
-        return marks + super()._selections()
+    def __init__(self, text: str) -> None:
+        super().__init__(text, tabChangesFocus=True)
+        self.setProperty("part", "bare")
+        self.document().setDocumentMargin(0)
+        self.moveCursor(self.textCursor().MoveOperation.End)
+        policy = QSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
+        policy.setHeightForWidth(True)
+        self.setSizePolicy(policy)
+        self.setMinimumHeight(1)
+        self.textChanged.connect(self.updateGeometry)
+
+    def heightForWidth(self, width: int) -> int:
+        room, text = QRect(0, 0, width - 14, 0), f"{self.toPlainText()} "
+        needed = self.fontMetrics().boundingRect(room, Qt.TextFlag.TextWordWrap, text).height()
+        return min(TALLEST_COMMENT, needed + needed // 12 + 4)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        is_return = event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter)
+        is_shifted = event.modifiers() & Qt.KeyboardModifier.ShiftModifier
+        if event.key() == Qt.Key.Key_Escape or (is_return and not is_shifted):
+            self.ended.emit()
+        else:
+            super().keyPressEvent(event)
 
 
 class CommentRow(Row):
@@ -86,24 +128,24 @@ class CommentRow(Row):
     ) -> None:
         super().__init__()
         self._comment, self._remove = comment, remove
-        self.field = QLineEdit(comment.text, placeholderText=f"Comment on {comment.place}")
+        self.field = _Field(comment.text)
+        self.field.setPlaceholderText("What should change?")
         self.field.setAccessibleName(f"Comment on {comment.place} of {comment.path}")
         self.field.textChanged.connect(partial(self._keep, edited))
-        self.field.returnPressed.connect(self._leave)
-        parts = column(on=self, margins=(16, 6, 14, 6), spacing=3)
+        self.field.ended.connect(self._leave)
+        place = sentence_case(comment.place)
         if comment.is_adrift:
-            was = f"Was on {comment.path}: {comment.line.strip()}"
-            add(parts, ElidedLabel(visible(was), "small"))
-        add(parts, row(self.field, Button("Remove", remove, "link")))
+            place = f"Was on {comment.path}: {comment.line.strip()}"
+        author = [ElidedLabel(comment.author, "strong")] if comment.author else []
+        close = IconButton("x", "Remove the comment", remove)
+        close.setIconSize(QSize(13, 13))
+        card = Card(row(*author, ElidedLabel(visible(place), "small"), STRETCH, close), self.field)
+        card.body.setContentsMargins(12, 5, 6, 8)
+        card.body.setSpacing(1)
+        column(card, on=self, margins=(16, 8, 16, 8))
 
-    def keyPressEvent(self, event: QKeyEvent) -> None:
-        if event.key() == Qt.Key.Key_Escape:
-            self._leave()
-        else:
-            super().keyPressEvent(event)
-
-    def _keep(self, edited: Callable[[], None], text: str) -> None:
-        self._comment.text = text
+    def _keep(self, edited: Callable[[], None]) -> None:
+        self._comment.text = self.field.toPlainText()
         edited()
 
     def _leave(self) -> None:
@@ -127,8 +169,3 @@ def diff_line(file: File, on_click: Callable[[], None]) -> FoldLine:
     path = visible(diff.path)
     line.setToolTip(tooltip(f"{path}\n{OUTSIDE}" if file.is_marked else path))
     return line
-
-
-def _units(text: str) -> int:
-    """Qt counts in UTF-16."""
-    return len(text.encode("utf-16-le", "surrogatepass")) // 2

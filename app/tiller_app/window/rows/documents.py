@@ -4,13 +4,21 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import groupby
+from pathlib import PurePath
 
 from pygments import token
 from pygments.lexer import Lexer
-from pygments.lexers import get_lexer_by_name
+from pygments.lexers import find_lexer_class_for_filename, get_lexer_by_name
 from pygments.util import ClassNotFound
 from PySide6.QtCore import QObject, Signal
-from PySide6.QtGui import QColor, QTextCharFormat, QTextCursor, QTextDocument, QTextOption
+from PySide6.QtGui import (
+    QColor,
+    QTextCharFormat,
+    QTextCursor,
+    QTextDocument,
+    QTextLayout,
+    QTextOption,
+)
 
 from tiller_app.window.rows.items import Piece
 from tiller_app.window.rows.markdown import to_html
@@ -41,6 +49,35 @@ _COLORS = {  # the names are the theme's
 
 def visible(text: str) -> str:
     return _HIDDEN.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def units(text: str) -> int:
+    """Its length as Qt counts, in UTF-16."""
+    return len(text.encode("utf-16-le", "surrogatepass")) // 2
+
+
+def text_range(
+    start: int, end: int, *, ink: QColor | None = None, paper: QColor | None = None
+) -> QTextLayout.FormatRange:
+    made, style = QTextLayout.FormatRange(), QTextCharFormat()
+    if ink:
+        style.setForeground(ink)
+    if paper:
+        style.setBackground(paper)
+    made.start, made.length, made.format = start, end - start, style
+    return made
+
+
+def language_of(path: str) -> str:
+    """Slow at first, so not for Qt's thread."""
+    file = PurePath(path)
+    return _language(file.name if file.suffix in ("", ".txt") else f"a{file.suffix}")
+
+
+@cache
+def _language(name: str) -> str:
+    lexer = find_lexer_class_for_filename(name)
+    return lexer.aliases[0] if lexer and lexer.aliases else ""
 
 
 def document_of(piece: Piece) -> QTextDocument:

@@ -117,7 +117,11 @@ def _shown(lines: list[_Line], patch: str) -> Shown:
     for sign, number, text in lines:
         for start in range(0, len(text) or 1, PIECE_CHARACTERS):
             last = pieces[-1] if pieces else None
-            if not last or len(last.marks) >= PIECE_LINES or len(last.text) >= PIECE_CHARACTERS:
+            is_full = last and (
+                len(last.marks) >= PIECE_LINES or len(last.text) >= PIECE_CHARACTERS
+            )
+            # A split diff shows a removed line and the added one after it in one row.
+            if not last or (is_full and (last.marks[-1][0], sign) != ("-", "+")):
                 pieces.append(last := Piece("diff", "", source))
             last.text += text[start : start + PIECE_CHARACTERS] + "\n"
             last.marks += ((sign, "" if start else number),)
