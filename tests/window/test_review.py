@@ -1,8 +1,11 @@
 """The Changes pane, as a user works it."""
 
+import json
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QCheckBox, QDialog
@@ -11,7 +14,10 @@ from support.folders import GIT_IDENTITY, git, plant, repository
 from support.review import numbered, scripted, tool
 from support.window import DIALOGS, opened, pause, wait_for
 from tiller.errors import TillerError
+from tiller.host.review import FileDiff, Hunk
 from tiller_app.window.editor import editor_command
+from tiller_app.window.review.comments import Comment
+from tiller_app.window.review.items import Gap, body_of
 from tiller_app.window.review.line_rows import LinesRow
 
 pytestmark = DIALOGS
@@ -173,6 +179,92 @@ def test_the_pane_follows_the_disk_and_counts_the_time(home, project):
         pause(100)
         ui.page.toggle_pane()
         assert seconds() == spent > 0
+
+
+def place_of(diffs, mark):
+    """On the number of a line, in the last column that shows it."""
+    for row in (row for row in diffs.rows.values() if isinstance(row, LinesRow)):
+        for y in range(4, row.height(), 6):
+            point = QPoint(20 + row.width() // 2 * diffs.is_split, y)
+            if row.piece.marks[row.line_at(point)] == mark:
+                return row.pos() + point
+    return None
+
+
+def test_viewed_is_kept_until_the_file_changes_and_the_base_counts_commits(home, project):
+    git(project, "branch", "trunk")
+    git(project, "checkout", "-qb", "topic")
+    plant(project, {"lib/early.py": "committed\n"})
+    git(project, "add", ".")
+    git(project, "commit", "-qm", "Early")
+    scripted(home, editing())
+
+    def ticked():
+        return [line.path for line in pane.paths.lines if line.badge == "check"]
+
+    with opened(project) as ui:
+        id, pane = ui.run("Edit").task, ui.page.conversation.pane.changes
+        ui.see("line two", pane)
+        ui.click("Viewed", pane.list.rows[0])
+        ui.see("1 of 2 viewed", pane)
+        assert ticked() == ["a.py"] and "line two" not in ui.words(pane)
+    with opened(project) as ui:
+        ui.open_task(id)
+        pane = ui.page.conversation.pane.changes
+        ui.choose(pane.scope, "Against")
+        ui.choose(pane.scope, "Base branch > trunk")
+        ui.see("Against trunk", pane)
+        ui.see("committed", pane)
+        assert [line.label for line in pane.paths.lines] == ["a.py", "b", "lib", "early.py"]
+        assert ticked() == ["a.py"]
+        plant(project, {"a.py": numbered(_2="again")})
+        ui.see("again", pane)
+        assert not ticked()
+
+
+def test_a_split_diff_takes_a_range_more_context_and_an_agents_finding(home, project):
+    log = scripted(home, editing(), []) / "received.jsonl"
+    with opened(project) as ui:
+        id, pane = ui.run("Edit").task, ui.page.conversation.pane.changes
+        ui.click("Split diff", pane)
+        ui.see("11 more lines", pane)
+        ui.click("11 more lines", pane)
+        ui.see("line 11", pane)
+        start, end = (place_of(pane.list, mark) for mark in ((" ", "1"), (" ", "3")))
+        QTest.mousePress(pane.list, Qt.MouseButton.LeftButton, pos=start)
+        QTest.mouseMove(pane.list, end)
+        QTest.mouseRelease(pane.list, Qt.MouseButton.LeftButton, pos=end)
+        QTest.keyClicks(ui.window.focusWidget(), "Tidy")
+        for _ in range(2):
+            pane.add_comments(id, [Comment("a.py", " ", 28, "line 28", "Odd", author="Codex")])
+        assert "line 29" in "".join(getattr(item, "text", "") for item in pane.list.items)
+        ui.click("Send 2 comments", pane)
+        ui.result(2)
+        assert "lines 1–3:\n> line 1\n> line two\n> line 3\nTidy" in (sent := prompt_in(log))
+        assert "a.py, line 28, from Codex:\n> line 28\nOdd" in sent
+
+
+def prompt_in(log):
+    return json.loads(log.read_text().splitlines()[-1])["params"]["prompt"][-1]["text"]
+
+
+@given(st.lists(st.sampled_from("-+ "), max_size=100), st.booleans())
+def test_each_side_of_a_diff_keeps_its_lines_and_numbers(signs, is_split):
+    signs = "".join(sorted(signs[:50], key="-+ ".index) + signs[50:])
+    old, new = ([f"l{n}" for n, sign in enumerate(signs) if sign != other] for other in "+-")
+    body = "\n".join(f"{sign}l{n}" for n, sign in enumerate(signs))
+    hunk = Hunk((50, 50 + len(old)), (50, 50 + len(new)), "", body)
+    old, new = (["x"] * 50 + side + ["y"] * 70 for side in (old, new))
+    diff = FileDiff("a", added=1)
+    items = body_of(diff, [hunk], "\n".join(new), is_preview=False, is_split=is_split)
+    while any(isinstance(item, Gap) for item in items):
+        items = [i for item in items for i in (item.narrowed() if type(item) is Gap else [item])]
+    left, right = [], []
+    for piece in items:
+        for at, ((sign, number), line) in enumerate(zip(piece.marks, piece.lines, strict=True)):
+            left += [(piece.old_lines_before(at), line)] * (sign in "- ")
+            right += [(int(number or 0) - 1, line)] * (sign in "+ ")
+    assert (left, right) == (list(enumerate(old)), list(enumerate(new)))
 
 
 def test_a_file_opens_in_an_editor_and_is_never_run(tmp_path):

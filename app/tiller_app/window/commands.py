@@ -20,6 +20,7 @@ MENUS: dict[str, dict[str, Command]] = {
         "new_worktree_task": Command("New Task in a Worktree", "Ctrl+Shift+N"),
         "authored_task": Command("Run an Authored Task…", "Ctrl+Shift+R"),
         "open_folder": Command("Open Folder…", "Ctrl+O"),
+        "quick_open": Command("Go to File…", "Ctrl+P"),
         "close": Command("Close Window", "Ctrl+W"),
         "settings": Command("Settings…", "Ctrl+,"),
         "quit": Command("Quit", "Ctrl+Q"),

@@ -55,18 +55,21 @@ def matching(entries: Iterable[Entry], typed: str) -> list[Entry]:
 
 
 class Palette(QFrame):
+    PROMPT, NOTHING = "Type a command or a task", "No command or task matches."
+    NAMES = ("Command or task", "Commands and tasks")  # of the box and the list
+
     def __init__(self, window: QWidget, entries: list[Entry]) -> None:
         super().__init__(window, Qt.WindowType.Popup)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setProperty("part", "palette")
         self._entries = self.shown = entries
-        self.box = QLineEdit(placeholderText="Type a command or a task")
-        self.box.setAccessibleName("Command or task")
-        self._nothing = Label("No command or task matches.", "muted")
+        self.box = QLineEdit(placeholderText=self.PROMPT)
+        self.box.setAccessibleName(self.NAMES[0])
+        self._nothing = Label(self.NOTHING, "muted")
         self._list = QTreeWidget(columnCount=2)
         self._list.setHeaderHidden(True)
         self._list.setRootIsDecorated(False)
-        self._list.setAccessibleName("Commands and tasks")
+        self._list.setAccessibleName(self.NAMES[1])
         self._list.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self._list.header().setStretchLastSection(False)
         self._list.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
@@ -74,6 +77,7 @@ class Palette(QFrame):
         column(self.box, self._nothing, self._list, on=self, margins=10)
         self.box.textChanged.connect(self._fill)
         self._list.clicked.connect(self._run)
+        self._nothing.hide()
         self._fill()
         self.resize(WIDTH, HEIGHT)
         self.move(window.mapToGlobal(QPoint((window.width() - WIDTH) // 2, 60)))
@@ -89,7 +93,10 @@ class Palette(QFrame):
             super().keyPressEvent(event)
 
     def _fill(self) -> None:
-        self.shown = matching(self._entries, self.box.text())[:MAX_SHOWN]
+        self._show(matching(self._entries, self.box.text())[:MAX_SHOWN])
+
+    def _show(self, entries: list[Entry]) -> None:
+        self.shown = entries
         self._list.clear()
         for entry in self.shown:
             item = QTreeWidgetItem(self._list, [entry.title, entry.hint])

@@ -29,16 +29,19 @@ from tiller.workspace.versions import (
 FILTERED = "Git stores this file through a filter, such as LFS, so Tiller cannot compare it."
 
 
-def files(shadow: Shadow, now: Checkpoint) -> list[FileDiff]:
-    """The files that differ from the last commit. The caller holds the shadow's lock."""
+def files(shadow: Shadow, now: Checkpoint, since: str = "") -> list[FileDiff]:
+    """The files that differ from that commit, or the last. The caller holds the shadow's lock."""
     names = _candidates(shadow)
+    if since:
+        options = ("-rz", "--name-only", "--relative", "--ignore-submodules=all")
+        names = sorted({*names, *split(_ask(shadow, "diff-tree", *options, since, "HEAD", "--"))})
     facts = split(_ask(shadow, "check-attr", "-z", "--stdin", "filter", "eol", "text", names=names))
     filters, endings, texts = (
         dict(zip(facts[at::9], facts[at + 2 :: 9], strict=True)) for at in (0, 3, 6)
     )
     named = names if len(names) <= MAX_NAMED else ()
     # There may be no commit yet.
-    listing = _ask(shadow, "ls-tree", "-rzl", "HEAD", "--", *named, check=False)
+    listing = _ask(shadow, "ls-tree", "-rzl", since or "HEAD", "--", *named, check=False)
     committed, new = parse_tree(listing, names), entries(shadow, now.id, names)
     small = parse_tree(listing, names, MAX_FILE_BYTES)
     unheld = {}

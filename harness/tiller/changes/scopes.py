@@ -1,4 +1,4 @@
-"""Lists the changed files of a turn, of a task, or since the last commit."""
+"""Lists the changed files of a turn, of a task, or since the last commit or the base branch."""
 
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -19,7 +19,8 @@ from tiller.workspace.shadow import Checkpoint, Shadow, in_shadow
 from tiller.workspace.snapshot import look
 from tiller.workspace.versions import Entry, entries
 
-Scope = Literal["turn", "task", "uncommitted"] | int  # "turn" is the running or the latest one
+# "turn" is the running or the latest one
+Scope = Literal["turn", "task", "uncommitted", "base"] | int
 
 
 class Review(Struct):
@@ -29,15 +30,20 @@ class Review(Struct):
     basis: tuple[str, ...] = ()  # of an ended turn: the ids of all that it was made from
 
 
-async def review(task: Task, history: History, scope: Scope, known: Review | None = None) -> Review:
-    """List a scope's changed files. `known` is an earlier result, reused if it is still valid."""
+async def review(
+    task: Task, history: History, scope: Scope, known: Review | None = None, fork: str = ""
+) -> Review:
+    """List a scope's changed files. `known` is an earlier result, reused if it is still valid.
+
+    `fork` is the commit that "base" counts from.
+    """
     is_running = task.status in ACTIVE and len(history.results) < task.turns
     progress = read_progress(task) if is_running else None
 
     def job(shadow: Shadow) -> Review:
         with shadow.held():
-            if scope == "uncommitted":
-                return Review(_in_order(commits.files(shadow, look(shadow))))
+            if scope in ("uncommitted", "base"):
+                return Review(_in_order(commits.files(shadow, look(shadow), fork)))
             if scope == "task":
                 return _so_far(shadow, history.results, progress)
             if isinstance(scope, int):
@@ -47,7 +53,7 @@ async def review(task: Task, history: History, scope: Scope, known: Review | Non
                 return running
             return _ended_turn(shadow, history, history.changing_turns[-1], known)
 
-    if scope != "uncommitted" and not (progress or history.changing_turns):
+    if scope not in ("uncommitted", "base") and not (progress or history.changing_turns):
         return Review()
     return await in_shadow(Path(task.workspace), job)
 

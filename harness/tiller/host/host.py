@@ -16,6 +16,7 @@ from tiller.store.stores import Stores
 
 if TYPE_CHECKING:
     from tiller.decide.service import SelectorSource
+    from tiller.host.files import FileService
     from tiller.host.follow_ups import FollowUps
     from tiller.host.landing import LandingService
     from tiller.host.permissions import PermissionService
@@ -94,7 +95,13 @@ class Host:
     def review(self) -> ReviewService:
         from tiller.host.review import ReviewService
 
-        return ReviewService(self.stores, self.ownership)
+        return ReviewService(self.stores, self.ownership, lambda id: self.landing.base(id))
+
+    @cached_property
+    def files(self) -> FileService:
+        from tiller.host.files import FileService
+
+        return FileService()
 
     @cached_property
     def landing(self) -> LandingService:

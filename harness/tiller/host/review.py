@@ -1,7 +1,7 @@
 """A task's changes: diffs, comments, undo, commit, and a worktree's apply."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import aclosing
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -28,6 +28,7 @@ from tiller.changes.worktrees.merge import CLASHES, Merge
 from tiller.errors import TillerError
 from tiller.host.ownership import Ownership
 from tiller.model.events import Undone
+from tiller.model.landing import Base
 from tiller.model.task import ACTIVE
 from tiller.store.stores import Stores
 from tiller.workspace.plans import Plan, Step
@@ -47,6 +48,7 @@ class LoadedReview(NamedTuple):
     review: Review
     is_running: bool
     problem: str = ""
+    base: Base | None = None  # only with the scope "base"
 
     def task_paths(self) -> set[str]:
         """The files that the task's turns have changed."""
@@ -54,7 +56,10 @@ class LoadedReview(NamedTuple):
 
 
 class ReviewService:
-    def __init__(self, stores: Stores, ownership: Ownership) -> None:
+    def __init__(
+        self, stores: Stores, ownership: Ownership, base_of: Callable[[str], Awaitable[Base]]
+    ) -> None:
+        self._base_of = base_of
         self._stores, self._tasks, self._ownership = stores, stores.tasks, ownership
         self._watches: dict[str, _Watch] = {}
 
@@ -64,10 +69,11 @@ class ReviewService:
         task, history = self._tasks.get(id), History(self._tasks, id, earlier)
         is_running = task.status in ACTIVE
         try:
-            review = await scopes.review(task, history, scope, shown)
+            base = await self._base_of(id) if scope == "base" else None
+            review = await scopes.review(task, history, scope, shown, base.fork if base else "")
         except TillerError as error:
             return LoadedReview(history, Review(), is_running, str(error))
-        return LoadedReview(history, review, is_running)
+        return LoadedReview(history, review, is_running, base=base)
 
     async def hunks(self, workspace: Path, file: FileDiff) -> tuple[list[Hunk], str]:
         """With the file's new text, from which more context is taken."""

@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from PySide6.QtCore import QPointF, QRectF, QSize, Qt
-from PySide6.QtGui import QColor, QFontMetrics, QKeyEvent, QPainter, QPaintEvent, QPen
+from PySide6.QtCore import QPointF, QRect, QRectF, QSize, Qt
+from PySide6.QtGui import QColor, QFontMetrics, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QAbstractButton, QSizePolicy
 
 from tiller_app.window.chat.actions import ChatActions
 from tiller_app.window.chat.transcript import Entry, Thinking
+from tiller_app.window.rows.file_links import file_links
 from tiller_app.window.rows.items import Piece
+from tiller_app.window.rows.mentions import Mention
 from tiller_app.window.rows.row_list import Row
 from tiller_app.window.rows.text_list import TextBox
 from tiller_app.window.theme import colors, font
@@ -39,6 +41,8 @@ class FoldLine(QAbstractButton):
         self.setCursor(Qt.CursorShape.PointingHandCursor)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         self.clicked.connect(lambda: on_click())
+        self.file = ""  # that a click on the subject opens
+        self._subject_box = QRect()
 
     def describe(self, words: str, subject: str = "", *, ink: str = "text") -> None:
         self._words, self._subject, self._ink = one_line(words), one_line(subject), ink
@@ -51,6 +55,13 @@ class FoldLine(QAbstractButton):
 
     def sizeHint(self) -> QSize:
         return QSize(60, HEIGHT)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        is_on_subject = self._subject_box.contains(event.position().toPoint())
+        if self.file and is_on_subject and event.button() == Qt.MouseButton.LeftButton:
+            file_links().opened.emit(Mention(self.file))
+        else:
+            super().mousePressEvent(event)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
@@ -75,7 +86,7 @@ class FoldLine(QAbstractButton):
                 painter.setPen(QColor(getattr(c, ink)))
                 drawn = painter.drawText(area, _CENTRED | Qt.AlignmentFlag.AlignRight, text)
                 area.setRight(drawn.left() - 8)
-            subject_ink = "muted" if self._words else self._ink
+            subject_ink = "accent" if self.file else "muted" if self._words else self._ink
             for text, ink, face, cut in (  # a sentence needs its start, and a path its end too
                 (self._words, self._ink, font(), Qt.TextElideMode.ElideRight),
                 (self._subject, subject_ink, font(12, mono=True), Qt.TextElideMode.ElideMiddle),
@@ -84,7 +95,9 @@ class FoldLine(QAbstractButton):
                     painter.setFont(face)
                     painter.setPen(QColor(getattr(c, ink)))
                     shown = QFontMetrics(face).elidedText(text, cut, area.width())
-                    area.setLeft(painter.drawText(area, _CENTRED, shown).right() + 9)
+                    drawn = painter.drawText(area, _CENTRED, shown)
+                    self._subject_box = drawn if text is self._subject else QRect()
+                    area.setLeft(drawn.right() + 9)
 
     def _paint_arrow(self, painter: QPainter) -> None:
         corners = (

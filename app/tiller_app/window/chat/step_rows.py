@@ -17,6 +17,7 @@ from tiller_app.window.chat.fold import Folded, Note, line_counts
 from tiller_app.window.chat.transcript import Entry, Thinking
 from tiller_app.window.rows.documents import visible
 from tiller_app.window.rows.items import Shown, cut, show_edits
+from tiller_app.window.rows.linked_label import LinkedLabel
 from tiller_app.window.rows.row_list import Row
 from tiller_app.window.widgets.layouts import STRETCH, column, row
 from tiller_app.window.widgets.text import Label, Pill, pill_width, tooltip
@@ -45,7 +46,9 @@ class ToolRow(Folded):
     def refresh(self) -> bool:
         call = self._entry.event
         self.line.is_open = self._entry.is_open
-        self.line.describe(*self._title(call))
+        words, subject = self._title(call)
+        self.line.describe(words, subject)
+        self.line.file = "" if call.command or subject.startswith("/") else subject
         self._show_state(self._entry.edits)
         if call.diffs and not self._entry.edits:
             with_edits(self._entry, call.diffs, self._actions.bridge, self, self._show_state)
@@ -131,13 +134,13 @@ class PlanRow(Row):
 class PlanLine(Row):
     def __init__(self, entry: PlanEntry) -> None:
         super().__init__()
+        text = clipped(entry.text, 1000)
         if entry.status == "completed":
-            mark, words = Label("✓", "good"), Label(role="muted", wrap=True)
+            mark, words = Label("✓", "good"), LinkedLabel(text, "muted")
         elif entry.status == "in_progress":
-            mark, words = Label("→", "strong"), Label(role="strong", wrap=True)
+            mark, words = Label("→", "strong"), LinkedLabel(text, "strong")
         else:
-            mark, words = Label("○", "muted"), Label(wrap=True)
-        words.setText(clipped(entry.text, 1000))
+            mark, words = Label("○", "muted"), LinkedLabel(text)
         mark.setFixedWidth(14)
         mark.setAccessibleName(entry.status.replace("_", " "))
         row(column(mark, STRETCH, spacing=0), words, on=self, spacing=6)

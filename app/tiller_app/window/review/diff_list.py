@@ -64,7 +64,7 @@ class DiffList(TextList):
             file, is_marked = earlier.get(diff.path), diff.path in review.marked
             if not (file and file.diff == diff and file.is_marked == is_marked):
                 is_open = not file or file.is_open or file in self._viewed
-                file = File(diff, is_open, is_marked, file and file.body, gap=0, height=34)
+                file = File(diff, is_open, is_marked, file.body if file else None, gap=0, height=34)
                 self._stale.add(file)
             self.files[diff.path] = file
         self._stale.intersection_update(self.files.values())

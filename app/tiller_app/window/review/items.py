@@ -61,7 +61,9 @@ class Gap(Item):
         """With some more lines at each end that touches a change."""
         if self.end - self.start <= 2 * MORE_CONTEXT:
             return self.opened(self.start, self.end)
-        items = self.opened(self.start, self.start + MORE_CONTEXT) if self.start else [self]
+        items: list[Item] = [self]
+        if self.start:
+            items = self.opened(self.start, self.start + MORE_CONTEXT)
         if self.end < len(self.file_lines) and isinstance(rest := items[-1], Gap):
             items[-1:] = rest.opened(self.end - MORE_CONTEXT, self.end)
         return items

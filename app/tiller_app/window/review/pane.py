@@ -2,9 +2,8 @@
 
 import os
 from functools import partial
-from pathlib import Path
 
-from PySide6.QtCore import QEvent, QProcess, Qt, Signal
+from PySide6.QtCore import QEvent, Qt, Signal
 from PySide6.QtWidgets import QFrame, QMenu, QStackedWidget, QWidget
 
 from tiller.base.formatting import counted
@@ -30,6 +29,7 @@ _SCOPES: dict[Scope, tuple[str, str]] = {  # each one's name, and what it says w
     "turn": ("This turn", "Files appear here as the agent changes them."),
     "task": ("This task", "This task has left no file changed."),
     "uncommitted": ("All uncommitted", "Everything is committed."),
+    "base": ("Against the base branch", "Nothing differs from the base branch."),
 }
 _SEEN_OR_NOT = (
     QEvent.Type.Show,
@@ -79,6 +79,7 @@ class ChangesPane(QWidget):
         self.paths.chosen.connect(self._go_to)
         self.list.revert_pressed.connect(self._revert)
         self.list.open_pressed.connect(self._open_file)
+        bridge.memos_changed.connect(self._follow_base)
         bridge.events.connect(self._heard)
 
     def choose(self, task: Task | None, scope: Scope, path: str = "") -> None:
@@ -174,6 +175,8 @@ class ChangesPane(QWidget):
         is_earlier = loaded and turn and (loaded.is_running or turn < len(loaded.history.results))
         is_numbered = is_earlier or isinstance(scope, int)
         self.scope.setText(f"Turn {turn or scope}" if is_numbered else _SCOPES[scope][0])
+        if loaded and loaded.base and loaded.base.branch:
+            self.scope.setText(f"Against {loaded.base.branch}")
         self._undone.setVisible(self._is_undone)
         self._undo.setText("Bring back" if self._is_undone else "Undo turn")
         self._undo.setVisible(bool(loaded and (turn or loaded.history.next_to_undo)))
@@ -210,12 +213,25 @@ class ChangesPane(QWidget):
 
         for scope, (name, _) in _SCOPES.items():
             offer(name, scope)
+        if (base := self._loaded and self._loaded.base) and base.choices:
+            branches = menu.addMenu("Base branch")
+            for branch in base.choices:
+                choose = partial(self._choose_base, branch)
+                add_action(branches, branch, choose, checked=branch == base.branch)
         menu.addSeparator()
         if history := self._loaded and self._loaded.history:
             for turn in reversed(history.changing_turns[-LISTED_TURNS:]):
                 undone = ", undone" if history.undos_of(turn) else ""
                 changed = wording.files_changed(len(history.results[turn - 1].changes))
                 offer(f"Turn {turn}: {changed}{undone}", turn)
+
+    def _choose_base(self, branch: str) -> None:
+        assert self.source.task
+        self._bridge.call(self._bridge.host.landing.choose_base, self.source.task.id, branch)
+
+    def _follow_base(self) -> None:
+        if self.source.scope == "base":
+            self.source.load()
 
     def _written_comments(self) -> list[Comment]:
         return [comment for comment in self.list.comments if comment.text.strip()]
@@ -268,11 +284,7 @@ class ChangesPane(QWidget):
         self._bridge.call(self._bridge.host.review.revert, self.source.task.id, file, hunk)
 
     def _open_file(self, file: FileDiff, line: int) -> None:
-        assert self.source.task
-        path = Path(self.source.task.workspace, os.fsdecode(file.name))
-        self._bridge.call(self._bridge.core.find_editor, path, line).then(
-            lambda command: QProcess.startDetached(command[0], command[1:])
-        )
+        self.file_opened.emit(os.fsdecode(file.name) or file.path, line)
 
     def commit(self) -> None:
         from tiller_app.window.review.dialogs import CommitDialog

@@ -20,12 +20,14 @@ from PySide6.QtGui import (
     QTextOption,
 )
 
+from tiller_app.window.rows import mentions
+from tiller_app.window.rows.file_links import file_links
 from tiller_app.window.rows.items import Piece
 from tiller_app.window.rows.markdown import to_html
 from tiller_app.window.theme import Colors, colors, font, mono_family
 
 # Characters that would hide or reorder what stands beside them.
-_HIDDEN = re.compile(
+HIDDEN = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2066-\u2069\ufdd0\ufdd1\ufeff]"
 )
 _COLORS = {  # the names are the theme's
@@ -48,7 +50,7 @@ _COLORS = {  # the names are the theme's
 
 
 def visible(text: str) -> str:
-    return _HIDDEN.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    return HIDDEN.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def units(text: str) -> int:
@@ -93,7 +95,7 @@ def document_of(piece: Piece) -> QTextDocument:
     if piece.style == "prose":
         document.setIndentWidth(22)
         document.setDefaultStyleSheet(_sheet(colors()))
-        document.setHtml(to_html(piece.text))
+        document.setHtml(to_html(piece.text, file_links().exists))
         return document
     cursor = QTextCursor(document)
     block = cursor.blockFormat()
@@ -103,8 +105,20 @@ def document_of(piece: Piece) -> QTextDocument:
     cursor.beginEditBlock()
     for run, color in highlighter().runs(text, piece.language):
         cursor.insertText(run, _format(getattr(colors(), color)))
+    if piece.style == "plain":
+        _link_files(cursor, text)
     cursor.endEditBlock()
     return document
+
+
+def _link_files(cursor: QTextCursor, text: str) -> None:
+    for start, end, mention in mentions.in_text(text, file_links().exists):
+        link = QTextCharFormat(_format(colors().accent))
+        link.setAnchor(True)
+        link.setAnchorHref(mention.link)
+        cursor.setPosition(units(text[:start]))
+        cursor.setPosition(units(text[:end]), QTextCursor.MoveMode.KeepAnchor)
+        cursor.mergeCharFormat(link)
 
 
 @cache
@@ -129,6 +143,7 @@ def _sheet(c: Colors) -> str:
         code {{ background-color: {c.neutral_soft}; }}
         pre {{ white-space: pre-wrap; margin: 0; }}
         a.link {{ color: {c.accent}; text-decoration: underline; }}
+        a.file {{ color: {c.accent}; text-decoration: none; }}
         blockquote {{ color: {c.muted}; margin-left: 16px; margin-right: 0; }}
         table {{ margin-top: 8px; }}
         table.grid {{ border-collapse: collapse; }}
@@ -153,21 +168,30 @@ class Highlighter(QObject):
         if language not in self._lexers:
             self._lexers[language] = None
             self._loader.submit(self._load, language)
-        if not (lexer := self._lexers[language]):
-            return [(code, "text")]
-        tokens = groupby(lexer.get_tokens(code), lambda each: _color(each[0]))
-        runs = [("".join(text for _, text in run), color) for color, run in tokens]
-        if runs and not code.endswith("\n"):  # the lexer adds a last line break
-            runs[-1] = (runs[-1][0].removesuffix("\n"), runs[-1][1])
-        is_faithful = "".join(text for text, _ in runs) == code
-        return runs if is_faithful else [(code, "text")]
+        return coloured_runs(code, self._lexers[language])
 
     def _load(self, language: str) -> None:
-        try:
-            self._lexers[language] = get_lexer_by_name(language, stripnl=False)
-        except ClassNotFound:
-            return
-        self.loaded.emit(language)
+        if lexer := lexer_of(language):
+            self._lexers[language] = lexer
+            self.loaded.emit(language)
+
+
+def lexer_of(language: str) -> Lexer | None:
+    try:
+        return get_lexer_by_name(language, stripnl=False)
+    except ClassNotFound:
+        return None
+
+
+def coloured_runs(code: str, lexer: Lexer | None) -> list[tuple[str, str]]:
+    if not lexer:
+        return [(code, "text")]
+    tokens = groupby(lexer.get_tokens(code), lambda each: _color(each[0]))
+    runs = [("".join(text for _, text in run), color) for color, run in tokens]
+    if runs and not code.endswith("\n"):  # the lexer adds a last line break
+        runs[-1] = (runs[-1][0].removesuffix("\n"), runs[-1][1])
+    is_faithful = "".join(text for text, _ in runs) == code
+    return runs if is_faithful else [(code, "text")]
 
 
 @cache

@@ -13,13 +13,16 @@ from markdown_it.renderer import RendererHTML
 from markdown_it.rules_block import StateBlock, table
 from markdown_it.token import Token
 
-from tiller_app.window.rows import web_links
+from tiller_app.window.rows import mentions, web_links
 from tiller_app.window.rows.items import GAP, PIECE_CHARACTERS, Piece, Style
+from tiller_app.window.rows.mentions import Exists, Mention
 
 #: Agents: Columns of a Markdown table in the chat. It is shown as text.
 MAX_COLUMNS = 60  # every row is filled up to their number, however short it is
 
 _SAFE_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
+# Markdown allows no space in a link's address, but agents write them so.
+_SPACED_LINK = re.compile(r"\[([^][\n]{1,200})\]\(([^()\n]{1,500})\)")
 
 Tokens = Sequence[Token]
 # A piece's weight stands for the time to lay it out.
@@ -38,8 +41,18 @@ def is_safe_link(url: str) -> bool:
     return bool(_SAFE_LINK.match(url))
 
 
-def to_html(markdown: str) -> str:
-    return str(_PARSER.render(markdown)).rstrip()
+def to_html(markdown: str, exists: Exists | None = None) -> str:
+    """With `exists`, the names of files are links too."""
+    return str(_PARSER.render(markdown, {"exists": exists})).rstrip()
+
+
+def with_file_links(text: str, exists: Exists | None) -> str:
+    """Plain text as HTML."""
+    parts, done = [], 0
+    for start, end, mention in mentions.in_text(text, exists) if exists else ():
+        parts += [escape(text[done:start]), _file_anchor(mention), escape(text[start:end]), "</a>"]
+        done = end
+    return "".join([*parts, escape(text[done:])])
 
 
 def ends_in_own_fence(markdown: str) -> bool:
@@ -49,14 +62,31 @@ def ends_in_own_fence(markdown: str) -> bool:
     return bool(tokens) and tokens[-1].type == "fence"
 
 
-def _anchor(url: object) -> str:
-    return f'<a class="link" href="{escape(str(url))}">' if is_safe_link(str(url)) else "<a>"
+def _anchor(url: object, env: Any) -> str:
+    if is_safe_link(str(url)):
+        return f'<a class="link" href="{escape(str(url))}">'
+    mention = mentions.of_address(str(url)) if env.get("exists") else None
+    return _file_anchor(mention) if mention else "<a>"
+
+
+def _file_anchor(mention: Mention) -> str:
+    return f'<a class="file" href="{mention.link}">'
+
+
+def _with_spaced_links(text: str, exists: Exists | None) -> str:
+    parts, done = [], 0
+    for link in _SPACED_LINK.finditer(text):
+        if exists and (mention := mentions.of_address(link[2])) and exists(mention.path):
+            before = with_file_links(text[done : link.start()], exists)
+            parts += [before, _file_anchor(mention), escape(link[1]), "</a>"]
+            done = link.end()
+    return "".join([*parts, with_file_links(text[done:], exists)])
 
 
 class _Renderer(RendererHTML):
     def link_open(self, tokens: Tokens, idx: int, options: Any, env: Any) -> str:
         env["in_link"] = True
-        return _anchor(tokens[idx].attrGet("href"))
+        return _anchor(tokens[idx].attrGet("href"), env)
 
     def link_close(self, tokens: Tokens, idx: int, options: Any, env: Any) -> str:
         env["in_link"] = False
@@ -64,15 +94,26 @@ class _Renderer(RendererHTML):
 
     def text(self, tokens: Tokens, idx: int, options: Any, env: Any) -> str:
         content = tokens[idx].content
-        parts = [content] if env.get("in_link") else web_links.split(content)
+        if env.get("in_link"):
+            return escape(content)
         return "".join(
-            f"{_anchor(part)}{escape(part)}</a>" if index % 2 else escape(part)
-            for index, part in enumerate(parts)
+            f"{_anchor(part, env)}{escape(part)}</a>"
+            if index % 2
+            else _with_spaced_links(part, env.get("exists"))
+            for index, part in enumerate(web_links.split(content))
         )
+
+    def code_inline(self, tokens: Tokens, idx: int, options: Any, env: Any) -> str:
+        code, exists = tokens[idx].content, None if env.get("in_link") else env.get("exists")
+        mention = Mention.read(code) if exists else None
+        if mention and exists and exists(mention.path):
+            return f"<code>{_file_anchor(mention)}{escape(code)}</a></code>"
+        return f"<code>{with_file_links(code, exists)}</code>"
 
     def image(self, tokens: Tokens, idx: int, options: Any, env: Any) -> str:
         name = escape(f"[image: {tokens[idx].content}]" if tokens[idx].content else "[image]")
-        return name if env.get("in_link") else f"{_anchor(tokens[idx].attrGet('src'))}{name}</a>"
+        anchor = _anchor(tokens[idx].attrGet("src"), env)
+        return name if env.get("in_link") else f"{anchor}{name}</a>"
 
     def fence(self, tokens: Tokens, idx: int, options: Any, env: Any) -> str:
         code = escape(tokens[idx].content.removesuffix("\n"))

@@ -21,8 +21,10 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QApplication, QMenu, QSizePolicy
 
 from tiller_app.window.rows.documents import document_of
+from tiller_app.window.rows.file_links import file_links
 from tiller_app.window.rows.items import Item, Piece
-from tiller_app.window.rows.markdown import is_safe_link, to_html
+from tiller_app.window.rows.markdown import is_safe_link
+from tiller_app.window.rows.mentions import SCHEME, Mention
 from tiller_app.window.rows.row_list import Row, RowList
 from tiller_app.window.rows.text_row import TextRow, span
 from tiller_app.window.theme import colors
@@ -128,7 +130,7 @@ class TextList(RowList):
                 partial(_copy, "".join(piece.source)),
             )
         for link in filter(None, [self._link_at(event.pos())] if by_mouse else _links(pieces)):
-            add_action(menu, f"Open {link}", partial(_open, link))
+            add_action(menu, f"Open {_target(link)}", partial(_open, link))
         if menu.isEmpty():
             menu.deleteLater()
         else:
@@ -142,7 +144,7 @@ class TextList(RowList):
         is_button = link or (under and under.copy_button().contains(point - under.pos()))
         shape = Qt.CursorShape.IBeamCursor if under else Qt.CursorShape.ArrowCursor
         self.setCursor(Qt.CursorShape.PointingHandCursor if is_button else shape)
-        self.setToolTip(tooltip(link))
+        self.setToolTip(tooltip(_target(link)))
 
     def _offer_copy(self, row: TextRow, label: str) -> None:
         if label != row.copy_label:
@@ -184,16 +186,22 @@ class TextList(RowList):
 
 
 def _links(pieces: list[Piece]) -> list[str]:
-    html = "".join(to_html(piece.text) for piece in pieces if piece.style == "prose")
-    return [unescape(link) for link in dict.fromkeys(re.findall(r'href="([^"]*)"', html))]
+    html = "".join(document_of(piece).toHtml() for piece in pieces)
+    return [unescape(link) for link in dict.fromkeys(re.findall(r'<a href="([^"]*)"', html))]
 
 
 def _copy(text: str) -> None:
     QApplication.clipboard().setText(text)
 
 
+def _target(link: str) -> str:
+    return str(Mention.of_link(link)) if link.startswith(SCHEME) else link
+
+
 def _open(link: str) -> None:
-    if is_safe_link(link):
+    if link.startswith(SCHEME):
+        file_links().opened.emit(Mention.of_link(link))
+    elif is_safe_link(link):
         QDesktopServices.openUrl(QUrl(link))
 
 

@@ -13,6 +13,7 @@ from PySide6.QtGui import (
 )
 
 from tiller_app.window.rows.documents import document_of, highlighter
+from tiller_app.window.rows.file_links import file_links
 from tiller_app.window.rows.items import Piece
 from tiller_app.window.rows.row_list import Row
 from tiller_app.window.theme import colors, font
@@ -29,6 +30,8 @@ class TextRow(Row):
         self._selection = (0, 0)
         self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
         highlighter().loaded.connect(self._lexer_loaded)
+        if piece.style in ("prose", "plain"):
+            file_links().learned.connect(self._redraw)
         self.refresh()
 
     def refresh(self) -> bool:
@@ -155,8 +158,11 @@ class TextRow(Row):
 
     def _lexer_loaded(self, language: str) -> None:
         if language == self.piece.language:
-            self.refresh()
-            self.heightForWidth(self.width())
+            self._redraw()
+
+    def _redraw(self) -> None:
+        self.refresh()
+        self.heightForWidth(self.width())
 
 
 def span(cursor: QTextCursor, start: int, end: int) -> QTextCursor:

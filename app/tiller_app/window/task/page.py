@@ -73,6 +73,7 @@ class TaskPage(FoldingSplit):
         conversation.pane.changes.counted.connect(self.changed)
         conversation.pane.close_pressed.connect(self.toggle_pane)
         conversation.pane.widen_pressed.connect(self.toggle_wide)
+        conversation.pane.needed.connect(self.open_pane)
         self.widened.connect(conversation.pane.show_as_wide)
         conversation.actions.show_receipt.connect(self.receipt_requested)
         conversation.actions.show_changes.connect(self._show_changes)

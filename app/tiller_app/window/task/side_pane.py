@@ -1,6 +1,8 @@
 """The pane beside the chat: a task's changes, files and decisions, and a terminal below."""
 
 from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QEvent, QMargins, Qt, Signal
 from PySide6.QtGui import QResizeEvent
@@ -18,11 +20,16 @@ from tiller_app.window.chat.step_rows import PlanLine
 from tiller_app.window.chat.transcript import Entry, Transcript
 from tiller_app.window.commands import keys_of
 from tiller_app.window.review.pane import ChangesPane
+from tiller_app.window.rows.file_links import file_links
 from tiller_app.window.rows.items import Item
+from tiller_app.window.rows.mentions import Mention
 from tiller_app.window.rows.row_list import Row, RowList
 from tiller_app.window.widgets.buttons import IconButton, Segmented
 from tiller_app.window.widgets.layouts import STRETCH, Header, column, row
 from tiller_app.window.widgets.text import Label, Pill, tooltip
+
+if TYPE_CHECKING:
+    from tiller_app.window.files.pane import FilesPane
 
 TERMINAL_HEIGHT = 250
 _ICONS_WIDTH = 96  # with the margins of the header
@@ -42,6 +49,7 @@ class _Step(Item):
 class SidePane(QWidget):
     close_pressed = Signal()
     widen_pressed = Signal()
+    needed = Signal()  # it has something to show
 
     def __init__(self, actions: ChatActions) -> None:
         super().__init__()
@@ -68,6 +76,12 @@ class SidePane(QWidget):
         self._nothing.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self._nothing.setMargin(40)
         self._views = QStackedWidget()
+        self._files: FilesPane | None = None
+        self._workspace: Path | None = None
+        self._are_names_stale = False
+        self.changes.file_opened.connect(lambda path, n: self.files.show_file(Mention(path, n, n)))
+        file_links().opened.connect(self._open_mention)
+        file_links().wanted.connect(self._locate)
         for view in (self._nothing, self.changes, self.decisions, self.plan, self.evidence):
             self._views.addWidget(view)
         self._widen = IconButton("maximize-2", "Fill the window", self.widen_pressed.emit)
@@ -86,6 +100,17 @@ class SidePane(QWidget):
         self._split.addWidget(self._views)
         parts = self._header, self._second_line, self._split
         column(*parts, on=self, spacing=0).setStretch(2, 1)
+
+    @property
+    def files(self) -> "FilesPane":
+        from tiller_app.window.files.pane import FilesPane
+
+        if not self._files:
+            self._files = FilesPane(self._actions.bridge)
+            self._views.addWidget(self._files)
+            self._files.start_over(self._workspace)
+            self._files.needed.connect(self._show_files)
+        return self._files
 
     def add_button(self, button: QWidget, *, first: bool = False) -> None:
         """At the right of the tabs, or on a line below them where they leave no room."""
@@ -122,6 +147,12 @@ class SidePane(QWidget):
 
     def show_transcript(self, transcript: Transcript) -> None:
         self._transcript = transcript
+        workspace = Path(self._actions.workspace) if self._actions.workspace else None
+        if workspace != self._workspace:
+            self._workspace = workspace
+            file_links().doubt(forget=True)
+            if self._files:
+                self._files.start_over(workspace)
         self.decisions.set_items(transcript.decisions)
         self.evidence.set_items(transcript.evidence)
         is_authored, evidence = self._actions.is_authored, self.tabs.buttons["evidence"]
@@ -137,6 +168,10 @@ class SidePane(QWidget):
         if (seen := (transcript.prompts, len(transcript.results), transcript.undos)) != self._seen:
             self._seen = seen
             self.changes.source.load()
+            self._are_names_stale = True
+            file_links().doubt()
+            if self._files:
+                self._files.refresh()
         if transcript.plan is not self._plan:
             self._plan = transcript.plan
             self.plan.set_items(
@@ -158,10 +193,29 @@ class SidePane(QWidget):
         target = changes.list if changes.list.items else changes.scope
         target.setFocus(Qt.FocusReason.ShortcutFocusReason)
 
+    def _show_files(self) -> None:
+        self.tabs.choose("files")
+        self.needed.emit()
+
+    def _open_mention(self, mention: Mention) -> None:
+        self.files.open(mention)
+
+    def _locate(self, names: list[str]) -> None:
+        def found(paths: dict[str, list[str]]) -> None:
+            if workspace == self._workspace:
+                file_links().learn(paths)
+
+        if workspace := self._workspace:
+            bridge, afresh = self._actions.bridge, self._are_names_stale
+            self._are_names_stale = False
+            bridge.call(bridge.host.files.locate, workspace, names, afresh=afresh).then(
+                found, owner=self
+            )
+
     def _show_tab(self) -> None:
         tabs = {
             "changes": (self.changes, len(self.changes.list.files)),
-            "files": (self._nothing, 0),
+            "files": (self.files if self.tabs.value == "files" else self._nothing, 0),
             "decisions": (self.decisions, len(self.decisions.items)),
             "plan": (self.plan, len(self.plan.items)),
             "evidence": (self.evidence, len(self.evidence.items)),
@@ -171,7 +225,7 @@ class SidePane(QWidget):
         self.tabs.buttons["plan"].setVisible(bool(self.plan.items) or self.tabs.value == "plan")
         view, count = tabs[self.tabs.value]
         self._nothing.setText(_NOTHING_YET[self.tabs.value])
-        self._views.setCurrentWidget(view if count or view is self.changes else self._nothing)
+        self._views.setCurrentWidget(view if count or not self._nothing.text() else self._nothing)
 
     def _decision_row(self, entry: Entry[Receipt]) -> Row:
         receipt = entry.event

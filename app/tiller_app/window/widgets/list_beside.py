@@ -27,6 +27,10 @@ class ListBeside(QSplitter):
         self._is_needed = is_needed
         self._arrange()
 
+    def show_list(self) -> None:
+        self._wants_list = {True: True, False: True}
+        self._arrange()
+
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
         self._arrange()

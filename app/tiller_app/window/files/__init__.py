@@ -1,0 +1,1 @@
+"""The Files tab: a tree, a viewer and quick open."""
