@@ -14,7 +14,7 @@ from PySide6.QtWidgets import QApplication
 
 from support.folders import plant, repository
 from support.review import numbered, scripted
-from support.window import DIALOGS, opened, wait_for
+from support.window import opened, wait_for
 from tiller.errors import TillerError
 from tiller.workspace import browsing
 from tiller_app.window.files import text as text_module
@@ -23,7 +23,7 @@ from tiller_app.window.rows.markdown import to_html
 from tiller_app.window.rows.mentions import Mention
 from tiller_app.window.rows.text_row import TextRow
 
-pytestmark = DIALOGS
+pytestmark = pytest.mark.qt_log_ignore("This plugin does not support")  # pop-ups, offscreen
 FILES = {"a.py", "src/b.ts", "/w/a.py", "my notes.md", "/w/my notes.md", "Makefile", "p/[id]/é.js"}
 
 

@@ -12,7 +12,7 @@ MOST_WORDS = 4  # of a name with spaces that nothing sets apart from its sentenc
 Exists = Callable[[str], bool]
 
 _LINES = (
-    r"(?:#L|:L?|\"?,? \(?lines? |\((?=\d+(?:, ?\d+)?\)))(\d{1,9})(?:[:C]\d+|, ?\d+(?=\)))?"
+    r"(?:#L|:L?|\"?,? \(?lines? |\((?=\d+,\d))(\d{1,9})(?:[:C,]\d+)?"
     r"(?:[-–]L?(\d{1,9})(?:[:C]\d+)?)?"
 )
 _PART = r"(?:[\w.@+~%$-]|\[[\w.]+\]|\([a-z-]+\)(?=/))"  # routes have folders such as [id]
