@@ -33,7 +33,7 @@ def files(shadow: Shadow, now: Checkpoint, since: str = "") -> list[FileDiff]:
     """The files that differ from that commit, or the last. The caller holds the shadow's lock."""
     names = _candidates(shadow)
     if since:
-        options = ("-rz", "--name-only", "--relative", "--ignore-submodules=all")
+        options = ("-r", "-z", "--name-only", "--relative", "--ignore-submodules=all")
         names = sorted({*names, *split(_ask(shadow, "diff-tree", *options, since, "HEAD", "--"))})
     facts = split(_ask(shadow, "check-attr", "-z", "--stdin", "filter", "eol", "text", names=names))
     filters, endings, texts = (
