@@ -29,6 +29,7 @@ SECTIONS = {
     "Files": "Files that you write",
     "Workspaces": "Workspaces",
     "Commands": "Commands and the sandbox",
+    "Checks": "Checks",
     "Agents": "Agents and editors",
     "Built-in": "The built-in agent",
     "Skills": "Skills",

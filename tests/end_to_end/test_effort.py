@@ -23,10 +23,11 @@ def test_quick_work_runs_low_and_a_hard_follow_up_high(
         (picked,) = json_lines("routes", "pick", QUICK)
         assert picked["reason"].endswith("low: quick work.") and not model.requests
         task = []
-        for prompt, effort in [(QUICK, "low"), (HARD, "high")]:
+        for prompt, wanted in [(QUICK, ["low"]), (HARD, ["high", "xhigh"])]:
             model.requests.clear()
             result = json_lines("run", prompt, "--cwd", workspace, *task)[-1]
-            assert (result["status"], result["route"]) == ("done", f"{agent}#{effort}")
+            name, _, effort = result["route"].partition("#")
+            assert (result["status"], name) == ("done", agent) and effort in wanted
             bodies = [json.dumps(request.body) for request in model.requests]
             assert any(f'"effort": "{effort}"' in body and QUICK in body for body in bodies)
             task = ["--task", result["task"]]

@@ -48,11 +48,16 @@ def action(receipt: Receipt) -> str:
 def headline(receipt: Receipt) -> str | None:
     """A line for the chat, only where a selector has changed what happens."""
     template = about(receipt.family).headline
-    if not template or receipt.source != "selector" or receipt.applied == receipt.fallback:
+    if not template or not has_added(receipt):
         return None
     applied, fallback = label(receipt, receipt.applied), label(receipt, receipt.fallback)
     template = template.format(applied=applied, fallback=fallback)
     return f"{sentence_case(receipt.family)}: the {receipt.mode} selector {template}."
+
+
+def has_added(receipt: Receipt) -> bool:
+    """Whether the selector changed what would have happened without it."""
+    return receipt.source == "selector" and receipt.applied != receipt.fallback
 
 
 def is_only_observed(receipt: Receipt) -> bool:
@@ -67,6 +72,8 @@ def is_routine(receipt: Receipt) -> bool:
 
 
 def decider(receipt: Receipt) -> str:
+    if is_explained(receipt) and receipt.source == "selector" and not has_added(receipt):
+        return "Tiller's rule"
     by_selector = f"{sentence_case(receipt.mode)} selector"
     fallback = FALLBACK_CHOOSERS.get(receipt.fallback_by or "", "Fallback")
     return {"selector": by_selector, "fallback": fallback, "user": "You"}[receipt.source]

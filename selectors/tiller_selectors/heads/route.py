@@ -1,5 +1,6 @@
 """The route head. It reads how hard the prompt is, and takes the host's route for that level."""
 
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
@@ -13,6 +14,8 @@ from tiller_selectors.heads import difficulty
 from tiller_selectors.minilm import Encoder
 from tiller_selectors.scoring import by_id
 
+KEPT_PROMPTS = 256
+
 
 class State(Struct):
     task: str
@@ -23,7 +26,8 @@ class Head:
     file = difficulty.FILE
 
     def __init__(self, folder: Path, encoder: Encoder) -> None:
-        self._difficulty = difficulty.Head(folder, encoder)
+        # A task is routed again after a usage limit, and twice in a replay.
+        self._read = lru_cache(KEPT_PROMPTS)(difficulty.Head(folder, encoder).read)
 
     def probabilities(self, query: Query) -> dict[str, float]:
         """Each route gets the chance of the levels that it is best for."""
@@ -33,7 +37,7 @@ class Head:
         except msgspec.ValidationError:
             return {}
         shares = [0.0] * len(menu)
-        if read := self._difficulty.read(state.task):
+        if read := self._read(state.task):
             picks = {level: value.best(menu, level, state.preference) for level in value.LEVELS}
             for level, index in picks.items():
                 shares[index] = min(shares[index] + getattr(read, level), 1.0)

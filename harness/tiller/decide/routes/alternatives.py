@@ -11,6 +11,7 @@ from tiller.model.enums import Access
 from tiller.model.receipt import Receipt, Verdict
 from tiller.model.route import Billing, Offer, Route, RouteRecord
 
+LEAST_STEP = 0.01  # of tasks solved. A smaller gain is no reason to change a task's effort
 PRIOR_WEIGHT = 75  # in checked turns: a short record is noisier than the public one
 TRIED = "already tried in this turn"
 _EXPOSURE = get_args(Billing)
@@ -76,7 +77,7 @@ def steps_up(listings: list[Listing], own: Offer, head: str | None) -> list[List
         current = Listing(own, True, None, None)
     if current.reason or not (current.is_variant or own.route.reasoning):
         return []
-    floor = prior_of(current.offer, head).comparable.solved
+    floor = prior_of(current.offer, head).comparable.solved + LEAST_STEP
     return [current] + [
         row
         for row in rows
