@@ -264,7 +264,7 @@ class AbsentList(RouteList):
 
 class Fallback(Line):
     def __init__(self, bridge: Bridge) -> None:
-        self.choice = ChoiceButton("Fallback", {"": "First usable"})
+        self.choice = ChoiceButton("Fallback", {"": "Best value"})
         super().__init__(
             "Fallback", "Runs when the selector is off, unsure or not ready.", self.choice
         )
