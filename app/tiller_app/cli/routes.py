@@ -8,7 +8,6 @@ from msgspec.structs import asdict
 from tiller.base.formatting import near_time
 from tiller.errors import TillerError, UsageError
 from tiller.model.quota import Quota
-from tiller.model.route import Route
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table, tell
 from tiller_app.wiring import prepared_host
 
@@ -20,9 +19,7 @@ def show(*, json: bool) -> None:
 async def _show(json: bool) -> None:
     async with prepared_host() as host:
         listings = host.routes.listings()
-        taken = Route.parse(host.routes.fallback() or "")
-    covering = [row for row in listings if row.reason is None and row.offer.route.covers(taken)]
-    fallback = max(covering, key=lambda row: len(row.offer.route.id), default=None)
+        fallback = host.routes.fallback(listings)
     if json:
         say_json(
             {

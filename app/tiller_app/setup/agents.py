@@ -64,7 +64,8 @@ class AgentService:
         agents = {agent.id: agent for agent in await self._setup.survey(settings)}
         listings = self._routes.listings(settings.permissions.access)
         routes = [_state(listing, agents, settings) for listing in listings]
-        fallback = next((route.offer.label for route in routes if route.is_on_menu), None)
+        best = self._routes.fallback(listings)
+        fallback = best.offer.label if best else None
         routes.sort(key=lambda route: (route.is_absent, route.model is not None, route.id.lower()))
         default = settings.default_route and Route.parse(settings.default_route).id
         return Survey(routes, default, fallback)

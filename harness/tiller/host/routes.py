@@ -69,10 +69,12 @@ class RouteService:
         rows = choices or self.catalog.choices(self._settings.current.permissions.access)
         return RouteFamily(prompt, lambda: rows, self._receipts.route_records, preference)
 
-    def fallback(self) -> str | None:
-        """The route that a new task would get with no selector."""
+    def fallback(self, listings: list[Listing]) -> Listing | None:
+        """The one of `listings` that a new task would get with no selector."""
         family = self.family_for("")
-        return family.fallback(family.menu())
+        taken = Route.parse(family.fallback(family.menu()) or "")
+        covering = [row for row in listings if not row.reason and row.offer.route.covers(taken)]
+        return max(covering, key=lambda row: len(row.offer.route.id), default=None)
 
     def tick(self, id: str, allowed: bool) -> None:
         """Unticking refuses only what an entry would allow: a refusal covers model routes too."""
@@ -97,7 +99,7 @@ class RouteService:
         self._settings.update(self._withdrawn(route, refuse=True))
 
     def set_fallback(self, id: str | None) -> None:
-        """None leaves it to the first usable route. The earlier fallback stays ticked."""
+        """None leaves it to the best value. The earlier fallback stays ticked."""
         settings, ticked = self._settings.current, self._ticked()
         if id and Route.parse(id) not in ticked:
             raise UsageError(f"Tick {id} first: the fallback must be a route that Auto may use.")

@@ -151,7 +151,7 @@ class BudgetSettings(Table, kw_only=True):
 
 
 class Config(Table, kw_only=True):
-    #: The route that runs when no pick is applied. By default, the first usable one.
+    #: The route that runs when no pick is applied. By default, the one with the best value.
     default_route: str | None = None
     #: The window's colours.
     theme: Literal["system", "light", "dark"] = "system"

@@ -275,7 +275,7 @@ class Fallback(Line):
         ticked = {route.id: route.offer.label for route in found.routes if route.allowed}
         self._saved = found.default_route or "" if found.default_route in ticked else ""
         first = f": {found.fallback}" if found.fallback and not self._saved else ""
-        self.choice.set_options({"": f"First usable{first}"} | ticked)
+        self.choice.set_options({"": f"Best value{first}"} | ticked)
         self.choice.set_value(self._saved)
         self.choice.setEnabled(bool(ticked))
 
