@@ -245,6 +245,9 @@ def permission_question(call: ToolCall) -> str:
     return _REQUESTS.get(kind, "Allow this?")
 
 
+ALLOW_EDITS = "Allow edits for this task"
+
+
 def always_scope(rule: str) -> str:
     from tiller.permissions.verdicts import scope_of
 

@@ -27,7 +27,9 @@ def test_sessions_run_at_once_and_a_cancel_stops_only_its_own(home, workspace):
         turn = editor.begin()
         editor.until(lambda: editor.params_of("session/request_permission"))
         assert "mid-turn" in refusal(editor.prompt)["message"]
-        assert "Stop it first" in refusal(editor.choose, "access", "read-only")["message"]
+        assert (
+            editor.choose("access", "edit")[0]["currentValue"] == "edit"
+        )  # which allows no command
         editor.open()
         editor.choose("route", "quick")
         assert editor.prompt()["stopReason"] == "end_turn"

@@ -174,3 +174,19 @@ def test_the_clients_servers_serve_that_session_alone(home, workspace, tmp_path)
         assert "my-notes__add" not in model.requests[-1].tools
         editor.call("session/close", {"sessionId": first})
         assert not notes.is_running
+
+
+def test_allowing_edits_for_the_task_moves_the_editors_mode(home, workspace):
+    edit = ask(kind="edit", title="Edit", locations=[{"path": str(workspace / "a.py")}])
+    read = ask(toolCallId="d", kind="execute", title="Look", rawInput={"command": "ls"})
+    received = script(home, [edit, ANSWERED, read, ANSWERED, END])
+    with editing(workspace) as editor:
+        editor.open()
+        editor.answer = "allow_always"
+        editor.prompt()
+        editor.prompt()
+        [asked] = editor.params_of("session/request_permission")
+        assert asked["options"][1]["name"] == "Allow edits for this task"
+        assert editor.updates("current_mode_update")[0]["currentModeId"] == "edit"
+    picks = [m["result"]["outcome"]["optionId"] for m in received() if "result" in m]
+    assert picks == ["id-allow_once"] * 4

@@ -105,6 +105,12 @@ async def test_a_redirect_needs_its_own_permission(
     assert site.seen == [("docs.test", path)] and "Not allowed to go on" in rig.outputs[0]
 
 
+async def test_a_denied_domain_is_denied_in_every_spelling(home, workspace, site, public):
+    hosts = ["bücher.test", "xn--bcher-kva.test", "WWW.Bücher.test."]
+    rig = await play(home, workspace, list(map(site.call, hosts)), rest=rules(deny="bücher.test"))
+    assert not site.seen and all("deny rule" in output for output in rig.outputs)
+
+
 async def test_limits_and_bad_answers_are_named(home, workspace, site, public, monkeypatch):
     monkeypatch.setattr(fetch, "MAX_PAGE", 50_000)
     steps = [site.call("docs.test", path) for path in ("/file", "/loop", "/binary", "/no", "/huge")]

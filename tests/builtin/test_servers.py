@@ -98,6 +98,13 @@ async def test_an_overflow_or_a_refused_history_is_summarized(home, workspace, s
     assert "a summary" in str(rig.requests[-1].body["messages"])
 
 
+async def test_an_overflow_in_llama_cpps_own_stream_field_is_summarized(home, workspace):
+    error = {"code": 400, "message": "the request exceeds the available context size."}
+    full = Response(f"error: {json.dumps(error)}\n\ndata: [DONE]\n\n")
+    rig = await play_raw(home, workspace, calls(("list", {})), full, say("a summary"), say("done"))
+    assert (rig.result.status, rig.text) == ("done", "done")
+
+
 async def test_a_limit_on_tokens_a_minute_is_no_overflow(home, workspace):
     limit = refuse(429, "You exceeded your token limit for this minute", retry_after="600")
     rig = await play_raw(home, workspace, calls(("list", {})), limit)

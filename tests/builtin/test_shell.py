@@ -79,10 +79,11 @@ async def test_fault_11_a_chain_does_not_ride_on_one_rule(home, workspace, comma
     assert not (workspace / "x").exists()
 
 
-async def test_with_the_sandbox_off_even_reading_commands_are_asked(home, workspace):
-    rig = await play(
-        home, workspace, [Run("ls")], access="edit", rest="[permissions]\nsandbox=false"
-    )
+async def test_with_the_sandbox_off_a_search_through_a_secret_is_asked(home, workspace):
+    (workspace / ".env").write_text("WORD=planted")
+    steps = [Run("ls"), Run("grep -r WORD .")]
+    rig = await play(home, workspace, steps, access="edit", rest="[permissions]\nsandbox=false")
+    assert [call.status for call in rig.calls] == ["completed", "failed"]
     assert rig.result.status == "needs_approval"
 
 

@@ -10,6 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
+from support.acp_rig import ANSWERED, END, ask
+from support.editor import script
 from support.terminal import (
     TILLER,
     configure,
@@ -90,6 +92,20 @@ def test_a_terminal_is_asked(home, typed, answer):
         os.write(ours, typed)
         assert f"PERMISSION: {answer}" in process.stdout.read().decode()
     assert rb"make \x1b[2Jall" in screen and b"\x1b" not in screen
+
+
+def test_a_terminal_can_allow_edits_for_the_task(home, workspace):
+    edit = {"kind": "edit", "title": "Edit", "locations": [{"path": str(workspace / "a.py")}]}
+    received = script(home, [ask(**edit), ANSWERED, ask(toolCallId="d", **edit), ANSWERED, END])
+    ours, theirs = pty.openpty()
+    command = [TILLER, "run", "go", "--cwd", workspace]
+    with subprocess.Popen(command, stdin=theirs, stderr=theirs, stdout=subprocess.PIPE):
+        screen = b""
+        while b"[e]dits for this task" not in screen:
+            screen += os.read(ours, 4096)
+        os.write(ours, b"e\n")
+    picks = [m["result"]["outcome"]["optionId"] for m in received() if "result" in m]
+    assert picks == ["id-allow_once"] * 2
 
 
 @pytest.mark.parametrize(

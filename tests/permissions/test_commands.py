@@ -60,9 +60,8 @@ def test_a_rule_does_not_stretch(rule):
         "cat out/x",
         "cat $F",
         "find . -exec touch {} +",
-        "ls",
     ]
-    commands += ["git diff --output=x", "cp a.py ../b", "env touch x", "sudo touch x", ""]
+    commands += ["git diff --output=x", "cp a.py ../b", "env touch x", "sudo touch x"]
     commands += ["xargs touch", "bash -c 'touch x'", "sed -i s/a/b/ a.py", "pytest --env=.env"]
     assert not wrong(commands, lambda c: rule(c, allow=allow).verdict == "ask")
     assert rule("pytest", allow=allow, cwd="/").verdict == "ask"
@@ -115,16 +114,16 @@ BEYOND += ["grep -f../x a.py", "grep --file=.env a.py", "cat < .env", "cd odd &&
 BEYOND += ["echo ../*", "ls | xargs cat", "cat .git/config", "grep -e x .env"]
 
 
-def test_a_read_needs_no_rule_in_the_sandbox_and_one_without(rule):
+def test_a_read_needs_no_rule_in_the_sandbox(rule):
     for access in ("read-only", "ask"):
         assert not wrong(READS, lambda c, a=access: rule(c, a, sandboxed=True).verdict == "allow")
-        assert not wrong(READS, lambda c, a=access: rule(c, a).verdict == "ask")
     assert rule("pytest | tail -3", allow=["pytest"], sandboxed=True).verdict == "allow"
 
 
 def test_what_may_write_or_leave_is_no_read(rule):
     commands = [*WRITES, *BEYOND, "ls ("]
     assert not wrong(commands, lambda c: rule(c, sandboxed=True).verdict == "ask")
+    assert not wrong(commands, lambda c: rule(c).verdict == "ask")
     assert not wrong(commands, lambda c: rule(c, "read-only", [c], (), True).verdict == "deny")
 
 

@@ -152,3 +152,16 @@ def test_a_new_card_does_not_take_the_second_half_of_a_double_click(flooded):
     assert replies == []
     ui.click("Allow once")
     assert len(replies) == 1
+
+
+def test_edits_are_allowed_for_the_task_and_a_change_of_access_answers_a_card(scripted, workspace):
+    edit = {"kind": "edit", "title": "Edit", "locations": [{"path": str(workspace / "a.py")}]}
+    run = ask(toolCallId="e", kind="execute", title="Build", rawInput={"command": "make"})
+    ui = scripted(ask(**edit), ANSWERED, ask(toolCallId="d", **edit), ANSWERED, run, ANSWERED, END)
+    ui.send("go")
+    ui.click("Allow edits for this task")
+    ui.see("Run this command?")
+    wait_for(lambda: ui.composer.access.text() == "Access: Edit")
+    ui.choose(ui.composer.access, "Full")
+    assert ui.result().status == "done"
+    assert [request.by for request in requests(ui)] == ["user", "host"]

@@ -44,18 +44,16 @@ def test_a_button_that_moves_the_task(flag, button, ui_with):
     assert (ui.result(2).route, access_of(ui)) == ("other", "ask")
 
 
-def test_a_queued_message_keeps_the_access_that_was_shown(ui_with):
+def test_a_queued_message_does_not_bring_back_an_earlier_access(ui_with):
     ui = ui_with(flood_entry("slow", "--hang"))
     ui.send("go")
     ui.see("Step 1")
-    for level in (
-        "Full: ask nothing, unless a rule denies it",
-        "Ask: ask before edits and commands",
-    ):
-        ui.choose(ui.composer.access, level)
-        ui.type("more")
-        ui.press(Qt.Key.Key_Return)
-        ui.see(level.partition(":")[0], ui.composer.queue)
+    ui.choose(ui.composer.access, "Full: ask nothing, unless a rule denies it")
+    ui.type("more")
+    ui.press(Qt.Key.Key_Return)
+    ui.see("more", ui.composer.queue)
+    ui.choose(ui.composer.access, "Ask: ask before edits and commands")
+    ui.see("Access is now ask.")
     id = ui.page.task.id
     queue = ui.core(lambda core: core.host.follow_ups.queue(id))
-    assert [message.access for message in queue.values()] == ["full", "ask"]
+    assert ([message.access for message in queue.values()], access_of(ui)) == ([None], "ask")

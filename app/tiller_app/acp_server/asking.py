@@ -10,6 +10,7 @@ from tiller.permissions.verdicts import scope_of
 from tiller.turn import forms
 from tiller.turn.inbox import Reply
 from tiller_app.acp_server.updates import Updates
+from tiller_app.wording import ALLOW_EDITS
 from tiller_providers.acp.questions import BOUNDS
 from tiller_providers.rpc.connection import ELICITATION, PERMISSION, Connection
 from tiller_providers.rpc.fields import Json, table_at, text_at
@@ -62,10 +63,13 @@ class Asking:
         if request.rule:
             always = f"Always allow {scope_of(request.rule)} in this project"
             options = {"allow_once": "", "allow_always": always} | options
+        elif request.offers_edits:
+            options = {"allow_once": "", "allow_always": ALLOW_EDITS} | options
         offered = [{"optionId": kind, "kind": kind, "name": name} for kind, name in options.items()]
         picked = await self._pick(self._updates.request(request), offered)
         allowed = picked in options and picked != "reject_once"
-        return Reply(allowed, always=picked == "allow_always")
+        lasts = picked == "allow_always"
+        return Reply(allowed, lasts and bool(request.rule), edits=lasts and request.offers_edits)
 
     async def _plan(self, plan: ProposedPlan) -> Reply:
         options = [("build", "allow_once", "Build it"), ("later", "reject_once", "Not now")]

@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -12,6 +11,7 @@ from tiller.host.host import Host
 from tiller.model.events import Event, Result
 from tiller.model.task import Message, NewTask, Task
 from tiller.turn.attachments import discard
+from tiller.turn.inbox import Reply
 from tiller_app.acp_server.asking import Asking
 from tiller_app.acp_server.content import read_prompt, read_servers
 from tiller_app.acp_server.options import Options, commands_for
@@ -37,7 +37,7 @@ class Session:
             id,
             connection,
             self._updates,
-            partial(host.turns.reply, id),
+            self._reply,
             takes_forms=at(client, "elicitation.form", dict) is not None,
         )
         self._is_stored = False
@@ -75,17 +75,20 @@ class Session:
 
     def choose(self, id: str, value: object) -> None:
         host, options, access = self._host, self._options, self._options.access
-        if self.is_prompting and id == "access" and value != access:
-            raise UsageError("A running turn keeps its access level. Stop it first.")
         options.choose(id, value, host.routes.catalog, host.settings.current.managed)
         if self._is_stored and id == "selector":
             host.turns.set_mode(self.id, options.mode)
         if options.access != access:
             if self._is_stored:
-                host.tasks.set_access(self.id, options.access)
+                host.turns.set_access(self.id, options.access)
             self._send({"sessionUpdate": "current_mode_update", "currentModeId": options.access})
             self._send_options()
         self._offer_commands()
+
+    def _reply(self, request: str, reply: Reply) -> None:
+        self._host.turns.reply(self.id, request, reply)
+        if reply.edits:  # the editor's mode follows
+            self.choose("access", self._host.tasks.get(self.id).access)
 
     def created(self, task: Task) -> None:
         """The first prompt has made the session's task."""

@@ -87,10 +87,11 @@ def _prompt_for(request: Request) -> str:
     if not (call.command or call.diffs):
         lines += [*call.paths, call.input]
     always = ", [a]lways" if request.rule else ""
+    edits = ", [e]dits for this task" if request.offers_edits else ""
     lines.append(" ".join(filter(None, [request.reason, request.sandbox])))
     if request.rule:
         lines.append(wording.always_scope(request.rule))
-    return "\n".join([*lines, f"Allow? [y]es{always}, [N]o, or say why not: "])
+    return "\n".join([*lines, f"Allow? [y]es{always}{edits}, [N]o, or say why not: "])
 
 
 def _parse(request: Request, line: str) -> Reply:
@@ -98,6 +99,8 @@ def _parse(request: Request, line: str) -> Reply:
         options = {str(number): option for number, option in enumerate(request.options, 1)}
         return Reply(text=options.get(line, line))
     word = line.lower()
+    if not isinstance(request, ProposedPlan) and request.offers_edits and word in ("e", "edits"):
+        return Reply(allowed=True, edits=True)
     always = (
         not isinstance(request, ProposedPlan) and bool(request.rule) and word in ("a", "always")
     )

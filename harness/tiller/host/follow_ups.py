@@ -46,6 +46,8 @@ class FollowUps:
         self._turns.check_prompt(task, message.text)
         check_limits(message.attachments)
         message.attachments = adopt(task, message.attachments)
+        if message.access == self._tasks.get(task).access:
+            message.access = None  # or it would undo a change of access that is made meanwhile
         id = self._unsent.enqueue(task, message)
         if MASK in mask_secrets(message.text, typed=True):
             self._as_typed[id] = message.text

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, TypeVar
 
 from tiller.errors import UsageError
 from tiller.host.ownership import Ownership
-from tiller.model.enums import Access
 from tiller.model.events import Event, Result
 from tiller.model.task import Hit, Task, Unapplied
 from tiller.store.stores import Stores
@@ -82,9 +81,6 @@ class TaskService:
         from tiller.turn.forks import fork
 
         return fork(self._tasks, id, turn)
-
-    def set_access(self, id: str, access: Access) -> None:
-        self._tasks.update(self.get(id), access=access)
 
     def rename(self, id: str, title: str) -> None:
         from tiller.turn.prompts import title_of

@@ -189,8 +189,23 @@ class TurnService:
 
     def reply(self, id: str, request: str, reply: Reply) -> None:
         """Answer a task's `Permission`, `Question` or pending `ProposedPlan`."""
-        if id in self._running:
-            self._running[id].inbox.reply(request, reply)
+        is_taken = id in self._running and self._running[id].inbox.reply(request, reply)
+        if is_taken and reply.allowed and reply.edits and self._running[id].access == "ask":
+            self.set_access(id, "edit")
+
+    def set_access(self, id: str, access: Access) -> None:
+        """Holds at once, for the task's lanes and its waiting requests too."""
+        self._settings.last_good.managed.refuse(access=access)
+        if not (turn := self._running.get(id)):
+            self._tasks.update(self._tasks.get(id), access=access)
+        elif access != turn.task.access:
+            lanes = [each for each in self._services.children.values() if each.task.parent == id]
+            for each in (turn, *(lane for lane in lanes if not lane.began_read_only)):
+                self._tasks.update(each.task, access=access)
+                each.approvals.reconsider()
+            later = f"This turn began read-only and stays so. From the next, access is {access}."
+            if not turn.is_stopping:
+                turn.emit(Notice(later if turn.began_read_only else f"Access is now {access}."))
 
     def set_mode(self, id: str, mode: Mode) -> None:
         """The task's next decision follows, in mid-turn too."""

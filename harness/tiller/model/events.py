@@ -124,6 +124,7 @@ class Permission(Struct, tag="permission"):
     sandbox: str | None = None  # how the call is confined, in a few words
     workspace: str | None = None  # of the lane that asks, in its parent's chat
     comment: str = ""  # what the user typed when denying it
+    offers_edits: bool = False  # the access level `edit` would allow it, and may be chosen
 
 
 FieldValue = str | int | float | bool | list[str]

@@ -20,10 +20,10 @@ from tiller.permissions.rules import AllowedCommand, DomainRule, McpRule, rules_
 from tiller.permissions.script import Part, read_script
 from tiller.permissions.syntax import Word
 from tiller.permissions.tables import programs
-from tiller.permissions.verdicts import Ruling
+from tiller.permissions.unconfined import UnconfinedReads
+from tiller.permissions.verdicts import EDIT_KINDS, Ruling
 
 _READS = ("read", "search")
-_EDITS = ("edit", "delete", "move")
 
 
 def rule_on(
@@ -35,16 +35,18 @@ def rule_on(
     deny: Sequence[str],
     sandboxed: bool,
     grants: Sequence[str] = (),
+    search_path: str = "",
 ) -> Ruling:
     """Looks at the disk to see where names lead, and changes nothing.
 
-    `grants` are the rules that "always allow" has kept for the project.
+    `grants` are the rules that "always allow" has kept for the project. For a command that is not
+    `sandboxed` it may run git or a search, which it finds in `search_path`.
     """
     workspace = resolve(workspace)
     denied = denial(call, deny, workspace)
     if denied and denied.verdict == "deny":
         return denied
-    ruling = _rule_on_access(call, access, workspace, allow, grants, sandboxed)
+    ruling = _rule_on_access(call, access, workspace, allow, grants, sandboxed, search_path)
     if denied is None or ruling.verdict == "deny":
         return ruling
     return verdicts.UNREADABLE_READ_ONLY if access == "read-only" and call.command else denied
@@ -57,6 +59,7 @@ def _rule_on_access(
     allow: Sequence[str],
     grants: Sequence[str],
     sandboxed: bool,
+    search_path: str,
 ) -> Ruling:
     if call.mcp is not None:
         if any(map(protection(workspace), paths_in_arguments(call, workspace))):
@@ -65,9 +68,9 @@ def _rule_on_access(
     if call.kind == "switch_mode":
         return verdicts.MODE_SWITCH
     if call.command is not None:  # whatever kind the agent calls it
-        request = _CommandLine(call.command, call.cwd, workspace)
+        request = _CommandLine(call.command, call.cwd, workspace, search_path)
         return request.rule(access, allow, grants, sandboxed=sandboxed)
-    if call.kind in _READS + _EDITS or call.diffs:
+    if call.kind in _READS + EDIT_KINDS or call.diffs:
         return _rule_on_files(call, access, workspace)
     if call.kind == "think":
         return verdicts.ONLY_THINKS
@@ -126,12 +129,12 @@ def _rule_on_files(call: ToolCall, access: Access, workspace: Path) -> Ruling:
 
         if not is_covered(workspace, paths):
             return verdicts.IRREVERSIBLE
-    elif call.kind in _EDITS:
+    elif call.kind in EDIT_KINDS:
         from tiller.workspace.checkpoints import lacks_copy
 
         if lacks_copy(workspace, paths):
             return verdicts.IRREVERSIBLE
-    if access == "edit" and call.kind in _EDITS:
+    if access == "edit" and call.kind in EDIT_KINDS:
         return verdicts.EDITS_ALLOWED
     return verdicts.CHANGES_FILES
 
@@ -139,9 +142,10 @@ def _rule_on_files(call: ToolCall, access: Access, workspace: Path) -> Ruling:
 class _CommandLine:
     """A shell command is allowed only if every part of it is."""
 
-    def __init__(self, line: str, cwd: str | None, workspace: Path) -> None:
+    def __init__(self, line: str, cwd: str | None, workspace: Path, search_path: str) -> None:
         self._script = read_script(line)
         self._paths = CommandPaths(workspace, cwd, self._script)
+        self._unconfined = UnconfinedReads(line, cwd, self._paths, search_path)
 
     def rule(
         self, access: Access, allow: Sequence[str], grants: Sequence[str], *, sandboxed: bool
@@ -164,9 +168,12 @@ class _CommandLine:
             return verdicts.BEYOND
         if script.outputs:
             return verdicts.REDIRECT
-        if sandboxed and not others:
-            return verdicts.ONLY_READS
-        return self._apply(allow, grants, others if sandboxed else script.parts)
+        reads = [part for part in script.parts if part not in others]
+        if reads and not sandboxed:
+            has_odd_reader = any(reader_call(part.words) for part in others)  # unsafe to preview
+            if has_odd_reader or not self._unconfined.are_harmless(reads):
+                others = script.parts
+        return self._apply(allow, grants, others) if others else verdicts.ONLY_READS
 
     def _apply(self, allow: Sequence[str], grants: Sequence[str], parts: list[Part]) -> Ruling:
         parts = [part for part in parts if not self._stays_put(part)]
@@ -175,7 +182,9 @@ class _CommandLine:
         if parts and not left:
             matched = {text for texts in covering for text in texts}
             return replace(verdicts.RULED, matched=tuple(sorted(matched)))
-        if not parts or sum(not self._stays_put(part) for part in self._script.parts) > 1:
+        # Reads may follow it, as in `pytest | tail`. Before it they could feed it or move it.
+        first = [part for part in self._script.parts if not self._stays_put(part)][:1]
+        if not parts or parts != first:
             return verdicts.PARTLY_RULED
         kept = rule_for(left[0])
         would_cover = kept and self._covering(left[0], [], [kept])

@@ -14,7 +14,14 @@ from tiller.model.events import ToolCall
 from tiller.permissions.commands import CommandPaths, reader_call
 from tiller.permissions.paths import protection, resolve
 from tiller.permissions.patterns import Match, commands_in, has_option, resembles, resembles_any
-from tiller.permissions.rules import DeniedCommand, DomainRule, McpRule, PathRule, rules_of
+from tiller.permissions.rules import (
+    DeniedCommand,
+    DomainRule,
+    McpRule,
+    PathRule,
+    ascii_host,
+    rules_of,
+)
 from tiller.permissions.script import Part, read_script
 from tiller.permissions.syntax import Word
 from tiller.permissions.tables import programs
@@ -95,7 +102,7 @@ def unreadable_paths(deny: Sequence[str], workspace: Path) -> list[Path]:
 def hosts_in(call: ToolCall) -> list[str]:
     """The host of each address that a fetch shows, with any login that precedes it."""
     found = re.findall(r"""(?i)https?://([^\s/?#"]*)""", f"{call.title} {call.input}")
-    return [re.sub(r"\.?(?::\d+)?[,']?\Z", "", host).lower() for host in found]
+    return [ascii_host(re.sub(r"\.?(?::\d+)?[,']?\Z", "", host).lower()) for host in found]
 
 
 def paths_in_arguments(call: ToolCall, workspace: Path) -> list[Path]:

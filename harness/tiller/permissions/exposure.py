@@ -53,6 +53,7 @@ class Exposure:
     def __init__(self, workspace: Path, own: Sequence[Path] = (), search_path: str = "") -> None:
         """`own` are the agent's folders. It keeps skills and long outputs there, and reads them."""
         self._workspace = resolve(workspace)
+        self.has_guessed = False  # a command could not be previewed
         self._own = [resolve(folder) for folder in own]
         self._is_protected = protection(self._workspace)
         folders = filter(os.path.isabs, (search_path or os.defpath).split(os.pathsep))
@@ -149,6 +150,7 @@ class Exposure:
         arguments += [_LIST_OPTION[name], *texts[at:]]
         if (output := self._output(words, arguments, folder)) is not None:
             return [folder / each for each in _listed(name, output)]
+        self.has_guessed = True
         return list(self._matching(words[at:], folder)) if name in _SEARCHES else []
 
     def _output(self, words: list[Word], arguments: list[str], folder: Path) -> str | None:
@@ -220,7 +222,7 @@ def _prints_what_it_names(name: str, arguments: list[Word], line: str) -> bool:
 
 
 def _prints_no_content(name: str, arguments: list[Word]) -> bool:
-    if name in _DIFFS and _has_any(arguments, "-p", "-u", "--patch"):
+    if name in _DIFFS and _has_any(arguments, "-p", "-u", "-U", "--patch", "--unified"):
         return False
     if name in ("git log", "git stash show") or _NO_CONTENT & {word.text for word in arguments}:
         return True

@@ -31,15 +31,15 @@ def rule_for(part: Part) -> str | None:
     """The rule to keep for a command, or None if no rule would be both safe and useful."""
     start = _runners_end(part.words)
     inner = part.words[start:]
-    if part.via or not inner or _is_never_kept(inner):
+    if (variables := _variables(part.via)) is None or not inner or _is_never_kept(inner):
         return None
     for template in grant_scopes().templates:
         if _start_length(part.words, [template]) == len(part.words):
-            return ONLY + template
+            return ONLY + variables + template
     count = _open_length(inner)
     is_open = count > 0 and not is_unusual(part, Part(part.words[: start + count]))
     kept = part.words[: start + count] if is_open else part.words
-    text = shlex.join(word.text for word in kept)
+    text = variables + shlex.join(word.text for word in kept)
     if len(text) > MAX_RULE or not text.isprintable() or any(word.pattern for word in kept):
         return None
     if mask(text) != text:  # a key must not be stored
@@ -63,6 +63,17 @@ def is_unusual(part: Part, rule: Part) -> bool:
         and not any(resembles_any(words, [entry]) for words in ruled)
         for entry in grant_scopes().unusual
     )
+
+
+def _variables(via: list[Word]) -> str | None:
+    """The assignments as a rule spells them. None if anything else precedes the command."""
+    text = ""
+    for word in via:
+        found = re.fullmatch(r"(\w+)=(.*)", word.text, re.ASCII)
+        if not (found and word.is_known) or re.fullmatch(grant_scopes().never_variables, found[1]):
+            return None
+        text += f"{found[1]}={shlex.quote(found[2])} "
+    return text
 
 
 def _runners_end(words: list[Word]) -> int:

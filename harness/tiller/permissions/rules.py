@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Literal, TypeVar
@@ -112,6 +113,13 @@ def denied_prefixes(deny: Iterable[str]) -> list[str]:
     return sorted(start for start in starts if "*" not in start)
 
 
+def ascii_host(host: str) -> str:
+    """As a request spells it, so that both spellings of a name meet the same rule."""
+    with suppress(UnicodeError):
+        return host.encode("idna").decode()
+    return host
+
+
 def fits(word: Word, wanted: Word) -> bool:
     """A wildcard stays within one word, and stands for no option and no way out of a folder."""
     if wanted.pattern is None or word.pattern:
@@ -154,7 +162,7 @@ def _tool(text: str, name: str, argument: str, side: Side) -> Rule:
     if kind == "fetch":
         domain = argument.removeprefix("domain:").strip().lower().rstrip(".") if argument else "*"
         if re.fullmatch(r"[\w*.-]+", domain):
-            return DomainRule(text, domain)
+            return DomainRule(text, ascii_host(domain))
         return Unusable(text, "Name a host alone, as in “WebFetch(domain:example.com)”.")
     if kind in ("read", "edit") and side == "deny":
         if re.match(r"!|.*\{.*,.*\}", argument):

@@ -32,6 +32,21 @@ class Reader(Struct, forbid_unknown_fields=True):
     text: bool = False
 
 
+class UnconfinedReader(Struct, forbid_unknown_fields=True):
+    names: str
+    flags: str | None = None
+    values: str = ""
+    unless: str = ""
+
+
+class Unconfined(Struct, forbid_unknown_fields=True):
+    asked: str
+    git_settings: str
+    git_converters: str
+    git_listings: str
+    readers: list[UnconfinedReader]
+
+
 class Wrapper(Struct, forbid_unknown_fields=True):
     flags: list[str] = []
     values: list[str] = []
@@ -79,6 +94,7 @@ class GrantScopes(Struct, forbid_unknown_fields=True):
     runners: list[str]
     package_options: list[str]
     never: list[str]
+    never_variables: str
 
 
 @cache
@@ -99,6 +115,11 @@ def protected() -> Protected:
 @cache
 def readers() -> dict[str, Reader]:
     return _load("readers", dict[str, Reader])
+
+
+@cache
+def unconfined() -> Unconfined:
+    return _load("unconfined", Unconfined)
 
 
 @cache

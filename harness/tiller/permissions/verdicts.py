@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+EDIT_KINDS = ("edit", "delete", "move")  # the calls that the access level `edit` allows
 ONLY = "only: "  # starts a rule that takes no further arguments
 
 

@@ -273,7 +273,7 @@ class Relay:
             shown: Request = replace(request, text=f"{self._name}: {request.text}")
         elif isinstance(request, ProposedPlan):
             shown = replace(request, text=f"{self._name}:\n\n{request.text}", is_reply=False)
-        elif request.state == "allowed" and request.by == "host":
+        elif request.state == "allowed" and request.by == "host" and request.id not in self._waits:
             return
         else:
             call = replace(request.call, id=f"{self._lane}-{request.call.id}")

@@ -66,6 +66,8 @@ class TurnContext:
         self.prompt: Final = prompt
         self.request: Final = request  # the user's own words, without a command of Tiller's
         self.pin: Final = pin
+        # Its agent is started in a sandbox that cannot be widened.
+        self.began_read_only: Final = task.access == "read-only"
         self.journal: Final = Journal(
             services.tasks,
             task.id,
@@ -98,7 +100,9 @@ class TurnContext:
 
     @property
     def access(self) -> Access:
-        return "read-only" if self.is_planning else self.settings.managed.access(self.task.access)
+        if self.began_read_only or self.is_planning:
+            return "read-only"
+        return self.settings.managed.access(self.task.access)
 
     @property
     def is_planning(self) -> bool:

@@ -19,6 +19,7 @@ class Reply(Struct):
     always: bool = False  # keep the request's rule for this project
     text: str = ""  # the answer to a question, or why a request is denied
     values: dict[str, FieldValue] | None = None  # of a form, unless it is declined
+    edits: bool = False  # also raise the task's access from `ask` to `edit`
 
 
 class Inbox:
@@ -45,7 +46,9 @@ class Inbox:
                 self._waited += time.monotonic() - self._waiting_since
                 self._on_waiting(False)
 
-    def reply(self, id: str, reply: Reply) -> None:
-        """A reply that comes twice or too late does nothing."""
-        if (future := self._open.get(id)) and not future.done():
-            future.set_result(reply)
+    def reply(self, id: str, reply: Reply) -> bool:
+        """Whether it was taken. A reply that comes twice or too late does nothing."""
+        if (future := self._open.get(id)) is None or future.done():
+            return False
+        future.set_result(reply)
+        return True

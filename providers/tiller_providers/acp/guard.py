@@ -101,9 +101,7 @@ class Guard:
             return None
         if await self._refusal(call, host):
             return False
-        if call.kind != "execute" or await asyncio.to_thread(self._only_reads, call, host.settings):
-            return True
-        return None
+        return None if call.kind == "execute" else True
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         task = asyncio.current_task()

@@ -12,6 +12,7 @@ from tiller_app.window.bridge import Bridge
 class ChatActions(QObject):
     show_receipt = Signal(str)
     show_changes = Signal(object, str)  # a turn's Result, and the file to show first
+    allow_edits = Signal(str)  # a request's id
     reply = Signal(str, bool, bool, str)  # a request's id, then the fields of a Reply
     overrule = Signal(str)  # a route's id
     fill = Signal(str, object)  # a form's id, and its values or None

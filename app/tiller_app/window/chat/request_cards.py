@@ -67,7 +67,9 @@ class PermissionCard(Row):
             QTimer.singleShot(ARMING_MS, self, self._arm)
 
     def allow(self, *, always: bool = False) -> None:
-        if self._entry.is_armed and (not always or self._entry.event.rule):
+        if self._entry.is_armed and always and self._entry.event.offers_edits:
+            self._actions.allow_edits.emit(self._entry.event.id)
+        elif self._entry.is_armed and (not always or self._entry.event.rule):
             self._actions.reply.emit(self._entry.event.id, True, always, "")
 
     def begin_denial(self) -> None:
@@ -116,8 +118,9 @@ class PermissionCard(Row):
         self._buttons = QWidget()
         buttons = row(once := Button("Allow once", self.allow, "primary"), on=self._buttons)
         once.setToolTip(keys_of("allow"))
-        if self._entry.event.rule:
-            always = Button("Always allow", partial(self.allow, always=True))
+        if self._entry.event.rule or self._entry.event.offers_edits:
+            name = wording.ALLOW_EDITS if self._entry.event.offers_edits else "Always allow"
+            always = Button(name, partial(self.allow, always=True))
             always.setToolTip(keys_of("always"))
             add(buttons, always)
         add(buttons, deny := Button("Deny…", self.begin_denial), STRETCH)

@@ -279,8 +279,10 @@ class Composer(QWidget):
         self._edited()
 
     def _choose_level(self, level: Access) -> None:
-        self.draft.access = level
+        self.draft.access = level  # until the task has it
         self._edited()
+        if self._task:
+            self._bridge.call(self._bridge.host.turns.set_access, self._task.id, level)
 
     def _settings_changed(self) -> None:
         self._listed_for = None

@@ -25,6 +25,7 @@ class Conversation(QObject):
         self.chat = ChatView(self.actions)
         self.pane = SidePane(self.actions)
         self.actions.reply.connect(self._reply)
+        self.actions.allow_edits.connect(lambda id: self._send(id, Reply(True, edits=True)))
         self.actions.fill.connect(self._fill)
         self.actions.stop_lane.connect(self._stop_lane)
 

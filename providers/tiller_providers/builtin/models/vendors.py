@@ -1,6 +1,8 @@
 """The HTTP client and the pydantic-ai model for each API. Only the library in use is imported."""
 
+import re
 import warnings
+from collections.abc import AsyncIterator
 from typing import Any, cast
 
 import httpx2
@@ -49,7 +51,27 @@ class Transport(httpx2.AsyncClient):
             extensions=request.extensions,
         )
         options["follow_redirects"] = False
-        return await super().send(request, **options)
+        response = await super().send(request, **options)
+        if isinstance(response.stream, httpx2.AsyncByteStream):
+            response.stream = _ErrorsAsData(response.stream)
+        return response
+
+
+class _ErrorsAsData(httpx2.AsyncByteStream):
+    """llama.cpp's server may refuse a request in a field `error:`, which clients pass over."""
+
+    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
+        self._stream = stream
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        starts_a_line = True
+        async for chunk in self._stream:
+            found = re.match(rb"error: (\{.*\})(?=\n)", chunk) if starts_a_line else None
+            yield b'data: {"error": %b}%b' % (found[1], chunk[found.end() :]) if found else chunk
+            starts_a_line = chunk.endswith(b"\n")
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
 
 
 def _history_last(body: bytes) -> bytes:
