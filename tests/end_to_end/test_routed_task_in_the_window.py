@@ -17,7 +17,6 @@ def test_the_selector_picks_and_the_agent_fixes_the_test(
     with ScriptedModel(broken_project.SCRIPT) as model:
         use_agents(monkeypatch, ["codex", "qwen"], model.url, tmp_path / "user")
         with opened(workspace) as ui:
-            # The first one ticked is the fallback, so only the selector can choose the second.
             for name in ("Qwen Code", "Codex"):
                 box = wait_for(lambda name=name: tick_box(ui, name))
                 box.click()
@@ -28,15 +27,15 @@ def test_the_selector_picks_and_the_agent_fixes_the_test(
             assert not broken_project.passes(workspace)
             ui.click("Allow once")
             result = ui.result(seconds=90)
-            assert (result.status, result.route) == ("done", "codex")
+            assert (result.status, result.route) == ("done", "codex#high")
             assert result.changed_files == ["totals.py"] and broken_project.passes(workspace)
 
             (receipt,) = ui.core(
                 lambda core: list(core.host.stores.receipts.find(ReceiptFilter(family="route")))
             )
-            assert (receipt.status, receipt.fallback) == ("selected", "qwen")
+            assert (receipt.status, receipt.fallback) == ("selected", "codex#high")
             ui.click("Receipt")
-            ui.see("The local selector chose Codex", ui.window.decisions)
+            ui.see("Codex · high: the best value", ui.window.decisions)
             ui.see("Finished, unchecked", ui.window.decisions)
 
 

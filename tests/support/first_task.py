@@ -44,7 +44,8 @@ def work(ui):
     ui.send(broken_project.PROMPT)
     ui.click("Allow once", seconds=90)
     result = ui.result(seconds=90)
-    assert (result.status, result.route, result.changed_files) == ("done", "claude", ["totals.py"])
+    assert (result.status, result.route) == ("done", "claude#high")
+    assert result.changed_files == ["totals.py"]
     pane = ui.page.conversation.pane
     ui.see("(1 - discount)", pane)
     assert broken_project.passes(PROJECT)
@@ -57,7 +58,7 @@ def work(ui):
     assert (PROJECT / "totals.py").read_text() == before
 
     ui.click("Receipt")
-    ui.see("The local selector chose Claude Code", ui.window.decisions)
+    ui.see("Claude Code · high: the best value", ui.window.decisions)
     wait_for(lambda: ui.window.decisions.table.ids)
     ui.window.grab().save(str(SCREENSHOTS / "receipt.png"))
     assert not ui.window.banner.isVisible(), ui.words(ui.window.banner)

@@ -106,7 +106,8 @@ def story(receipt: Receipt) -> str:
     if receipt.source == "user":
         return f"You pinned {applied}, so no selector was asked."
     if is_explained(receipt):
-        return receipt.reason
+        without = f" With no selector it would be {label(receipt, receipt.fallback)}."
+        return receipt.reason + (without if has_added(receipt) else "")
     chose = f"The {receipt.mode} selector chose {label(receipt, receipt.choice)}"
     if receipt.source == "selector":
         return f"{chose}. The pick passed every check, and Tiller used it."

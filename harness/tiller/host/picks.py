@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from tiller.decide.receipt_text import label, story
+from tiller.decide.receipt_text import label
 from tiller.decide.routes import alternatives, ladder
 from tiller.decide.routes.evidence import PRIORS_FILE
 from tiller.decide.service import DecisionContext, DecisionService
@@ -55,4 +55,6 @@ class PickService:
         others = alternatives.within_consent(listings, first, None)
         menu = [ladder.rung_of(row.offer, records, head) for row in others if not row.reason]
         rungs = ladder.planned(ladder.rung_of(first, records, head), menu)
-        return Pick(receipt.applied, label(receipt, receipt.applied), story(receipt), rungs)
+        name = label(receipt, receipt.applied)
+        reason = family.explain(receipt) or f"{name}: the only route on the menu."
+        return Pick(receipt.applied, name, reason, rungs)

@@ -59,7 +59,9 @@ def test_a_head_that_was_edited_is_never_used(home, tmp_path):
 async def test_approved_heads_reach_a_running_worker_and_a_replay(
     shared_models, home, host, workspace, tmp_path
 ):
-    configure(home, flood_entry("small", tier="cheap"), flood_entry("big"))
+    configure(
+        home, 'default_route = "small"', flood_entry("small", tier="cheap"), flood_entry("big")
+    )
     prompt = "Fix the race in the scheduler, and add tests"
     review, settings = (
         Proposals(host.policy.in_force, host.stores.tasks.database),

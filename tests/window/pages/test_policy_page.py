@@ -39,7 +39,9 @@ def routed(ui):
 
 
 def test_a_threshold_is_replayed_approved_and_rolled_back(qapp, shared_models, home, workspace):
-    configure(home, flood_entry("small", tier="cheap"), flood_entry("big"))
+    configure(
+        home, 'default_route = "small"', flood_entry("small", tier="cheap"), flood_entry("big")
+    )
     with opened(workspace) as ui:
         wait_for(lambda: "Local selector ready" in ui.words(), 200)
         first = routed(ui)
@@ -51,7 +53,7 @@ def test_a_threshold_is_replayed_approved_and_rolled_back(qapp, shared_models, h
         ui.click("In force")
         enter(field(ui.window, "route probability"), "9")
         ui.see("<= 1.0 - at `probability`")
-        enter(field(ui.window, "route probability"), "0.99")
+        enter(field(ui.window, "route probability"), "1")
         ui.see("1 to review")
         ui.see("Needs a replay")
         assert not ui.buttons("Approve")
