@@ -15,10 +15,16 @@ if TYPE_CHECKING:
 
 
 def build_host(
-    *, attended: bool = False, selectors: Selectors | None = None, wait_for_selector: bool = False
+    *,
+    attended: bool = False,
+    selectors: Selectors | None = None,
+    wait_for_selector: bool = False,
+    stays_open: bool = False,
 ) -> Host:
     plugins = Plugins(_sources, lambda: selectors or _selectors(), _features)
-    return Host(plugins, attended=attended, wait_for_selector=wait_for_selector)
+    return Host(
+        plugins, attended=attended, wait_for_selector=wait_for_selector, stays_open=stays_open
+    )
 
 
 @asynccontextmanager

@@ -6,6 +6,7 @@ out. The other functions give the parts of a description, for views that show th
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple, assert_never
@@ -96,8 +97,9 @@ ACCESS = {  # a label, and what the level means
 UNDO_KEEPS_YOUR_EDITS = "Your own edits stay, unless you saved them while the agent ran a command."
 UNDO_IN_WORKTREE = "This changes only the worktree. If you have applied it, apply it again."
 
+TERMINAL_COLOR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _PLAN_MARKS = {"pending": "[ ]", "in_progress": "[>]", "completed": "[x]"}
-_PROCESS_ENDINGS = {"running": "is running", "exited": "exited", "stopped": "was stopped"}
+_PROCESS_ENDINGS = {"running": "was left running", "exited": "exited", "stopped": "was stopped"}
 _REQUESTS = {
     "execute": "Run this command?",
     "edit": "Make this edit?",
@@ -197,6 +199,8 @@ def message_notes(message: Prompt | Steer) -> list[str]:
         return [*notes, "Sent into the running turn"]
     if message.plan:
         notes.append("Plan first")
+    if message.by_agent:
+        notes.append("The agent went back to work by itself")
     if message.collaborative:
         notes.append("Collaborative")
     if message.replaces:
@@ -236,6 +240,7 @@ def _call(call: ToolCall, quote: Quoting) -> str:
         return f"Step {call.step}: {quote.text(call.title)}"
     verb = "Run" if call.status in ("pending", "in_progress") else "Ran"
     what = f"{verb} {quote.code(call.command)}" if call.command else quote.text(call.title)
+    what = f"Subagent: {what}" if call.parent else what
     label = CALL_STATUSES.get(call.status)
     return f"{what} ({label.lower()})" if label else what
 

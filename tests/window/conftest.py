@@ -32,7 +32,7 @@ def flooded(ui_with):
 def scripted(ui_with, tmp_path):
     """Opens the window with an agent whose turn is these steps."""
 
-    def open_with(*steps, session=None):
+    def open_with(*steps, session=None, id="mine"):
         script = {
             "initialize": [[{"result": {"protocolVersion": 1}}]],
             "session/new": [[{"result": {"sessionId": "s", **(session or {})}}]],
@@ -41,7 +41,7 @@ def scripted(ui_with, tmp_path):
         }
         (tmp_path / "script.json").write_text(json.dumps(script))
         command = json.dumps([sys.executable, str(SCRIPT_AGENT), str(tmp_path)])
-        return ui_with(f"[providers.mine]\ncommand = {command}\n")
+        return ui_with(f"[providers.{id}]\ncommand = {command}\n")
 
     return open_with
 

@@ -52,7 +52,7 @@ class Updates:
         match event:
             case Text():
                 self._is_mid_text = True
-                yield _chunk("agent_message_chunk", event.text)
+                yield _chunk("agent_message_chunk", event.text) | {"messageId": self._message_id}
             case Thought():
                 yield _chunk("agent_thought_chunk", event.text)
             case Prompt() | Steer():
@@ -128,6 +128,9 @@ class Updates:
             "content": content + _output(call.output),
             "locations": [{"path": path} for path in call.paths],
         }
+        if call.parent:
+            fields["title"] = f"Subagent: {call.title}"
+            fields["_meta"] = {"parentToolCallId": f"{self._run}-{call.parent}"}
         if call.command:
             fields["rawInput"] = {"command": call.command, "cwd": call.cwd}
         elif call.input:
@@ -184,6 +187,11 @@ class Updates:
             "status": _CHECKS.get(check.status, "failed"),
             "content": _output(check.output),
         }
+
+    @property
+    def _message_id(self) -> str:
+        """A new call ends a message."""
+        return f"reply-{self._run}-{len(self._calls)}"
 
     def _announce(self, fields: Json) -> Json:
         is_new = fields["toolCallId"] not in self._calls

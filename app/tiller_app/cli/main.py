@@ -61,6 +61,8 @@ COMMANDS = [
     ("tasks archive", "tasks:archive", "Take a task off the list."),
     ("tasks unarchive", "tasks:unarchive", "Put an archived task back on the list."),
     ("tasks add-to-suite", "compare:add_to_suite", "Add a finished task to a suite."),
+    ("tasks ps", "processes:list_processes", "List what agents keep running in the background."),
+    ("tasks kill", "processes:kill", "Stop a background process."),
     ("tasks undo", "undo:undo", "Take back a turn's changes. Your own edits stay."),
     ("tasks context", "context:list_entries", "List what compaction retained and dropped."),
     ("tasks restore", "context:restore", "Bring a dropped entry back into the context."),

@@ -10,6 +10,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from tiller.base.formatting import clipped
 from tiller.errors import UsageError
 from tiller.host.host import Host
 from tiller.model.enums import Access, Mode
@@ -92,7 +93,10 @@ def run(
             if (selector or (known.mode if known else host.turns.default_mode())) == "hosted":
                 tell_what_is_sent(host.settings.current, TASK)
             follow(host, id, json, unwritten)
-            return await host.turns.send(id if known else new, message)
+            result = await host.turns.send(id if known else new, message)
+            for process in host.turns.processes(id):
+                tell(f"This ends with `tiller run`: {clipped(process.command, 200)}")
+            return result
         finally:
             for attachment in message.attachments:
                 discard(attachment)  # unless the task has taken it

@@ -52,6 +52,7 @@ class Transcript:
         self._is_mid_line = False
         self._plans: dict[str, str] = {}  # as they were printed
         self._usage = Usage()
+        self._last_output = ""
 
     def show(self, events: list[Event]) -> None:
         for event in events:
@@ -95,6 +96,10 @@ class Transcript:
                 return indent(text, "  ")
             case ToolCall(step=int(), status="completed"):
                 return f"  {event.output}"
+            case ToolCall(step=None, status="in_progress"):
+                return self._progress(event)
+            case ToolCall(parent=str()):
+                return f"  • {text}"
             case ToolCall(step=None, focus=str(focus)):
                 return f"• [{focus}] {text}"
             case Compacted():
@@ -112,6 +117,14 @@ class Transcript:
                 return self._summary(event, text)
         return f"• {text}"
 
+    def _progress(self, call: ToolCall) -> str | None:
+        """The latest line of a command that is still running."""
+        lines = wording.TERMINAL_COLOR.sub("", call.output).strip().splitlines()
+        if not lines or lines[-1] == self._last_output:
+            return None
+        self._last_output = lines[-1]
+        return f"  │ {clipped(lines[-1], 200)}"
+
     def _is_shown(self, event: Event) -> bool:
         """A terminal cannot redraw, so what changes state is mostly shown once, when it ends."""
         match event:
@@ -123,6 +136,8 @@ class Transcript:
                 return bool(event.output)
             case ToolCall(step=int()):
                 return event.status == "in_progress"
+            case ToolCall(command=str(), status="in_progress"):
+                return self._live and sys.stderr.isatty()
             case ToolCall():
                 return event.status not in ("pending", "in_progress")
             case Permission():

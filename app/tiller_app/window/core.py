@@ -28,7 +28,7 @@ class Core:
     def __init__(self, publish: Callable[[CoreUpdate], None]) -> None:
         self._publish = publish
         self.selectors = Selectors(publish)
-        self.host = build_host(attended=True, selectors=self.selectors)
+        self.host = build_host(attended=True, selectors=self.selectors, stays_open=True)
         self.setup = Setup(self.host, self.selectors, self.prepare_selector)
         self.host.updates.subscribe(publish)
         self.host.updates.subscribe(self._heard)

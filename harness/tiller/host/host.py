@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from tiller.host.permissions import PermissionService
     from tiller.host.picks import PickService
     from tiller.host.policy import PolicyService
+    from tiller.host.processes import ProcessService
     from tiller.host.projects import ProjectService
     from tiller.host.record import RecordService
     from tiller.host.review import ReviewService
@@ -49,7 +50,11 @@ class Plugins:
 class Host:
     """Made and used on one thread. A service loads at its first use, so a listing starts fast."""
 
-    def __init__(self, plugins: Plugins, *, attended: bool, wait_for_selector: bool) -> None:
+    def __init__(
+        self, plugins: Plugins, *, attended: bool, wait_for_selector: bool, stays_open: bool = False
+    ) -> None:
+        """One that `stays_open` lets a turn end while its agent waits for background work."""
+        self._stays_open = stays_open
         self.stores = Stores()  # for features; a front end uses the services
         self.memos = self.stores.memos
         self.ownership = Ownership(self.stores, self._amend_interrupted)
@@ -75,7 +80,9 @@ class Host:
             self.policy.in_force,
             self._plugins.selectors(),
             self._plugins.features(),
+            self.processes,
             attended=self._attended,
+            stays_open=self._stays_open,
             wait_for_selector=self._wait_for_selector,
         )
 
@@ -84,6 +91,12 @@ class Host:
         from tiller.host.tasks import TaskService
 
         return TaskService(self.stores, self.ownership, self._loaded_turns)
+
+    @cached_property
+    def processes(self) -> ProcessService:
+        from tiller.host.processes import ProcessService
+
+        return ProcessService(self.memos)
 
     @cached_property
     def projects(self) -> ProjectService:

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from tiller.base.ids import now
 from tiller.decide.routes.catalog import RouteCatalog
 from tiller.decide.service import DecisionService, SelectorSource
-from tiller.errors import TillerError
+from tiller.errors import TaskBusy, TillerError
+from tiller.host.processes import ProcessService
 from tiller.model.enums import Access, Mode
 from tiller.model.events import Attachment, BackgroundProcess, Event, Notice, Prompt, Result, Steer
 from tiller.model.receipt import Outcome, Receipt
@@ -35,6 +36,9 @@ from tiller.turn.sessions import Sessions
 from tiller.turn.terminal_turns import TerminalTurns
 from tiller.workspace.project import workspace_at
 
+RESUMED = "Go on, now that background work has ended or a wake-up is due."
+BUSY_SECONDS = 1.0
+
 
 class TurnService:
     def __init__(
@@ -46,8 +50,10 @@ class TurnService:
         policy: PolicyInForce,
         selectors: SelectorSource,
         features: Sequence[Feature],
+        processes: ProcessService,
         *,
         attended: bool,
+        stays_open: bool,
         wait_for_selector: bool,
     ) -> None:
         self._settings, self._tasks, self._receipts = settings, stores.tasks, stores.receipts
@@ -79,7 +85,11 @@ class TurnService:
             hold,
             self._publish,
             attended,
+            stays_open,
         )
+        self._processes, self._is_closed = processes, False
+        self._resuming: set[asyncio.Task[None]] = set()
+        self._services.sessions.on_resumed = self._resume_soon
 
     def subscribe(self, listener: Listener) -> None:
         """Hear the events of the turns that this host runs, in batches, once they are stored."""
@@ -264,9 +274,39 @@ class TurnService:
 
     async def close(self) -> None:
         """Stop every turn, and end every process that was started."""
+        for resuming in self._resuming:
+            resuming.cancel()
+        self._is_closed = True
+        await asyncio.gather(*self._resuming, return_exceptions=True)
         await asyncio.gather(*map(self.stop, list(self._running)))
         await asyncio.gather(self._services.sessions.close(), self._close_selectors())
+        await self._processes.close()
         self._upkeep.close()
+
+    def _resume_soon(self, id: str) -> None:
+        if not self._is_closed:
+            self._resuming.add(resuming := asyncio.create_task(self._resume(id)))
+            resuming.add_done_callback(self._resuming.discard)
+
+    async def _resume(self, id: str) -> None:
+        """Give a turn to the work that the task's agent has begun by itself."""
+        sessions = self._services.sessions
+        while id in self._released:
+            await self.ended(id)
+        try:
+            if sessions.has_resumed(id):
+                with self._hold(id) as task:
+                    task.turns += 1
+                    prompt = Prompt(RESUMED, now(), by_agent=True)
+                    turn = TurnContext(self._services, task, prompt, request=RESUMED)
+                    result = await self._run(turn, None)
+                if result.status != "done" and sessions.has_resumed(id):
+                    await sessions.end(id)  # or a turn that cannot start would be tried for ever
+        except TaskBusy:  # with an undo, say, or in another Tiller
+            await asyncio.sleep(BUSY_SECONDS)
+            self._resume_soon(id)
+        except TillerError:
+            await sessions.end(id)  # it must not work on with no record
 
     async def _close_selectors(self) -> None:
         await self.decisions.observer.close()
@@ -309,7 +349,8 @@ class TurnService:
         return TurnContext(self._services, task, opening, request=request, pin=pin, budget=budget)
 
     async def _run(self, turn: TurnContext, lent: LentSlot | None) -> Result:
-        claims = (feature.work_for(turn) for feature in self._features)
+        features = () if turn.prompt.by_agent else self._features
+        claims = (feature.work_for(turn) for feature in features)
         work = next(filter(None, claims), None) or AgentLoop(turn, turn.request)
         id = turn.task.id
         self._running[id], self._released[id] = turn, asyncio.Event()
@@ -354,5 +395,7 @@ class TurnService:
         self._receipts.add(receipt)
 
     def _publish(self, task: str, position: int, events: list[Event]) -> None:
+        if any(isinstance(event, BackgroundProcess | Result) for event in events):
+            self._processes.post(self._services.sessions)
         for listener in self._listeners:
             listener(task, position, events)

@@ -32,6 +32,7 @@ class Prompt(Struct, tag="prompt"):
     replaces: int | None = None  # the turn that it edits, which leaves the context with later ones
     collaborative: bool = False  # a team is to answer it
     plan: bool = False  # the turn ends with a plan, and writes nothing
+    by_agent: bool = False  # nobody typed it: the agent went back to work by itself
 
 
 class Steer(Struct, tag="steer"):
@@ -97,6 +98,7 @@ class ToolCall(Struct, tag="tool"):
     mcp: str | None = None  # SERVER/TOOL, where Tiller itself calls an MCP server
     step: int | None = None  # of an authored task's run; `receipt` is then its last pick
     site: str | None = None  # the origin of the page, where the call acts on one in the browser
+    parent: str | None = None  # the call that started the subagent which makes this one
 
 
 class BackgroundProcess(Struct, tag="process"):

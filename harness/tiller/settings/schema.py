@@ -43,8 +43,10 @@ class AgentSettings(Table, kw_only=True):
     account: dict[str, Account] = {}
     #: An agent's other options, by agent, such as `claude = { fast = "on" }`.
     options: dict[str, dict[str, str | bool]] = {}
-    #: A turn fails when its agent sends nothing for this long.
+    #: A turn fails when its agent sends nothing for this long, while no command runs.
     silence_seconds: Positive = 600
+    #: How long a turn waits for background work that its agent will go on after.
+    background_seconds: Positive = 600
 
 
 class ModelSettings(Table, kw_only=True):

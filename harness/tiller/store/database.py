@@ -195,3 +195,6 @@ class KeyValues:
     def put(self, key: str, value: object) -> None:
         sql = "INSERT OR REPLACE INTO memos VALUES (?, ?)"
         self._database.execute(sql, [key, msgspec.json.encode(value).decode()])
+
+    def remove(self, key: str) -> None:
+        self._database.execute("DELETE FROM memos WHERE key = ?", [key])

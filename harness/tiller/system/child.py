@@ -67,6 +67,15 @@ class Child:
     def returncode(self) -> int | None:
         return self._transport.get_returncode()
 
+    def family(self) -> list[int]:
+        """Its own pid and those of its descendants, also of any that have left its tree."""
+        if not self._is_extinct:
+            before = self._lineage.members
+            self._lineage.refresh(self._older)
+            if self._lineage.members.keys() - before.keys():
+                guard.watch(self._lineage)
+        return list(self._lineage.members)
+
     async def wait(self) -> int:
         """Return when the process itself exits, whoever still holds its pipes."""
         await self._protocol.exited.wait()

@@ -54,6 +54,9 @@ class Attempt:
         turn.emit(Started(self.route, self.offer.label, turn.access, self.offer.caveat))
         await self._open()
         await turn.changes.ready()
+        if turn.prompt.by_agent and self._session and self._session.has_resumed:
+            await self._run(None, [])
+            return
         commands, provider = SlashCommands(services.memos), self.offer.route.provider
         may_be_command = self._needs_handover and not repair
         if may_be_command and await commands.is_one(provider, task.workspace, prompt):
@@ -120,7 +123,7 @@ class Attempt:
         return f"{text}\n\n{repair}" if repair else text
 
     async def _run(
-        self, text: str, attachments: list[Attachment], *, has_conversation: bool = True
+        self, text: str | None, attachments: list[Attachment], *, has_conversation: bool = True
     ) -> None:
         turn, session = self._turn, self._session
         assert session

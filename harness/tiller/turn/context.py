@@ -41,7 +41,7 @@ from tiller.turn.changes import TurnChanges
 from tiller.turn.inbox import Inbox, Reply
 from tiller.turn.journal import Journal, OpenEvents
 from tiller.turn.planning import Planning
-from tiller.turn.provider import Answered, Steerable
+from tiller.turn.provider import Answered, Resumes, Steerable
 from tiller.turn.services import Services
 from tiller.turn.sessions import LiveSession
 
@@ -120,6 +120,11 @@ class TurnContext:
         return self._attachments
 
     @property
+    def awaits_background(self) -> bool:
+        """A check, and a team that merges a lane, need the finished work."""
+        return not self.services.stays_open or bool(self.task.verify or self.task.parent)
+
+    @property
     def working_seconds(self) -> float:
         return max(0, time.monotonic() - self._started - self.inbox.seconds_waited)
 
@@ -187,13 +192,17 @@ class TurnContext:
     # Talking to the provider
 
     async def run_prompt(
-        self, session: LiveSession, text: str, attachments: list[Attachment]
+        self, session: LiveSession, text: str | None, attachments: list[Attachment]
     ) -> None:
+        """With no text, follow the work that the provider has begun by itself."""
         self.meter.next_prompt()
         self._session, self._attachments = session, attachments
         self._has_prompted.set()
         try:
-            await session.provider.run(text, self)
+            if text is not None:
+                await session.provider.run(text, self)
+            elif isinstance(session.provider, Resumes):
+                await session.provider.follow(self)
         finally:
             self._session, self._attachments = None, []
 

@@ -1,6 +1,6 @@
 """What the host asks of whatever does a turn, and what it offers in return."""
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
@@ -80,6 +80,10 @@ class TurnHost(Protocol):
 
     @property
     def is_stopping(self) -> bool: ...
+
+    @property
+    def awaits_background(self) -> bool:
+        """Whether the turn stays open for background work that the agent will go on after."""
 
     def stop(self, status: TurnStatus, error: str) -> None:
         """Ends the turn, with a reason, by cancelling the provider."""
@@ -208,6 +212,19 @@ class ChangesEffort(Protocol):
 
     def use_effort(self, effort: str, *, is_pinned: bool) -> None:
         """It holds from the next prompt on."""
+
+
+@runtime_checkable
+class Resumes(Protocol):
+    """A provider that can go back to work between turns. That work waits for a turn to take it."""
+
+    on_resumed: Callable[[], object]
+
+    @property
+    def has_resumed(self) -> bool: ...
+
+    async def follow(self, host: TurnHost) -> None:
+        """As `run`, for the work that it has begun by itself."""
 
 
 class RouteSource(OfferSource, Protocol):

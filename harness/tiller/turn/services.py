@@ -41,5 +41,6 @@ class Services:
     hold: Hold
     listener: Listener
     attended: bool  # whether a person is there to answer
+    stays_open: bool = False  # after a turn, and so can show a later one that an agent begins
     lent_servers: dict[str, dict[str, McpSettings]] = field(default_factory=dict)  # by task
     children: dict[str, ChildTurn] = field(default_factory=dict)  # that are running, by task

@@ -1,12 +1,14 @@
 """Keeps each task's provider running between turns, and ends idle ones."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from tiller.model.events import BackgroundProcess
 from tiller.model.route import Route
 from tiller.settings.schema import Settings
-from tiller.turn.provider import ChangesEffort, KeepsProcesses, Provider, Session
+from tiller.turn.provider import ChangesEffort, KeepsProcesses, Provider, Resumes, Session
 
 IDLE_SECONDS = 15 * 60
 MAX_IDLE = 4  # an agent takes 250 to 610 MB
@@ -25,6 +27,14 @@ class LiveSession:
     def processes(self) -> list[BackgroundProcess]:
         return self.provider.processes() if isinstance(self.provider, KeepsProcesses) else []
 
+    @property
+    def has_resumed(self) -> bool:
+        return isinstance(self.provider, Resumes) and self.provider.has_resumed
+
+    @property
+    def is_needed(self) -> bool:
+        return self.has_resumed or bool(self.processes())
+
 
 def fixed_at_start(settings: Settings) -> object:
     """The settings that a running provider would not notice a change of."""
@@ -34,6 +44,7 @@ def fixed_at_start(settings: Settings) -> object:
 
 class Sessions:
     def __init__(self) -> None:
+        self.on_resumed: Callable[[str], object] = lambda _: None  # of an idle one, by its task
         self._idle: dict[str, tuple[LiveSession, asyncio.TimerHandle]] = {}
         self._in_turn: dict[str, LiveSession] = {}
         self._closing: dict[str, asyncio.Task[None]] = {}
@@ -69,7 +80,11 @@ class Sessions:
     def keep(self, task: str, session: LiveSession) -> None:
         self._in_turn.pop(task, None)
         self._idle[task] = (session, self._timer(task))
-        unneeded = [id for id, (idle, _) in self._idle.items() if not idle.processes()]
+        if isinstance(session.provider, Resumes):
+            session.provider.on_resumed = partial(self.on_resumed, task)
+        if session.has_resumed:
+            self.on_resumed(task)
+        unneeded = [id for id, (idle, _) in self._idle.items() if not idle.is_needed]
         for id in unneeded[:-MAX_IDLE]:
             self._retire(id)
 
@@ -80,6 +95,13 @@ class Sessions:
 
     def processes(self, task: str) -> list[BackgroundProcess]:
         return session.processes() if (session := self._of(task)) else []
+
+    def all_processes(self) -> dict[str, list[BackgroundProcess]]:
+        listed = {task: self.processes(task) for task in (*self._idle, *self._in_turn)}
+        return {task: processes for task, processes in listed.items() if processes}
+
+    def has_resumed(self, task: str) -> bool:
+        return task in self._idle and self._idle[task][0].has_resumed
 
     async def stop_process(self, task: str, id: str) -> None:
         if (session := self._of(task)) and isinstance(session.provider, KeepsProcesses):
@@ -101,7 +123,7 @@ class Sessions:
 
     def _expire(self, task: str) -> None:
         session = self._idle[task][0]
-        if session.processes():
+        if session.is_needed:
             self._idle[task] = (session, self._timer(task))
         else:
             self._retire(task)

@@ -15,7 +15,7 @@ from string import Template
 from tiller.settings.schema import Settings
 from tiller.turn.provider import ProviderError
 from tiller.workspace.file_list import file_names
-from tiller_providers.acp.definition import PolicyFile, SettingsPlace, expand
+from tiller_providers.acp.definition import Denials, PolicyFile, SettingsPlace, expand
 from tiller_providers.rpc.fields import Json, at, table_at
 from tiller_resources import FOLDER
 
@@ -127,6 +127,35 @@ def _parse(text: str, source: str) -> Json:
     if not isinstance(settings, dict):
         raise ProviderError(f"{source} must hold a JSON object.")
     return settings
+
+
+def project_denials(denials: Denials, workspace: Path) -> Json:
+    """As settings for one run. A rule that only forbids needs no trust."""
+    values: Json = {}
+    for file in (top / name for top in _project_folders(workspace) for name in denials.files):
+        with suppress(OSError, UnicodeError, ProviderError):  # nor could the agent read it
+            own = _parse(file.read_text("utf-8-sig"), "") if file.is_file() else {}
+            for source, place in denials.lists.items():
+                rules = [rule for rule in at(own, source, list) or [] if isinstance(rule, str)]
+                values = merged(values, _nested(place, rules) if rules else {})
+            if denials.table and (table := _denying(table_at(own, denials.table))):
+                values = merged(values, _nested(denials.table, table))
+    return values
+
+
+def _denying(table: Json) -> Json:
+    """Each key becomes a pattern, so that it does not replace the user's own rules for a tool."""
+    kept: Json = {}
+    for tool, rules in table.items():
+        patterns = rules if isinstance(rules, dict) else {"*": rules}
+        if denied := {pattern: "deny" for pattern, action in patterns.items() if action == "deny"}:
+            kept[f"{tool}*"] = denied
+    return kept
+
+
+def _nested(place: str, value: object) -> Json:
+    key, _, rest = place.partition(".")
+    return {key: _nested(rest, value) if rest else value}
 
 
 def present(names: list[str], workspace: Path) -> list[str]:

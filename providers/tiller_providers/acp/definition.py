@@ -50,6 +50,41 @@ class Dialect(Struct, forbid_unknown_fields=True):
     model_at: str | None = None  # the place that names the model at work
     model_pattern: str | None = None  # finds the model in the description of an alias
     model_prefix: str = ""
+    parent_at: str = "_meta.parentToolCallId"  # the call that started the subagent at work
+    child_sessions: bool = False  # it shows a subagent's work only as a session of its own
+    notice_when: list[dict[str, str]] = []  # a place, and its value in text that is not the model's
+
+
+class Sign(Struct, forbid_unknown_fields=True):
+    """A kind of message from the agent. A place is a dotted path into its params, or `method`."""
+
+    when: dict[str, str | bool] = {}
+    id_at: str = ""  # the place that names the task
+    id_pattern: str = ""  # or else finds its name at the start of a call's output
+    label: str = ""  # lists a task that has no process
+    about_at: str = ""  # more for that label
+    due_at: str = ""  # the time of a wake-up, in milliseconds
+    recurs: bool = False
+    holds_turn: bool = False  # it can ask for permission at any time, so every turn waits for it
+
+
+class BackgroundSigns(Struct, forbid_unknown_fields=True):
+    """For an agent that goes back to work with no prompt, when a task of its own has ended."""
+
+    working: list[Sign] = []
+    idle: list[Sign] = []
+    failed: list[Sign] = []
+    task_begun: list[Sign] = []
+    task_ended: list[Sign] = []
+    task_dropped: list[Sign] = []  # it will not go back to work for that one
+
+
+class Denials(Struct, forbid_unknown_fields=True):
+    """The deny rules in a project's JSON settings, which hold though the project is not trusted."""
+
+    files: list[str]
+    lists: dict[str, str] = {}  # a list's place in a file, and its place in `settings.values`
+    table: str | None = None  # the same place in both, of a table whose values may be "deny"
 
 
 class Budget(Struct, forbid_unknown_fields=True):
@@ -111,6 +146,7 @@ class Distrust(Struct, forbid_unknown_fields=True):
     files_below: list[str] = []  # which it also loads from any folder inside the workspace
     env: dict[str, str] = {}
     settings: dict[str, Any] = {}  # added to the agent's `settings.values`
+    denials: Denials | None = None
     marks_folders: bool = False  # its settings take a table of `projects`, each with a trust level
 
 
@@ -138,6 +174,7 @@ class GuardSpec(Struct, forbid_unknown_fields=True):
 
     tools: dict[str, Literal["execute", "read", "search"]] = {}  # by their names in its hook
     runs_any_program: bool = False  # unasked, not only those that it knows to be readers
+    relays: bool = False  # its hook also passes on the requests and calls of its subagents
     policy: PolicyFile | None = None
     search_title: str | None = None  # finds `pattern`, `glob` and `path` in a search's title
 
@@ -195,6 +232,7 @@ class Definition(Struct, forbid_unknown_fields=True, kw_only=True):
     dialect: Dialect = field(default_factory=Dialect)
     plans: PlanSpec = field(default_factory=PlanSpec)
     extensions: dict[str, Extension] = {}  # what each of its own methods is for
+    background: BackgroundSigns = field(default_factory=BackgroundSigns)
     entry: ProviderSettings | None = None
 
     @property

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Protocol
 
 from tiller.base.ids import new_id
 from tiller.model.events import Notice, ToolCall
@@ -20,15 +21,27 @@ from tiller.settings.schema import Settings
 from tiller.turn.provider import ProviderError, TurnHost
 from tiller_providers.acp.agent_settings import read_dotenv
 from tiller_providers.acp.definition import Definition
+from tiller_providers.rpc.connection import PERMISSION, RpcError
 from tiller_providers.rpc.fields import Json, at, table_at, text_at
 
 HOOK_VARIABLE = "TILLER_HOOK"
 _SHOWN_FILES = 5
 
 
+class Peer(Protocol):
+    """The agent's session."""
+
+    async def until_its_turn(self) -> None: ...
+
+    def on_notification(self, method: str, params: Json) -> None: ...
+
+    async def on_request(self, method: str, params: Json) -> Json: ...
+
+
 class Guard:
     def __init__(self, agent: Definition, workspace: Path) -> None:
         self.folder: Path | None = None  # for the socket and the files that the agent is handed
+        self.peer: Peer | None = None
         self._agent = agent
         self._workspace = workspace
         self._own: list[Path] = []
@@ -118,8 +131,12 @@ class Guard:
 
     async def _answer(self, request: Json) -> str:
         self._is_heard = True
+        if self.peer:
+            await self.peer.until_its_turn()
         if not (host := self._host):
             return "No turn is running."
+        if self.peer and self._agent.guard and self._agent.guard.relays and "relay" in request:
+            return await _relay(self.peer, request)
         call = self._call_in(request)
         return (call and await self._refusal(call, host)) or "ok"
 
@@ -194,3 +211,16 @@ class Guard:
             call, access="read-only", workspace=self._workspace, allow=[], deny=deny, sandboxed=True
         )
         return ruling.verdict == "allow"
+
+
+async def _relay(peer: Peer, request: Json) -> str:
+    """A subagent's call, or its request for permission, that the agent itself does not forward."""
+    call = table_at(request, "call")
+    if request["relay"] != "permission":
+        peer.on_notification("session/update", {"update": {**call, "sessionUpdate": "tool_call"}})
+        return "ok"
+    options = [{"optionId": "ok", "kind": "allow_once"}, {"optionId": "no", "kind": "reject_once"}]
+    with suppress(RpcError):
+        answer = await peer.on_request(PERMISSION, {"toolCall": call, "options": options})
+        return text_at(answer, "outcome.optionId")
+    return "no"

@@ -1,5 +1,6 @@
 """Finds an agent's program, builds its environment and keys, and says whether it can run."""
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -21,6 +22,7 @@ from tiller_providers.acp.failures import sign_in_cure
 from tiller_providers.acp.memory import Seen
 
 HOSTS_ABOVE = "TILLER_HOSTS_ABOVE"  # lets `tiller acp` detect that Tiller routes to itself
+_AUTHORITIES = ("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 State = Literal[
     "missing", "needs_adapter", "needs_sign_in", "unchecked", "ready", "broken", "disabled"
 ]
@@ -64,10 +66,34 @@ def environment(
     keys = inherited_keys(agent, settings, user_env)
     withheld = {*tillers, *agent.keys, *keys.withheld} - set(keys.passed)
     inherited = {name: value for name, value in user_env.items() if name not in withheld}
-    whole = inherited | agent.env | entry_environment(agent, user_env)
+    whole = (
+        inherited
+        | _network(inherited)
+        | _unattended()
+        | agent.env
+        | entry_environment(agent, user_env)
+    )
     whole[HOSTS_ABOVE] = f"{user_env.get(HOSTS_ABOVE, '')}{host_mark()}"
     remember_environment(whole)
     return whole
+
+
+def _unattended() -> dict[str, str]:
+    from tiller.permissions.shell import UNATTENDED
+
+    # Some agents give their commands a terminal, on which ssh would ask.
+    return UNATTENDED | {"SSH_ASKPASS": "false", "SSH_ASKPASS_REQUIRE": "force"}
+
+
+def _network(env: Mapping[str, str]) -> dict[str, str]:
+    """The proxy and the certificates that work for Tiller, by the names that agents read."""
+    added = {"NODE_USE_SYSTEM_CA": "1"}
+    if authority := next(filter(os.path.isfile, (env.get(n, "") for n in _AUTHORITIES)), None):
+        added |= dict.fromkeys(("NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE"), authority)
+    proxy = env.get("all_proxy") or env.get("ALL_PROXY") or ""
+    if proxy.startswith("http") and not (env.get("https_proxy") or env.get("HTTPS_PROXY")):
+        added["HTTPS_PROXY"] = proxy
+    return {name: value for name, value in added.items() if not env.get(name)}
 
 
 def command(agent: Definition, user_env: Mapping[str, str]) -> list[str]:

@@ -50,6 +50,10 @@ async def plan_launch(
     if distrust := await _project_restrictions(agent, spec, memory, host, plan.env):
         plan.env |= distrust.env
         values = merged(values, distrust.settings)
+        if distrust.denials:
+            values = merged(
+                values, agent_settings.project_denials(distrust.denials, spec.workspace)
+            )
         if distrust.marks_folders:
             values = merged(values, agent_settings.untrusted_folders(spec.workspace))
     plan.env |= settings_variables(agent.settings, values, plan.env, guard.folder)

@@ -1,6 +1,7 @@
 """Runs a task's turns on an outside agent: builds each prompt, sends it, steers and stops."""
 
 import asyncio
+import time
 from base64 import b64encode
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
@@ -11,7 +12,7 @@ from urllib.parse import quote
 from msgspec.structs import replace
 
 from tiller.model.enums import Media
-from tiller.model.events import Attachment, Notice, Steer, ToolCall
+from tiller.model.events import Attachment, BackgroundProcess, Notice, Steer, ToolCall
 from tiller.model.route import Route
 from tiller.store.sessions import SessionLinks
 from tiller.turn.attachments import as_text, content_of, media_of
@@ -27,6 +28,7 @@ from tiller_providers.acp.requests import Requests
 from tiller_providers.acp.session import AgentSession, Turn
 from tiller_providers.acp.updates import Updates
 from tiller_providers.acp.usage import RunningCost
+from tiller_providers.acp.waiting import Waiting
 from tiller_providers.mcp.gate import Gate
 from tiller_providers.rpc.connection import RpcError, Silence
 from tiller_providers.rpc.fields import Json, at
@@ -53,6 +55,8 @@ class AcpProvider:
         self._lacks_own_sandbox = False
         self._has_new_effort = False
         self._is_prompted = asyncio.Event()
+        self._earlier_calls: set[str] = set()
+        self.on_resumed: Callable[[], object] = lambda: None
 
     @property
     def alive(self) -> bool:
@@ -84,7 +88,25 @@ class AcpProvider:
             await session.read_quota(0)
         return Session(session.id, session.worker, resumed, failure, accepted_media(session.hello))
 
-    async def run(self, prompt: str, host: TurnHost) -> None:
+    @property
+    def has_resumed(self) -> bool:
+        return self._session is not None and self._session.has_resumed
+
+    def processes(self) -> list[BackgroundProcess]:
+        session = self._session
+        return session.background.processes() if session and session.connection.alive else []
+
+    async def stop_process(self, id: str) -> None:
+        """An agent takes no word to drop a wake-up or a subagent, so those end with the agent."""
+        if self._session and not await self._session.background.stop(id):
+            ended = f"{self._agent.name} was ended, to stop its background work."
+            self._session.connection.fail(ProviderError(ended))
+            await self.close()
+
+    async def follow(self, host: TurnHost) -> None:
+        await self.run(None, host)
+
+    async def run(self, prompt: str | None, host: TurnHost) -> None:
         """An agent's own budget covers its whole process, so earlier turns may have spent it."""
         try:
             await self._run(prompt, host)
@@ -103,7 +125,7 @@ class AcpProvider:
         finally:
             self._has_run = True
 
-    async def _run(self, prompt: str, host: TurnHost) -> None:
+    async def _run(self, prompt: str | None, host: TurnHost) -> None:
         session = self._session
         assert session, "open it first"
         self._is_prompted.clear()
@@ -111,7 +133,9 @@ class AcpProvider:
         self._prepare_estimates(session)
         updates = Updates(self._agent, workspace, host, self._cost)
         requests = Requests(self._agent, workspace, host, updates, self._gate, self._guard)
+        updates.earlier_calls = self._earlier_calls
         turn = Turn(updates, requests)
+        waiting = Waiting(self._agent.name, session, updates, host)
         if self._lacks_own_sandbox:
             requests.sandbox = "Tiller's, with network"
         try:
@@ -124,21 +148,26 @@ class AcpProvider:
                 session.follow_plans(requests.plans)
                 await self._gate.begin_turn(host, session.connection.pause_silence_timer)
                 self._guard.begin_turn(host, session.connection.pause_silence_timer)
-                session.turn = turn
+                session.begin_turn(turn)
                 advise = self.steer if _takes_steering(session) else None
-                async with _watch_for_loops(updates.ended, prompt, host, advise):
-                    result = await self._prompt(session, turn, prompt, host)
-                    is_held = requests.plans.is_held_back
-                    updates.conclude(result, was_refused=requests.was_refused or is_held)
+                watching = _watch_for_loops(updates.ended, prompt or GO_ON, host, advise)
+                async with watching, waiting.listing_processes():
+                    if prompt is not None:
+                        result = await self._prompt(session, turn, prompt, host)
+                        is_refused = requests.was_refused or requests.plans.is_held_back
+                        updates.conclude(result, was_refused=is_refused)
+                    await self._see_through(session, turn, waiting, host, prompt is None)
                     await requests.wait_for_forms()
                     await requests.plans.offer_late_plan()
-                if is_planning or is_held:
+                if is_planning or requests.plans.is_held_back:
                     await session.set_planning(False)
             self._memory.update(signed_out=False)
             self._gate.note_if_unused(self._agent.name, host)
             self._guard.warn_if_bypassed(updates.calls.by_id.values(), host)
         finally:
             session.turn = None
+            updates.close()
+            self._earlier_calls.update(updates.calls.by_id)
             self._is_prompted.set()
             await asyncio.gather(self._gate.end_turn(), self._guard.end_turn())
             await session.connection.withdraw_requests()
@@ -194,6 +223,8 @@ class AcpProvider:
         workspace, silence = self._spec.workspace, self._spec.settings.agents.silence_seconds
         self._session = await AgentSession.start(self._agent, plan, workspace, silence)
         self._session.on_commands = partial(self._memory.keep_commands, workspace)
+        self._session.on_resumed = lambda: self.on_resumed()
+        self._guard.peer = self._session
         self._session.on_quota = self._memory.keep_quota
         await self._session.initialize()
         takes_http = at(self._session.hello, "agentCapabilities.mcpCapabilities.http", bool)
@@ -222,7 +253,6 @@ class AcpProvider:
             await session.follow(Route(self._spec.route.provider, default))
 
     async def _prompt(self, session: AgentSession, turn: Turn, text: str, host: TurnHost) -> Json:
-        silence = host.settings.agents.silence_seconds
         if self._lacks_own_sandbox and not text.startswith("/"):
             text += f"\n\n{self._agent.nesting_note}"
         if not (self._agent.dialect.shows_mcp_instructions or text.startswith("/")):
@@ -233,9 +263,37 @@ class AcpProvider:
         }
         self._note_sent(session, text)
         call = session.connection.start("session/prompt", params)
+        return await self._finish(session, turn, call, host)
+
+    async def _see_through(
+        self, session: AgentSession, turn: Turn, waiting: Waiting, host: TurnHost, is_own: bool
+    ) -> None:
+        """Follows the agent for as long as it goes back to work by itself."""
+        background = session.background
+        deadline = time.monotonic() + host.settings.agents.background_seconds
+        while True:
+            background.began.clear()
+            if background.is_working:
+                idle, background.on_idle = session.connection.expect()
+                await self._finish(session, turn, idle, host)
+            if turn.requests.plans.is_held_back:
+                return
+            if is_own:
+                turn.updates.conclude_own_work(has_failed=background.has_failed)
+            if not (is_own := await waiting.until_resumed(deadline)):
+                return
+
+    async def _finish(
+        self,
+        session: AgentSession,
+        turn: Turn,
+        call: asyncio.Future[Json | Exception],
+        host: TurnHost,
+    ) -> Json:
+        silence = host.settings.agents.silence_seconds
         self._is_prompted.set()
         try:
-            return await session.connection.finish(call, silence)
+            return await session.connection.finish(call, silence, turn.updates.is_running_a_command)
         except RpcError as error:
             raise explain(self._agent, error) from error
         except asyncio.CancelledError:

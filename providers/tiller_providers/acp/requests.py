@@ -126,9 +126,8 @@ class Requests:
         allowed = await self._is_allowed(call)
         answer = _picked(params, "allow_once" if allowed else "reject_once")
         chosen = answer != NO_ANSWER
-        if allowed and chosen and call.status == "pending":  # some never say that it has begun
-            self.host.emit(replace(call, status="in_progress"))
         if allowed and chosen:
+            self._updates.note_allowed(call)
             self._approved.append(call)
         else:
             self.was_refused = True

@@ -3,6 +3,7 @@
 import asyncio
 import signal
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -14,6 +15,7 @@ from tiller.model.route import Route
 from tiller.system.child import Child, spawn
 from tiller.turn.prompts import SlashCommand
 from tiller.turn.provider import ProviderError
+from tiller_providers.acp.background import Background
 from tiller_providers.acp.definition import Definition, extension
 from tiller_providers.acp.extensions import Extensions
 from tiller_providers.acp.failures import explain
@@ -23,7 +25,7 @@ from tiller_providers.acp.options import Category, Options, find, pick_one, word
 from tiller_providers.acp.plans import Plans
 from tiller_providers.acp.quota import windows_in
 from tiller_providers.acp.requests import METHODS, Requests
-from tiller_providers.acp.updates import Updates, commands_in
+from tiller_providers.acp.updates import Updates, as_a_subagents, commands_in
 from tiller_providers.rpc.connection import (
     ABOUT,
     METHOD_NOT_FOUND,
@@ -42,6 +44,8 @@ from tiller_providers.rpc.framing import Framer, FramingError
 _END_SECONDS = 2.0
 _STDERR_BYTES = 1 << 14
 _STDERR_SHOWN = 600
+_MAX_BACKLOG = 100_000
+_EXTENSIONS = {"terminal_output_delta": True, "subagent-transcript": True}
 PROTOCOL_VERSION = 1
 #: Agents: Silence in a step of an agent's handshake, in seconds. The start fails.
 HANDSHAKE_SECONDS = 90
@@ -123,6 +127,13 @@ class AgentSession:
         self.on_commands: Callable[[list[SlashCommand]], object] = lambda _: None
         self.on_quota: Callable[[list[QuotaWindow]], object] = lambda _: None
         self.turn: Turn | None = None
+        self.background = Background(agent.background, child)
+        self.background.on_working = self._note_work
+        self.on_resumed: Callable[[], object] = lambda: None
+        # What it has sent since it went back to work by itself, until a turn takes that over.
+        self._backlog: list[Callable[[Updates], None]] | None = None
+        self._is_taken = asyncio.Event()
+        self._children: set[str] = set()  # its subagents' sessions
         self._agent = agent
         self._place = place
         self._timeout = min(silence, HANDSHAKE_SECONDS)
@@ -170,7 +181,10 @@ class AgentSession:
 
     async def initialize(self) -> None:
         files = {"readTextFile": self._agent.dialect.reads_through_client, "writeTextFile": True}
-        can = {"fs": files, "auth": {"terminal": True}, "elicitation": {"form": {}}}
+        can: Json = {"fs": files, "auth": {"terminal": True}, "elicitation": {"form": {}}}
+        can |= {"session": {"notices": {}, "compaction": {}}, "_meta": _EXTENSIONS}
+        if self._agent.dialect.child_sessions:
+            can["subagents"] = {}
         params = {
             "protocolVersion": PROTOCOL_VERSION,
             "clientCapabilities": can,
@@ -326,6 +340,38 @@ class AgentSession:
             self.options.note(category, value.id)
             self.options.read(result)
 
+    @property
+    def has_resumed(self) -> bool:
+        return self._backlog is not None and self.connection.alive
+
+    def begin_turn(self, turn: Turn) -> None:
+        self.turn, backlog, self._backlog = turn, self._backlog, None
+        self._is_taken.set()
+        for deliver in backlog or []:
+            deliver(turn.updates)
+
+    async def until_its_turn(self) -> None:
+        if self.has_resumed:
+            await self._is_taken.wait()
+
+    def _note_work(self) -> None:
+        if not self.turn and self._backlog is None:
+            self._backlog = []
+            self._is_taken.clear()
+            self.on_resumed()
+
+    def _read(self, update: Json) -> None:
+        if update.get("sessionUpdate") == "subagent_update":
+            self._children.add(text_at(update, "sessionId"))
+        if update:
+            self._deliver(partial(Updates.read, update=update))
+
+    def _deliver(self, deliver: Callable[[Updates], None]) -> None:
+        if self.turn:
+            deliver(self.turn.updates)
+        elif self._backlog is not None and len(self._backlog) < _MAX_BACKLOG:
+            self._backlog.append(deliver)
+
     async def close(self) -> None:
         if self._correcting:
             self._correcting.cancel()
@@ -337,16 +383,17 @@ class AgentSession:
                 self.options.note("mode", text.removeprefix(prefix).strip())
                 self._keep_asking()
             texts = [text for text in texts if not text.startswith(prefix)]
-        if self.turn:
-            self.turn.updates.say("".join(texts))
-            self.turn.updates.last_chunk = texts[-1] if texts else ""
+        self._deliver(partial(Updates.read_more, texts=texts))
 
     def on_notification(self, method: str, params: Json) -> None:
+        self.background.read(method, params)
         update = table_at(params, "update") if method == "session/update" else {}
         if method == "_auth/status_update":
             self.login = text_at(params, "authStatus.kind")
         elif method == "quota/status_update":
             self.on_quota(windows_in(params, self._agent.quota))
+        elif update and text_at(params, "sessionId") in self._children:
+            self._read(as_a_subagents(update, params["sessionId"]))
         elif update.get("sessionUpdate") in ("current_mode_update", "config_option_update"):
             self.options.read(update)
             self._keep_asking()
@@ -354,10 +401,11 @@ class AgentSession:
             self.on_commands(commands_in(update))
         elif self.turn and method != "session/update" and (kind := extension(method)):
             self._extensions.show(kind, params, self.turn.requests.host)
-        elif self.turn:
-            self.turn.updates.read(update)
+        else:
+            self._read(update)
 
     async def on_request(self, method: str, params: Json) -> Json:
+        self.background.read(method, params)
         if (kind := extension(method)) and (turn := self.turn) and not turn.is_stopping:
             requests = turn.requests
             return await self._extensions.answer(kind, params, requests.host, requests.plans)
@@ -365,6 +413,7 @@ class AgentSession:
             return NO_ANSWER
         if method not in METHODS:
             raise RpcError(METHOD_NOT_FOUND, "Method not found")
+        await self.until_its_turn()
         if self.turn and not self.turn.is_stopping:
             return await self.turn.requests.answer(method, params)
         if method == PERMISSION:

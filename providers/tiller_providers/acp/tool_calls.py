@@ -21,7 +21,12 @@ MAX_DIFF = 1_000_000
 _MAX_TITLE = 2_000
 _KINDS: dict[str, ToolKind] = {kind: kind for kind in get_args(ToolKind)}
 _STATUSES: dict[str, ToolStatus] = {status: status for status in get_args(ToolStatus)}
-_OUTPUT_PLACES = ("rawOutput", "rawOutput.formatted_output", "rawOutput.output")
+_OUTPUT_PLACES = (
+    "_meta.terminal_output.data",
+    "rawOutput",
+    "rawOutput.formatted_output",
+    "rawOutput.output",
+)
 _PATH_PLACES = ("file_path", "filePath", "path")
 
 
@@ -30,6 +35,7 @@ class ToolCalls:
         self._workspace = workspace
         self._dialect = dialect
         self.by_id: dict[str, ToolCall] = {}
+        self._streaming: set[str] = set()
         self._for_the_gate: dict[str, Json] = {}
 
     @property
@@ -45,6 +51,7 @@ class ToolCalls:
             call.kind = _KINDS.get(kind, "other")
         call.status = _STATUSES.get(text_at(piece, "status"), call.status)
         call.title = clip(text_at(piece, "title"), _MAX_TITLE) or call.title
+        call.parent = text_at(piece, self._dialect.parent_at) or call.parent
         self._read_files(call, piece)
         self._read_input(call, piece)
         self._read_output(call, piece)
@@ -54,6 +61,7 @@ class ToolCalls:
         signs = self._dialect.gate_call_when
         if call.status in ("completed", "failed"):  # a model may use the id again
             self._for_the_gate.pop(id, None)
+            self._streaming.discard(id)
         elif signs and all(at(piece, place, type(sign)) == sign for place, sign in signs.items()):
             self._for_the_gate[id] = piece
         return call, call != before
@@ -112,8 +120,10 @@ class ToolCalls:
         if output := "\n".join(filter(None, texts)) or text_at(piece, *_OUTPUT_PLACES):
             call.output = clip(output, MAX_OUTPUT)
         elif more := text_at(piece, "_meta.terminal_output_delta.data"):
-            call.output = clip(call.output + more, MAX_OUTPUT)
-        elif piece.get("content") == []:
+            before = call.output if call.id in self._streaming else ""  # that was its description
+            self._streaming.add(call.id)
+            call.output = clip(before + more, MAX_OUTPUT)
+        elif piece.get("content") == [] and call.id not in self._streaming:
             call.output = ""
 
 

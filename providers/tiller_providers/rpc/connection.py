@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Protocol
@@ -91,10 +91,24 @@ class Connection:
             self._heard = time.monotonic()
         return call
 
-    async def finish(self, call: asyncio.Future[Json | Exception], silence: float) -> Json:
+    def expect(self) -> tuple[asyncio.Future[Json | Exception], Callable[[], None]]:
+        """For `finish` to wait on where no answer will come, and what ends that wait."""
+        call: asyncio.Future[Json | Exception] = asyncio.get_running_loop().create_future()
+        if self.failure:
+            call.set_result(self.failure)
+            return call, lambda: None
+        self._calls[id := next(self._ids)] = call
+        return call, partial(self._settle, {"id": id})
+
+    async def finish(
+        self,
+        call: asyncio.Future[Json | Exception],
+        silence: float,
+        is_busy: Callable[[], bool] = lambda: False,
+    ) -> Json:
         """Raises RpcError, Silence or ProviderError. Waiting on us is not the agent's silence."""
         while not call.done():
-            is_waiting = self._serving or self._pauses
+            is_waiting = self._serving or self._pauses or is_busy()
             left = silence if is_waiting else self._heard + silence - time.monotonic()
             if left <= 0:
                 raise Silence

@@ -30,6 +30,7 @@ class _Update(Struct, gc=False):
     kind: Literal["agent_message_chunk"] = msgspec.field(name="sessionUpdate")
     content: _Content
     meta: None = msgspec.field(name="_meta", default=None)
+    message_id: str | None = msgspec.field(name="messageId", default=None)
 
 
 class _Params(Struct, gc=False):
@@ -51,9 +52,13 @@ class Framer:
         self._complain = complain
         self._unfinished = bytearray()
         self._is_skipping = False
+        self._message_id: str | None = None
 
     def feed(self, data: bytes) -> list[Json | list[str]]:
-        """The messages that `data` completes. A run of plain text chunks is a list of texts."""
+        """The messages that `data` completes. A run of plain text chunks is a list of texts.
+
+        A chunk that begins a new message of the agent's comes whole, with its id.
+        """
         first, *lines = data.split(b"\n")
         if not self._is_skipping:
             self._unfinished += first
@@ -69,11 +74,16 @@ class Framer:
         texts: list[str] = []
         for line in lines:
             try:
-                texts.append(_decode_text_chunk(line).params.update.content.text)
+                chunk = _decode_text_chunk(line).params.update
+                if chunk.message_id == self._message_id:
+                    texts.append(chunk.content.text)
+                    continue
+                self._message_id = chunk.message_id
             except (ValueError, RecursionError):
-                if message := self._message(line):
-                    messages += [texts, message] if texts else [message]
-                    texts = []
+                self._message_id = self._message_id and ""  # another may have spoken meanwhile
+            if message := self._message(line):
+                messages += [texts, message] if texts else [message]
+                texts = []
         return [*messages, texts] if texts else messages
 
     def _message(self, line: bytes) -> Json | None:

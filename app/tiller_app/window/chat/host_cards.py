@@ -16,7 +16,6 @@ from tiller_app import wording
 from tiller_app.window import statuses
 from tiller_app.window.chat.actions import ChatActions
 from tiller_app.window.chat.fold import Folded, FoldLine
-from tiller_app.window.chat.step_rows import TERMINAL_COLOR
 from tiller_app.window.chat.transcript import Entry
 from tiller_app.window.rows.documents import visible
 from tiller_app.window.rows.items import Piece, cut
@@ -81,7 +80,10 @@ class _Output(Folded):
         self._entry = entry
 
     def refresh(self) -> bool:
-        is_open, output = self._entry.is_open, TERMINAL_COLOR.sub("", self._entry.event.output)
+        is_open, output = (
+            self._entry.is_open,
+            wording.TERMINAL_COLOR.sub("", self._entry.event.output),
+        )
         said = output.rpartition("\n[Exit status ")[0] or output
         last = said.rstrip().rpartition("\n")[2].rpartition("\r")[2]
         self.line.is_open = is_open

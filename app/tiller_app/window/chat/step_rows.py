@@ -1,6 +1,5 @@
 """Rows for the agent's work: tool calls, thoughts and the plan."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -24,12 +23,12 @@ from tiller_app.window.widgets.text import Label, Pill, pill_width, tooltip
 
 PLAN_LINES = 30  # the side pane has them all
 
-TERMINAL_COLOR = re.compile(r"\x1b\[[0-9;]*[mK]")
 STATES: dict[str, Note] = {
     status: (label, {"in_progress": "accent", "failed": "bad"}.get(status, "muted"))
     for status, label in wording.CALL_STATUSES.items()
 }
 QUICK_CHARACTERS = 4000
+NESTING = 18  # of a subagent's calls
 
 
 class ToolRow(Folded):
@@ -37,6 +36,8 @@ class ToolRow(Folded):
         super().__init__(entry, actions)
         self._entry = entry
         self._receipt = entry.event.receipt
+        if entry.event.parent:
+            self.setContentsMargins(NESTING, 0, 0, 0)
         if self._receipt:
             pill = _focus_pill(entry.event.focus, self._receipt, actions)
             self._head.insertWidget(0, pill)
@@ -81,7 +82,7 @@ class ToolRow(Folded):
         if self._entry.is_open:
             asked = f"$ {call.command}" if call.command else call.input
             pieces = [*cut(asked, "plain"), *(edits.pieces if edits else [])]
-            pieces += cut(TERMINAL_COLOR.sub("", call.output), "plain")
+            pieces += cut(wording.TERMINAL_COLOR.sub("", call.output), "plain")
             nothing = "\n".join(call.paths) or "The agent gave no details."
             self._show(pieces or cut(nothing, "plain"), follows=call.status == "in_progress")
 

@@ -6,11 +6,13 @@ from msgspec.structs import replace
 
 from tiller.decide import receipt_text
 from tiller.model.events import (
+    BackgroundProcess,
     CheckRun,
     Event,
     Evidence,
     Lane,
     Limited,
+    Notice,
     Permission,
     Plan,
     Prompt,
@@ -123,6 +125,8 @@ class Transcript:
             case Evidence():
                 self.evidence.append(Entry(event, gap=0))
                 self._add(Entry(event, gap=0))
+            case BackgroundProcess():
+                self._add(Entry(Notice(wording.describe(event))))
             case Undone():
                 self.undos += 1
                 self._add(Entry(event))
@@ -174,10 +178,11 @@ class Transcript:
                 entry.version += 1
 
     def _say(self, message: Prompt | Steer) -> Entry[Any]:
-        for piece in cut(message.text.strip(), "prompt"):
+        is_typed = not (isinstance(message, Prompt) and message.by_agent)
+        for piece in cut(message.text.strip(), "prompt") if is_typed else []:
             piece.gap = 2 * GAP if piece.is_first else 0
             self._add(piece)
-        self._add(entry := Entry(message, gap=2, turn=self.prompts))
+        self._add(entry := Entry(message, gap=2 if is_typed else 2 * GAP, turn=self.prompts))
         return entry
 
     def _end_turn(self, result: Result) -> None:

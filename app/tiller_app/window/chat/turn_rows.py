@@ -36,7 +36,8 @@ class MessageNote(Row):
             replaced = "" if entry.is_current else ", left behind by an edit"
             notes.append(f"Turn {entry.turn}{replaced}")
         line = row(STRETCH, ElidedLabel(" · ".join(notes), "small"), on=self, spacing=6)
-        if is_turn and not (actions.is_read_only or actions.is_authored):
+        is_typed = isinstance(message, Prompt) and not message.by_agent
+        if is_turn and is_typed and not (actions.is_read_only or actions.is_authored):
             add(
                 line,
                 edit := Button("Edit", partial(actions.edit.emit, entry.turn, message), "link"),

@@ -19,6 +19,7 @@ from tiller_app.window.composer.draft import Draft, Drafts
 from tiller_app.window.task.bars import RunBar, TaskHeader
 from tiller_app.window.task.folding_split import FoldingSplit
 from tiller_app.window.task.outbox import DraftEditor, Outbox
+from tiller_app.window.task.process_list import ProcessList
 from tiller_app.window.task.start_screen import StartScreen
 from tiller_app.window.task_index import TaskIndex
 from tiller_app.window.widgets.layouts import centred, column
@@ -48,7 +49,8 @@ class TaskPage(FoldingSplit):
         self._feet[1].hide()
         self._middle = QStackedWidget()
         self._middle.addWidget(self.start)
-        parts = self.header, self._middle, *self._feet
+        self.processes = ProcessList(bridge)
+        parts = self.header, self._middle, centred(self.processes), *self._feet
         column(*parts, on=self.main, spacing=0, margins=(0, 0, 0, 16)).setStretch(1, 1)
         self.folded.connect(self.header.pane_button.setVisible)
         self.composer.submitted.connect(self.submit)
@@ -173,6 +175,7 @@ class TaskPage(FoldingSplit):
     def _show(self) -> None:
         self.header.show_task(self.task, self.workspace)
         self.composer.show_task(self.task, self.workspace, self.activity)
+        self.processes.show_task(self.task.id if self.task else "")
         is_authored = bool(self.task and self.task.contract)
         composer_foot, run_foot = self._feet
         shown, hidden = (run_foot, composer_foot) if is_authored else self._feet

@@ -1,0 +1,147 @@
+"""Real agents that delegate, work in the background, or run a long command.
+
+Two cases run by default. `TILLER_ALL_AGENTS=1` runs every one, which takes some minutes.
+"""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from model_server import Call, Run, Say, ScriptedModel, Write
+from support import scenarios
+from support.real_agents import NAMES, isolated, use_agents
+from support.terminal import configure, json_lines, of_type, reply, tiller
+
+slow = pytest.mark.skipif(not os.environ.get("TILLER_ALL_AGENTS"), reason="set TILLER_ALL_AGENTS")
+SERVER = "python3 -m http.server 8123 --bind 127.0.0.1"
+
+
+def agents(names, default=None):
+    cases = [name if name == default else pytest.param(name, marks=slow) for name in names]
+    return pytest.mark.parametrize("name", cases)
+
+
+@pytest.fixture
+def play(workspace, tmp_path, monkeypatch):
+    def play(name, steps, *options, subagents=None, access="full", prepare=lambda: None):
+        subprocess.run(["git", "init", "-q", workspace], check=True)
+        with ScriptedModel(steps, subagents=subagents) as model:
+            use_agents(monkeypatch, [name], model.url, tmp_path / "user")
+            prepare()
+            given = "--route", name, "--access", access, "--cwd", workspace
+            lines = json_lines("run", "Go.", *given, *options, timeout=150)
+        print(*(json.dumps(line)[:400] for line in lines), sep="\n")
+        return lines
+
+    return play
+
+
+@agents(scenarios.RESUMING, default="claude")
+@isolated
+def test_work_after_a_background_command_is_checked_and_can_be_undone(name, play, workspace):
+    start = scenarios.in_background(name, "sleep 3; echo built > built.txt")
+    steps = [start, Say("Started."), Write("after.txt", "x\n"), Say("Finished.")]
+    lines = play(name, steps, "--verify", "test -f after.txt")
+    result = lines[-1]
+    assert result["status"] == "done" and reply(lines).endswith("Finished.")
+    assert sorted(result["changed_files"]) == ["after.txt", "built.txt"]
+    assert not any("repair" in notice["text"] for notice in of_type(lines, "notice"))
+    tiller("tasks", "undo", result["task"])
+    assert not list(workspace.glob("*.txt"))
+
+
+@agents(["claude"])
+@isolated
+def test_work_after_a_command_that_passed_its_timeout(name, play):
+    command = "python3 -c 'import time; time.sleep(6)'"
+    steps = [Call("Bash", {"command": command, "timeout": 1000}), Say("It runs on.")]
+    lines = play(name, [*steps, Write("after.txt", "x\n"), Say("Finished.")])
+    assert (lines[-1]["status"], lines[-1]["changed_files"]) == ("done", ["after.txt"])
+
+
+@agents(["claude"])
+@isolated
+def test_work_after_a_wake_up(name, play):
+    wake = Call("ScheduleWakeup", {"delaySeconds": 60, "reason": "CI", "prompt": "Look again."})
+    lines = play(name, [wake, Say("Later."), Write("after.txt", "x\n"), Say("Finished.")])
+    assert lines[-1]["status"] == "done" and "after.txt" in lines[-1]["changed_files"]
+
+
+@agents(scenarios.RESUMING)
+@isolated
+def test_work_after_a_background_subagent(name, play):
+    steps, own = scenarios.subagent(name, [Run("sleep 3")], run_in_background=True)
+    steps += [Say("Started."), Write("after.txt", "x\n"), Say("Finished.")]
+    lines = play(name, steps, subagents=own)
+    assert (lines[-1]["status"], lines[-1]["changed_files"]) == ("done", ["after.txt"])
+
+
+@agents(NAMES)
+@isolated
+def test_a_server_is_listed_and_not_waited_for(name, play):
+    lines = play(name, [scenarios.in_background(name, SERVER), Run("echo 1 > a"), Say("It is up.")])
+    assert lines[-1]["status"] == "done"
+    [process] = of_type(lines, "process")
+    assert SERVER in process["command"] and process["status"] == "running"
+
+
+@agents(NAMES, default="opencode")
+@isolated
+def test_a_subagent_works_under_tillers_rules(name, play, home, workspace):
+    configure(home, '[permissions]\ndeny = ["touch denied.txt"]')
+    work = [Run("echo 1 > ran.txt"), Write(str(workspace / "new.txt"), "x\n")]
+    steps, own = scenarios.subagent(name, [*work, Run("touch denied.txt")])
+    lines = play(name, [*steps, Say("Finished.")], subagents=own)
+    assert lines[-1]["status"] == "done" and reply(lines).strip() == "Finished."
+    assert sorted(lines[-1]["changed_files"]) == ["new.txt", "ran.txt"]
+    allowed = [each["call"] for each in of_type(lines, "permission") if each["state"] == "allowed"]
+    assert {"execute", "edit"} <= {call["kind"] for call in allowed}
+    calls = {call["id"]: call for call in of_type(lines, "tool")}
+    [ran] = [call for call in calls.values() if "ran.txt" in (call["command"] or "")]
+    assert ran["status"] == "completed" and ran["parent"] in calls
+
+
+@agents(["opencode"])
+@isolated
+def test_a_subagent_that_its_settings_allow_everything_is_still_asked_about(name, play, tmp_path):
+    def allow():
+        file = tmp_path / "user/.config/opencode/opencode.json"
+        agent = {"agent": {"general": {"permission": {"bash": "allow"}}}}
+        file.write_text(json.dumps(json.loads(file.read_text()) | agent))
+
+    steps, own = scenarios.subagent(name, [Run("echo 1 > ran.txt")])
+    lines = play(name, steps, subagents=own, access="ask", prepare=allow)
+    assert (lines[-1]["status"], lines[-1]["changed_files"]) == ("needs_approval", [])
+
+
+@agents(NAMES)
+@isolated
+def test_a_long_command_is_not_silence(name, play, home):
+    configure(home, "[agents]\nsilence_seconds = 25")
+    lines = play(name, [scenarios.long_command(name, 30, "touch a"), Say("Finished.")])
+    assert (lines[-1]["status"], lines[-1]["changed_files"]) == ("done", ["a"])
+
+
+@agents(["claude", "opencode", "qwen"])
+@isolated
+def test_the_deny_rules_of_a_project_hold_though_it_is_not_trusted(name, play, home, workspace):
+    file = workspace / ("opencode.json" if name == "opencode" else f".{name}/settings.json")
+    file.parent.mkdir(exist_ok=True)
+    file.write_text(json.dumps(scenarios.denial(name, "mkdir")))
+    configure(home, '[permissions]\nallow = ["mkdir", "touch"]')
+    lines = play(name, [Run("touch a"), Run("mkdir denied"), Say("Finished.")], access="edit")
+    assert lines[-1]["changed_files"] == ["a"] and not (workspace / "denied").exists()
+
+
+@agents(NAMES)
+@isolated
+def test_no_command_waits_for_an_editor(name, play, monkeypatch, workspace):
+    def prepare():
+        for variable in ("EDITOR", "GIT_EDITOR"):
+            monkeypatch.setenv(variable, "sleep 600;:")
+
+    git = "git -c user.name=a -c user.email=a@example.com commit --allow-empty"
+    lines = play(name, [Run(f"{git} -e -m one && touch a"), Say("Finished.")], prepare=prepare)
+    assert lines[-1]["status"] == "done" and (workspace / "a").exists()
