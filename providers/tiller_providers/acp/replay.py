@@ -51,6 +51,9 @@ class Reader(AgentSession):
         if method == "session/update":
             self._hear(table_at(params, "update"))
 
+    def _can_show(self) -> Json:
+        return {}  # so that no subagent's words are replayed as the agent's
+
     def _hear(self, update: Json) -> None:
         if self._heard is not None:
             if len(self._heard) >= MAX_PIECES:

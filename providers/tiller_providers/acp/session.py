@@ -182,9 +182,7 @@ class AgentSession:
     async def initialize(self) -> None:
         files = {"readTextFile": self._agent.dialect.reads_through_client, "writeTextFile": True}
         can: Json = {"fs": files, "auth": {"terminal": True}, "elicitation": {"form": {}}}
-        can |= {"session": {"notices": {}, "compaction": {}}, "_meta": _EXTENSIONS}
-        if self._agent.dialect.child_sessions:
-            can["subagents"] = {}
+        can |= self._can_show()
         params = {
             "protocolVersion": PROTOCOL_VERSION,
             "clientCapabilities": can,
@@ -196,6 +194,10 @@ class AgentSession:
                 f"{self._agent.name} speaks ACP version {version}, and Tiller speaks "
                 f"{PROTOCOL_VERSION}. Update whichever is older."
             )
+
+    def _can_show(self) -> Json:
+        can: Json = {"session": {"notices": {}, "compaction": {}}, "_meta": _EXTENSIONS}
+        return can | {"subagents": {}} if self._agent.dialect.child_sessions else can
 
     def use_servers(self, servers: list[Json]) -> None:
         self._place["mcpServers"] = servers
