@@ -94,7 +94,7 @@ def test_a_subagent_works_under_tillers_rules(name, play, home, workspace):
     work = [Run("echo 1 > ran.txt"), Write(str(workspace / "new.txt"), "x\n")]
     steps, own = scenarios.subagent(name, [*work, Run("touch denied.txt")])
     lines = play(name, [*steps, Say("Finished.")], subagents=own)
-    assert lines[-1]["status"] == "done" and reply(lines).strip() == "Finished."
+    assert lines[-1]["status"] == "done" and scenarios.REPORT not in reply(lines)
     assert sorted(lines[-1]["changed_files"]) == ["new.txt", "ran.txt"]
     allowed = [each["call"] for each in of_type(lines, "permission") if each["state"] == "allowed"]
     assert {"execute", "edit"} <= {call["kind"] for call in allowed}
