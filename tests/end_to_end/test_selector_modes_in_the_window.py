@@ -25,7 +25,7 @@ def test_one_task_in_each_mode_leaves_three_different_receipts(weights, qapp, ho
         with opened(workspace) as ui:
             ui.see("Local selector ready")
             for mode in ("Normal", "Local", "Hosted"):
-                ui.click("+ New task")
+                ui.click("New task")
                 ui.click(mode, ui.composer)
                 if mode == "Hosted":
                     assert server.visits == []

@@ -51,6 +51,7 @@ class Entry(Item, Generic[E]):
     edited: str | None = None  # a plan, while the user edits it
     edits: Shown | None = None
     turn: int = 0  # of a prompt or a result
+    model: str | None = None  # that a result's turn ran on
 
 
 class Thinking(Item):
@@ -197,7 +198,8 @@ class Transcript:
             _replace(unstored, result)
             return
         self.results.append(result)
-        self._add(entry := Entry(result, turn=self.prompts))
+        model = self.usages.get(self.prompts, Usage()).model
+        self._add(entry := Entry(result, turn=self.prompts, model=model))
         self._supersede(Result, entry)
 
     def _decide(self, receipt: Receipt) -> None:

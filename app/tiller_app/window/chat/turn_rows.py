@@ -76,7 +76,8 @@ class ResultRow(Row):
         super().__init__()
         result = entry.event
         words, tone = statuses.OF_WORK[wording.result_status(result)]
-        head = row(Pill(words, tone), ElidedLabel(_summary(result), "small"), STRETCH)
+        facts = " · ".join(filter(None, [_summary(result), entry.model]))
+        head = row(Pill(words, tone), ElidedLabel(facts, "small"), STRETCH)
         if actions.knows_turns:
             add(head, fork := Button("Fork", partial(actions.fork.emit, entry.turn), "link"))
             fork.setToolTip("Start a new task with the conversation up to here")

@@ -5,14 +5,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from PySide6.QtCore import QEvent, QObject, Qt, QTimer, Signal
+from PySide6.QtCore import QEvent, QObject, QTimer, Signal
 from PySide6.QtWidgets import QAbstractButton, QWidget
 
 from tiller.errors import TillerError
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.calls import Call
-from tiller_app.window.widgets.layouts import STRETCH, row
-from tiller_app.window.widgets.text import Pill
 
 if TYPE_CHECKING:
     from tiller_app.setup.agents import Survey
@@ -126,17 +124,14 @@ class Job(QObject):
         self.deleteLater()
 
 
-def mark_reviews(button: QAbstractButton, bridge: Bridge) -> None:
-    """Show on a button how many proposals wait for a review."""
-    pill = Pill()
-    pill.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
-    row(STRETCH, pill, on=button, margins=(0, 0, 8, 0))
-    pill.hide()
+def mark_reviews(button: QAbstractButton, link: QAbstractButton, bridge: Bridge) -> None:
+    """Says on a link, and to those who hear the button, how many proposals wait for a review."""
+    link.hide()
 
     def show(count: int) -> None:
-        pill.set(f"{count} to review", "warning")
-        pill.setVisible(bool(count))
-        button.setAccessibleDescription(pill.text() if count else "")
+        link.setText(f"Policy: {count} to review")
+        link.setVisible(bool(count))
+        button.setAccessibleDescription(f"{count} to review" if count else "")
 
     ask = partial(bridge.call, bridge.host.policy.proposals_to_review)
     live = LiveQuery(button, bridge, ask, show, lambda _: None, unsignalled=True)

@@ -13,16 +13,26 @@ from tiller.errors import TillerError
 from tiller.model.task import Hit
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.commands import keys_of
+from tiller_app.window.icons import icon
 from tiller_app.window.pages.live import mark_reviews
 from tiller_app.window.sidebar.meters import Meters
 from tiller_app.window.sidebar.own_sessions import OwnSessions
 from tiller_app.window.sidebar.task_list import Lines, TaskList
 from tiller_app.window.task_index import Attention, TaskIndex
-from tiller_app.window.widgets.buttons import Button
+from tiller_app.window.widgets.buttons import Button, IconButton
 from tiller_app.window.widgets.layouts import STRETCH, Divider, add, column, row
 from tiller_app.window.widgets.text import ElidedLabel, Label, Role, tooltip
 
 WIDTH = 244
+_STARTS = ("authored_task", "open_folder", "new_task")
+_ICONS = {
+    "new_task": ("plus", "New task"),
+    "open_folder": ("folder-open", "Open folder…"),
+    "authored_task": ("workflow", "Authored task…"),
+    "insights": ("chart-no-axes-column", "Insights"),
+    "policy": ("scale", "Policy"),
+    "settings": ("settings-2", "Settings"),
+}
 
 
 class Sidebar(QFrame):
@@ -37,19 +47,17 @@ class Sidebar(QFrame):
         self.setFixedWidth(WIDTH)
         self._index, self._attention = index, attention
         self._lines = Lines({})
-        self.buttons = {
-            "new_task": Button("+ New task", partial(run, "new_task")),
-            "open_folder": Button("Open folder…", partial(run, "open_folder"), "nav"),
-            "authored_task": Button("Authored task…", partial(run, "authored_task"), "nav"),
-            "decisions": Button("Decisions", partial(run, "decisions"), "nav"),
-            "insights": Button("Insights", partial(run, "insights"), "nav"),
-            "policy": Button("Policy", partial(run, "policy"), "nav"),
-            "settings": Button("Settings", partial(run, "settings"), "nav"),
+        self.buttons: dict[str, Button] = {
+            id: IconButton(picture, name, partial(run, id))
+            for id, (picture, name) in _ICONS.items()
         }
+        self.buttons["decisions"] = Button("Decisions", partial(run, "decisions"), "quiet")
+        self.buttons["decisions"].setIcon(icon("compass"))
         for id, button in self.buttons.items():
-            button.setToolTip(keys_of(id))
-            button.setCheckable(id not in ("new_task", "open_folder", "authored_task"))
-        mark_reviews(self.buttons["policy"], bridge)
+            button.setToolTip(f"{button.accessibleName()}  {keys_of(id)}".strip())
+            button.setCheckable(id not in _STARTS)
+        reviews = Button("", partial(run, "policy"), "link")
+        mark_reviews(self.buttons["policy"], reviews, bridge)
         self.search = SearchBox(bridge)
         self.search.changed.connect(self._fill)
         self.search.entered.connect(self._open_first_match)
@@ -65,11 +73,13 @@ class Sidebar(QFrame):
         self.meters = Meters(bridge)
         self.sessions = OwnSessions(bridge, self)
         self.sessions.changed.connect(self._fill)
-        new_task, *places = self.buttons.values()
-        top = row(Label("Tiller", "title"), STRETCH, new_task, margins=(6, 0, 0, 8))
+        starts = (self.buttons[id] for id in _STARTS)
+        top = row(Label("Tiller", "title"), STRETCH, *starts, spacing=2, margins=(6, 0, 0, 8))
         parts = column(top, self.search, 2, on=self, spacing=2, margins=(10, 12, 10, 10))
-        add(parts, self._nothing, self.tasks, self.archive, self.meters)
-        add(parts, *places, 4, Divider(), 4, self.foot)
+        add(parts, self._nothing, self.tasks, self.archive, self.meters, self.foot)
+        pages = (self.buttons[id] for id in ("insights", "policy", "settings"))
+        places = row(self.buttons["decisions"], STRETCH, *pages, spacing=2)
+        add(parts, row(reviews, STRETCH, margins=(5, 0, 0, 0)), 4, Divider(), 4, places)
         index.changed.connect(self._fill)
         attention.changed.connect(self._fill)
         self._clock = QTimer(self, interval=60_000)  # for "5 min ago"

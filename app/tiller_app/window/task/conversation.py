@@ -83,7 +83,7 @@ def meters(usages: list[Usage]) -> str:
     """How full the context is, and what the turns have cost. Unknown is not zero."""
     if not usages:
         return ""
-    parts = [usages[-1].model] if usages[-1].model else []
+    parts = []
     latest = next((usage for usage in reversed(usages) if usage.context_used is not None), Usage())
     if (used := latest.context_used) is not None:
         parts.append(
