@@ -1,13 +1,16 @@
 """Overload, budgets and estimated costs."""
 
+import json
+
 import pytest
 
 from model_server import Say, ScriptedModel
 from support import limit_scenarios as scenarios
 from support.acp_rig import END, say, select, update
 from support.real_agents import isolated, use_agents
-from support.terminal import configure, json_lines, of_type, tiller
+from support.terminal import configure
 from tiller.model.events import Usage
+from tiller.model.receipt import ReceiptFilter
 from tiller.model.task import Message, NewTask
 from tiller.settings.schema import BudgetSettings
 from tiller.turn.provider import Overloaded, ProviderError
@@ -78,18 +81,24 @@ async def test_a_missing_cost_is_estimated_and_a_reported_one_replaces_it(rig):
     assert estimate("no-such-model", 9000, 500, 0) is None
 
 
-@isolated
-def test_an_agent_that_names_no_cost_is_stopped_by_an_estimate(
-    home, workspace, tmp_path, monkeypatch
-):
-    configure(home, '[selector]\nmode = "normal"\n[budget]\ndollars = 0.1')
-    with ScriptedModel(scenarios.spending()) as model:
-        use_agents(monkeypatch, ["codex"], model.url, tmp_path / "user")
-        lines = json_lines("run", "Go.", "--route", "codex", "--access", "full", "--cwd", workspace)
-    assert lines[-1]["status"] == "budget_exceeded"
-    assert of_type(lines, "usage")[-1]["estimated"]
-    assert len(list(workspace.glob("*.txt"))) < 5
-    assert "cost about $" in tiller("tasks", "show", lines[-1]["task"]).stdout
+async def test_an_agent_that_names_no_cost_is_stopped_by_an_estimate(rig, home, workspace):
+    steps = [
+        step
+        for id in "abc"
+        for step in (
+            update("usage_update", used=20_000, size=100_000),
+            update("tool_call", toolCallId=id, title=id, status="completed"),
+        )
+    ]
+    rig.script([*steps, {"await": "session/cancel"}, END], session=MODELS)
+    command = json.dumps(rig.settings.providers["mine"].command)
+    configure(home, f'[selector]\nmode = "normal"\n[providers.mine]\ncommand = {command}')
+    budget = BudgetSettings(dollars=estimate("gpt-5.4", 50_000, 0, 0))
+    async with unattended_host() as host:
+        result = await host.turns.send(NewTask(workspace), Message("Go.", "mine"), budget=budget)
+        (turn,) = host.record.turns(ReceiptFilter(task=result.task))
+    assert (result.status, turn.cost_estimated) == ("budget_exceeded", True)
+    assert turn.cost == estimate("gpt-5.4", 60_000, 0, 0) and "estimate" in result.error
 
 
 @isolated

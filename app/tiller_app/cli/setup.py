@@ -78,7 +78,7 @@ async def options(
     """List an agent's other options, such as fast mode, or set one for all its tasks.
 
     Args:
-        id: The agent, as `tiller doctor` lists it, such as claude.
+        id: The agent, as `tiller doctor` lists it. claude/opus also asks what that model offers.
         name: The option to set.
         value: Its new value.
     """
@@ -86,6 +86,7 @@ async def options(
         agents = Setup(host).agents
         if name is not None:
             await agents.set_option(id, name, value or "")
+            id = id.partition("/")[0]  # it has just been asked
         found = await agents.options(id)
     if json:
         say_json(found)

@@ -15,6 +15,8 @@ from tiller_providers.acp.definition import definitions
 from tiller_providers.acp.memory import Trust
 from tiller_providers.acp.setup import AgentSetup, AgentState
 
+_BY_MODEL = "Some come only with certain models: name one, as in AGENT/MODEL."
+
 
 class RouteState(Struct, kw_only=True):
     offer: Offer
@@ -92,10 +94,10 @@ class AgentService:
         return next(agent for agent in agents if agent.id == id.lower())
 
     async def options(self, id: str) -> list[AgentOption]:
-        """An agent that has named none so far is started, and asked."""
+        """The agent is started and asked if it has named none so far, or if `id` has a model."""
         await self._routes.prepare()
-        if not (offer := self._routes.offer(id)).options:
-            await self.check(offer.route.provider)
+        if not (offer := self._routes.offer(id)).options or offer.route.model:
+            await self._setup.learn_options(offer.route, self._settings.current)
         return self._routes.offer(id).options
 
     async def set_option(self, id: str, name: str, value: str) -> None:
@@ -103,7 +105,7 @@ class AgentService:
         options = {option.id: option for option in await self.options(id)}
         if name not in options:
             offered = f"It has: {', '.join(options)}." if options else "It offers none."
-            raise UsageError(f"{id} has no option {name!r}. {offered}")
+            raise UsageError(f"{id} has no option {name!r}. {offered} {_BY_MODEL}")
         if value not in (values := [choice.id for choice in options[name].values]):
             raise UsageError(f"{name} cannot be {value!r}. Pick one of: {', '.join(values)}.")
         self._settings.update({("agents", "options", Route.parse(id).provider, name): value})

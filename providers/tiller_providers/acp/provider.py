@@ -113,6 +113,7 @@ class AcpProvider:
         except BudgetSpent as spent:
             if not (self._has_run and self._session and host.meter.dollars_left):
                 host.stop("budget_exceeded", host.meter.out_of_dollars())
+                await asyncio.sleep(0)  # takes the cancellation: an error would blame the route
                 raise
             id = self._session.id
             await self._session.close()

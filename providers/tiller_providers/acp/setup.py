@@ -16,6 +16,7 @@ from tiller.base.files import locked
 from tiller.base.paths import data_folder
 from tiller.base.redaction import is_secret_name, mask
 from tiller.errors import TillerError, UsageError
+from tiller.model.route import Route
 from tiller.settings.file import SettingsFile
 from tiller.settings.schema import Account, Settings
 from tiller.store.database import KeyValues
@@ -85,6 +86,14 @@ class AgentSetup:
         except ProviderError as error:
             memory.update(signed_out=False, failure=mask(str(error)))
         return self._state(agent, settings, user_env)
+
+    async def learn_options(self, route: Route, settings: Settings) -> None:
+        """Its options depend on the model. Raises ProviderError."""
+        agent, user_env = _find(route.provider, settings), await lookup_environment(settings)
+        async with _probe(agent, settings, user_env) as session:
+            await session.create(memory := Memory(self._memos, agent))
+            await session.follow(route)
+            session.remember(memory)
 
     async def install_adapter(self, id: str, on_line: Callable[[str], None]) -> None:
         """Install the pinned adapter into the data folder. Raises TillerError."""
