@@ -3,6 +3,7 @@
 Two cases run by default. `TILLER_ALL_AGENTS=1` runs every one, which takes some minutes.
 """
 
+import asyncio
 import json
 import os
 import subprocess
@@ -13,6 +14,9 @@ from model_server import Call, Run, Say, ScriptedModel, Write
 from support import scenarios
 from support.real_agents import NAMES, isolated, use_agents
 from support.terminal import configure, json_lines, of_type, reply, tiller
+from tiller.model.events import Result
+from tiller.model.task import Message, NewTask
+from tiller_app.wiring import build_host
 
 slow = pytest.mark.skipif(not os.environ.get("TILLER_ALL_AGENTS"), reason="set TILLER_ALL_AGENTS")
 SERVER = "python3 -m http.server 8123 --bind 127.0.0.1"
@@ -50,6 +54,27 @@ def test_work_after_a_background_command_is_checked_and_can_be_undone(name, play
     assert not any("repair" in notice["text"] for notice in of_type(lines, "notice"))
     tiller("tasks", "undo", result["task"])
     assert not list(workspace.glob("*.txt"))
+
+
+@agents(scenarios.RESUMING)
+@isolated
+async def test_in_the_window_later_work_is_a_turn_of_its_own(
+    name, workspace, tmp_path, monkeypatch
+):
+    start = scenarios.in_background(name, "sleep 500")
+    with ScriptedModel([start, Say("Started."), Write("after.txt", "x\n"), Say("Done.")]) as model:
+        use_agents(monkeypatch, [name], model.url, tmp_path / "user")
+        host, events = build_host(stays_open=True), asyncio.Queue()
+        host.turns.subscribe(lambda _task, _position, batch: events.put_nowait(batch[-1]))
+        try:
+            first = await host.turns.send(NewTask(workspace), Message("Go.", name, "full"))
+            [process] = host.turns.processes(first.task)
+            await host.turns.stop_process(first.task, process.id)
+            while not isinstance(second := await events.get(), Result) or second == first:
+                pass
+        finally:
+            await host.close()
+    assert (first.changed_files, second.changed_files, second.status) == ([], ["after.txt"], "done")
 
 
 @agents(["claude"])

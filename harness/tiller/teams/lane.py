@@ -146,6 +146,7 @@ class RunningLane:
         self._doing = ""
         self._tick: asyncio.TimerHandle | None = None
         self._silence: asyncio.TimerHandle | None = None
+        self._commands: set[str] = set()  # that are running
         self._has_hung = False
         parent.turn.emit(self.shown)
 
@@ -223,18 +224,21 @@ class RunningLane:
                     self._parent.warn(self.shown.title, event.text)
                 case ToolCall():
                     self._doing = event.command or event.title
+                    self._commands.discard(event.id)
+                    if event.command and event.status == "in_progress":
+                        self._commands.add(event.id)
                 case Text():
                     said = "".join(self._member.answer.words[-LINE_LENGTH:]).rstrip()
                     self._doing = said.rpartition("\n")[2].lstrip("#*-> `") or self._doing
         status = self._member.task.status
-        self._time_silence(is_due=status == "running")
+        self._time_silence(is_due=status == "running" and not self._commands)
         if status in ACTIVE and status != self.shown.status and self.shown.route:
             self._show(status=status)
         if self._doing and not self._tick and status in ACTIVE:
             self._tick = asyncio.get_running_loop().call_later(TICK_SECONDS, self._show_doing)
 
     def _time_silence(self, *, is_due: bool) -> None:
-        """A lane that is queued or waits for the user is not timed."""
+        """A lane that is queued, runs a command or waits for the user is not timed."""
         if self._silence:
             self._silence.cancel()
         if is_due:

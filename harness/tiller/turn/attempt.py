@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from tiller.changes.past_turns import UndoNote
 from tiller.decide.routes import ladder
 from tiller.model.events import Attachment, BackgroundProcess, CheckRun, Notice, Started
@@ -18,7 +16,7 @@ from tiller.turn.handover import with_conversation
 from tiller.turn.planning import PLAN_FIRST
 from tiller.turn.prompts import SlashCommands
 from tiller.turn.provider import ProviderError, SessionSpec, UsageLimit
-from tiller.turn.sessions import LiveSession, fixed_at_start
+from tiller.turn.sessions import LiveSession, ending_with_agent, fixed_at_start
 
 COMMAND_ALONE = (
     "This is a new session. The command goes to it as it is, and the conversation will be "
@@ -185,10 +183,8 @@ class Attempt:
         sessions.use(task.id, self._session)
 
     def _tell_of_ended(self, processes: list[BackgroundProcess]) -> None:
-        for process in processes:
-            text = f"A background process ends with its agent's session: {process.command[:200]}"
-            self._turn.emit(replace(process, status="stopped"))
-            self._turn.emit(Notice(text, "warning"))
+        for event in ending_with_agent(processes):
+            self._turn.emit(event)
 
 
 def session_for(task: Task, route: Route) -> str | None:

@@ -1,11 +1,13 @@
 """Keeps each task's provider running between turns, and ends idle ones."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from tiller.model.events import BackgroundProcess
+from msgspec.structs import replace
+
+from tiller.model.events import BackgroundProcess, Event, Notice
 from tiller.model.route import Route
 from tiller.settings.schema import Settings
 from tiller.turn.provider import ChangesEffort, KeepsProcesses, Provider, Resumes, Session
@@ -34,6 +36,13 @@ class LiveSession:
     @property
     def is_needed(self) -> bool:
         return self.has_resumed or bool(self.processes())
+
+
+def ending_with_agent(processes: list[BackgroundProcess]) -> Iterator[Event]:
+    for process in processes:
+        yield replace(process, status="stopped")
+        text = f"A background process ends with its agent's session: {process.command[:200]}"
+        yield Notice(text, "warning")
 
 
 def fixed_at_start(settings: Settings) -> object:

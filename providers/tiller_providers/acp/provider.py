@@ -320,7 +320,8 @@ class AcpProvider:
             await asyncio.wait([call], timeout=STOP_SECONDS)
         finally:
             # A command left open may still be running, and only ending the agent ends it.
-            if not call.done() or any(c.status == "in_progress" for c in turn.updates.calls.open):
+            is_open = any(c.status == "in_progress" for c in turn.updates.calls.open)
+            if not call.done() or is_open or turn.updates.is_running_a_command():
                 session.connection.fail(ProviderError(f"{self._agent.name} was stopped."))
 
     def _remember(self, session: AgentSession, updates: Updates) -> None:

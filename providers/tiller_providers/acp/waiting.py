@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from tiller.base.ids import new_id
 from tiller.model.events import Notice, ToolCall
 from tiller.turn.provider import TurnHost
+from tiller.turn.sessions import ending_with_agent
 from tiller_providers.acp.session import AgentSession
 from tiller_providers.acp.updates import Updates
 
@@ -44,6 +45,9 @@ class Waiting:
             following.cancel()
             if self._connection.alive:
                 self._look()
+            else:
+                for event in ending_with_agent(self._background.processes()):
+                    self._host.emit(event)
 
     async def until_resumed(self, deadline: float) -> bool:
         """Whether it has gone back to work, or else has nothing that this turn should wait for."""
