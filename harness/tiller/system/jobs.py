@@ -100,7 +100,8 @@ class Jobs:
         parents: dict[psutil.Process, int] = {}
         for pid in self._child.family():
             with suppress(*_FAILURES):
-                parents[process] = (process := psutil.Process(pid)).ppid()
+                process = psutil.Process(pid)
+                parents[process] = process.ppid()
         for job in self._jobs.values():
             more = {p for p in parents if p in job.members or _session(p) == (job.session or -1)}
             job.members = set()
