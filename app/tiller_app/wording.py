@@ -25,6 +25,7 @@ from tiller.model.events import (
     Lane,
     Limited,
     Notice,
+    Opinion,
     Permission,
     Plan,
     Prompt,
@@ -170,6 +171,9 @@ def describe(event: Event, quote: Quoting = PLAIN) -> str:
             text = f"{name} `{event.command}` {ending}. {changed_tests(event)}".strip()
         case FailedAttempt():
             text = _failed_attempt(event)
+        case Opinion():
+            lines = [opinion(event), *(f"{f.number}. {f.place}: {f.text}" for f in event.findings)]
+            return "\n".join(map(quote.text, filter(None, [*lines, event.answer, event.error])))
         case Evidence():
             return f"Evidence {event.id}, from {quote.code(event.source)}: {quote.text(event.text)}"
         case Lane():
@@ -290,6 +294,21 @@ def usage_limit(limit: Limited) -> str:
 def changed_tests(check: CheckRun) -> str:
     tests = first_few(check.changed_tests, NAMED_FILES)
     return f"This turn changed the tests themselves: {tests}." if tests else ""
+
+
+def opinion(event: Opinion) -> str:
+    found = f": {counted(len(event.findings), 'finding')}" if event.findings else ""
+    return {
+        "running": f"{event.label} is reviewing the diff…",
+        "done": f"{event.label} reviewed the diff{found}.",
+        "failed": f"{event.label} could not review the diff.",
+        "cancelled": f"The review by {event.label} was stopped.",
+    }[event.status]
+
+
+def agreement(reviewer: str, agreed: int, dismissed: int) -> str:
+    judged = counted(agreed + dismissed, "finding")
+    return f"You have agreed with {agreed} of {judged} by {reviewer}." if agreed + dismissed else ""
 
 
 def _failed_attempt(event: FailedAttempt) -> str:

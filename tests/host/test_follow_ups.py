@@ -1,5 +1,6 @@
 import asyncio
 import json
+from datetime import UTC, datetime
 
 import pytest
 
@@ -143,3 +144,22 @@ async def test_an_unsent_key_is_not_stored_and_its_mask_is_not_sent(
         await restarted.send_now(task, id)
     await restarted.close()
     assert follow_ups.take(task, id).text == text
+
+
+async def test_a_wait_for_a_reset_outlasts_a_restart_but_not_another_message(
+    host, follow_ups, home, workspace
+):
+    limit = {"error": {"code": -32603, "message": "Usage limit reached, try again in 2 hours"}}
+    Agent(home, [limit], [limit], [END])
+    id = (await finish(host, workspace)).task
+    follow_ups.go_on_at_reset(id)
+    follow_ups.go_on_at_reset(id)
+    assert waiting(id) == ["Go on."] and len(seen(host, Prompt)) == 1
+    assert (await host.turns.send(id, "try now")).limited and waiting(id) == []
+
+    host.stores.unsent.enqueue(id, Message("Go on.", not_before=datetime.now(UTC)))
+    follow_ups.await_resets()
+    await until(lambda: len(seen(host, Result)) == 3)
+    assert seen(host, Result)[-1].status == "done" and waiting(id) == []
+    with pytest.raises(TillerError, match="did not stop at a usage limit"):
+        follow_ups.go_on_at_reset(id)

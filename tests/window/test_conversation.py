@@ -7,6 +7,7 @@ from PySide6.QtTest import QTest
 
 from support.acp_rig import ANSWERED, END, request, update
 from support.conversation import FORM, HANG, SEES, STEERS, Agent, copies, steered
+from support.review import scripted_entry
 from support.terminal import configure, flood_entry
 from support.window import NORMAL_MODE, opened, wait_for
 from tiller_providers.acp.memory import Trust
@@ -186,3 +187,11 @@ def test_a_prompt_from_outside_that_did_not_start_is_kept(qapp, home, workspace)
         wait_for(lambda: ui.window.banner.isVisible() and not ui.composer.draft.is_sending)
         ui.window.new_task()
         assert ui.composer.box.toPlainText() == "Theirs\n\nMine"
+
+
+def test_a_task_waits_for_the_reset_and_goes_on(ui_with, tmp_path):
+    limit = {"error": {"code": -32603, "message": "Usage limit reached, try again in 1s"}}
+    ui = ui_with(scripted_entry(tmp_path / "agent", "spent", [limit], []))
+    assert ui.run("the goal").limited
+    ui.click("Go on at the reset")
+    assert ui.result(turn=2).status == "done" and ui.transcript.last_prompt.text == "Go on."

@@ -64,6 +64,8 @@ COMMANDS = [
     ("tasks ps", "processes:list_processes", "List what agents keep running in the background."),
     ("tasks kill", "processes:kill", "Stop a background process."),
     ("tasks undo", "undo:undo", "Take back a turn's changes. Your own edits stay."),
+    ("tasks review", "opinion:review", "Have another vendor's agent review the diff."),
+    ("tasks resume", "resume:resume", "Wait for a usage limit to reset, and go on."),
     ("tasks context", "context:list_entries", "List what compaction retained and dropped."),
     ("tasks restore", "context:restore", "Bring a dropped entry back into the context."),
     ("tasks delete", "tasks:delete", "Delete a task. Its receipts stay."),

@@ -111,6 +111,8 @@ def run(
     if plan and result.status == "done":
         tell(f'To build it: tiller run --task {result.task} "{BUILD}"')
         tell("Add --route for another agent, or use --plan and say what should change.")
+    if result.limited:
+        tell(f"To go on at the reset: tiller tasks resume {result.task}")
     if result.status in _NEXT_STEP:
         tell(_NEXT_STEP[result.status].format(task=result.task))
     return {"done": 0, "cancelled": 130}.get(result.status, 1)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tiller.errors import TillerError
-from tiller.host.updates import SettingsChanged, TurnEvents, Update
+from tiller.host.updates import SettingsChanged, TasksChanged, TurnEvents, Update
 from tiller.model.enums import Mode
 from tiller.model.events import Permission, Prompt, ProposedPlan, Question, Result
 from tiller.model.selector import SelectorError, SelectorStatus
@@ -36,6 +36,7 @@ class Core:
         self._preparing: asyncio.Task[None] | None = None
         self._status = SelectorStatus("loading")
         self._backend = ""
+        self._is_first_listing = True
         self._state: SelectorState | None = None
 
     async def outline_of(self, file: Path) -> "Outline":
@@ -78,6 +79,10 @@ class Core:
             await self.host.close()
 
     def _heard(self, update: Update) -> None:
+        if isinstance(update, TasksChanged) and self._is_first_listing:
+            self._is_first_listing = False
+            if update.limited:
+                self.host.follow_ups.await_resets()
         if isinstance(update, SettingsChanged):
             earlier, self._selector = self._selector, update.settings.selector
             if earlier is None or _choice(earlier) != _choice(self._selector):

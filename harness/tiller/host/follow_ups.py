@@ -1,17 +1,21 @@
-"""Sends a task's queued messages: each when a turn ends well, or at once when the user says so."""
+"""Sends a task's queued messages: when a turn ends well, at a reset, or when the user says so."""
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from datetime import datetime
+from typing import Any
 
 from tiller.base.redaction import MASK, mask_secrets
 from tiller.errors import StoreError, TaskBusy, TillerError
 from tiller.host.turns import TurnService
 from tiller.host.updates import Failure
+from tiller.model.enums import GO_ON
 from tiller.model.events import Event, Prompt, Result
 from tiller.model.task import Message
 from tiller.store.stores import Stores
+from tiller.system.machine import sleep_until
 from tiller.turn.attachments import adopt, check_limits
 
 
@@ -53,6 +57,20 @@ class FollowUps:
             self._as_typed[id] = message.text
         self._go_on(task)  # the turn may have ended this very moment
         return id
+
+    def go_on_at_reset(self, task: str) -> None:
+        """Queue a message for the end of the usage limit at which the task stopped."""
+        reset = self._turns.reset_of(task)
+        self._drop_timed(task)
+        id = self._unsent.enqueue(task, Message(GO_ON, not_before=reset))
+        self._start(self._send_at(reset, task, id))
+
+    def await_resets(self) -> None:
+        """Take up the waits for a reset that an earlier process left."""
+        for task in self._tasks.at_a_usage_limit():
+            for id, message in self._unsent.queue(task).items():
+                if message.not_before:
+                    self._start(self._send_at(message.not_before, task, id))
 
     def take(self, task: str, id: str) -> Message | None:
         """Removes a message from the queue. Returns None if it has gone to the agent."""
@@ -107,17 +125,36 @@ class FollowUps:
         return False
 
     def _heard(self, task: str, _position: int, events: list[Event]) -> None:
-        if isinstance(events[0], Prompt) and (id := self._in_flight.pop(task, None)):
+        if isinstance(events[0], Prompt):
             with suppress(StoreError):  # the turn reports a store that fails
-                self._unsent.remove(id)
+                if id := self._in_flight.pop(task, None):
+                    self._unsent.remove(id)
+                self._drop_timed(task)
         if isinstance(events[-1], Result):
             self._go_on(task)
 
+    def _drop_timed(self, task: str) -> None:
+        for id, message in self._unsent.queue(task).items():
+            if message.not_before:
+                self._unsent.remove(id)
+
     def _go_on(self, task: str) -> None:
-        if self._is_closed:
-            return
-        self._jobs.add(job := asyncio.create_task(self._send_next(task)))
+        if not self._is_closed:
+            self._start(self._send_next(task))
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        self._jobs.add(job := asyncio.create_task(work))
         job.add_done_callback(self._jobs.discard)
+
+    async def _send_at(self, reset: datetime, task: str, id: str) -> None:
+        await sleep_until(reset)
+        try:
+            if task not in self._tasks.at_a_usage_limit():  # another process has gone on with it
+                self._unsent.remove(id)
+            elif message := self._waiting(task).get(id):
+                await self._send(task, id, message)
+        except TillerError as error:
+            self._report(Failure(f"The task did not go on at the reset. {error}"))
 
     async def _send_next(self, task: str) -> None:
         try:

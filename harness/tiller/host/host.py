@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tiller.host.files import FileService
     from tiller.host.follow_ups import FollowUps
     from tiller.host.landing import LandingService
+    from tiller.host.opinions import OpinionService
     from tiller.host.permissions import PermissionService
     from tiller.host.picks import PickService
     from tiller.host.policy import PolicyService
@@ -127,6 +128,12 @@ class Host:
         from tiller.host.picks import PickService
 
         return PickService(self.settings, self.routes, self.stores.receipts, self.turns.decisions)
+
+    @cached_property
+    def opinions(self) -> OpinionService:
+        from tiller.host.opinions import OpinionService
+
+        return OpinionService(self.turns)
 
     @cached_property
     def routes(self) -> RouteService:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import aclosing
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -130,13 +131,20 @@ class ReviewService:
         return await undo.propose_undo(task, history, turn, include=include, keep=keep)
 
     async def propose_undo_around_conflicts(
-        self, id: str, turn: int | None, *, redo: bool, include: Collection[str]
+        self,
+        id: str,
+        turn: int | None,
+        *,
+        redo: bool,
+        include: Collection[str],
+        attempt: int | None = None,
     ) -> tuple[Proposal, list[Step]]:
         """What can be done, and the conflicts that it leaves out."""
-        proposal = await self.propose_undo(id, turn, redo=redo, include=include)
+        propose = partial(self.propose_undo, id, turn, redo=redo, include=include, attempt=attempt)
+        proposal = await propose()
         if conflicts := proposal.plan.conflicts:
             marked, keep = proposal.marked, [step.path for step in conflicts]
-            proposal = await self.propose_undo(id, turn, redo=redo, include=include, keep=keep)
+            proposal = await propose(keep=keep)
             proposal.marked |= marked
         return proposal, conflicts
 

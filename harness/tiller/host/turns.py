@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,13 @@ from msgspec.structs import replace
 from tiller.base.ids import now
 from tiller.decide.routes.catalog import RouteCatalog
 from tiller.decide.service import DecisionService, SelectorSource
-from tiller.errors import TaskBusy, TillerError
+from tiller.errors import TaskBusy, TillerError, UsageError
 from tiller.host.processes import ProcessService
 from tiller.model.enums import Access, Mode
 from tiller.model.events import Attachment, BackgroundProcess, Event, Notice, Prompt, Result, Steer
+from tiller.model.masking import without_secrets
 from tiller.model.receipt import Outcome, Receipt
+from tiller.model.route import Route
 from tiller.model.task import Hold, Message, NewTask, Task, check_turn
 from tiller.record.maintenance import Maintenance
 from tiller.record.policy.history import PolicyInForce
@@ -90,6 +93,11 @@ class TurnService:
         self._processes, self._is_closed = processes, False
         self._resuming: set[asyncio.Task[None]] = set()
         self._services.sessions.on_resumed = self._resume_soon
+
+    @property
+    def services(self) -> Services:
+        """For the host's other services."""
+        return self._services
 
     def subscribe(self, listener: Listener) -> None:
         """Hear the events of the turns that this host runs, in batches, once they are stored."""
@@ -197,6 +205,22 @@ class TurnService:
         turn = self._running[id]
         return await turn.steer(Steer(text, attached(turn.task, text, attachments)))
 
+    def tell(self, id: str, event: Event) -> None:
+        """Add an event to a task, whether or not a turn of it is running."""
+        if id in self._running:
+            self._running[id].emit(event)
+        elif self._tasks.among([id]):  # it may have been deleted meanwhile
+            self._tasks.append(id, [without_secrets(event)])
+
+    def reset_of(self, id: str) -> datetime:
+        """When a task that stopped at a usage limit can go on. That may be now."""
+        task = self._tasks.get(id)
+        if id not in self._tasks.at_a_usage_limit():
+            raise UsageError(f"Task {id} did not stop at a usage limit. Send it a message instead.")
+        route, limits = Route.parse(task.route or ""), self._routes.limits.current()
+        ends = [end for limited, end in limits.items() if limited.covers(route)]
+        return max(ends, default=datetime.now(UTC))
+
     def reply(self, id: str, request: str, reply: Reply) -> None:
         """Answer a task's `Permission`, `Question` or pending `ProposedPlan`."""
         is_taken = id in self._running and self._running[id].inbox.reply(request, reply)
@@ -278,7 +302,12 @@ class TurnService:
             resuming.cancel()
         self._is_closed = True
         await asyncio.gather(*self._resuming, return_exceptions=True)
+        for child in self._services.children.values():
+            if child.task.parent not in self._running:  # a review between turns
+                child.stop()
         await asyncio.gather(*map(self.stop, list(self._running)))
+        while self._services.children:
+            await asyncio.sleep(0.01)
         await asyncio.gather(self._services.sessions.close(), self._close_selectors())
         await self._processes.close()
         self._upkeep.close()
@@ -352,6 +381,10 @@ class TurnService:
         features = () if turn.prompt.by_agent else self._features
         claims = (feature.work_for(turn) for feature in features)
         work = next(filter(None, claims), None) or AgentLoop(turn, turn.request)
+        if turn.settings.second_opinion and not (turn.task.is_trial or turn.task.contract):
+            from tiller.turn.opinion.review import Reviewed
+
+            work = Reviewed(turn, work)
         id = turn.task.id
         self._running[id], self._released[id] = turn, asyncio.Event()
         try:

@@ -250,6 +250,30 @@ class FailedAttempt(Struct, tag="attempt"):
     undo: tuple[str, str] | None = None  # checkpoints of `paths` only: before and after
 
 
+class Finding(Struct):
+    number: int  # within its review, from 1
+    path: str  # relative to the workspace
+    line: int
+    last_line: int
+    text: str
+
+    @property
+    def place(self) -> str:
+        return f"{self.path}:{self.line}" + f"-{self.last_line}" * (self.last_line > self.line)
+
+
+class Opinion(Struct, tag="opinion"):
+    """Another agent's review of the task's diff, in a turn or between two."""
+
+    id: str  # of the child task that reviews
+    route: str
+    label: str
+    status: Literal["running", "done", "failed", "cancelled"] = "running"
+    findings: list[Finding] = []
+    answer: str = ""  # where it has no findings
+    error: str | None = None
+
+
 Chooser = Literal["selector", "chat", "keywords"]
 LaneStatus = Literal["queued", "running", "waiting", "merged", "conflict", "hung"] | TurnStatus
 
@@ -367,6 +391,7 @@ Event = (
     | Limited
     | CheckRun
     | FailedAttempt
+    | Opinion
     | Evidence
     | Lane
     | Result

@@ -97,3 +97,11 @@ class RouteRecord(Struct):
     unknown: int = 0
     mean_cost: float | None = None
     costed: int = 0  # turns behind `mean_cost`
+
+
+class Agreement(Struct):
+    """How a reviewer's findings were received. One that was left alone counts as neither."""
+
+    route: str
+    agreed: int = 0
+    dismissed: int = 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
@@ -65,6 +66,7 @@ class Message(Struct):
     mode: Mode | None = None  # None is the task's
     verify: str | None = None  # becomes the task's own check; an empty one removes it
     plan: bool = False  # its turn ends with a plan, and writes nothing
+    not_before: datetime | None = None  # a queued one waits for this reset of a usage limit
 
 
 class NewTask(Struct):

@@ -155,6 +155,8 @@ class BudgetSettings(Table, kw_only=True):
 class Config(Table, kw_only=True):
     #: The route that runs when no pick is applied. By default, the one with the best value.
     default_route: str | None = None
+    #: Have another vendor's agent review the diff after each turn that changes files.
+    second_opinion: bool = False
     #: The window's colours.
     theme: Literal["system", "light", "dark"] = "system"
     #: What Open a Terminal Here starts: an app such as `"iTerm"` on a Mac, a command on Linux.

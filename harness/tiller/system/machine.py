@@ -1,12 +1,15 @@
 """The machine around this process: what started it, its git, its limits and its sleep."""
 
+import asyncio
 import os
 import resource
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime
 
 OPEN_FILES = 10_240  # the most that every macOS allows
 ASKING_SHELL = "TILLER_READING_ENVIRONMENT"  # set for the login shell that Tiller starts
@@ -95,3 +98,9 @@ def staying_awake() -> Iterator[None]:
                 held.enter_context(process)
                 held.callback(process.kill)
         yield
+
+
+async def sleep_until(when: datetime) -> None:
+    """By the wall clock, since asyncio's own stands still while a Mac sleeps."""
+    while (left := when.timestamp() - time.time()) > 0:
+        await asyncio.sleep(min(left, 20))

@@ -82,7 +82,7 @@ class TurnChanges:
     async def mark(self) -> Mark | None:
         await self.ready()
         await self.so_far()
-        return self._progress and Mark(self._progress.last, len(self._progress.legs))
+        return Mark(self._progress.last, len(self._progress.legs)) if self._progress else None
 
     async def since(self, mark: Mark | None) -> Result | None:
         """What has changed since the mark or the turn's start, as if that were a whole turn."""

@@ -25,6 +25,9 @@ class ChatActions(QObject):
     open_task = Signal(str)
     stop_lane = Signal(str)
     go_on = Signal()
+    go_on_at_reset = Signal()
+    go_back = Signal(int, int)  # a turn, and one of its failed attempts
+    show_findings = Signal(object)  # an Opinion
     set_up_routes = Signal()
     hold_still = Signal()  # a row is about to grow under the user's pointer
 

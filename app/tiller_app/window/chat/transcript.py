@@ -10,9 +10,11 @@ from tiller.model.events import (
     CheckRun,
     Event,
     Evidence,
+    FailedAttempt,
     Lane,
     Limited,
     Notice,
+    Opinion,
     Permission,
     Plan,
     Prompt,
@@ -50,7 +52,7 @@ class Entry(Item, Generic[E]):
     entered: dict[str, list[str]] | None = None  # in a form, by field
     edited: str | None = None  # a plan, while the user edits it
     edits: Shown | None = None
-    turn: int = 0  # of a prompt or a result
+    turn: int = 0  # of a prompt, an attempt or a result
     model: str | None = None  # that a result's turn ran on
 
 
@@ -64,6 +66,7 @@ class Transcript:
         self.items: list[Item] = []
         self.decisions: list[Entry[Receipt]] = []
         self.evidence: list[Entry[Evidence]] = []
+        self.opinions: dict[str, Entry[Opinion]] = {}
         self.plan: Plan | None = None
         self.usages: dict[int, Usage] = {}  # of each turn that reached a route
         self.results: list[Result] = []
@@ -128,6 +131,12 @@ class Transcript:
                 self._add(Entry(event, gap=0))
             case BackgroundProcess():
                 self._add(Entry(Notice(wording.describe(event))))
+            case FailedAttempt():
+                self._add(Entry(event, turn=self.prompts))
+            case Opinion() if event.id in self.opinions:  # it can outlast the turn it began in
+                _replace(self.opinions[event.id], event)
+            case Opinion():
+                self._add(self.opinions.setdefault(event.id, Entry(event)))
             case Undone():
                 self.undos += 1
                 self._add(Entry(event))

@@ -14,6 +14,7 @@ from tiller_app.window import desktop, statuses
 from tiller_app.window.chat.actions import ChatActions
 from tiller_app.window.chat.authored_rows import outcome_parts
 from tiller_app.window.chat.fold import FoldLine, Note, line_counts
+from tiller_app.window.chat.review_rows import AskForReview
 from tiller_app.window.chat.transcript import Entry
 from tiller_app.window.rows.documents import visible
 from tiller_app.window.rows.row_list import Row
@@ -99,6 +100,8 @@ class ResultRow(Row):
             show = partial(actions.show_changes.emit, result)
             if not chip or chip.path:  # else the chip does the same
                 add(head, Button("Show changes", partial(show, ""), "link"))
+            if result.task and entry.is_current and not actions.is_read_only:
+                add(head, AskForReview(result.task, actions))
             add(card.body, files := column(spacing=0))
             for change in result.changes[:LISTED_FILES]:
                 add(files, line := file_line(change, partial(show, change.path)))
@@ -110,6 +113,8 @@ class ResultRow(Row):
         may_go_on = entry.is_current and not (actions.is_read_only or actions.is_authored)
         if result.status == "budget_exceeded" and may_go_on:
             add(card.body, row(Button("Go on", actions.go_on.emit, "primary"), STRETCH))
+        if result.limited and may_go_on:
+            add(card.body, row(Button("Go on at the reset", actions.go_on_at_reset.emit), STRETCH))
 
 
 def file_line(change: FileChange, on_click: Callable[[], object]) -> FoldLine:

@@ -8,9 +8,11 @@ from tiller.model.events import (
     CheckRun,
     Compacted,
     Evidence,
+    FailedAttempt,
     Lane,
     Limited,
     Notice,
+    Opinion,
     Permission,
     Plan,
     Prompt,
@@ -35,6 +37,7 @@ from tiller_app.window.chat.host_cards import (
 )
 from tiller_app.window.chat.plan_card import PlanCard
 from tiller_app.window.chat.request_cards import FormCard, PermissionCard, QuestionCard, SettledRow
+from tiller_app.window.chat.review_rows import FailedAttemptRow, OpinionCard
 from tiller_app.window.chat.step_rows import FocusRow, PlanRow, ThoughtRow, ToolRow
 from tiller_app.window.chat.transcript import Entry, Thinking, Transcript
 from tiller_app.window.chat.turn_rows import MessageNote, NoticeRow, ResultRow, StartedRow
@@ -124,6 +127,10 @@ class ChatView(TextList):
                 return LimitCard(item, actions)
             case Lane():
                 return LaneCard(item, actions)
+            case Opinion():
+                return OpinionCard(item, actions)
+            case FailedAttempt():
+                return FailedAttemptRow(item, actions)
             case CheckRun():
                 return CheckCard(item, actions)
             case Result():

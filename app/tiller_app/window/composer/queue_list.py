@@ -6,7 +6,7 @@ from functools import partial
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QScrollArea, QWidget
 
-from tiller.base.formatting import sentence_case
+from tiller.base.formatting import near_time, sentence_case
 from tiller.model.task import Message
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.widgets.buttons import Button
@@ -57,7 +57,9 @@ class QueueList(Card):
             return
         self._queue = queue
         when = "this turn ends" if self._is_running else "a turn ends"
-        self._heading.setText(f"Queued, to be sent when {when} well")
+        reset = next(filter(None, (message.not_before for message in queue.values())), None)
+        timed = reset and f"To be sent at the reset, {near_time(reset)}, if Tiller is open"
+        self._heading.setText(timed or f"Queued, to be sent when {when} well")
         clear(self._lines)
         add(self._lines, *(self._line(task, id, message) for id, message in queue.items()))
         self._area.setFixedHeight(min(len(queue), ROWS) * ROW_HEIGHT)

@@ -168,11 +168,19 @@ class _Listed(Item):
 
 class UndoDialog(ListingDialog):
     def __init__(
-        self, bridge: Bridge, parent: QWidget, task: Task, turn: int | None, *, redo: bool
+        self,
+        bridge: Bridge,
+        parent: QWidget,
+        task: Task,
+        turn: int | None,
+        *,
+        redo: bool,
+        attempt: int | None = None,
     ) -> None:
         self._verb = "Bring back" if redo else "Undo"
         super().__init__(bridge, parent, self._verb, self._verb, self._make)
         self._task, self._turn, self._is_redo = task.id, turn, redo
+        self._attempt = attempt
         self._is_in_worktree = task.has_worktree
         self._include: frozenset[str] = frozenset()
         self._proposal: Proposal | None = None
@@ -191,7 +199,14 @@ class UndoDialog(ListingDialog):
 
         propose = self._bridge.host.review.propose_undo_around_conflicts
         self.ask(
-            self._bridge.call(propose, self._task, self._turn, redo=self._is_redo, include=include),
+            self._bridge.call(
+                propose,
+                self._task,
+                self._turn,
+                redo=self._is_redo,
+                include=include,
+                attempt=self._attempt,
+            ),
             show,
         )
 

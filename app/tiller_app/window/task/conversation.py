@@ -11,6 +11,7 @@ from tiller_app.window.chat.actions import ChatActions
 from tiller_app.window.chat.feed import Feed
 from tiller_app.window.chat.transcript import Transcript
 from tiller_app.window.chat.view import ChatView
+from tiller_app.window.review.dialogs import UndoDialog
 from tiller_app.window.task.side_pane import SidePane
 
 
@@ -28,6 +29,8 @@ class Conversation(QObject):
         self.actions.allow_edits.connect(lambda id: self._send(id, Reply(True, edits=True)))
         self.actions.fill.connect(self._fill)
         self.actions.stop_lane.connect(self._stop_lane)
+        self.actions.go_on_at_reset.connect(self._go_on_at_reset)
+        self.actions.go_back.connect(self._go_back)
 
     def open(self, task: Task | None) -> None:
         if self.feed:
@@ -73,6 +76,17 @@ class Conversation(QObject):
 
     def _stop_lane(self, id: str) -> None:
         self._bridge.call(self._bridge.host.turns.interrupt, id)
+
+    def _go_on_at_reset(self) -> None:
+        assert self.feed
+        self._bridge.call(self._bridge.host.follow_ups.go_on_at_reset, self.feed.task)
+
+    def _go_back(self, turn: int, attempt: int) -> None:
+        def ask(task: Task) -> None:
+            UndoDialog(self._bridge, self.chat, task, turn, redo=False, attempt=attempt).open()
+
+        assert self.feed
+        self._bridge.call(self._bridge.host.tasks.get, self.feed.task).then(ask, owner=self)
 
     def _send(self, request: str, reply: Reply) -> None:
         assert self.feed

@@ -42,6 +42,13 @@ class AgentsSection(Section):
             lambda id: bridge.call(bridge.host.routes.refuse, id),
         )
         self.group("Auto", "", Rows(self.fallback, refusals))
+        review = Switch(
+            bridge,
+            "second_opinion",
+            "Review every change",
+            "After a turn that changes files, a ticked agent of another vendor reads the diff.",
+        )
+        self.group("Second opinion", "", Rows(review))
         self.group("For every outside agent", "", _common_rows(bridge))
         self.group(
             "Roles in a team",
