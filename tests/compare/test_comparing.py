@@ -46,7 +46,7 @@ def models(home, respond, rest="", model="scripted"):
             f'[models.{name}]\nbase_url = "{server.url}/{name}"\nmodel = "{model}"\ntier = "{tier}"'
             for name, tier in {"large": "strong", "small": "cheap"}.items()
         ]
-        configure(home, *entries, rest)
+        configure(home, 'default_route = "builtin/large"', *entries, rest)
         yield server
 
 
