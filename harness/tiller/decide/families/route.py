@@ -100,12 +100,15 @@ class RouteFamily(Family):
         kept = {self._pick(list(usable), level) for level in value.LEVELS}
         outlooks = {id: each.expected for id, each in self._evidence.items() if each.expected}
         weakest, seen = min(outlooks[id].solved for id in kept), set()
+        distinct = set(outlooks.values())
         for id, own in outlooks.items():
             row = usable[id]
-            is_beaten = any(o.solved > own.solved and o.cost < own.cost for o in outlooks.values())
             twin = (row.offer.route.provider, own)  # as an older model of the same line is
-            is_needless = row.is_variant and (own.solved < weakest or twin in seen)
-            if row.is_default or id == self.pin or not (is_beaten or is_needless):
+            if row.is_default or id == self.pin:
+                kept.add(id)
+            elif row.is_variant and (own.solved < weakest or twin in seen):
+                continue
+            elif not any(other.solved > own.solved and other.cost < own.cost for other in distinct):
                 kept.add(id)
             seen.add(twin)
         return kept
