@@ -235,8 +235,7 @@ class TurnService:
         elif access != turn.task.access:
             lanes = [each for each in self._services.children.values() if each.task.parent == id]
             for each in (turn, *(lane for lane in lanes if not lane.began_read_only)):
-                self._tasks.update(each.task, access=access)
-                each.approvals.reconsider()
+                each.set_access(access)
             later = f"This turn began read-only and stays so. From the next, access is {access}."
             if not turn.is_stopping:
                 turn.emit(Notice(later if turn.began_read_only else f"Access is now {access}."))

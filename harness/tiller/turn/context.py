@@ -236,6 +236,10 @@ class TurnContext:
 
     # Permission and questions
 
+    def set_access(self, access: Access) -> None:
+        self.services.tasks.update(self.task, access=access)
+        self.approvals.reconsider()
+
     def hold_edits(self, until: asyncio.Task[bool]) -> None:
         """Calls that may write wait for this task, unless it makes them itself."""
         self._edit_barrier = until

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from tiller.decide.routes.catalog import RouteCatalog
 from tiller.decide.service import DecisionService
+from tiller.model.enums import Access
 from tiller.model.task import Hold, Task
 from tiller.settings.file import SettingsFile
 from tiller.settings.schema import McpSettings
@@ -23,6 +24,11 @@ class ChildTurn(Protocol):
 
     @property
     def task(self) -> Task: ...
+
+    @property
+    def began_read_only(self) -> bool: ...
+
+    def set_access(self, access: Access) -> None: ...
 
     def stop(self) -> None: ...
 
