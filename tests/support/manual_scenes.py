@@ -4,14 +4,16 @@ A scene prepares the reader, and may return a function that is called after each
 Where a command names an address, the scene serves one of its own.
 """
 
+import os
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
 from model_server import Call, Say
-from support import json_service, manual, sites, system_one
+from support import gh, json_service, manual, sites, system_one
 from support.terminal import wait_for
 from tiller.browser import installation
 
@@ -45,6 +47,21 @@ def scene(*places):
 )
 def earlier_task(reader):
     reader.type('tiller run "Fix the totals"')
+
+
+@scene("landing#land-a-task", "landing#checks-and-review-comments")
+def landing(reader):
+    (reader.user / ".gitconfig").write_text("[user]\nname = test\nemail = test@example.invalid\n")
+    state = gh.install(reader.user / "gh")
+    reader.variables |= {
+        "GH_STATE": str(state),
+        "PATH": os.pathsep.join([str(state.parent), str(Path(sys.executable).parent), os.defpath]),
+    }
+    reader.type("git clone -q --bare . ../remote.git && git remote add origin ../remote.git")
+    reader.type('tiller run --worktree "Fix the totals"')
+    Path(reader.tasks()[0].workspace, "notes.txt").write_text("Round once.\n")
+    reader.type("tiller tasks pr ID --message Fix")
+    gh.change(state, lines=[{"body": "Why?"}, {"body": "Add a test."}])
 
 
 @scene("getting-started")

@@ -108,6 +108,7 @@ def run(
     if worktree and result.changed_files:
         tell(f"The work is in {result.workspace}.")
         tell(f"To bring it back: tiller tasks apply {result.task}")
+        tell("`tiller tasks land` commits it, and `tiller tasks pr` opens a pull request.")
     if plan and result.status == "done":
         tell(f'To build it: tiller run --task {result.task} "{BUILD}"')
         tell("Add --route for another agent, or use --plan and say what should change.")

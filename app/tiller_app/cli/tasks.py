@@ -130,6 +130,7 @@ async def apply(
     id: str,
     /,
     *,
+    resolve: bool = False,
     marks: bool = False,
     overwrite: bool = False,
     undo: bool = False,
@@ -141,6 +142,7 @@ async def apply(
 
     Args:
         id: The task, as `tiller tasks list` shows it.
+        resolve: On a conflict, have the agent resolve it in the worktree. Then apply again.
         marks: Write lines that conflict side by side, as git does, for you to resolve.
         overwrite: Also apply the changes that drop your uncommitted work.
         undo: Take back the latest apply. Your later edits stay.
@@ -150,6 +152,11 @@ async def apply(
     from tiller.host.review import MARKED, Options, patch_of
     from tiller_app.cli.asking import agrees, has_terminal
 
+    if resolve and not (dry_run or undo):
+        from tiller_app.cli.landing import resolve_apply
+
+        if await resolve_apply(id, json):
+            return 1
     host = build_host()
     options, agreed = Options(marks=marks, overwrite=overwrite, undo=undo), None
     if dry_run or (has_terminal() and not yes):
@@ -184,8 +191,10 @@ def _list_steps(plan: "Plan", *, json: bool) -> None:
 def _next_steps(id: str, plan: "Plan", *, undo: bool) -> Iterator[str]:
     from tiller.host.review import CLASHES, can_be_marked
 
-    if plan.conflicts:
-        yield "Make the two sides agree there, and try again."
+    if plan.conflicts and undo:
+        yield "Take back your later edits there, and try again."
+    elif plan.conflicts:
+        yield f"`tiller tasks apply {id} --resolve` has the agent resolve it in the worktree."
     elif plan.writes and not undo:
         yield f"`tiller tasks apply {id} --undo` takes it back."
     if can_be_marked(plan):

@@ -3,18 +3,22 @@
 from collections.abc import Callable
 from operator import attrgetter
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtGui import QGuiApplication
 
 from tiller.host.updates import TasksChanged
 from tiller.model.events import Event, Request, Result
+from tiller.model.landing import Landing
 from tiller.model.task import ACTIVE, Task
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.memory import Memory
 
+LANDINGS_MS = 60_000  # between two looks at the open pull requests
+
 
 class TaskIndex(QObject):
     changed = Signal()
+    landings_changed = Signal()
 
     def __init__(self, bridge: Bridge, parent: QObject) -> None:
         super().__init__(parent)
@@ -22,7 +26,12 @@ class TaskIndex(QObject):
         self.running_here: set[str] = set()
         self.limited: set[str] = set()
         self.is_loaded = False
+        self.landings: dict[str, Landing] = {}
+        self._bridge = bridge
         bridge.tasks_changed.connect(self._apply)
+        bridge.memos_changed.connect(self._read_landings)
+        self._clock = QTimer(self, interval=LANDINGS_MS)
+        self._clock.timeout.connect(lambda: bridge.call(bridge.host.landing.refresh_all))
 
     def is_running_elsewhere(self, id: str) -> bool:
         task = self.tasks.get(id)
@@ -35,8 +44,23 @@ class TaskIndex(QObject):
         newest_first = sorted(tasks.values(), key=attrgetter("updated"), reverse=True)
         self.tasks = {task.id: task for task in newest_first}
         self.running_here, self.limited = update.running_here, update.limited
+        if self.landings or not self.is_loaded:
+            self._read_landings()
         self.is_loaded = True
         self.changed.emit()
+
+    def _read_landings(self) -> None:
+        self._bridge.call(self._bridge.host.tasks.landings).then(self._keep, lambda _: None)
+
+    def _keep(self, landings: dict[str, Landing]) -> None:
+        if not any(landing.commit and not landing.is_merged for landing in landings.values()):
+            self._clock.stop()
+        elif not self._clock.isActive():
+            self._clock.start()
+            self._bridge.call(self._bridge.host.landing.refresh_all)
+        if landings != self.landings:
+            self.landings = landings
+            self.landings_changed.emit()
 
 
 _NEEDS_YOU = "A task needs you"

@@ -16,7 +16,7 @@ from tiller.system.environment import find_program, user_environment
 #: Workspaces: A commit's hook, or a push, in seconds. Nothing is lost, and you can try again.
 MAX_SECONDS = 600
 #: Workspaces: Signing a commit, or an answer from a remote or from `gh`, in seconds.
-MAX_WAIT_SECONDS = 45
+MAX_WAIT_SECONDS = 30
 _UNATTENDED = {
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_EDITOR": ":",

@@ -121,7 +121,7 @@ class Host:
     def landing(self) -> LandingService:
         from tiller.host.landing import LandingService
 
-        return LandingService(self.stores, self.ownership)
+        return LandingService(self.stores, self.ownership, lambda: self.turns)
 
     @cached_property
     def picks(self) -> PickService:

@@ -21,6 +21,7 @@ from tiller.changes.worktrees.apply import (
     Options,
     apply_worktree,
     can_be_marked,
+    hand_conflicts_over,
     patch_of,
     preview,
 )
@@ -169,6 +170,12 @@ class ReviewService:
 
     async def preview_apply(self, id: str, options: Options) -> Merge:
         return await preview(self._tasks, id, options)
+
+    async def resolve_apply(self, id: str) -> str:
+        """Move an apply's conflicts into the worktree. Returns the prompt for the agent, if any."""
+        self._ownership.recover()
+        with self._ownership.hold(id) as task:
+            return await hand_conflicts_over(self._tasks, task)
 
     async def apply(self, id: str, options: Options, agreed: Plan | None = None) -> Applied:
         """Bring a worktree's work into the user's folder. `agreed` is the preview they saw."""

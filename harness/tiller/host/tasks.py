@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 from tiller.errors import UsageError
 from tiller.host.ownership import Ownership
 from tiller.model.events import Event, Result
+from tiller.model.landing import Landing
 from tiller.model.task import Hit, Task, Unapplied
 from tiller.store.stores import Stores
 from tiller.store.tasks import TaskStore
@@ -44,6 +45,17 @@ class TaskService:
         return await _on_a_thread(
             lambda tasks: (tasks.get(id), [event for _, event in tasks.events(id)])
         )
+
+    def landings(self) -> dict[str, Landing]:
+        """By task, as last heard. One whose files have changed since no longer counts as merged."""
+        landings = self._stores.worktrees.landings()
+        for task in self._tasks.among(list(landings)):
+            landing = landings[task.id]
+            if landing.is_merged and task.turns > landing.turn:
+                later = self.events_of_type(task.id, "result")[landing.turn :]
+                if any(isinstance(result, Result) and result.changes for result in later):
+                    landing.is_merged, landing.pull = False, None
+        return landings
 
     def get(self, id: str) -> Task:
         return self._tasks.get(id)

@@ -49,7 +49,9 @@ class Feedback(Struct):
 
 class Landing(Struct):
     base: str = ""  # the branch, once it has been chosen or used
-    fork: str = ""  # without a worktree: the commit that the task's own branch began at
+    branch: str = ""  # made for the pull request of a task that has no worktree
+    committed: dict[str, int] = {}  # of such a task: how many turns and undos each branch has
+    vetted: str = ""  # a commit whose history is known to hold none of the user's edits
     commit: str = ""  # the last that Tiller made of the task's work
     turn: int = 0  # the last one that this commit holds
     pushed: str = ""

@@ -20,6 +20,7 @@ class Worktree(Struct, kw_only=True):
     applied: tuple[str, str] | None = None  # the checkpoints of a lane's merge into that folder
     pushed: str = ""  # `base`, with the files that a remote has had
     rewritten: tuple[str, str] | None = None  # the checkpoints of its last update or landing
+    included: list[str] = []  # files whose commits may hold the user's edits, at their word
     unresolved: list[str] = []  # files that Tiller wrote conflict marks into
     remarks: list[str] = []  # for its first turn to pass on
     may_run_setup: bool = True

@@ -93,7 +93,7 @@ def move_head(git: Git, folder: Path, start: GitHead, wanted: GitHead) -> None:
     differing = split(run("diff-tree", "-r", "-z", "--name-only", *commits))
     if names := set(differing) - (first & second):
         run("reset", "-q", wanted.commit, *_NAMES_FOLLOW, feed=b"\0".join(names))
-    reason = ("-m", "tiller: undo")
+    reason = ("-m", "tiller")
     run("update-ref", *reason, "--no-deref", wanted.ref, wanted.commit)
     if not wanted.is_detached and wanted.ref != start.ref:
         run("symbolic-ref", *reason, "HEAD", wanted.ref)

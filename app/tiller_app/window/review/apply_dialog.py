@@ -4,12 +4,14 @@ from functools import partial
 from typing import Any
 
 from PySide6.QtWidgets import QCheckBox, QWidget
+from shiboken6 import isValid
 
 from tiller.base.formatting import counted
 from tiller.host.review import Merge, Options, Plan, Step, can_be_marked, patch_of
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.calls import Call
 from tiller_app.window.chat.fold import FoldLine, Note, line_counts
+from tiller_app.window.landing.conflicts import RESOLVE, ask_agent
 from tiller_app.window.review.dialogs import ListingDialog
 from tiller_app.window.rows.documents import visible
 from tiller_app.window.rows.items import Item, Piece, Shown, cut, show_patch
@@ -46,11 +48,14 @@ class ApplyDialog(ListingDialog):
         self._overwrite = QCheckBox("Drop my uncommitted work where the worktree dropped it")
         self._undo = Button("Undo the last apply…", self._switch_to_undo, "link")
         self._undo.setAutoDefault(False)
+        self._resolve = Button(RESOLVE, self._hand_over)
+        self._resolve.setAutoDefault(False)
+        self.buttons.insertWidget(0, self._resolve)
         options = column(self._marks, self._overwrite, row(self._undo, STRETCH), spacing=6)
         self.body.insertLayout(self.body.indexOf(self.list) + 1, options)
         for box in (self._marks, self._overwrite):
             box.clicked.connect(self.look)
-        for widget in (self._marks, self._overwrite, self._undo):
+        for widget in (self._marks, self._overwrite, self._undo, self._resolve):
             widget.hide()
         bridge.call(bridge.host.review.has_applied, task).then(self._undo.setVisible, owner=self)
         self.look()
@@ -83,6 +88,17 @@ class ApplyDialog(ListingDialog):
             self._bridge.host.review.apply, self._task, self._options, self._plan
         )
 
+    def _hand_over(self) -> None:
+        def send(prompt: str) -> None:
+            ask_agent(self._bridge, self._task, prompt)
+            if isValid(self):
+                self.reject()
+
+        self._resolve.hide()
+        self._bridge.call(self._bridge.host.review.resolve_apply, self._task).then(
+            send, self.refused
+        )
+
     def _switch_to_undo(self) -> None:
         self._is_undo = True
         for box in (self._marks, self._overwrite):
@@ -95,11 +111,12 @@ class ApplyDialog(ListingDialog):
         self._plan, self._files = (plan := merge.plan), files
         detail = f"{counted(len(plan.writes), 'file')} will change in {plan.folder}."
         if plan.conflicts:
-            detail = "Your folder has other changes in the same places. Make the two sides agree."
+            detail = "Your folder has other changes in the same places."
         elif not plan.writes:
             detail = "There is nothing to change in your folder."
         self.detail.setText(visible(f"{detail}\n{merge.remark}".rstrip()))
         self._marks.setVisible(can_be_marked(plan) or self._marks.isChecked())
+        self._resolve.setVisible(bool(plan.conflicts) and not self._is_undo)
         self._overwrite.setVisible(bool(merge.dropped))
         self.go.setEnabled(bool(plan.writes) and not plan.conflicts)
         self._fill()

@@ -47,12 +47,13 @@ class ListingDialog(QDialog):
         self.list = TextBox("Files", make_row=make)
         self._error, self._output = Label(role="bad", wrap=True), TextBox("Output")
         self.go = Button(verb, self._go, "primary")
-        cancel = Button("Cancel", self.reject)
+        self.cancel = cancel = Button("Cancel", self.reject)
+        self.buttons = row(STRETCH, cancel, self.go)
         for button in (self.go, cancel):
             button.setAutoDefault(False)
         self.body = column(
             *(self.heading, self.detail, self.list, self._error, self._output, STRETCH),
-            row(STRETCH, cancel, self.go),
+            self.buttons,
             on=self,
             spacing=10,
             margins=20,
@@ -66,6 +67,10 @@ class ListingDialog(QDialog):
 
     def act(self) -> Call[Any]:
         raise NotImplementedError
+
+    def refused(self, error: TillerError) -> None:
+        self._say(str(error))
+        self.look()
 
     def ask(self, call: Call[T], then: Callable[[T], object]) -> None:
         self.go.setEnabled(False)
@@ -82,8 +87,7 @@ class ListingDialog(QDialog):
 
         def failed(error: TillerError) -> None:
             if isValid(self) and self.isVisible():
-                self._say(str(error))
-                self.look()
+                self.refused(error)
             else:
                 self._bridge.error.emit(str(error))
 

@@ -81,6 +81,7 @@ class Sidebar(QFrame):
         places = row(self.buttons["decisions"], STRETCH, *pages, spacing=2)
         add(parts, row(reviews, STRETCH, margins=(5, 0, 0, 0)), 4, Divider(), 4, places)
         index.changed.connect(self._fill)
+        index.landings_changed.connect(self._fill)
         attention.changed.connect(self._fill)
         self._clock = QTimer(self, interval=60_000)  # for "5 min ago"
         self._clock.timeout.connect(lambda: self.name_routes(self._lines.route_names))
@@ -120,7 +121,8 @@ class Sidebar(QFrame):
         words = self.search.text().split() if found is not None else []
         projects = {task.project for task in tasks if not task.archived}
         sessions = () if self.archive.isChecked() else self.sessions.lines(projects, words)
-        lines = self._lines.of(shown, found or {}, unread, self._index.limited, sessions)
+        limited, landings = self._index.limited, self._index.landings
+        lines = self._lines.of(shown, found or {}, unread, limited, sessions, landings)
         self.tasks.show_lines(lines)
         self._nothing.setVisible(self._index.is_loaded and not self.tasks.lines)
 

@@ -19,6 +19,7 @@ from PySide6.QtCore import (
 from PySide6.QtGui import QColor, QFont, QFontMetrics, QKeyEvent, QPainter
 from PySide6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
+from tiller.model.landing import Landing
 from tiller.model.task import ACTIVE, Task
 from tiller_app.window import statuses
 from tiller_app.window.icons import icon
@@ -42,6 +43,7 @@ class Line(NamedTuple):
     dot: str = ""
     is_unread: bool = False
     session: tuple[str, str] | None = None  # the agent, and its id for it
+    icon: str = ""  # in place of the dot, and in its colour
 
     @property
     def is_heading(self) -> bool:
@@ -66,6 +68,7 @@ class Lines:
         unread: Container[str],
         limited: Container[str],
         sessions: Iterable[Line] = (),
+        landings: Mapping[str, Landing] = {},
     ) -> list[Line]:
         projects: dict[str, list[Line]] = {}
         for task in tasks:
@@ -73,6 +76,8 @@ class Lines:
             if known is None or known[0] != task:
                 known = self._worded[task.id] = (task, self._word(task, task.id in limited))
             line = known[1]
+            if task.id in landings and task.status in ("done", "new", "cancelled"):
+                line = _with_landing(line, landings[task.id])
             if (snippet := snippets.get(task.id)) or task.id in unread:
                 line = line._replace(detail=snippet or line.detail, is_unread=task.id in unread)
             if task.project not in projects:
@@ -95,6 +100,16 @@ class Lines:
         ]
         detail = " · ".join(filter(None, facts))
         return Line(task.project, task.title, task.id, detail, _DOTS.get(tone, tone))
+
+
+def _with_landing(line: Line, landing: Landing) -> Line:
+    if landing.is_merged or (landing.pull and landing.pull.state == "merged"):
+        return line._replace(detail=landing.summary, icon="git-merge", dot="keyword")
+    if not (pull := landing.pull):
+        return line
+    ink = {"failed": "bad", "pending": "warning"}.get(pull.checks or "", "good")
+    ink = "muted" if pull.state == "closed" else "bad" if pull.has_conflicts else ink
+    return line._replace(detail=pull.summary, icon="git-pull-request", dot=ink)
 
 
 class TaskList(QListView):
@@ -193,8 +208,9 @@ class _Delegate(QStyledItemDelegate):
         painter.drawRoundedRect(QRectF(area).adjusted(0.5, 0.5, -0.5, -0.5), 6, 6)
         if not line.is_heading:
             painter.setPen(Qt.PenStyle.NoPen)
-            if line.session:
-                icon("terminal").paint(painter, QRect(area.x() + 5, area.y() + 9, 14, 14))
+            if line.session or line.icon:
+                mark = icon(line.icon, line.dot) if line.icon else icon("terminal")
+                mark.paint(painter, QRect(area.x() + 5, area.y() + 9, 14, 14))
             else:
                 painter.setBrush(QColor(getattr(c, line.dot)))
                 painter.drawEllipse(area.x() + 8, area.y() + 12, 8, 8)

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from functools import partial
 
-from PySide6.QtGui import QResizeEvent
+from PySide6.QtCore import QRect
+from PySide6.QtGui import QPainter, QPaintEvent, QResizeEvent
 
 from tiller.model.task import Task
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.commands import keys_of
 from tiller_app.window.composer.composer import Activity
+from tiller_app.window.icons import icon
 from tiller_app.window.sidebar.task_list import project_name
 from tiller_app.window.task_actions import can
 from tiller_app.window.widgets.buttons import Button
@@ -39,6 +41,7 @@ class RunBar(Card):
         self.setVisible(state != "done")
 
 
+ICON_SIDE = 14
 ROOM_FOR_ALL = 600
 ROOM_FOR_PLACE = 170  # a long title gives way first
 
@@ -78,6 +81,13 @@ class TaskHeader(Header):
     def resizeEvent(self, event: QResizeEvent) -> None:
         self.place.setVisible(self.width() >= ROOM_FOR_ALL)
 
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        if self.place.isVisible() and self.place.indent() > 0:
+            top = self.place.geometry().center().y() - ICON_SIDE // 2 + 1
+            with QPainter(self) as painter:
+                icon("git-branch").paint(painter, QRect(self.place.x(), top, ICON_SIDE, ICON_SIDE))
+
     def look_up_branch(self) -> None:
         if workspace := self._workspace:
             self._bridge.call(self._bridge.host.projects.branch, workspace).then(
@@ -86,8 +96,10 @@ class TaskHeader(Header):
 
     def _show_branch(self, workspace: str, branch: str | None) -> None:
         if workspace == self._workspace:
-            where = branch if workspace == self._project else "worktree"
-            self.place.setText(" · ".join(filter(None, [project_name(self._project), where])))
+            is_own = workspace != self._project
+            names = [branch or "worktree"] if is_own else [project_name(self._project), branch]
+            self.place.setText(" · ".join(filter(None, names)))
+            self.place.setIndent(ICON_SIDE + 4 if is_own else 0)
             self.place.setToolTip(tooltip(f"{workspace}\n{branch or ''}".strip()))
             self.place.setMinimumWidth(0)  # which would count in its size hint
             self.place.setMinimumWidth(min(self.place.sizeHint().width(), ROOM_FOR_PLACE))

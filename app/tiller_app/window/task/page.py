@@ -64,11 +64,15 @@ class TaskPage(FoldingSplit):
 
     @cached_property
     def conversation(self) -> "Conversation":
+        from tiller_app.window.landing.button import LandingButton
         from tiller_app.window.task.conversation import Conversation
 
         conversation = Conversation(self._bridge, self)
         self._middle.addWidget(conversation.chat)
         self.add_pane(conversation.pane)
+        conversation.pane.add_button(landing := LandingButton(self._bridge, self._index))
+        self.changed.connect(lambda: landing.show_task(self.task))
+        landing.updated.connect(conversation.pane.changes.source.load)
         QWidget.setTabOrder(self.header.pane_button, conversation.chat)
         conversation.changed.connect(self._conversation_changed)
         conversation.pane.changes.prompted.connect(self._say)

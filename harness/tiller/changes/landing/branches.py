@@ -7,8 +7,8 @@ from tiller.model.landing import Base, Landing
 from tiller.store.projects import Worktree
 
 _REFUSALS = {
-    "(fetch first)": "has commits that this branch lacks. Pull them in the task's folder",
-    "(non-fast-forward)": "has commits that this branch lacks. Pull them in the task's folder",
+    "(fetch first)": "has commits that this branch lacks. Update the task",
+    "(non-fast-forward)": "has commits that this branch lacks. Update the task",
     "terminal prompts disabled": "wants a password. Run `gh auth setup-git`, or store one",
     "Authentication failed": "refused your credentials. Run `gh auth setup-git`, or renew them",
     "Permission denied": "refused your key. Load it with `ssh-add`",
@@ -25,6 +25,9 @@ async def base_of(repo: Repo, landing: Landing, worktree: Worktree | None) -> Ba
     choices = [n for n in dict.fromkeys(names) if n != "HEAD" and not n.startswith("tiller-")]
     usual = next((name for name in ("main", "master") if name in choices), "")
     branch = landing.base or (worktree.base_branch if worktree else "")
+    if not (branch or worktree):  # the task works on the user's branch, which may be a feature's
+        default = await repo.ask("symbolic-ref", "-q", "refs/remotes/origin/HEAD")
+        branch = default.removeprefix("refs/remotes/origin/") or usual
     branch = branch or await (Repo(worktree.source) if worktree else repo).branch() or usual
     fork = worktree.commit if worktree else ""
     for tip in filter(None, await tips(repo, branch)):
@@ -48,17 +51,17 @@ async def tips(repo: Repo, branch: str) -> tuple[str, str]:
     return await repo.resolve(f"refs/heads/{branch}"), await repo.resolve(remote)
 
 
-async def fetch(repo: Repo, branch: str) -> bool:
+async def fetch(repo: Repo, branch: str, remote: str = "") -> bool:
     """Whether the remote has this branch. The user's own branch does not move."""
-    if not (remote := await remote_of(repo, branch)):
+    if not (remote := remote or await remote_of(repo, branch)):
         return False
-    ref = f"refs/heads/{branch}"
+    ref, copy = f"refs/heads/{branch}", f"refs/remotes/{remote}/{branch}"
     # A fetch may rightly take minutes. This call finds a prompt that nobody answers sooner.
     ran = await repo.attempt("ls-remote", remote, ref, seconds=user_tools.MAX_WAIT_SECONDS)
     if not ran.status and not ran.text:
         return False
-    if not ran.status and ran.text.split()[0] != (await tips(repo, branch))[1]:
-        ran = await repo.attempt("fetch", "-q", remote, f"+{ref}:refs/remotes/{remote}/{branch}")
+    if not ran.status and ran.text.split()[0] != await repo.resolve(copy):
+        ran = await repo.attempt("fetch", "-q", remote, f"+{ref}:{copy}")
     if ran.status:
         raise _refusal(remote, ran.said, f"Git could not read from {remote}. Check the connection")
     return True
@@ -66,10 +69,11 @@ async def fetch(repo: Repo, branch: str) -> bool:
 
 async def push(repo: Repo, hooks: str, remote: str, commit: str, branch: str) -> None:
     """Never by force, and nothing but this commit's history."""
-    ran = await repo.attempt(
-        *("-c", f"core.hooksPath={hooks}", "push", "--no-follow-tags"),
-        *(remote, f"{commit}:refs/heads/{branch}"),
-    )
+    call = ("push", "--no-follow-tags", remote, f"{commit}:refs/heads/{branch}")
+    seconds = user_tools.MAX_WAIT_SECONDS  # anyone may read a public remote, so log in first
+    ran = await repo.attempt(*call, "--dry-run", "--no-verify", seconds=seconds)
+    if not ran.status:
+        ran = await repo.attempt("-c", f"core.hooksPath={hooks}", *call)
     if ran.status:
         cause = f"The push to {remote} failed, or a pre-push hook stopped it. Fix that"
         raise _refusal(remote, ran.said, cause, f" The commit is safe on {branch}.")

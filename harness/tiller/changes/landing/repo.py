@@ -12,6 +12,7 @@ from typing import NamedTuple
 from tiller.changes import user_tools
 from tiller.changes.user_tools import Ran, run_tool
 from tiller.errors import TillerError
+from tiller.system.machine import git_problem
 from tiller.workspace.git import GitError, shown, split
 from tiller.workspace.plans import Change
 from tiller.workspace.project import repository_of
@@ -38,6 +39,8 @@ class Repo:
     def __init__(self, folder: Path | str) -> None:
         if not (os.path.isdir(folder) and (found := repository_of(Path(folder)))):
             raise TillerError(f"{folder} is not in a git repository, so it has no branches.")
+        if problem := git_problem():
+            raise TillerError(problem)
         self.top, self.git_dir = found.top, found.git_dir
 
     async def attempt(
@@ -75,7 +78,7 @@ class Repo:
         return bool(commit and ancestor) and not (await self.attempt(*query)).status
 
     async def difference(self, old: str, new: str) -> Difference:
-        fields = split((await self.run("diff-tree", "-rz", "--no-renames", old, new)).output)
+        fields = split((await self.run("diff-tree", "-r", "-z", "--no-renames", old, new)).output)
         found: Difference = {}
         for facts, name in zip(fields[::2], fields[1::2], strict=True):
             was, now, old_blob, new_blob, _ = facts[1:].split()
@@ -185,7 +188,7 @@ class Repo:
             folder = Path(env["GIT_INDEX_FILE"]).with_name("files")
             if names:
                 await self.run("read-tree", tree, env=env)
-                options = (f"--prefix={folder}/", "-fz", "--stdin")
+                options = (f"--prefix={folder}/", "-f", "-z", "--stdin")
                 await self.run("checkout-index", *options, feed=b"\0".join(names), env=env)
             files = {name: _read(folder / os.fsdecode(name)) for name in names}
         return {name: file for name, file in files.items() if file}

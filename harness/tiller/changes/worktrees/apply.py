@@ -12,6 +12,7 @@ from tiller.base.formatting import counted, first_few
 from tiller.base.paths import data_folder
 from tiller.changes.undo import refuse_if_written
 from tiller.changes.worktrees.cleanup import ignored_work
+from tiller.changes.worktrees.conflicts import bring_in, refuse_if_marked
 from tiller.changes.worktrees.merge import KEPT, Merge, plan_merge
 from tiller.errors import StoreError, TillerError, UsageError
 from tiller.model.events import Notice
@@ -47,6 +48,7 @@ async def preview(tasks: TaskStore, id: str, options: Options) -> Merge:
     if options.undo:
         merge = Merge(await _plan_undo(worktrees.applies(id)))
     elif worktree := _existing(worktrees, task):
+        refuse_if_marked(worktree)
         merge = await plan_merge(worktree, overwrite=options.overwrite)
         if ignored := await ignored_work(worktree):
             merge.remark = f"Ignored files stay in the worktree: {first_few(ignored, 5)}."
@@ -102,6 +104,14 @@ async def apply_worktree(
     return Applied(plan, summary)
 
 
+async def hand_conflicts_over(tasks: TaskStore, task: Task) -> str:
+    """Returns the prompt that asks the agent to resolve them. The caller holds the task."""
+    plan, worktrees = (await preview(tasks, task.id, Options())).plan, Worktrees(tasks.database)
+    worktree = _existing(worktrees, task)
+    assert worktree
+    return await bring_in(worktrees, worktree, plan) if plan.conflicts else ""
+
+
 def can_be_marked(plan: Plan) -> bool:
     return bool(plan.conflicts) and all(step.marked for step in plan.conflicts)
 
@@ -155,6 +165,11 @@ def _summary(plan: Plan, options: Options) -> str:
     if options.undo:
         return f"Took back the apply: {files} changed in {plan.folder}."
     parts = [f"Applied {files} to {plan.folder}."]
+    if marked := [step.path for step in plan.steps if step.why == MARKED]:
+        parts = [
+            f"Wrote conflict marks into {first_few(marked, 5)}. That code is broken until you "
+            f"resolve them. {files} changed in {plan.folder}."
+        ]
     if not plan.writes:
         parts = ["The worktree has nothing new for your folder."]
     if kept := [step.path for step in plan.steps if step.why == KEPT]:

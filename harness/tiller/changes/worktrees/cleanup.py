@@ -5,6 +5,8 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from tiller.changes.worktrees.merge import ignored_in, is_within, plan_merge
 from tiller.changes.worktrees.repository import UserGit, hand_to_user, remove, with_git
 from tiller.errors import TillerError
@@ -43,7 +45,11 @@ async def clean_up(tasks: TaskStore, task: Task, unapplied: Unapplied = "refuse"
         if not other.archived and task.id not in (other.id, other.parent)
     ):
         return "Its worktree stays, since another task works in it."
-    if unapplied == "refuse" and (losses := await _losses(worktree)):
+    if (
+        unapplied == "refuse"
+        and (losses := await _losses(worktree))
+        and (not worktree.pushed or await _losses(replace(worktree, base=worktree.pushed)))
+    ):
         raise WouldLoseWork(worktree, losses)
     if unapplied == "keep":
         await hand_to_user(worktrees, worktree)

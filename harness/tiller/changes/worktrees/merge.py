@@ -54,7 +54,7 @@ async def plan_merge(worktree: Worktree, *, overwrite: bool = False) -> Merge:
         changes = {
             name: (old, new)
             for name, (old, new) in changes.items()
-            if not is_within(name, here if new else there) and not _links_back(root, source, name)
+            if not is_within(name, here if new else there) and not links_back(root, source, name)
         }
         unheld = {path for path in unheld if not is_within(os.fsencode(path), here)}
         started = versions(shadow, worktree.start or worktree.base, changes)
@@ -91,7 +91,7 @@ def is_within(name: bytes, places: Collection[bytes]) -> bool:
     return bool(name)
 
 
-def _links_back(root: Path, source: Path, name: bytes) -> bool:
+def links_back(root: Path, source: Path, name: bytes) -> bool:
     """Whether it links into the user's folder, so that it would point at itself once applied."""
     ours, theirs = (folder / os.fsdecode(name) for folder in (root, source))
     return os.path.islink(ours) and os.readlink(ours).rstrip("/") == str(theirs)

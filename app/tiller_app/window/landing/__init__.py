@@ -1,0 +1,1 @@
+"""Commits, pull requests and their checks."""
