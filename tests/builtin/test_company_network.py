@@ -112,6 +112,7 @@ async def test_the_browsers_allowed_origins_are_reached_through_the_proxy(certif
         ssl.create_default_context(cafile=certificate[0]),
         OriginProxy(allowed_origins([URL])),
     )
+    trusted.verify_flags &= ~ssl.VERIFY_X509_STRICT  # as a browser does
     with hub.serving({"page": b"Hi"}, "a") as site, socks_proxy(site.url, certificate[1]) as proxy:
         monkeypatch.setenv("all_proxy", proxy.url)
         async with httpx2.AsyncClient(proxy=await browsers.start(), verify=trusted) as client:

@@ -64,7 +64,7 @@ def test_tiller_can_quit_while_it_is_up():
     code = """
 import asyncio, threading, keyring
 from support.keychain import MemoryKeychain
-from tiller import keys
+from tiller.settings import keys
 MemoryKeychain.get_password = lambda *_: threading.Event().wait()
 keyring.set_keyring(MemoryKeychain())
 async def main():

@@ -21,7 +21,7 @@ from tiller_resources import FOLDER
 
 _SHELL = "run_shell_command"
 _GUARDED = (_SHELL, "read_file", "read_many_files", "grep_search")
-_ABOVE_SETTINGS = 301  # Gemini CLI gives `tools.allowed` the priority 300
+_ABOVE_SETTINGS = 301  # `tools.allowed` in the settings has the priority 300
 _COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _DOTENV_BYTES = 1 << 20
 _ASSIGNMENT = r"(?m)^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*[=:]"
@@ -81,7 +81,7 @@ def policy_arguments(
 
 
 def _own_rules(policies: list[Path], settings: Json) -> Iterator[list[Json]]:
-    """The user's rules for Gemini CLI, file by file."""
+    """The user's own rules for the agent, file by file."""
     for place in (Path(each).expanduser() for each in policies):
         for file in sorted(place.glob("*.toml")) if place.is_dir() else [place]:
             with suppress(OSError, ValueError):  # the agent reports a file that it cannot read
