@@ -126,7 +126,8 @@ async def test_a_silent_model_can_be_stopped_and_asked_again(home, workspace):
             await rig.host.turns.stop(rig.task)
             assert (await turn).status == "cancelled"
             assert (await rig.send("second")).status == "done"
-    assert [m["content"] for m in model.requests[1].body["messages"][1:]] == ["first", "second"]
+    sent = model.requests[1].body["messages"][1:]
+    assert [m["content"] for m in sent if m["role"] == "user"] == ["first", "second"]
 
 
 @pytest.mark.parametrize("paths", ["a", "abc"])

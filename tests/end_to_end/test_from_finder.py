@@ -138,6 +138,7 @@ def test_a_failed_probe_shows_at_one_launch_and_the_doctor_tries_it_again(
 
 
 def test_a_models_key_comes_from_the_shell(mac, home, workspace):
+    (mac.programs / "mktemp").unlink()  # only Seatbelt opens the folder that it writes to
     mac.export(TILLER_HOME=home, MINE="made-up-from-zshrc")
     with RawModel(calls(("shell", {"command": "env"})), say("It is made-up-from-zshrc.")) as model:
         entry = f'[models.m]\nbase_url = "{model.url}/v1"\nmodel = "m"\napi_key_env = "MINE"'

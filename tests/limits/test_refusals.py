@@ -86,7 +86,7 @@ FILES = {
     "deep settings": ("config.toml", f"a = {DEEP}", ["routes"], "nested too deeply"),
     "a policy's key": ("new.toml", LONG_KEY, ["policy", "propose", "{}"], "over 32 parts"),
     "deep scenarios": ("s.toml", DEEP_TABLES, ["policy", "import", "{}"], "200 levels"),
-    "a suite": ("suite.toml", TASK * 1001, ["compare", "{}"], "1000"),
+    "a suite": ("suite.toml", TASK * 1001, ["compare", "{}"], "1,000"),
     "a task file": ("big.py", "#" * 1_000_001, ["task", "check", "{}"], "1,000,000 bytes"),
 }
 

@@ -19,7 +19,7 @@ ONCE_FAULTY = {
     ],
     phases.Recovery: [("tasks:append COMMIT", LAST)],  # the turn got two results
     phases.Team: [
-        ("worktrees:put INSERT .*creation", FIRST),  # nobody knew of the worktree
+        ("projects:put INSERT .*creation", FIRST),  # nobody knew of the worktree
         ("_delete_folder os.rmdir", FIRST),  # half a worktree could be applied
     ],
 }
