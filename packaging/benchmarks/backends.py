@@ -96,7 +96,10 @@ def _focus_sample() -> list[object]:
 
 def _route_accuracy(selector: InProcess) -> dict[str, float]:
     """A sample is too small to tell which route is best, so all of dev does."""
-    values = route.route_values(route_rows("dev"), WORTH["best"])
+    values = route.route_values(
+        [route.Row(row.id, row.task, dict(row.outcomes)) for row in route_rows("dev")],
+        WORTH["best"],
+    )
     best = [
         (max(query.candidates, key=lambda candidate: values[candidate.label]).id, choice)
         for query, choice in selector.answered

@@ -11,6 +11,8 @@ from tiller.model.events import CheckRun, FailedAttempt, Started
 from tiller.permissions import sandbox
 from tiller.turn import verification
 from tiller.turn.check_output import is_about, is_progress
+from tiller_app.evaluation.route import Player, Row, replayed
+from tiller_selectors.rows import Attempt
 
 needs_sandbox = pytest.mark.skipif(bool(sandbox.problem()), reason="checks run in the sandbox")
 GOOD = "grep good a.txt"
@@ -159,3 +161,26 @@ def test_which_prompts_are_about_a_red_check(prompt, expected):
 )
 def test_what_counts_as_progress(before, after, expected):
     assert is_progress(before, after) is expected
+
+
+@pytest.mark.parametrize(
+    ("models", "check", "expected"),
+    [
+        (["claude-opus-5"], "green", ["opus-5#high", "opus-5#high", "opus-5#xhigh"]),
+        (["claude-opus-5"], "red", ["opus-5#medium", "opus-5#medium", "opus-5#high"]),
+        (["claude-opus-5", "gpt-5-6-sol"], "red", ["opus-5#medium", "sol#", "opus-5#high"]),
+    ],
+)
+async def test_the_ladder_starts_lower_only_on_red(home, models, check, expected):
+    efforts = ("low", "medium", "high", "xhigh")
+    outcomes = {f"{model}#{effort}": Attempt() for model in models for effort in efforts}
+    player = Player(None, "best", check, "normal")
+    receipt, rungs = await player.play(Row(1, "Add an export", outcomes))
+    assert all(part in rung for part, rung in zip(expected, rungs, strict=True)), rungs
+    assert ("starts low" in receipt.reason) == (check == "red")
+
+
+def test_a_replayed_retry_is_another_run():
+    row = Row(1, "", {"a": [Attempt(False, 2), Attempt(True, 4)]})
+    assert replayed(row, ["a", "a"], 0) == (0.5, 3)
+    assert replayed(row, ["a", "a"], 0.5) == (0.75, 4)

@@ -1,30 +1,19 @@
 import asyncio
-import json
 
 import pytest
 
 from support.host import NORMAL, finish, seen
-from support.review import scripted_entry
+from support.reviewer import reviewer
 from support.terminal import configure, flood_entry, json_lines, tiller
 from tiller.errors import TillerError
 from tiller.model.events import Notice, Opinion
 from tiller.permissions import sandbox
+from tiller.store.tasks import TaskStore
 from tiller.turn.opinion.findings import findings_in
 
 needs_sandbox = pytest.mark.skipif(bool(sandbox.problem()), reason="a reviewer is sandboxed")
 AUTHOR = flood_entry("author", "--write", "a.py", "one\ntwo\n")
 EDIT = '[permissions]\naccess = "edit"'
-ANSWER = "Two things.\n\na.py:2: Off by one.\n\na.py:1: Unused."
-
-
-def reviewer(tmp_path, *steps):
-    """It logs to its own temporary folder, since the sandbox lets it write nowhere else."""
-    chunk = {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": ANSWER}}
-    says = {"method": "session/update", "params": {"sessionId": "s", "update": chunk}}
-    entry = scripted_entry(tmp_path / "critic", "critic", [*steps, says])
-    python, agent, folder = json.loads(entry.partition("command = ")[2])
-    line = f'cd "$(mktemp -d)" && cp {folder}/script.json . && d=$PWD && cd - >&2 && exec {python} {agent} "$d"'  # noqa: E501
-    return f"[providers.critic]\ncommand = {json.dumps(['sh', '-c', line])}"
 
 
 @needs_sandbox
@@ -38,11 +27,10 @@ def test_a_review_cannot_write_and_its_findings_go_back(home, workspace, tmp_pat
         (1, "Unused."),
     ]
     assert (workspace / "a.py").read_text() == "one\ntwo\n"
-    assert "2 +two" in tiller("tasks", "show", opinion["id"]).stdout
 
     sent = tiller("tasks", "review", id, "--send", "1", "--dismiss", "2")
     assert sent.returncode == 0 and "agreed with 1 of 2 findings" in sent.stderr
-    last_prompt = tiller("tasks", "show", id).stdout.rpartition("reviewed your changes")[2]
+    last_prompt = [*TaskStore().events_of_type(id, "prompt")][-1][1].text
     assert "a.py:2: Off by one." in last_prompt and "Unused" not in last_prompt
 
 

@@ -72,8 +72,8 @@ async def _judge(id: str, send: Sequence[int], dismiss: Sequence[int]) -> str:
     async with unattended_host() as host:
         opinion = host.opinions.latest(id)
         message = host.opinions.message(opinion, send)
-        host.opinions.judge(opinion, dismiss, agrees=False)
-        host.opinions.judge(opinion, send, agrees=True)
+        host.opinions.judge(opinion.id, dismiss, agrees=False)
+        host.opinions.judge(opinion.id, send, agrees=True)
         _tell_agreement(host, opinion)
         return message
 

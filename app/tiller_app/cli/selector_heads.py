@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tiller.errors import TillerError, UsageError
+from tiller.model.enums import CheckState
 from tiller.model.family import family_names
 from tiller.model.selector import SelectorError
 from tiller_app.cli.output import JsonFlag, say_json, say_table, tell
@@ -61,6 +62,7 @@ def evaluate(
     file: Path,
     *,
     predictions: Path | None = None,
+    check: CheckState = "none",
     backend: str | None = None,
     selector: Literal["local", "hosted"] = "local",
     json: JsonFlag = False,
@@ -71,11 +73,16 @@ def evaluate(
         family: The kind of decision, such as route or focus.
         file: JSON lines, gzipped or not.
         predictions: Write one JSON line a decision to this file.
+        check: For route: how each task's check stands before the turn.
         backend: A local backend other than the one in the settings.
         selector: With hosted, the rows go to the hosted service, which may charge for them.
     """
     play = _function_for(family, "tiller_app.evaluation", "evaluate", shared="labelled")
     _require(file)
+    if family.lower() == "route":
+        play = partial(play, check=check)
+    elif check != "none":
+        raise UsageError("--check goes only with the route family.")
     if backend and selector == "hosted":
         raise UsageError("--backend names a local backend. Drop it, or drop --selector hosted.")
     if predictions and predictions.exists() and predictions.samefile(file):

@@ -54,8 +54,21 @@ class OpinionService:
             raise UsageError(f"Task {id} has no review. `tiller tasks review {id}` asks for one.")
         return reviews[-1]
 
-    def judge(self, opinion: Opinion, numbers: Collection[int], *, agrees: bool) -> None:
-        """A later verdict on a finding replaces the earlier one."""
+    def take_new(self, id: str) -> list[Opinion]:
+        """Each review with findings is given out once, so a deleted comment does not come back."""
+        new = [
+            e for e in self._all(id) if e.findings and not self._memos.get(f"taken:{e.id}", bool)
+        ]
+        for opinion in new:
+            self._memos.put(f"taken:{opinion.id}", True)
+        return new
+
+    def judge(self, id: str, numbers: Collection[int], *, agrees: bool) -> None:
+        """By the review's own id. A later verdict on a finding replaces the earlier one."""
+        opinion = next(
+            each for each in self._all(self._tasks.get(id).parent or "") if each.id == id
+        )
+        self._memos.put(f"taken:{id}", True)
         verdict = Agreement(opinion.route, int(agrees), int(not agrees))
         for finding in _numbered(opinion, numbers):
             self._memos.put(f"finding:{opinion.id}:{finding.number}", verdict)

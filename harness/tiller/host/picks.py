@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from tiller.decide.receipt_text import label
-from tiller.decide.routes import alternatives, ladder
+from tiller.decide.routes import ladder
 from tiller.decide.routes.evidence import PRIORS_FILE
 from tiller.decide.service import DecisionContext, DecisionService
 from tiller.host.routes import RouteService
@@ -50,11 +50,8 @@ class PickService:
         receipt = await self._decisions.decide(family, context)
         if not receipt.applied:
             return Pick(None, "", self._routes.advice(access), [])
-        first = next(row.offer for row in listings if row.offer.route.id == receipt.applied)
         records, head = self._receipts.route_records(), family.policy.heads.get(PRIORS_FILE)
-        others = alternatives.within_consent(listings, first, None)
-        menu = [ladder.rung_of(row.offer, records, head) for row in others if not row.reason]
-        rungs = ladder.planned(ladder.rung_of(first, records, head), menu)
+        rungs = ladder.planned(receipt.applied, listings, records, head)
         name = label(receipt, receipt.applied)
         reason = family.explain(receipt) or f"{name}: the only route on the menu."
         return Pick(receipt.applied, name, reason, rungs)

@@ -181,7 +181,12 @@ class Routing:
         records = self._services.receipts.route_records if self._tried else self._records
         request = self._turn.request
         return RouteFamily(
-            request, listings, records, preference, pin, checked=self._check == "red"
+            request,
+            listings,
+            records,
+            preference,
+            pin,
+            check="none" if self.failed else self._check,
         )
 
 

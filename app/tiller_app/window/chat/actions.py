@@ -27,7 +27,7 @@ class ChatActions(QObject):
     go_on = Signal()
     go_on_at_reset = Signal()
     go_back = Signal(int, int)  # a turn, and one of its failed attempts
-    show_findings = Signal(object)  # an Opinion
+    show_findings = Signal(str)  # the file to show first
     set_up_routes = Signal()
     hold_still = Signal()  # a row is about to grow under the user's pointer
 

@@ -51,7 +51,7 @@ class OpinionCard(Row):
             stop = partial(bridge.call, bridge.host.opinions.stop, opinion.id)
             add(head, Button("Stop", stop, "link"))
         if opinion.findings:
-            show = partial(actions.show_findings.emit, opinion)
+            show = partial(actions.show_findings.emit, opinion.findings[0].path)
             add(head, Button("Show in the diff", show, "link"))
         add(head, whole := Button("Open", partial(actions.open_task.emit, opinion.id), "link"))
         whole.setAccessibleName(f"Open the review by {opinion.label}")

@@ -27,6 +27,7 @@ class Comment(Item):
     above: list[str] = []  # the lines of its range before that one
     reach: int = 0  # how many lines earlier its range begins
     author: str = ""  # an agent's name; empty for the user's own
+    finding: tuple[str, int] | None = None  # the review that it is from, and its number there
 
     @property
     def place(self) -> str:

@@ -23,6 +23,7 @@ from tiller_app.window.rows.text_list import TextList
 class DiffList(TextList):
     revert_pressed = Signal(object, object)  # a FileDiff, and a Hunk or None
     open_pressed = Signal(object, int)  # a FileDiff, and a line
+    removed = Signal(object)  # a Comment
     notes_changed = Signal()
     filled = Signal()
 
@@ -292,6 +293,7 @@ class DiffList(TextList):
         self.fill()
 
     def _remove(self, comment: Comment) -> None:
+        self.removed.emit(comment)
         self.comments[:] = [other for other in self.comments if other is not comment]
         self.fill()
         self.update()

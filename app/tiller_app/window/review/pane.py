@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QFrame, QMenu, QStackedWidget, QWidget
 
 from tiller.base.formatting import counted
 from tiller.host.review import FileDiff, Hunk, LoadedReview, Review, Scope
-from tiller.model.events import Event, Prompt, Result, Undone
+from tiller.model.events import Event, Opinion, Prompt, Result, Undone
 from tiller.model.task import Task
 from tiller_app import wording
 from tiller_app.window.bridge import Bridge
@@ -68,6 +68,7 @@ class ChangesPane(QWidget):
         self._middle = QStackedWidget()
         self._beside = ListBeside("List the changed files", self.paths, self._middle)
         self._hint = ElidedLabel(role="small")
+        self.list.removed.connect(self._judge)
         self._send = Button("", self._send_comments, "primary")
         self._commit = Button("Commit…", self.commit)
         self._lay_out()
@@ -101,6 +102,23 @@ class ChangesPane(QWidget):
             kept.append(comment)
         self._notes.save(task)
         self._show_comments()
+
+    def add_findings(self, task: str, opinions: list[Opinion]) -> None:
+        comments = [
+            Comment(
+                each.path,
+                " ",
+                each.last_line,
+                "",
+                each.text,
+                reach=each.last_line - each.line,
+                author=opinion.label,
+                finding=(opinion.id, each.number),
+            )
+            for opinion in opinions
+            for each in opinion.findings
+        ]
+        self.add_comments(task, comments)
 
     def show_result(self, result: Result, path: str) -> None:
         results = self._loaded.history.results if self._loaded else []
@@ -242,9 +260,16 @@ class ChangesPane(QWidget):
     def _heard(self, task: str, position: int, events: list[Event]) -> None:
         """The comments go only once their prompt is stored."""
         if isinstance(events[0], Prompt) and events[0].text.startswith(OPENING):
+            for comment in self._notes.of(task).comments:
+                self._judge(comment, agrees=bool(comment.text.strip()))
             self._notes.of(task).comments.clear()
             self._notes.save(task)
             self._show_comments()
+
+    def _judge(self, comment: Comment, agrees: bool = False) -> None:
+        if comment.finding:
+            bridge, (review, number) = self._bridge, comment.finding
+            bridge.call(bridge.host.opinions.judge, review, [number], agrees=agrees)
 
     def _keep_notes(self) -> None:
         if self.source.task:

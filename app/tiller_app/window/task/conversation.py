@@ -1,5 +1,7 @@
 """One open task's chat and side pane, fed from its events."""
 
+from functools import partial
+
 from PySide6.QtCore import QObject, Signal
 
 from tiller.base.formatting import money
@@ -30,6 +32,8 @@ class Conversation(QObject):
         self.actions.fill.connect(self._fill)
         self.actions.stop_lane.connect(self._stop_lane)
         self.actions.go_on_at_reset.connect(self._go_on_at_reset)
+        self._collected: set[str] = set()
+        self.changed.connect(self._collect_findings)
         self.actions.go_back.connect(self._go_back)
 
     def open(self, task: Task | None) -> None:
@@ -80,6 +84,15 @@ class Conversation(QObject):
     def _go_on_at_reset(self) -> None:
         assert self.feed
         self._bridge.call(self._bridge.host.follow_ups.go_on_at_reset, self.feed.task)
+
+    def _collect_findings(self) -> None:
+        """A review's findings become comments in the diff."""
+        reviews = {id for id, each in self.chat.transcript.opinions.items() if each.event.findings}
+        if self.feed and reviews - self._collected:
+            self._collected |= reviews
+            task, bridge = self.feed.task, self._bridge
+            add = partial(self.pane.changes.add_findings, task)
+            bridge.call(bridge.host.opinions.take_new, task).then(add, owner=self)
 
     def _go_back(self, turn: int, attempt: int) -> None:
         def ask(task: Task) -> None:

@@ -83,6 +83,7 @@ class TaskPage(FoldingSplit):
         self.widened.connect(conversation.pane.show_as_wide)
         conversation.actions.show_receipt.connect(self.receipt_requested)
         conversation.actions.show_changes.connect(self._show_changes)
+        conversation.actions.show_findings.connect(self._show_findings)
         conversation.actions.overrule.connect(self._overrule)
         conversation.actions.open_task.connect(self._open_task)
         conversation.actions.go_on.connect(self._go_on)
@@ -219,6 +220,11 @@ class TaskPage(FoldingSplit):
     def _show_changes(self, result: Result, path: str) -> None:
         self.open_pane()
         self.conversation.pane.show_changes(result, path)
+
+    def _show_findings(self, path: str) -> None:
+        self.open_pane()
+        self.conversation.pane.changes.choose(self.task, "task", path)
+        self.conversation.pane.go_to_changes()
 
     def _open_task(self, id: str | None) -> None:
         if task := self._index.tasks.get(id or ""):

@@ -8,14 +8,15 @@ from typing import Any
 import msgspec
 
 from tiller.decide.family import Family
-from tiller.decide.routes import reasons, value
+from tiller.decide.routes import ladder, reasons, value
 from tiller.decide.routes.catalog import Listing
 from tiller.decide.routes.evidence import PRIORS_FILE, Evidence, evidence_of
-from tiller.model.enums import Level, Preference
+from tiller.model.enums import CheckState, Level, Preference
 from tiller.model.menu import Candidate, Excluded, Menu
 from tiller.model.receipt import Receipt
 from tiller.model.route import Offer, Route, RouteRecord
 
+HELD = "kept for a later attempt, since the failing check will judge the first"
 BEATEN = "another route solves more for less"
 
 
@@ -31,14 +32,15 @@ class RouteFamily(Family):
         preference: Preference,
         pin: str | None = None,
         *,
-        checked: bool = False,
+        check: CheckState = "none",
     ) -> None:
         self.pin = pin
         self._prompt = prompt
         self._listings = listings
         self._records = cache(records)  # the re-check builds the menu again, but needs only ids
-        # A red check catches what a cheap route gets wrong, and the next rung then takes over.
-        self._preference: Preference = "cheap" if checked else preference
+        self._preference: Preference = preference
+        self._is_red = check == "red"
+        self._starts_low = False
         # As the latest menu saw them.
         self._offers: dict[str, Offer] = {}
         self._evidence: dict[str, Evidence] = {}
@@ -53,6 +55,7 @@ class RouteFamily(Family):
         self._offers = {row.offer.route.id: row.offer for row in listings}
         self._evidence = dict(zip(usable, weighed, strict=True))
         self._default = next((id for id, row in usable.items() if row.is_default), None)
+        held = self._hold_back(usable)
         kept = self._worth_offering(usable)
         menu = Menu([self._candidate(id) for id in usable if id in kept], [])
         told = set()
@@ -65,7 +68,14 @@ class RouteFamily(Family):
                 label = label.removesuffix(f" · {route.reasoning}")
                 route = Route(route.provider, route.model) if row.rule else route
             if row.reason or route.id not in kept:
-                menu.excluded.append(Excluded(route.id, label, row.reason or BEATEN, row.rule))
+                menu.excluded.append(
+                    Excluded(
+                        route.id,
+                        label,
+                        row.reason or (HELD if route.id in held else BEATEN),
+                        row.rule,
+                    )
+                )
         return menu
 
     def state(self) -> dict[str, Any]:
@@ -78,6 +88,10 @@ class RouteFamily(Family):
 
     def explain(self, receipt: Receipt) -> str | None:
         taken, by_selector = receipt.applied, receipt.source == "selector"
+        if self._starts_low and taken in self._evidence and taken != self._default:
+            return (
+                f"{self._offers[taken].label}: the failing check will judge it, so Auto starts low."
+            )
         if self.keeps_order or self.skip or len(self._evidence) < 2 or taken not in self._evidence:
             return None
         if taken == self._default and not by_selector:
@@ -92,6 +106,17 @@ class RouteFamily(Family):
 
     def _pick(self, ids: list[str], level: Level) -> str:
         return ids[value.best([self._evidence[id] for id in ids], level, self._preference)]
+
+    def _hold_back(self, usable: dict[str, Listing]) -> list[str]:
+        """On a red check, takes the dearer routes out of `usable`. The user's default stays."""
+        if not (self._is_red and usable) or self.pin or self.skip:
+            return []
+        held = ladder.held_back(self._evidence, self._preference)
+        held = [id for id in held if id != self._default]
+        self._starts_low = self._pick(list(usable), "ordinary") in held
+        for id in held:
+            del usable[id], self._evidence[id]
+        return held
 
     def _worth_offering(self, usable: dict[str, Listing]) -> set[str]:
         """The rule's picks, and the routes that no other beats on both counts."""

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tiller.decide.routes.catalog import Listing, OfferSource, RouteCatalog
 from tiller.decide.routes.evidence import prior_of
 from tiller.model.enums import Access
-from tiller.model.receipt import Receipt, Verdict
+from tiller.model.receipt import Receipt
 from tiller.model.route import Billing, Offer, Route, RouteRecord
 
 LEAST_STEP = 0.01  # of tasks solved. A smaller gain is no reason to change a task's effort
@@ -32,29 +32,8 @@ def strength(offer: Offer, records: dict[str, RouteRecord], head: str | None) ->
     return (solved * PRIOR_WEIGHT + record.passed) / (PRIOR_WEIGHT + record.passed + record.failed)
 
 
-def verdict(passed: bool, *, escalated: bool) -> Verdict | None:
-    """The verdict on a route. A failure after escalation is not counted: that task was hard."""
-    return "passed" if passed else None if escalated else "failed"
-
-
 def untried(listings: list[Listing], tried: Collection[str]) -> list[Listing]:
     return [_exclude_if(row, TRIED, row.offer.route.id in tried) for row in listings]
-
-
-def stronger(
-    listings: list[Listing], than: Offer, records: dict[str, RouteRecord], head: str | None = None
-) -> list[Listing]:
-    """The routes to escalate to, strongest first. The same tier counts, as a retry often works."""
-
-    def is_weaker(offer: Offer) -> bool:
-        is_lower_tier = (than.tier, offer.tier) == ("strong", "cheap")
-        return is_lower_tier and strength(offer, records, head) <= strength(than, records, head)
-
-    ranked = sorted(listings, key=lambda row: -strength(row.offer, records, head))
-    return [
-        _exclude_if(row, "weaker than the route that failed", is_weaker(row.offer))
-        for row in ranked
-    ]
 
 
 def within_consent(listings: list[Listing], origin: Offer, agreed: str | None) -> list[Listing]:

@@ -6,16 +6,23 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tiller.decide.routes.alternatives import TRIED, strength
+from tiller.decide.routes import value
+from tiller.decide.routes.alternatives import TRIED, within_consent
 from tiller.decide.routes.catalog import Listing
-from tiller.decide.routes.evidence import prior_for
+from tiller.decide.routes.evidence import Evidence, evidence_of, prior_of
+from tiller.model.enums import Preference
 from tiller.model.receipt import Verdict
 from tiller.model.route import Offer, RouteRecord
 
 #: Checks: Attempts in one turn, each with one repair.
 MAX_ATTEMPTS = 3
 # Shares of tasks solved. Another vendor's model fails on other tasks, which makes up for this much.
-NEARLY_AS_STRONG = 0.10
+NEARLY_AS_STRONG = 0.06
+_THRIFTIER: dict[Preference, Preference] = {
+    "best": "balanced",
+    "balanced": "cheap",
+    "cheap": "cheap",
+}
 
 
 class Rung(Struct, frozen=True):
@@ -26,14 +33,36 @@ class Rung(Struct, frozen=True):
     may_repeat: bool  # second runs were measured only for models with a set effort
 
 
-def rung_of(offer: Offer, records: dict[str, RouteRecord], head: str | None) -> Rung:
-    solved = strength(offer, records, head)
-    return Rung(offer.route.id, vendor_of(offer, head), solved, solved, False)
+def held_back(menu: dict[str, Evidence], preference: Preference) -> list[str]:
+    """The routes that wait for a later attempt where a red check will judge the first.
+
+    They are those dearer than the best value at the next preference down.
+    """
+    costs = {id: each.expected.cost for id, each in menu.items() if each.expected}
+    start = list(menu)[value.best(list(menu.values()), "ordinary", _THRIFTIER[preference])]
+    return [id for id, cost in costs.items() if cost > costs[start]]
+
+
+def rungs_of(
+    offers: Sequence[Offer], records: dict[str, RouteRecord], head: str | None
+) -> dict[str, Rung]:
+    by_id = {offer.route.id: offer for offer in offers}
+    menu = [evidence_of(offer, records, head) for offer in by_id.values()]
+    return {
+        id: Rung(
+            id,
+            vendor_of(by_id[id], head),
+            outlook.solved,
+            value.value(evidence, outlook, value.WORTH["best"]),
+            evidence.prior.effort is not None,
+        )
+        for id, evidence, outlook in zip(by_id, menu, value.expected(menu), strict=True)
+    }
 
 
 def vendor_of(offer: Offer, head: str | None) -> str:
     """The first word of a known model's name, since several agents can run one vendor's models."""
-    known = prior_for(offer.model or offer.route.model, offer.tier, head).model
+    known = prior_of(offer, head).model
     return re.split("[^a-z]", known.lower())[0] if known else offer.route.provider
 
 
@@ -64,8 +93,8 @@ def next_listings(
 ) -> list[Listing]:
     """The menu for the next attempt, the best first, and why the other routes are off it."""
     usable = {row.offer.route.id: row for row in listings if not row.reason}
-    menu = [rung_of(row.offer, records, head) for row in usable.values()]
-    rungs = following([rung_of(offer, records, head) for offer in failed], menu)
+    known = rungs_of([*(row.offer for row in usable.values()), *failed], records, head)
+    rungs = following([known[offer.route.id] for offer in failed], [known[id] for id in usable])
     able, tried = [usable.pop(rung.id) for rung in rungs], {offer.route.id for offer in failed}
     others = [
         replace(row, reason=TRIED if id in tried else "weaker than a route that failed")
@@ -74,12 +103,17 @@ def next_listings(
     return able + others + [row for row in listings if row.reason]
 
 
-def planned(first: Rung, menu: Sequence[Rung]) -> list[str]:
-    """The first route, and those that would follow while the check fails."""
-    rungs = [first]
-    while others := following(rungs, menu):
-        rungs.append(others[0])
-    return [rung.id for rung in rungs]
+def planned(
+    first: str, listings: list[Listing], records: dict[str, RouteRecord], head: str | None
+) -> list[str]:
+    """The first route, and those that would follow unasked while the check fails."""
+    rungs = [next(row.offer for row in listings if row.offer.route.id == first)]
+    while len(rungs) < MAX_ATTEMPTS:
+        rows = within_consent(next_listings(rungs, listings, records, head), rungs[-1], None)
+        if not (offer := next((row.offer for row in rows if not row.reason), None)):
+            break
+        rungs.append(offer)
+    return [offer.route.id for offer in rungs]
 
 
 def verdict(passed: bool, *, was_red: bool, is_first: bool) -> Verdict | None:

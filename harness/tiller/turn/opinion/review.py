@@ -43,13 +43,15 @@ def reviewer_for(services: Services, task: Task) -> Offer | None:
     vendor = ladder.vendor_of(author, head)
     others = [
         row.offer
-        for row in services.routes.listings("read-only")
+        for row in services.routes.choices("read-only")
         if not row.reason and ladder.vendor_of(row.offer, head) != vendor
     ]
 
+    rungs = ladder.rungs_of(others, records, head)
+
     def rank(offer: Offer) -> tuple[bool, float]:
         is_free = alternatives.consent_needed(author, offer) is None
-        return is_free, ladder.rung_of(offer, records, head).value
+        return is_free, rungs[offer.route.id].value
 
     return max(others, key=rank, default=None)
 
