@@ -1,4 +1,4 @@
-"""The Changes pane: the first screen of a long diff, and its cost at rest."""
+"""The side pane: the first screen of a long diff or a large file, and its cost at rest."""
 
 import asyncio
 import os
@@ -6,11 +6,13 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from random import Random
 from statistics import median
 from unittest.mock import patch
 
 from measure import MODELS, Row
 from PySide6.QtCore import QEventLoop, QTimer
+from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QApplication
 
 from tiller.base.ids import new_id, now
@@ -21,6 +23,7 @@ from tiller.workspace.checkpoints import Checkpoints
 from tiller_app.window.launch import open_window
 from tiller_app.window.main_window import MainWindow
 from tiller_app.window.review.line_rows import LinesRow
+from tiller_app.window.rows.mentions import Mention
 
 ROUNDS = 5
 REST_SECONDS = 3
@@ -61,10 +64,52 @@ def _rows(folder: Path) -> Iterator[Row]:
         pane.choose(pane.source.task, "task")
         measured = f"{_share_of_a_core():.1%} of a core, against {unwatched:.1%} without"
         yield Row("the window at rest, watching a folder", "none", measured, None)
+        yield from _file_rows(window, Path(task.workspace))
     finally:
         window.quit()
         window.bridge.close()
         app.processEvents()
+
+
+def _file_rows(window: MainWindow, workspace: Path) -> Iterator[Row]:
+    def timed(act: Callable[[], object], is_done: Callable[[], bool]) -> tuple[float, float]:
+        _pause(0.3)
+        wall, cpu = time.perf_counter(), time.process_time()
+        act()
+        _wait_for(is_done)
+        pane.repaint()
+        return (time.perf_counter() - wall) * 1000, (time.process_time() - cpu) * 1000
+
+    def opening(name: str) -> tuple[float, float]:
+        """From a click on a link to its line 100,000 until that is painted."""
+        pane.contents = None
+        return timed(
+            lambda: pane.open(Mention(name, 100_000, 100_000)), lambda: bool(pane.contents)
+        )
+
+    side = window.page.conversation.pane
+    side.changes.choose(side.changes.source.task, "turn")
+    side.tabs.choose("files")
+    pane, size = side.files, 10 << 20
+    code = b"".join(map(Path.read_bytes, sorted(Path(os.__file__).parent.rglob("*.py"))))
+    noise = Random(0).randbytes(size)
+    (workspace / "source.py").write_bytes((code * (size // len(code) + 1))[:size])
+    (workspace / "one line.json").write_text('{"a": "é"},' * (size // 12))
+    (workspace / "blank lines.txt").write_bytes(b"\n" * size)
+    (workspace / "binary").write_bytes(noise)
+    QImage(noise, 1860, 1860, QImage.Format.Format_RGB888).save(str(workspace / "image.png"))
+    for name in ("source.py", "one line.json", "blank lines.txt", "binary", "image.png"):
+        first, *later = (opening(name) for _ in range(ROUNDS + 1))
+        wall, cpu = map(median, zip(*later, strict=True))
+        measured = f"{wall:.0f} ms ({cpu:.0f} ms of CPU); the first time {first[0]:.0f} ms"
+        yield Row(f"a file of 10 MB, {name}", "opens in 200 ms", measured, wall <= 200)
+    (workspace / "many").mkdir()
+    for number in range(50_000):
+        (workspace / f"many/{number}.txt").touch()
+    tree = pane.tree
+    tree.refresh()
+    wall, cpu = timed(lambda: tree.reveal("many/"), lambda: len(tree.lines) > 50_000)
+    yield Row("a folder of 50,000 files", "none", f"{wall:.0f} ms ({cpu:.0f} ms of CPU)", None)
 
 
 async def _task(workspace: Path, files: int, lines: int, every: int) -> Task:

@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QApplication
 
 from support.terminal import configure, flood_entry
 from support.window import DIALOGS, NORMAL_MODE, opened, store_task, wait_for
+from tiller_app.window.task.folding_split import PANE_WIDTH
 
 pytestmark = DIALOGS
 CONTROL = Qt.KeyboardModifier.ControlModifier
@@ -85,7 +86,7 @@ def test_the_side_pane_and_a_zoomed_window_come_back(qapp, home, workspace):
         return ui.page.conversation.pane
 
     with opened() as ui:
-        wait_for(lambda: pane_of(ui).width() == 400)
+        wait_for(lambda: pane_of(ui).width() == PANE_WIDTH)
         ui.page.moveSplitter(ui.page.width() - 520, 1)
         width = pane_of(ui).width()
     with opened() as ui:

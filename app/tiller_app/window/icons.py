@@ -6,7 +6,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from PySide6.QtCore import QRect, QSize, Qt
+from PySide6.QtCore import QRect, QRectF, QSize, Qt
 from PySide6.QtGui import QIcon, QIconEngine, QPainter, QPixmap
 
 from tiller_app.window.theme import colors
@@ -37,7 +37,7 @@ class _Engine(QIconEngine):
         self, size: QSize, mode: QIcon.Mode, state: QIcon.State, scale: float
     ) -> QPixmap:
         color = getattr(colors(), "faint" if mode == QIcon.Mode.Disabled else self._ink)
-        return _drawn(self._name, color, min(size.width(), size.height()), scale)
+        return _drawn(self._name, color, size.width(), size.height(), scale)
 
     def paint(self, painter: QPainter, rect: QRect, mode: QIcon.Mode, state: QIcon.State) -> None:
         scale = painter.device().devicePixelRatioF()
@@ -45,13 +45,15 @@ class _Engine(QIconEngine):
 
 
 @cache
-def _drawn(name: str, color: str, side: int, scale: float) -> QPixmap:
+def _drawn(name: str, color: str, width: int, height: int, scale: float) -> QPixmap:
+    """At the left of its room."""
     from PySide6.QtSvg import QSvgRenderer
 
-    made = QPixmap(QSize(side, side) * scale)
+    made, side = QPixmap(QSize(width, height) * scale), min(width, height) * scale
     made.fill(Qt.GlobalColor.transparent)
     with QPainter(made) as painter:
-        QSvgRenderer(_svg(name).replace("currentColor", color).encode()).render(painter)
+        renderer = QSvgRenderer(_svg(name).replace("currentColor", color).encode())
+        renderer.render(painter, QRectF(0, 0, side, side))
     made.setDevicePixelRatio(scale)
     return made
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tiller.errors import TillerError
-from tiller.workspace.spelling import real_path
+from tiller.workspace.spelling import folded, real_path
 
 #: Workspaces: A file that the window's viewer shows, in bytes.
 MAX_VIEWED_BYTES = 64 << 20
@@ -28,10 +28,14 @@ def inside(workspace: Path, name: str) -> str | None:
     """Its path from the top, with links followed. None if that leads out of the workspace."""
     try:
         root = os.path.join(os.path.realpath(workspace), "")
-        path = os.path.realpath(
-            workspace / os.path.expanduser(name) if name[:2] == "~/" else workspace / name
-        )
-        if not f"{path}/".startswith(root):  # it may only be spelled in another case
+        path = os.path.join(root, os.path.expanduser(name) if name[:2] == "~/" else name)
+        # Even a look at another place could mount a server, or make macOS ask the user.
+        if not folded(f"{os.path.normpath(path)}/").startswith(
+            (folded(root), folded(f"{workspace}/"))
+        ):
+            return None
+        path = os.path.realpath(path)
+        if not f"{path}/".startswith(root) and folded(path).startswith(folded(root)):
             root, path = os.path.join(real_path(root), ""), str(real_path(path))
     except (OSError, ValueError):
         return None

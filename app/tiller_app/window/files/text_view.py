@@ -86,7 +86,7 @@ class TextView(QAbstractScrollArea):
         skipped = (end - begin) // STRIDE * STRIDE
         column = skipped + len(self.text.text[begin + skipped : end].expandtabs(TAB))
         if not bar.value() + end - start <= column < bar.value() + self._columns_in_view:
-            wanted = 0 if column < self._columns_in_view else column - self._columns_in_view // 2
+            wanted = 0 if column < self._columns_in_view else column + 12 - self._columns_in_view
             bar.setMaximum(max(bar.maximum(), wanted))
             bar.setValue(wanted)
         self.viewport().update()

@@ -18,6 +18,7 @@ from tiller_app.window.rows.documents import units, visible
 from tiller_app.window.rows.items import Item
 from tiller_app.window.rows.row_list import Row
 from tiller_app.window.rows.text_list import TextList
+from tiller_app.window.rows.text_row import TextRow
 
 
 class DiffList(TextList):
@@ -42,7 +43,9 @@ class DiffList(TextList):
         self._wanted: File | None = None  # to be brought to the top
         self._rooms: dict[str, Room] = {}
         self._viewed: set[File] = set()  # as last shown
+        self._pinned: tuple[File, Row] | None = None
         self.laid_out.connect(self._fetch_what_is_in_view)
+        self.laid_out.connect(self._pin_heading)
 
     @property
     def comments(self) -> list[Comment]:
@@ -71,6 +74,7 @@ class DiffList(TextList):
         self._stale.intersection_update(self.files.values())
         if can_revert != self._can_revert:
             self._can_revert = can_revert
+            self._unpin()
             self.remake_rows()
         if self.files != earlier or self.comments:
             self.fill()
@@ -117,6 +121,8 @@ class DiffList(TextList):
                 items.append(self._room_for(file))
         items += [each.adrift(True) for each in self.comments if each.path not in self.files]
         top = self.items[min(self.rows)] if self.rows else None
+        if isinstance(top, Room) and (below := min(self.rows) + 1) in self.rows:
+            top, self._anchor = self.items[below], (below, -self.rows[below].y())
         place = self.bar.value() if top and top not in items else 0
         self.rearrange(items)
         if wanted := self._wanted:
@@ -191,6 +197,35 @@ class DiffList(TextList):
             keys[event.key()]()
         else:
             super().keyPressEvent(event)
+
+    def _pin_heading(self) -> None:
+        """The heading of the file that is being read stays at the top."""
+        file = self.files.get(self.path_in_view)
+        rows = [made for _, made in sorted(self.rows.items())]
+        if not (file and file.is_open and rows) or (type(rows[0]) is FileRow and not rows[0].y()):
+            self._unpin()
+            return
+        if not self._pinned or self._pinned[0] is not file:
+            self._unpin()
+            self._pinned = file, self._make(file)
+            self._pinned[1].setParent(self)
+        heading = self._pinned[1]
+        heading.refresh()
+        heading.show()
+        height = heading.sizeHint().height()
+        next_top = next((made.y() for made in rows[1:] if type(made) is FileRow), height)
+        heading.setGeometry(0, min(0, next_top - height), self.width(), height)
+        heading.stackUnder(self.bar)
+
+    def _unpin(self) -> None:
+        if self._pinned:
+            self._pinned[1].hide()
+            self._pinned[1].deleteLater()
+            self._pinned = None
+
+    def _text_row_at(self, point: QPoint) -> TextRow | None:
+        is_covered = self._pinned and self._pinned[1].geometry().contains(point)
+        return None if is_covered else super()._text_row_at(point)
 
     def _step(self, by: int) -> None:
         if paths := list(self.files):
@@ -290,6 +325,7 @@ class DiffList(TextList):
 
     def _toggle(self, file: File) -> None:
         file.is_open, file.version = not file.is_open, file.version + 1
+        self._wanted = file if file.diff.path == self.path_in_view else None
         self.fill()
 
     def _remove(self, comment: Comment) -> None:

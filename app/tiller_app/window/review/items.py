@@ -76,6 +76,7 @@ class Lines(Piece):
     path: str = ""
     old_start: int = 0  # the lines of the old file before these
     marked_words: list[list[Stretch]] | None = None
+    parts: dict[Stretch, "Lines"] = {}  # kept, so that their rows and the view's place are too
 
     @property
     def lines(self) -> list[str]:
@@ -105,11 +106,14 @@ class Lines(Piece):
         return [sign for sign, _ in self.marks[index : index + 2]] == ["-", "+"]
 
     def part(self, start: int, end: int) -> "Lines":
+        if (start, end) in self.parts:
+            return self.parts[start, end]
         text = "".join(f"{line}\n" for line in self.lines[start:end])
         part = Lines("diff", text, self.source, self.language, False, False, gap=0)
         part.marks, part.marked_words = self.marks[start:end], self.words[start:end]
         part.path, part.old_start = self.path, self.old_lines_before(start)
         part.guess_height()
+        self.parts[start, end] = part
         return part
 
 

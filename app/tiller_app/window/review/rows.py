@@ -68,7 +68,6 @@ class GapRow(Row):
         if count:
             add(parts, button := Button(counted(count, "more line"), more, "link"))
             button.setIcon(icon("unfold-vertical", "accent"))
-            button.setIconSize(QSize(13, 13))
         if count > 2 * MORE_CONTEXT:
             add(parts, Button("Show all", whole, "link"))
         add(parts, ElidedLabel(visible(gap.place), "code"), STRETCH)
@@ -106,10 +105,12 @@ class _Field(QPlainTextEdit):
         policy.setHeightForWidth(True)
         self.setSizePolicy(policy)
         self.setMinimumHeight(1)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.textChanged.connect(self.updateGeometry)
 
     def heightForWidth(self, width: int) -> int:
-        room, text = QRect(0, 0, width - 14, 0), f"{self.toPlainText()} "
+        room, text = QRect(0, 0, width - 4, 0), f"{self.toPlainText()} "
         needed = self.fontMetrics().boundingRect(room, Qt.TextFlag.TextWordWrap, text).height()
         return min(TALLEST_COMMENT, needed + needed // 12 + 4)
 

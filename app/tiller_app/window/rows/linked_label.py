@@ -19,5 +19,6 @@ class LinkedLabel(Label):
     def _link(self) -> None:
         html = with_file_links(self._words, file_links().exists)
         if "<a " in html:
+            html = html.replace("<a ", '<a style="text-decoration: none" ')
             self.setTextFormat(Qt.TextFormat.RichText)
             self.setText(f'<span style="white-space: pre-wrap">{html}</span>')

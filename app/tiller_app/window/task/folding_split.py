@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QSplitter, QWidget
 
 ROOM_FOR_BOTH = 960
 MAIN_WIDTH = 420  # at least
-PANE_WIDTH = 560
+PANE_WIDTH = 620
 
 
 class FoldingSplit(QSplitter):

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Literal
 
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QAction, QKeyEvent, QPainter, QPaintEvent
+from PySide6.QtCore import QSize, Qt, Signal
+from PySide6.QtGui import QAction, QIcon, QKeyEvent, QPainter, QPaintEvent, QPixmap
 from PySide6.QtWidgets import (
     QFrame,
     QMenu,
@@ -39,6 +39,10 @@ class Button(QPushButton):
 
     def setText(self, text: str) -> None:
         super().setText(literal(text))
+
+    def setIcon(self, picture: QIcon | QPixmap) -> None:
+        super().setIcon(picture)
+        self.setIconSize(QSize(18, 14) if self.text() else QSize(16, 16))  # room before the words
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter) and not event.isAutoRepeat():

@@ -5,8 +5,8 @@ from PySide6.QtWidgets import QSplitter, QWidget
 
 from tiller_app.window.widgets.buttons import IconButton
 
-ROOM_FOR_BOTH = 640
-LIST_WIDTH = 210
+ROOM_FOR_BOTH = 600
+LIST_WIDTH = 200
 
 
 class ListBeside(QSplitter):
