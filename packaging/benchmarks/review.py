@@ -82,10 +82,8 @@ def _file_rows(window: MainWindow, workspace: Path) -> Iterator[Row]:
 
     def opening(name: str) -> tuple[float, float]:
         """From a click on a link to its line 100,000 until that is painted."""
-        pane.contents = None
-        return timed(
-            lambda: pane.open(Mention(name, 100_000, 100_000)), lambda: bool(pane.contents)
-        )
+        mention, before = Mention(name, 100_000, 100_000), pane.contents
+        return timed(lambda: pane.open(mention), lambda: pane.contents is not before)
 
     side = window.page.conversation.pane
     side.changes.choose(side.changes.source.task, "turn")
