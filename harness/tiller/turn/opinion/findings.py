@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tiller.base.formatting import clipped
 from tiller.base.redaction import mask_secrets
-from tiller.changes.diffs import FileDiff, Hunk, hunks_of
+from tiller.changes.diffs import FileDiff, Hunk, hunks_and_text
 from tiller.model.events import Finding
 from tiller.permissions.paths import is_protected
 
@@ -56,7 +56,8 @@ async def review_prompt(workspace: Path, request: str, files: list[FileDiff]) ->
         changed_lines = (file.added or 0) + (file.removed or 0)
         is_private = any(is_protected(workspace, workspace / path) for path in file.paths)
         if changed_lines < room and not is_private:
-            body = "\n".join(_numbered(await hunks_of(workspace, file)))
+            hunks, _ = await hunks_and_text(workspace, file)
+            body = "\n".join(_numbered(hunks))
         body = mask_secrets(body, file.path) if len(body) <= room else ""
         room -= len(body)
         parts.append("\n".join([f"=== {file.path}", *file.remarks, body or "(not shown)"]))
