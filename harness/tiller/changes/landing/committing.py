@@ -68,7 +68,7 @@ async def without_edits(work: Work, head: str, vetted: list[str]) -> str:
         tree, conflicts = await repo.merge(work.copied, work.fork, commit)
         if conflicts or await work.holding_edits(tree):
             break
-        merged = [parent for parent in parents[1:] if await repo.contains(work.fork, parent)]
+        merged = [parent for parent in parents[1:] if not await _commits(repo, parent, known)]
         if [tip, *merged] == parents and tree == await repo.tree_of(commit):
             tip = commit
         elif merged or tree != await repo.tree_of(tip):
