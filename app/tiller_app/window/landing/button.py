@@ -11,7 +11,7 @@ from tiller.model.landing import Base, Landing
 from tiller.model.task import ACTIVE, Task
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.icons import icon
-from tiller_app.window.landing import conflicts
+from tiller_app.window.review import conflicts
 from tiller_app.window.task_index import TaskIndex
 from tiller_app.window.widgets.buttons import Button, add_action
 from tiller_app.window.widgets.dialogs import inform
@@ -40,6 +40,7 @@ class LandingButton(QWidget):
         self.more.setProperty("half", "right")
         self.more.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Ignored)
         row(self.main, self.more, on=self, spacing=1)
+        self.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
         self.hide()
         index.landings_changed.connect(self._show)
         bridge.memos_changed.connect(self._look_up_base)

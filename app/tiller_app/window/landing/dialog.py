@@ -15,7 +15,7 @@ from tiller.model.task import Task
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.calls import Call
 from tiller_app.window.chat.fold import FoldLine, Note, line_counts
-from tiller_app.window.landing import conflicts
+from tiller_app.window.review import conflicts
 from tiller_app.window.review.dialogs import ListingDialog
 from tiller_app.window.rows.documents import visible
 from tiller_app.window.rows.items import Item, Piece, show_patch

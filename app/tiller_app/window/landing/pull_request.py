@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QWidget
 from tiller.model.landing import Check, CheckState, Feedback, PullRequest, ReviewComment
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.calls import Call
-from tiller_app.window.landing.conflicts import ask_agent
+from tiller_app.window.review.conflicts import ask_agent
 from tiller_app.window.review.dialogs import ListingDialog
 from tiller_app.window.rows.documents import visible
 from tiller_app.window.rows.items import Item

@@ -11,7 +11,7 @@ from tiller.host.review import Merge, Options, Plan, Step, can_be_marked, patch_
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.calls import Call
 from tiller_app.window.chat.fold import FoldLine, Note, line_counts
-from tiller_app.window.landing.conflicts import RESOLVE, ask_agent
+from tiller_app.window.review.conflicts import RESOLVE, ask_agent
 from tiller_app.window.review.dialogs import ListingDialog
 from tiller_app.window.rows.documents import visible
 from tiller_app.window.rows.items import Item, Piece, Shown, cut, show_patch

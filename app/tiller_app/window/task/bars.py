@@ -42,7 +42,7 @@ class RunBar(Card):
 
 
 ICON_SIDE = 14
-ROOM_FOR_ALL = 600
+ROOM_FOR_ALL = 540
 ROOM_FOR_PLACE = 170  # a long title gives way first
 
 

@@ -19,7 +19,7 @@ async def open_pull_request(branch: TaskBranch, request: Request) -> str:
         raise TillerError("This repository has no remote. Add one with `git remote add`.")
     if landing.pull:
         landing.pull = (await pulls.view(folder, landing.pull)).pull
-    if not await branches.fetch(repo, base):
+    if not await branches.fetch(branch.source, base):
         raise TillerError(f"The remote has no branch {base}. Push it, or choose another base.")
     await branch.prepare_push()
     owner = await _owner_of_fork(repo, remote)
@@ -35,7 +35,10 @@ async def open_pull_request(branch: TaskBranch, request: Request) -> str:
         pull = None
     if not pull and (not branch.has_worked(tip) or await _adds_nothing(repo, target, tip)):
         raise TillerError(f"The task has no work that {base} lacks, so nothing was pushed.")
-    await branches.push(repo, await committing.hooks_of(branch.source), remote, tip, branch.name)
+    # A pre-push hook should test the task's files, but a relative address holds only at home.
+    is_relative = (await repo.ask("remote", "get-url", "--push", remote)).startswith(".")
+    hooks = await committing.hooks_of(branch.source)
+    await branches.push(branch.source if is_relative else repo, hooks, remote, tip, branch.name)
     await branch.note_push(tip)
     summary = f"Pushed {branch.name} to"
     if not pull:
@@ -53,7 +56,8 @@ async def open_pull_request(branch: TaskBranch, request: Request) -> str:
 async def unpushed(work: Work, base: Base) -> str:
     """A remark on the user's own commits that a push would take along, if there are any."""
     count = await work.repo.ask("rev-list", "--count", base.fork, "--not", "--remotes")
-    if not (base.remote and int(count or 0)):
+    _, fetched = await branches.tips(work.repo, base.branch)
+    if not (fetched and int(count or 0)):
         return ""
     return f"It also pushes {counted(int(count), 'commit')} of yours that {base.remote} lacks."
 

@@ -60,7 +60,7 @@ class WorktreeBranch(TaskBranch):
     async def update(self, *, marks: bool) -> list[str]:
         """From the newer of the base and its remote. Returns the files left in conflict."""
         try:
-            await branches.fetch(self.repo, self.base.branch)
+            await branches.fetch(self.source, self.base.branch)
         except TillerError as error:
             if self.landing.pushed:
                 raise
@@ -142,7 +142,7 @@ class WorktreeBranch(TaskBranch):
     async def _take_in_pushes(self, *, marks: bool) -> list[str]:
         """What others added to the pull request, such as a reviewer's suggestion."""
         repo, (branch, head) = self.repo, await self._head()
-        await branches.fetch(repo, self.name, self.base.remote)
+        await branches.fetch(self.source, self.name, self.base.remote)
         if await repo.contains(head, theirs := await self._published()):
             return []
         work, shared = await self.read(), await repo.ask("merge-base", head, theirs)
