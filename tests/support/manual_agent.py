@@ -10,6 +10,7 @@ CHOICES = {
     "mode": ["default"],
     "model": ["opus", "sonnet", "haiku"],
     "thought_level": ["low", "high"],
+    "fast": ["off", "on"],
 }
 current = {name: values[0] for name, values in CHOICES.items()}
 
@@ -47,6 +48,15 @@ for call in map(json.loads, sys.stdin):
         case {"method": "initialize"}:
             result = {"protocolVersion": 1}
             result["agentCapabilities"] = {"promptCapabilities": {"image": True}}
+            result["agentCapabilities"] |= {"loadSession": True}
+            result["agentCapabilities"] |= {"sessionCapabilities": {"list": {}}}
+        case {"method": "session/list", "params": {"cwd": cwd}}:
+            result = {"sessions": [{"sessionId": "earlier", "cwd": cwd, "title": "Rounding"}]}
+        case {"method": "session/load", "params": {"sessionId": "earlier", "cwd": cwd}}:
+            update("user_message_chunk", content={"type": "text", "text": "Is it rounded?"})
+            result = {"configOptions": options()}
+        case {"method": "session/load", "params": {"cwd": cwd}}:
+            result = {"configOptions": options()}
         case {"method": "session/new", "params": {"cwd": cwd}}:
             result = {"sessionId": "s", "configOptions": options()}
         case {"method": "session/set_config_option", "params": {"configId": id, "value": value}}:

@@ -162,6 +162,11 @@ def hosted(reader):
     reader.settings += f'[selector.hosted]\nservice = "loopback"\nbase_url = "{server.url}"\n'
 
 
+@scene("agents#continue-a-session-from-an-agents-terminal")
+def sessions(reader):
+    reader.own["SESSION"] = "earlier"
+
+
 @scene("agents#use-an-api-key")
 def models(reader):
     _keychain(reader)
