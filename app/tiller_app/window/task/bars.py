@@ -3,17 +3,15 @@
 from collections.abc import Callable
 from functools import partial
 
-from PySide6.QtCore import QRect
-from PySide6.QtGui import QPainter, QPaintEvent, QResizeEvent
+from PySide6.QtGui import QGuiApplication, QResizeEvent
 
 from tiller.model.task import Task
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.commands import keys_of
 from tiller_app.window.composer.composer import Activity
-from tiller_app.window.icons import icon
 from tiller_app.window.sidebar.task_list import project_name
 from tiller_app.window.task_actions import can
-from tiller_app.window.widgets.buttons import Button
+from tiller_app.window.widgets.buttons import Button, IconButton
 from tiller_app.window.widgets.layouts import STRETCH, Card, Header, add, row
 from tiller_app.window.widgets.text import ElidedLabel, Label, tooltip
 
@@ -41,8 +39,7 @@ class RunBar(Card):
         self.setVisible(state != "done")
 
 
-ICON_SIDE = 14
-ROOM_FOR_ALL = 540
+ROOM_FOR_ALL = 520
 ROOM_FOR_PLACE = 170  # a long title gives way first
 
 
@@ -61,7 +58,14 @@ class TaskHeader(Header):
         self.back = Button("Back to the team", kind="link")
         self.more = Button("More", kind="link")
         self.more.setAccessibleDescription("What can be done with this task")
-        add(self.body, self.title, self.place, STRETCH, self.meters)
+        self._branch = ""
+        self._copy = IconButton(
+            "git-branch",
+            "Copy the branch's name",
+            lambda: QGuiApplication.clipboard().setText(self._branch),
+        )
+        self._copy.hide()
+        add(self.body, self.title, row(self._copy, self.place, spacing=0), STRETCH, self.meters)
         add(self.body, self.back, self.apply, self.more, self.pane_button)
 
     def show_task(self, task: Task | None, project: str) -> None:
@@ -81,13 +85,6 @@ class TaskHeader(Header):
     def resizeEvent(self, event: QResizeEvent) -> None:
         self.place.setVisible(self.width() >= ROOM_FOR_ALL)
 
-    def paintEvent(self, event: QPaintEvent) -> None:
-        super().paintEvent(event)
-        if self.place.isVisible() and self.place.indent() > 0:
-            top = self.place.geometry().center().y() - ICON_SIDE // 2 + 1
-            with QPainter(self) as painter:
-                icon("git-branch").paint(painter, QRect(self.place.x(), top, ICON_SIDE, ICON_SIDE))
-
     def look_up_branch(self) -> None:
         if workspace := self._workspace:
             self._bridge.call(self._bridge.host.projects.branch, workspace).then(
@@ -99,7 +96,8 @@ class TaskHeader(Header):
             is_own = workspace != self._project
             names = [branch or "worktree"] if is_own else [project_name(self._project), branch]
             self.place.setText(" · ".join(filter(None, names)))
-            self.place.setIndent(ICON_SIDE + 4 if is_own else 0)
+            self._branch = branch or ""
+            self._copy.setVisible(is_own and bool(branch))
             self.place.setToolTip(tooltip(f"{workspace}\n{branch or ''}".strip()))
             self.place.setMinimumWidth(0)  # which would count in its size hint
             self.place.setMinimumWidth(min(self.place.sizeHint().width(), ROOM_FOR_PLACE))
