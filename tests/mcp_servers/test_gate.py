@@ -29,11 +29,13 @@ gate.recv(9999)
 def calling(agent, tool, text):
     if agent == "codex":
         return Call("exec", f'text(await tools.mcp__tiller__notes__{tool}({{text: "{text}"}}))')
+    if agent == "copilot":
+        return Call(f"tiller-notes__{tool}", {"text": text})
     prefix = {"opencode": "tiller_", "gemini": "mcp_tiller_"}.get(agent, "mcp__tiller__")
     return Call(f"{prefix}notes__{tool}", {"text": text})
 
 
-@pytest.mark.parametrize("agent", NAMES)
+@pytest.mark.parametrize("agent", [*NAMES, "copilot"])
 @isolated
 async def test_a_real_agent_is_ruled_on_once_for_each_call(
     agent, home, host, workspace, notes, tmp_path, monkeypatch
