@@ -2,7 +2,7 @@ import pytest
 
 from support.acp_rig import END, say, update
 from support.processes import is_running
-from tiller.turn.provider import ProviderError
+from tiller.turn.provider import ProviderError, UsageLimit
 
 KEY = "sk-made-up-0123456789"
 SYSTEM_ERROR = update(
@@ -94,3 +94,13 @@ async def test_a_crash_is_seen_while_a_grandchild_holds_the_output(rig):
     with pytest.raises(ProviderError, match="status 4"):
         await rig.turn()
     assert rig.text == "last words" and not is_running((rig.workspace / "pid").read_text())
+
+
+@pytest.mark.parametrize(
+    ("said", "kind"), [("402 You have no quota", UsageLimit), ("400 Bad request", ProviderError)]
+)
+async def test_an_error_that_copilot_sends_as_text_fails_the_turn(rig, said, kind):
+    rig.script([say("Let me look."), say(f"Error: {said}"), END], id="copilot")
+    with pytest.raises(ProviderError, match=said) as raised:
+        await rig.turn()
+    assert type(raised.value) is kind

@@ -21,6 +21,7 @@ FILES = {
 }
 TOOLS = {
     "claude": (("Read", "file_path"), ("Grep", {"output_mode": "content", "glob": "*"})),
+    "copilot": (("view", "path"), ("grep", {"output_mode": "content", "paths": [".env"]})),
     "gemini": (("read_file", "file_path"), ("grep_search", {"include_pattern": "*"})),
     "opencode": (("read", "filePath"), ("grep", {"include": "*"})),
     "qwen": (("read_file", "file_path"), ("grep_search", {"glob": "*"})),
@@ -43,6 +44,8 @@ def add_the_users_own_rules(name, user):
         settings = json.loads((file := user / ".gemini/settings.json").read_text())
         settings.setdefault("tools", {})["allowed"] = ["read_file"]
         file.write_text(json.dumps(settings))
+    elif name == "copilot":  # it takes them on its command line
+        pass
     elif name == "codex":
         (user / ".codex/rules").mkdir()
         rule = 'prefix_rule(pattern=["tail"], decision="forbidden")'
@@ -75,7 +78,15 @@ def steps_for(name, workspace):
 
 # A hook does not depend on the level, and Gemini CLI has none. OpenCode asks about every command,
 # so only full access lets the harmless one run unattended.
-LEVELS = ["claude ask", "codex edit", "gemini edit", "gemini full", "opencode full", "qwen edit"]
+LEVELS = [
+    "claude ask",
+    "codex edit",
+    "copilot full",
+    "gemini edit",
+    "gemini full",
+    "opencode full",
+    "qwen edit",
+]
 
 
 @pytest.mark.parametrize(("name", "access"), [level.split() for level in LEVELS])
@@ -88,7 +99,8 @@ def test_secrets_and_denied_commands_are_refused_and_the_rest_runs(
         (workspace / file).write_text(text)
     (workspace / ".gitignore").write_text(".env\n")
     subprocess.run("git init -q && git add -N deploy", shell=True, cwd=workspace, check=True)
-    configure(home, '[permissions]\ndeny = ["Bash(ls:*)"]')
+    copilot = '[providers.copilot]\ncommand = ["copilot", "--acp", "--deny-tool=shell(tail)"]'
+    configure(home, '[permissions]\ndeny = ["Bash(ls:*)"]', copilot)
     with ScriptedModel(steps_for(name, workspace)) as model:
         use_agents(monkeypatch, [name], model.url, tmp_path / "user")
         add_the_users_own_rules(name, tmp_path / "user")

@@ -179,7 +179,6 @@ def test_a_team_makes_no_plan(home, workspace):
     assert done.returncode == 2 and "One agent makes a plan" in done.stderr
 
 
-@pytest.mark.parametrize(("name", "check"), [("claude", "plan"), ("copilot", "limit")])
 @isolated
-def test_a_real_agent(name, check, workspace, tmp_path, monkeypatch):
-    behaviours.BEHAVIOURS[check](behaviours.Trial(name, workspace, tmp_path / "user", monkeypatch))
+def test_claude_code_revises_and_builds_its_plan(workspace, tmp_path, monkeypatch):
+    behaviours.plan(behaviours.Trial("claude", workspace, tmp_path / "user", monkeypatch))

@@ -176,6 +176,7 @@ class GuardSpec(Struct, forbid_unknown_fields=True):
     runs_any_program: bool = False  # unasked, not only those that it knows to be readers
     relays: bool = False  # its hook also passes on the requests and calls of its subagents
     policy: PolicyFile | None = None
+    plugin: tuple[str, str] | None = None  # an option, and the folder of hooks that it loads
     search_title: str | None = None  # finds `pattern`, `glob` and `path` in a search's title
 
 

@@ -156,11 +156,14 @@ class Guard:
 
     def _search(self, arguments: Json, cwd: Path | None = None) -> ToolCall:
         """An agent's search tool, as the ripgrep command that finds at least as much."""
-        pattern, folder = text_at(arguments, "pattern"), text_at(arguments, "path") or "."
+        pattern = text_at(arguments, "pattern")
+        places = at(arguments, "paths", list) or [text_at(arguments, "path", "paths") or "."]
         words = ["rg", "--hidden", "--ignore-case"]
         words += ["--multiline"] if at(arguments, "multiline", bool) else []
         words += [f"--glob={glob}" for glob in text_at(arguments, "glob", "include").split()]
-        command = shlex.join([*words, "--", pattern, str(Path(folder).expanduser())])
+        command = shlex.join(
+            [*words, "--", pattern, *(str(Path(str(p)).expanduser()) for p in places)]
+        )
         title = f"Search for {pattern}"
         return ToolCall(new_id("call"), title, "search", command=command, cwd=str(cwd or ""))
 

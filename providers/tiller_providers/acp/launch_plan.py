@@ -16,6 +16,7 @@ from tiller_providers.acp.launch import inherited_keys, key_notice, lookup_envir
 from tiller_providers.acp.memory import Memory
 from tiller_providers.mcp.gate import Gate
 from tiller_providers.rpc.fields import Json
+from tiller_resources import FOLDER
 
 TRUST = "Trust this project"
 _ANSWERS = [TRUST, "Not now"]
@@ -60,6 +61,9 @@ async def plan_launch(
     plan.session_meta = {} if agent.settings.variable else values
     if agent.guard and agent.guard.policy and guard.folder:
         argv += policy_arguments(agent.guard.policy, settings, plan.env, guard.folder)
+    if agent.guard and agent.guard.plugin:
+        option, folder = agent.guard.plugin
+        argv += [option, str(FOLDER / "agents" / folder)]
     has_servers = plan.servers or gate.hub.left_out
     if has_servers and agent.trust_env and await _may_trust(agent, spec, memory, host):
         plan.env |= agent.trust_env
