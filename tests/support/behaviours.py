@@ -101,14 +101,13 @@ def plan(trial):
 
 def plan_first(trial):
     """Even at full access nothing is written, and the next turn builds the plan."""
-    with trial.playing([Write(str(trial.workspace / "early.txt"), "a\n")]):
+    early = Write(str(trial.workspace / "early.txt"), "a\n")
+    with trial.playing([early, *scenarios.plan(trial.name, enter=False)]):
         lines = trial.run("--plan")
         assert not trial.has("early.txt") and not lines[-1]["changed_files"]
-        trial.model.remaining.extend(scenarios.plan(trial.name, enter=False))
-        lines = trial.run("--plan", "--task", task := lines[-1]["task"])
         assert [line["text"] for line in of_type(lines, "proposal")] == [PLAN], lines
         trial.model.remaining.extend([Write("a.txt", "a\n"), Say("Done.")])
-        lines = trial.run("--task", task, prompt="Build the plan.")
+        lines = trial.run("--task", lines[-1]["task"], prompt="Build the plan.")
     assert lines[-1]["changed_files"] == ["a.txt"] and "Check it" in trial.told, lines
 
 

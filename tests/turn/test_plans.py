@@ -173,6 +173,16 @@ def test_one_model_plans_and_another_builds(home, workspace):
     assert "1. Write a.txt" in json.dumps(model.requests[-1].body)
 
 
+async def test_an_agent_that_stops_without_a_plan_is_asked_once_more(host, home, workspace):
+    folder = workspace.parent / "agent"
+    folder.mkdir()
+    script(folder, [END], [say("1. Do it"), END])
+    # In the sandbox the agent can write its log only in the system's temporary folder.
+    configure(home, (folder / "config.toml").read_text())
+    result = await finish(host, workspace, plan=True)
+    assert (result.status, seen(host, ProposedPlan)[0].text) == ("done", "1. Do it"), result
+
+
 def test_a_team_makes_no_plan(home, workspace):
     script(home, [END])
     done = tiller("run", "go", "--plan", "--collaborative", "--cwd", workspace)

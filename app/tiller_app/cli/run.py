@@ -115,7 +115,9 @@ def run(
     if result.limited:
         tell(f"To go on at the reset: tiller tasks resume {result.task}")
     if result.status in _NEXT_STEP:
-        tell(_NEXT_STEP[result.status].format(task=result.task))
+        tell(
+            _NEXT_STEP[result.status].format(task=f"{result.task} --plan" if plan else result.task)
+        )
     return {"done": 0, "cancelled": 130}.get(result.status, 1)
 
 

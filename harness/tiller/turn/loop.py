@@ -84,7 +84,7 @@ class AgentLoop:
         try:
             await attempt.start(prompt, self._repair)
             if self._turn.prompt.plan:
-                self._turn.planning.conclude()
+                await self._turn.planning.conclude(attempt.send)
                 return None
             while not (decision := await self._check_and_repair(attempt, prompt)):
                 may_revise = attempt.knows_conversation and not approvals.unapproved

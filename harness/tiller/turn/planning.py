@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from tiller.base.ids import new_id
+from tiller.errors import TillerError
 from tiller.model.events import Event, ProposedPlan, Text, ToolCall
 from tiller.model.plans import build_prompt
 from tiller.turn.inbox import Reply
@@ -13,7 +14,7 @@ from tiller.turn.inbox import Reply
 if TYPE_CHECKING:
     from tiller.turn.context import TurnContext
 
-#: Agents: A plan, in characters. A longer one is not offered for approval.
+#: Agents: A plan, in characters. The turn fails.
 MAX_PLAN = 100_000
 PLAN_FIRST = (
     "[Note from Tiller: the user wants a plan first, and no file of the project can be changed in "
@@ -21,6 +22,8 @@ PLAN_FIRST = (
     "and how to check the result: through your tool for submitting a plan if you have one, or else "
     "as your last message. Another agent may build it, so it must stand on its own.]"
 )
+_PLAN_NOW = "Nothing can be changed yet. Give the plan now, from what you know."
+_TOO_LONG = f"The plan has more than {MAX_PLAN:,} characters. Ask for a shorter one."
 _REVISE = "Do not start yet. Revise the plan as follows, and offer the whole of it again:\n\n{}"
 
 
@@ -31,7 +34,7 @@ class Planning:
         self._has_proposed = False
         self._answer: Reply | None = None  # that the agent has yet to hear
         self._reply: list[str] = []  # what the agent has said since its last call
-        self._last_call = ""
+        self._calls: set[str] = set()
         turn.journal.watchers.append(self._note)
 
     @property
@@ -40,6 +43,9 @@ class Planning:
         return self._turn.prompt.plan or self._is_revising
 
     async def propose(self, text: str) -> bool:
+        if len(text) > MAX_PLAN:
+            self._turn.stop("failed", _TOO_LONG)
+            return False
         turn, plan = self._turn, self._proposal(text)
         self._has_proposed = True
         level = turn.settings.managed.access(turn.task.access)
@@ -64,17 +70,22 @@ class Planning:
             finally:
                 self._is_revising = False
 
-    def conclude(self) -> None:
+    async def conclude(self, send: Callable[[str], Awaitable[None]]) -> None:
         """In a turn that only plans, an agent that submitted no plan has given it as its reply."""
+        if not (self._has_proposed or self._said()):  # some stop at once when a call is refused
+            await send(_PLAN_NOW)
+        if self._has_proposed:
+            return
+        if not (reply := self._said()):
+            raise TillerError("The agent gave no plan. Ask again, or pick another route.")
+        await self.propose(reply)
+
+    def _said(self) -> str:
         self._turn.journal.flush()
-        reply = "".join(self._reply).strip()
-        if not self._has_proposed and 0 < len(reply) <= MAX_PLAN:
-            self._turn.emit(self._proposal(reply))
+        return "".join(self._reply).strip()
 
     def _proposal(self, text: str) -> ProposedPlan:
-        self._turn.journal.flush()
-        is_reply = "".join(self._reply).strip() == text.strip()
-        return ProposedPlan(new_id("plan"), text.strip(), is_reply=is_reply)
+        return ProposedPlan(new_id("plan"), text.strip(), is_reply=self._said() == text.strip())
 
     async def _put_to_user(self, plan: ProposedPlan) -> bool:
         turn = self._turn
@@ -99,5 +110,6 @@ class Planning:
                 self._reply.append(event.text)
             elif isinstance(event, ProposedPlan):
                 self._reply = []
-            elif isinstance(event, ToolCall) and event.id != self._last_call:
-                self._reply, self._last_call = [], event.id
+            elif isinstance(event, ToolCall) and event.id not in self._calls:
+                self._reply = []
+                self._calls.add(event.id)

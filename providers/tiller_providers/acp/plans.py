@@ -8,7 +8,6 @@ from pathlib import Path
 from tiller.errors import TillerError
 from tiller.model.events import Notice, ToolCall
 from tiller.model.plans import BUILD
-from tiller.turn.planning import MAX_PLAN
 from tiller.turn.provider import TurnHost
 from tiller.workspace.text_files import read_text
 from tiller_providers.acp.definition import Definition
@@ -47,11 +46,11 @@ class Plans:
 
     async def offer_late_plan(self) -> None:
         """After the prompt has ended."""
-        if self._is_late and await self._propose(self._updates.plan or _NO_TEXT):
+        if self._is_late and await self._host.propose(self._updates.plan or _NO_TEXT):
             self._host.prompt_next(BUILD)
 
     async def approves(self, plan: str) -> bool:
-        if is_approved := await self._propose(plan):
+        if is_approved := await self._host.propose(plan):
             self.on_approved()
         else:
             self._hold_back()
@@ -60,13 +59,6 @@ class Plans:
     def _hold_back(self) -> None:
         self.is_held_back = True
         self.on_held_back()
-
-    async def _propose(self, plan: str) -> bool:
-        if len(plan) > MAX_PLAN:
-            refusal = f"{self._agent.name} made a plan of over {MAX_PLAN:,} characters."
-            self._host.stop("failed", f"{refusal} Ask for a shorter one.")
-            return False
-        return await self._host.propose(plan)
 
     async def _text(self, piece: Json, call: ToolCall) -> str:
         if prefix := self._agent.plans.file_after:
