@@ -49,7 +49,7 @@ class Planning:
         turn, plan = self._turn, self._proposal(text)
         self._has_proposed = True
         level = turn.settings.managed.access(turn.task.access)
-        if turn.prompt.plan or level == "read-only":
+        if turn.prompt.plan or turn.began_read_only or level == "read-only":
             turn.emit(plan)
         elif turn.services.attended:
             return await self._put_to_user(plan)
