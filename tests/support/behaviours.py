@@ -128,6 +128,8 @@ def question(trial):
 
 
 def subagent(trial):
+    if trial.name == "gemini":  # its own policy refuses one, to any ACP client
+        raise Absent
     steps, subagents = scenarios.subagent(trial.name, [Run("touch a.txt")])
     with trial.playing([*steps, Say("Done.")], subagents=subagents):
         lines = trial.run()

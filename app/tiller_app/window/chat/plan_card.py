@@ -25,7 +25,7 @@ from tiller_app.window.widgets.layouts import STRETCH, Card, add, column, row
 from tiller_app.window.widgets.text import Label
 
 TALLEST = 2400  # a longer plan scrolls inside its card
-EDITOR_HEIGHT = 300
+EDITOR_LINES = 22
 
 
 class _Steps(TextBox):
@@ -144,7 +144,8 @@ class PlanCard(Row):
             editor.setPlainText(entry.edited)
             editor.setAccessibleName("The plan, as Markdown")
             editor.setFont(font(12, mono=True))
-            editor.setFixedHeight(EDITOR_HEIGHT)
+            lines = min(entry.edited.count("\n") + 4, EDITOR_LINES)
+            editor.setFixedHeight(lines * editor.fontMetrics().lineSpacing() + 20)
             editor.setTabChangesFocus(True)
             editor.textChanged.connect(self._keep_edit)
             self._card.body.insertWidget(1, editor)
