@@ -38,6 +38,7 @@ class Dialect(Struct, forbid_unknown_fields=True):
     mode_message: str | None = None  # message text that starts so reports a new mode
     failed_when: dict[str, str] = {}  # a place, and its value in a turn that failed
     error_message: str | None = None  # a last chunk of text that starts so reports a failure
+    refusal_message: str = ""  # what it says, as if its model did, on stopping at a refusal
     question_when: dict[str, str] = {}  # a place, and its value in a call that asks the user
     silence_is_failure: bool = False  # it ends normally where its model's reply was blocked
     retries_in_silence: bool = False  # at an overload, for ever, and so its silence stands for one

@@ -86,6 +86,7 @@ class Updates:
             self.last_chunk = texts[-1] if texts else ""
 
     def say(self, text: str) -> None:
+        text = text.removesuffix(self._agent.dialect.refusal_message)
         if text:
             self.last_chunk = text
             self._commands.clear()
