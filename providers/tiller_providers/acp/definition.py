@@ -45,6 +45,7 @@ class Dialect(Struct, forbid_unknown_fields=True):
     gate_by_stdio: bool = False  # it is known to start Tiller's relay; others get HTTP if they can
     shows_mcp_instructions: bool = False  # to its model. Others get them in a prompt
     gate_call_when: dict[str, str | bool] = {}  # the same, in a call to Tiller's MCP gate
+    gate_arguments: list[str] = []  # or these make it leave the asking to the gate
     gate_call_at: str | None = None  # its `tool` and `arguments`, if the agent cannot wait there
     tokens_cover_turn: bool = True
     reads_through_client: bool = True

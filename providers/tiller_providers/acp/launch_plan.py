@@ -42,6 +42,8 @@ async def plan_launch(
         host.emit(notice)
     await gate.leave_out_own(agent.id, plan.env, host)
     plan.servers = await gate.open(host)
+    if plan.servers:
+        argv += agent.dialect.gate_arguments
     if plan.servers and not agent.dialect.gate_by_stdio:
         plan.env |= _past_the_proxy(plan.env)
     state = expand(agent.state, plan.env)
