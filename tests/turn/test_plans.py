@@ -173,13 +173,14 @@ def test_one_model_plans_and_another_builds(home, workspace):
     assert "1. Write a.txt" in json.dumps(model.requests[-1].body)
 
 
-async def test_an_agent_that_stops_without_a_plan_is_asked_once_more(host, home, workspace):
-    folder = workspace.parent / "agent"
-    folder.mkdir()
+async def test_an_agent_that_stops_without_a_plan_is_asked_once_more(
+    host, home, workspace, monkeypatch
+):
+    monkeypatch.setenv("HOME", str(workspace.parent))
+    (folder := workspace.parent / ".cursor").mkdir()  # where the sandbox lets it write its log
     script(folder, [END], [say("1. Do it"), END])
-    # In the sandbox the agent can write its log only in the system's temporary folder.
-    configure(home, (folder / "config.toml").read_text())
-    result = await finish(host, workspace, plan=True)
+    configure(home, (folder / "config.toml").read_text().replace(".mine]", ".cursor]"))
+    result = await finish(host, workspace, plan=True, route="cursor")
     assert (result.status, seen(host, ProposedPlan)[0].text) == ("done", "1. Do it"), result
 
 
