@@ -213,7 +213,7 @@ def test_tab_reaches_every_control_and_each_has_a_name(flooded):
         b for b in ui.buttons("") if b.receivers("2clicked(bool)") or b.receivers("2clicked()")
     ]
     assert len(clickable) > 15 and set(clickable) <= set(visited)
-    assert all(w.text() if isinstance(w, QAbstractButton) else w.accessibleName() for w in visited)
+    assert all(w.accessibleName() or (isinstance(w, QAbstractButton) and w.text()) for w in visited)
     order = [w.text()[:5] for w in visited if isinstance(w, QAbstractButton)]
     assert order[order.index("Allow") :][:3] == ["Allow", "Alway", "Deny…"]
 
