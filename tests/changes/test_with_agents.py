@@ -41,6 +41,16 @@ async def test_an_undo_reaches_the_agent_the_check_and_the_routes_record(host, h
     assert not [*home.glob("checkpoints/*/"), *home.glob("trails/*")]
 
 
+async def test_undoing_a_follow_up_does_not_fail_the_route(host, home, workspace):
+    turns = ([tool("1"), {"run": f"echo x > {name}"}, tool("1", "completed")] for name in "ab")
+    scripted(home, *turns)
+    task = (await finish(host, workspace)).task
+    await host.turns.send(task, "more")
+    await Bench(workspace, task).undo()
+    assert os.listdir(workspace) == ["a"]
+    assert host.stores.receipts.route_records()["scripted"].failed == 0
+
+
 async def test_an_edit_while_a_call_awaits_approval_is_the_users(host, home, workspace):
     plant(workspace, {"a": numbered()})
     params = {"sessionId": "s", "toolCall": {"toolCallId": "1"}}
