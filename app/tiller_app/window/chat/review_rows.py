@@ -20,12 +20,13 @@ LISTED_FINDINGS = 5  # the diff has them all
 
 
 class AskForReview(QWidget):
-    """A button that names the reviewer. Empty where the task has none."""
+    """A button that names the reviewer. Hidden where the task has none."""
 
     def __init__(self, task: str, actions: ChatActions) -> None:
         super().__init__()
         self._task, self._bridge = task, actions.bridge
-        self._row = row(on=self)
+        self._row = row(STRETCH, on=self)
+        self.hide()
         self._bridge.call(self._bridge.host.opinions.reviewer, task).then(
             self._offer, lambda _: None
         )
@@ -35,10 +36,11 @@ class AskForReview(QWidget):
             return
         bridge, name = self._bridge, one_line(reviewer.label.partition(" · ")[0], 24)
         ask = partial(bridge.call, bridge.host.opinions.ask, self._task, reviewer.route.id)
-        add(self._row, button := Button(f"Ask {name} to review", ask, "link"))
+        add(self._row, button := Button(f"Ask {name} to review", ask))
         bill = " It is billed by use." if reviewer.billing == "metered" else ""
         about = f"{reviewer.label} reads this task's diff, and can change nothing.{bill}"
         button.setToolTip(tooltip(about))
+        self.show()
 
 
 class OpinionCard(Row):

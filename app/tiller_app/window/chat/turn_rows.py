@@ -100,14 +100,14 @@ class ResultRow(Row):
             show = partial(actions.show_changes.emit, result)
             if not chip or chip.path:  # else the chip does the same
                 add(head, Button("Show changes", partial(show, ""), "link"))
-            if result.task and entry.is_current and not actions.is_read_only:
-                add(head, AskForReview(result.task, actions))
             add(card.body, files := column(spacing=0))
             for change in result.changes[:LISTED_FILES]:
                 add(files, line := file_line(change, partial(show, change.path)))
                 line.is_open = None
             if (more := len(result.changes) - LISTED_FILES) > 0:
                 add(card.body, Label(f"and {more:,} more", "small"))
+            if result.task and entry.is_current and not actions.is_read_only:
+                add(card.body, AskForReview(result.task, actions))
         if chip:
             add(card.body, suggestion_chip(result, actions))
         may_go_on = entry.is_current and not (actions.is_read_only or actions.is_authored)
