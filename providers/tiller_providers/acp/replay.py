@@ -34,7 +34,8 @@ class Reader(AgentSession):
     async def load(self, id: str, folder: Path) -> list[PastTurn]:
         if not table_at(self.hello, "agentCapabilities").get("loadSession"):
             raise ProviderError(f"{self._agent.name} cannot replay a session.")
-        self._heard = heard = []
+        heard: list[Json] = []
+        self._heard = heard
         self.options.read(await self.call("session/load", {"sessionId": id, **self._place}))
         count = None
         while count != (count := len(heard)):  # some agents answer before their replay has ended
