@@ -126,7 +126,7 @@ class Attempt:
         turn, session = self._turn, self._session
         assert session
         check_taken(attachments, session.info.takes, session.label)
-        if turn.prompt.plan:
+        if turn.prompt.plan and text is not None:
             text += f"\n\n{PLAN_FIRST}"
         session.info.resumed = has_conversation
         # Only now is Auto bound to its pick: after a failed start it may choose again.
