@@ -325,7 +325,8 @@ class TurnService:
             if sessions.has_resumed(id):
                 with self._hold(id) as task:
                     task.turns += 1
-                    prompt = Prompt(RESUMED, now(), by_agent=True)
+                    is_planning = self._prompts(id)[-1].plan  # no approval has come since
+                    prompt = Prompt(RESUMED, now(), plan=is_planning, by_agent=True)
                     turn = TurnContext(self._services, task, prompt, request=RESUMED)
                     result = await self._run(turn, None)
                 if result.status != "done" and sessions.has_resumed(id):
