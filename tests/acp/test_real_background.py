@@ -112,7 +112,7 @@ def test_a_server_is_listed_and_not_waited_for(name, play):
     assert SERVER in process["command"] and process["status"] == "running"
 
 
-@agents(NAMES, default="opencode")
+@agents([name for name in NAMES if name != "gemini"], default="opencode")  # it starts none
 @isolated
 def test_a_subagent_works_under_tillers_rules(name, play, home, workspace):
     configure(home, '[permissions]\ndeny = ["touch denied.txt"]')
