@@ -29,6 +29,8 @@ SAMPLES = [
     e.Compacted("c", "t", 1, 2),
     e.Limited("r", TRAP, None),
     e.CheckRun("k", TRAP, "failed", changed_tests=[TRAP]),
+    e.FailedAttempt(1, TRAP, "c", paths=[TRAP], left=[TRAP]),
+    e.Opinion("t", "r", TRAP, "done", [e.Finding(1, TRAP, 1, 2, TRAP)]),
     e.Evidence("e1", TRAP, TRAP),
     e.Lane("t", 1, TRAP, TRAP, "chat", "d_1"),
     e.Result("t", "done", "r", "/w", reason=TRAP),

@@ -16,6 +16,7 @@ ONLY_PARSED = {  # by how the command starts
     "tiller models add": "downloads gigabytes",
     "tiller selector train route ": "needs rows that the repository does not hold",
     "tiller selector train focus ": "needs rows that the repository does not hold",
+    "python packaging/effort_priors.py": "needs rows that the repository does not hold",
     "python packaging/benchmarks/labelled_sets.py": "needs rows and clones that are not here",
     "tiller selector train tool-review rows/": "needs the rows that labelled_sets.py writes",
 }

@@ -36,10 +36,16 @@ class Rung(Struct, frozen=True):
 def held_back(menu: dict[str, Evidence], preference: Preference) -> list[str]:
     """The routes that wait for a later attempt where a red check will judge the first.
 
-    They are those dearer than the best value at the next preference down.
+    They are those dearer than the best value at the next preference down. Where that is no step
+    down, the cheap tier starts.
     """
     costs = {id: each.expected.cost for id, each in menu.items() if each.expected}
-    start = list(menu)[value.best(list(menu.values()), "ordinary", _THRIFTIER[preference])]
+    usual, start, cheapest = (
+        list(menu)[value.best(list(menu.values()), "ordinary", each)]
+        for each in (preference, _THRIFTIER[preference], "cheap")
+    )
+    if start == usual and menu[cheapest].tier != menu[usual].tier:
+        start = cheapest
     return [id for id, cost in costs.items() if cost > costs[start]]
 
 
