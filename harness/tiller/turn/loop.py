@@ -5,6 +5,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 
 from tiller.changes.overlap import warning_for
 from tiller.errors import StoreError, TillerError
+from tiller.model.enums import CheckState
 from tiller.model.events import CheckRun, Result
 from tiller.model.receipt import Receipt
 from tiller.model.route import Route
@@ -66,8 +67,9 @@ class AgentLoop:
                 await self._check.close()
 
     async def _first_decision(self) -> Receipt:
-        has_choice = self._check and self._routing.has_choice()
-        state = await self._check.state() if self._check and has_choice else "none"
+        state: CheckState = "green" if self._check else "none"
+        if self._check and self._routing.has_choice():
+            state = await self._check.state()
         return await self._routing.first(bool(self._prelude), state)
 
     async def _start_afresh(self, best: BestState, label: str) -> None:

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from support.acp_rig import select
+from support.acp_rig import select, update
 from support.safeguards import Agent, Told, guarded, stages
 from support.terminal import configure
 from tiller.decide.routes.alternatives import of_other_tier
@@ -12,6 +12,7 @@ from tiller.model.route import Offer, Route
 from tiller.record import figures
 from tiller.store.queries import EntryQuery
 
+SAID = update("agent_message_chunk", content={"type": "text", "text": "Done."})
 HARD = "Find the root cause of the deadlock"
 
 
@@ -24,7 +25,7 @@ def play(home, workspace, tmp_path):
         then=None, **options,
     ):  # fmt: skip
         models = [select("model", default, "opus", "sonnet", "flash")]
-        agent = Agent(tmp_path, id="gemini", session={"configOptions": models})
+        agent = Agent(tmp_path, [SAID], id="gemini", session={"configOptions": models})
         configure(home, rest, agent.entry, stages(model_routing=stage))
         async with guarded(workspace, Told(model_routing=pick, route=route_pick)) as rig:
             await rig.send(route="gemini")
