@@ -38,18 +38,18 @@ def plays(*script):
     return respond
 
 
-THRIFTY = 'default_route = "{}"\n[selector]\npreference = "cheap"'
+DEFAULT = 'default_route = "{}"'
 
 
 @contextmanager
 def models(home, respond, rest="", model="scripted"):
-    """Two routes: `large`, the fallback, and `small`, which the selector picks for its price."""
+    """Two routes: `large`, the fallback, and `small`, which the selector picks for quick work."""
     with RawModel(respond) as server:
         entries = [
             f'[models.{name}]\nbase_url = "{server.url}/{name}"\nmodel = "{model}"\ntier = "{tier}"'
             for name, tier in {"large": "strong", "small": "cheap"}.items()
         ]
-        configure(home, THRIFTY.format("builtin/large"), *entries, rest)
+        configure(home, DEFAULT.format("builtin/large"), *entries, rest)
         yield server
 
 
@@ -110,7 +110,7 @@ def test_each_task_runs_in_both_modes_and_the_source_stays(home, workspace, run,
 
 def test_outside_agents_are_compared_too(home, workspace, run):
     entries = flood_entry("large"), flood_entry("small", tier="cheap")
-    configure(home, THRIFTY.format("large"), *entries)
+    configure(home, DEFAULT.format("large"), *entries)
     status, report = run(write_suite(workspace, entry(check="true")), repeats=1)
     assert (status, report["plumbing_only"]) == (0, True)
     assert [(*r["routes"], *r["oddities"]) for r in report["runs"]] == [

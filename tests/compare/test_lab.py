@@ -55,9 +55,9 @@ def test_without_weights_or_a_download_it_says_which_mode_is_missing(tmp_path):
 first = Routing.first
 
 
-def first_without_the_pin(routing, has_lanes):
+def first_without_the_pin(routing, has_lanes, check):
     routing._turn.pin = None
-    return first(routing, has_lanes)
+    return first(routing, has_lanes, check)
 
 
 FAULTS = {

@@ -93,8 +93,8 @@ def test_eval_learns_only_from_the_route_that_was_applied(shared_models, tmp_pat
     out = tmp_path / "out.jsonl"
     run = tiller("eval", "route", write(tmp_path / "rows", rows), "--predictions", out, "--json")
     lines = [json.loads(line) for line in out.read_text().splitlines()]
-    assert lines[0] == {"id": "t0", "applied": "A/Model-X"}
-    assert lines[-1] == {"id": "t29", "applied": "b/y"}
+    assert lines[0] == {"id": "t0", "applied": "A/Model-X", "ladder": ["A/Model-X", "b/y"]}
+    assert (lines[-1]["id"], lines[-1]["applied"]) == ("t29", "b/y")
     found = json.loads(run.stdout)
     assert found["resolved"] > 0.8 and (found["fallback_resolved"], found["cost"]) == (0, 1)
 

@@ -22,7 +22,12 @@ def commit(folder, **files):
 
 
 def entry(name="one", **keys):
-    usual = {"repository": "project", "commit": "HEAD", "prompt": "Fix it.", "check": CHECK}
+    usual = {
+        "repository": "project",
+        "commit": "HEAD",
+        "prompt": "Fix the typo in the README.",
+        "check": CHECK,
+    }
     pairs = ({"name": name} | usual | keys).items()
     return "[[tasks]]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in pairs if v is not None)
 
