@@ -62,7 +62,7 @@ class FollowUps:
         """Queue a message for the end of the usage limit at which the task stopped."""
         reset = self._turns.reset_of(task)
         self._drop_timed(task)
-        last = self._tasks.events_of_type(task, "prompt")[-1][1]
+        *_, (_, last) = self._tasks.events_of_type(task, "prompt")
         is_planning = isinstance(last, Prompt) and last.plan
         id = self._unsent.enqueue(task, Message(GO_ON, not_before=reset, plan=is_planning))
         self._start(self._send_at(reset, task, id))

@@ -81,7 +81,10 @@ class TurnContext:
         self.log: Final = TurnLog(services.receipts, task)
         self.approvals: Final = Approvals(services, task, self, self.inbox, self.journal, self.log)
         self.changes: Final = TurnChanges(task, self.emit)
-        self.planning: Final = Planning(self)
+        inbox = self.inbox if services.attended else None
+        self.planning: Final = Planning(
+            task, self, inbox, self.journal, self.approvals, plan_first=prompt.plan
+        )
         self._started = time.monotonic()
         self._decision_context = DecisionContext(
             task.mode, task.id, task.turns, project_id(task.project)

@@ -1,7 +1,6 @@
 """An agent's plan: shown, put to the user, and followed up with their answer."""
 
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -9,10 +8,11 @@ from tiller.base.ids import new_id
 from tiller.errors import TillerError
 from tiller.model.events import Event, ProposedPlan, Text, ToolCall
 from tiller.model.plans import build_prompt
-from tiller.turn.inbox import Reply
-
-if TYPE_CHECKING:
-    from tiller.turn.context import TurnContext
+from tiller.model.task import Task
+from tiller.turn.approvals import Approvals
+from tiller.turn.inbox import Inbox, Reply
+from tiller.turn.journal import Journal
+from tiller.turn.provider import TurnHost
 
 #: Agents: A plan, in characters. The turn fails.
 MAX_PLAN = 100_000
@@ -28,19 +28,32 @@ _REVISE = "Do not start yet. Revise the plan as follows, and offer the whole of 
 
 
 class Planning:
-    def __init__(self, turn: "TurnContext") -> None:
-        self._turn = turn
+    def __init__(
+        self,
+        task: Task,
+        turn: TurnHost,
+        inbox: Inbox | None,
+        journal: Journal,
+        approvals: Approvals,
+        *,
+        plan_first: bool,
+    ) -> None:
+        """With nobody there to answer, there is no `inbox`."""
+        self._task, self._turn, self._inbox = task, turn, inbox
+        self._journal, self._approvals = journal, approvals
+        self._is_plan_first = plan_first
+        self._can_build = not plan_first and task.access != "read-only"  # its sandbox is fixed
         self._is_revising = False
         self._has_proposed = False
         self._answer: Reply | None = None  # that the agent has yet to hear
         self._reply: list[str] = []  # what the agent has said since its last call
         self._calls: set[str] = set()
-        turn.journal.watchers.append(self._note)
+        journal.watchers.append(self._note)
 
     @property
     def is_on(self) -> bool:
         """While it is, the turn's access is read-only."""
-        return self._turn.prompt.plan or self._is_revising
+        return self._is_plan_first or self._is_revising
 
     async def propose(self, text: str) -> bool:
         if len(text) > MAX_PLAN:
@@ -48,13 +61,13 @@ class Planning:
             return False
         turn, plan = self._turn, self._proposal(text)
         self._has_proposed = True
-        level = turn.settings.managed.access(turn.task.access)
-        if turn.prompt.plan or turn.began_read_only or level == "read-only":
+        level = turn.settings.managed.access(self._task.access)
+        if not self._can_build or level == "read-only":
             turn.emit(plan)
-        elif turn.services.attended:
-            return await self._put_to_user(plan)
+        elif self._inbox:
+            return await self._put_to_user(plan, self._inbox)
         elif level == "ask":
-            turn.approvals.note_unapproved("the plan")
+            self._approvals.note_unapproved("the plan")
             turn.emit(plan)
         else:
             turn.emit(replace(plan, state="approved"))
@@ -81,17 +94,17 @@ class Planning:
         await self.propose(reply)
 
     def _said(self) -> str:
-        self._turn.journal.flush()
+        self._journal.flush()
         return "".join(self._reply).strip()
 
     def _proposal(self, text: str) -> ProposedPlan:
         return ProposedPlan(new_id("plan"), text.strip(), is_reply=self._said() == text.strip())
 
-    async def _put_to_user(self, plan: ProposedPlan) -> bool:
+    async def _put_to_user(self, plan: ProposedPlan, inbox: Inbox) -> bool:
         turn = self._turn
         turn.emit(replace(plan, state="pending"))
         try:
-            reply = await turn.inbox.wait(plan.id)
+            reply = await inbox.wait(plan.id)
         except BaseException:  # the turn was stopped, and the plan can still be built
             turn.emit(plan)
             raise
