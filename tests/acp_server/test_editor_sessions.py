@@ -105,7 +105,7 @@ def test_options_set_the_access_the_route_and_the_selector(home, workspace):
         for option, value in [("access", "all"), ("route", "tow"), ("x", 1), ("selector", [])]:
             assert refusal(editor.choose, option, value)["code"] == -32602
         options = editor.choose("route", "two")
-        assert [option["currentValue"] for option in options] == ["full", "two", "normal"]
+        assert [option["currentValue"] for option in options] == ["full", "two", "normal", "off"]
         assert editor.prompt()["_meta"]["tiller"]["route"] == "two"
         assert not editor.params_of("session/request_permission")
         assert any("access full" in notice["title"] for notice in editor.updates("notice"))
