@@ -98,6 +98,7 @@ class Activity:
         self._workspace = workspace
         self.timeline = Timeline()
         self.last_end = 0
+        self.quiet_at = 0  # no agent was alive then, so no later call can have written earlier
         self._changed = changed
         self._count = 0
         self._open: dict[str, int] = {}  # each call's span
@@ -151,7 +152,8 @@ class Activity:
             if is_over and call.id in self._ended:
                 return
             self._allowed.discard(call.id)
-            self._begin(call).early = _LATE_REPORT_NS if is_over else _LATE_START_NS
+            early = _LATE_REPORT_NS if is_over else _LATE_START_NS
+            self._begin(call).early = min(early, time.time_ns() - self.quiet_at)
         span = self.timeline.spans[self._open[call.id]]
         span.is_running |= call.status == "in_progress"
         span.paths = _written_by(call)

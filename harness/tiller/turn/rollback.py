@@ -1,5 +1,6 @@
 """Between two rungs: keeps a failed attempt's work if it got further, else undoes it."""
 
+import time
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -37,6 +38,7 @@ class BestState:
     async def settle(self, number: int, label: str, run: CheckRun, before: CheckRun | None) -> str:
         """Keep or undo an attempt that ended in `run`. Returns what to tell the next one."""
         turn, best = self._turn, self._run or before
+        turn.changes.activity.quiet_at = time.time_ns()
         if not (work := await turn.changes.since(self._mark)) or not work.checkpoints:
             raise TillerError("No checkpoint holds this attempt's start, so no other can begin.")
         event = FailedAttempt(number, label, work.checkpoints[1])
