@@ -96,7 +96,7 @@ def test_eval_learns_only_from_the_route_that_was_applied(shared_models, tmp_pat
     assert lines[0] == {"id": "t0", "applied": "A/Model-X", "ladder": ["A/Model-X", "b/y"]}
     assert (lines[-1]["id"], lines[-1]["applied"]) == ("t29", "b/y")
     found = json.loads(run.stdout)
-    assert found["resolved"] > 0.8 and (found["fallback_resolved"], found["cost"]) == (0, 1)
+    assert found["resolved"] == found["fallback_resolved"] > 0.8 and found["cost"] == 1
 
 
 def test_priors_leave_out_the_leaderboard_and_the_head_in_force_stays(tmp_path, home):
