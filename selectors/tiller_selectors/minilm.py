@@ -52,7 +52,7 @@ class Encoder:
     ) -> None:
         """Embed texts that will be asked for one by one. Only the latest list is kept."""
         texts = list(dict.fromkeys(texts))
-        vectors = self.embed_at(texts, layers, max_tokens) if texts else []
+        vectors: list[mx.array] = list(self.embed_at(texts, layers, max_tokens)) if texts else []
         keys = [(text, layers, max_tokens) for text in texts]
         self._ahead = dict(zip(keys, vectors, strict=True))
 
