@@ -12,7 +12,8 @@ def state(name):
 
 
 def leave_running(command):
-    start = "import subprocess; subprocess.Popen(['sleep', '600'], start_new_session=True)"
+    start = "import subprocess; subprocess.Popen(['sh', '-c', 'echo ready; exec sleep 600'], "
+    start += "stdout=open('log', 'a'), start_new_session=True)"
     call = {"toolCallId": command, "kind": "execute", "rawInput": {"command": command}}
     return [
         update("tool_call", status="in_progress", **call),
@@ -41,12 +42,14 @@ def test_later_work_is_a_turn_that_asks_and_can_be_undone(scripted, workspace, t
 def test_processes_are_listed_and_stopped_here_or_in_a_terminal(scripted):
     ui = scripted(*leave_running("npm run dev"), *leave_running("npm run dev"), say("Up."), END)
     ui.run("go")
-    wait_for(lambda: len(ui.buttons("Stop", ui.page.processes)) == 2)
-    ui.see("npm run dev", ui.page.processes)
+    wait_for(lambda: len(ui.buttons("Stop", ui.page.terminal)) == 2)
+    ui.see("npm run dev", ui.page.terminal)
+    ui.click("npm run dev", ui.page.terminal)
+    wait_for(lambda: "ready" in ui.page.terminal.current.view.model.text())
     first, _ = json_lines("tasks", "ps")
     assert tiller("tasks", "kill", first["id"]).returncode == 0
-    wait_for(lambda: len(ui.buttons("Stop", ui.page.processes)) == 1)
-    ui.click("Stop", ui.page.processes)
-    wait_for(ui.page.processes.isHidden)
+    wait_for(lambda: len(ui.buttons("Stop", ui.page.terminal)) == 1)
+    ui.click("Stop", ui.page.terminal)
+    wait_for(lambda: not ui.page.terminal.tabs)
     assert json_lines("tasks", "ps") == []
     assert "No background process" in tiller("tasks", "kill", first["id"]).stderr

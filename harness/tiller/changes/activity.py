@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from tiller.base.files import FILE_CLOCK_NS
 from tiller.base.paths import data_folder
+from tiller.changes.typed_commands import TypedCommands
 from tiller.errors import TillerError
 from tiller.model.events import (
     Event,
@@ -251,6 +252,7 @@ class TurnProgress(Struct):
         """`if_unsure` adds what changed during a command that should not have changed it."""
         found = []
         neighbours = self._neighbours(workspace) if self.legs else {}
+        typed = TypedCommands(workspace)
         for leg in self.legs:
             own = self.timeline.between(leg.start, leg.end)
             left = dict(leg.moments)
@@ -264,9 +266,13 @@ class TurnProgress(Struct):
             paths = []
             for name, at in sorted(left.items()):
                 path = workspace / name
-                if not (own.reaching(path) if if_unsure else own).explains(path, at):
+                may_be_typed = if_unsure and typed.explain(at) and not own.names(path)
+                calls = own.reaching(path) if if_unsure else own
+                if may_be_typed or not calls.explains(path, at):
                     paths.append(name)
-            moved_head = bool(leg.head_moment) and not own.explains(workspace, leg.head_moment)
+            moved_head = bool(leg.head_moment) and (
+                typed.explain(leg.head_moment) or not own.explains(workspace, leg.head_moment)
+            )
             if paths or moved_head:
                 found.append(OutsideChange(leg.checkpoints, paths, moved_head=moved_head))
         return found

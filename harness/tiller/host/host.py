@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from tiller.host.routes import RouteService
     from tiller.host.sessions import SessionService
     from tiller.host.tasks import TaskService
+    from tiller.host.terminals import TerminalService
     from tiller.host.turns import TurnService
     from tiller.host.updates import UpdateService
     from tiller.settings.file import SettingsFile
@@ -98,6 +99,12 @@ class Host:
         from tiller.host.processes import ProcessService
 
         return ProcessService(self.memos)
+
+    @cached_property
+    def terminals(self) -> TerminalService:
+        from tiller.host.terminals import TerminalService
+
+        return TerminalService(self.memos)
 
     @cached_property
     def projects(self) -> ProjectService:
@@ -189,6 +196,8 @@ class Host:
             await self.follow_ups.close()
         if turns := self._loaded_turns():
             await turns.close()
+        if "terminals" in vars(self):
+            await self.terminals.close()
         self.stores.close()
 
     def _loaded_turns(self) -> TurnService | None:

@@ -292,6 +292,9 @@ class TurnService:
         """What the task's agent keeps running in the background, in a turn or between turns."""
         return self._services.sessions.processes(id)
 
+    def process_output(self, id: str, process: str) -> str | None:
+        return self._services.sessions.process_output(id, process)
+
     async def stop_process(self, id: str, process: str) -> None:
         await self._services.sessions.stop_process(id, process)
 

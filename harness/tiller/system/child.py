@@ -156,8 +156,12 @@ async def spawn(
     env: Mapping[str, str],
     stdin: bool = True,
     merge_stderr: bool = False,
+    terminal: int | None = None,
 ) -> Child:
-    """Start a program in a session of its own. Raises OSError if it cannot start."""
+    """Start a program in a session of its own. Raises OSError if it cannot start.
+
+    The descriptor `terminal` takes the place of all three pipes.
+    """
     lineage, older = Lineage(), all_pids()
     guard.watch(lineage)
     try:
@@ -166,9 +170,9 @@ async def spawn(
             *argv,
             cwd=cwd,
             env={**env, lineage.variable: "1"},
-            stdin=PIPE if stdin else DEVNULL,
-            stdout=PIPE,
-            stderr=STDOUT if merge_stderr else PIPE,
+            stdin=terminal or (PIPE if stdin else DEVNULL),
+            stdout=terminal or PIPE,
+            stderr=terminal or (STDOUT if merge_stderr else PIPE),
             start_new_session=True,
         )
     except BaseException:

@@ -40,9 +40,13 @@ class ShellAnswer(NamedTuple):
 _answers: dict[tuple[str, str], Future[ShellAnswer]] = {}  # by shell and home
 
 
+def login_shell() -> str:
+    return os.environ.get("SHELL") or _account_shell()
+
+
 def ask_login_shell() -> Future[ShellAnswer]:
     """Never waits. The shell is asked once, on a thread of its own."""
-    shell = os.environ.get("SHELL") or _account_shell()
+    shell = login_shell()
     fresh: Future[ShellAnswer] = Future()
     fresh.set_running_or_notify_cancel()  # shared, so no caller may cancel it
     if (answer := _answers.setdefault((shell, os.environ.get("HOME", "")), fresh)) is fresh:

@@ -20,6 +20,7 @@ from tiller.system.child import Child
 _END_SECONDS = 2.0
 #: Agents: How long a command listens on a port and does no work to count as a server, in seconds.
 SERVER_SECONDS = 5
+TAIL_BYTES = 8000
 _IDLE_CPU_SECONDS = 0.25
 _FAILURES = (psutil.Error, OSError)
 
@@ -31,6 +32,16 @@ class Job:
     members: set[psutil.Process]
     quiet_since: float = field(default_factory=time.monotonic)
     cpu_seconds: float = 0.0  # at that time
+
+    def output(self) -> str | None:
+        """The end of the file that it prints to. What goes down a pipe is the agent's alone."""
+        for process in self.members:
+            with suppress(*_FAILURES):
+                for path in (each.path for each in process.open_files() if each.fd in (1, 2)):
+                    with open(path, "rb") as file:
+                        file.seek(max(0, os.path.getsize(path) - TAIL_BYTES))
+                        return file.read(TAIL_BYTES).decode(errors="replace")
+        return None
 
     def is_a_server(self) -> bool:
         """A test run may listen too, but it keeps working. Call this now and then."""

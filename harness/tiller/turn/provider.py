@@ -171,6 +171,9 @@ class KeepsProcesses(Protocol):
     def processes(self) -> list[BackgroundProcess]:
         """Those that are running. While there is one, the provider is not ended for being idle."""
 
+    def process_output(self, id: str) -> str | None:
+        """The end of what it has printed, or None where that cannot be read."""
+
     async def stop_process(self, id: str) -> None:
         """Returns once it has ended. An id that is not running is ignored."""
 

@@ -112,6 +112,11 @@ class Sessions:
     def has_resumed(self, task: str) -> bool:
         return task in self._idle and self._idle[task][0].has_resumed
 
+    def process_output(self, task: str, id: str) -> str | None:
+        if (session := self._of(task)) and isinstance(session.provider, KeepsProcesses):
+            return session.provider.process_output(id)
+        return None
+
     async def stop_process(self, task: str, id: str) -> None:
         if (session := self._of(task)) and isinstance(session.provider, KeepsProcesses):
             await session.provider.stop_process(id)

@@ -70,6 +70,9 @@ class Background:
         listed = [task.shown for task in self._tasks.values() if task.shown]
         return [job.shown for job in self._jobs.running()] + listed
 
+    def output(self, id: str) -> str | None:
+        return next((job.output() for job in self._jobs.running() if job.shown.id == id), None)
+
     @property
     def holds_turn(self) -> bool:
         return any(task.holds_turn for task in self._tasks.values())

@@ -96,6 +96,9 @@ class AcpProvider:
         session = self._session
         return session.background.processes() if session and session.connection.alive else []
 
+    def process_output(self, id: str) -> str | None:
+        return self._session.background.output(id) if self._session else None
+
     async def stop_process(self, id: str) -> None:
         """An agent takes no word to drop a wake-up or a subagent, so those end with the agent."""
         if self._session and not await self._session.background.stop(id):

@@ -133,6 +133,9 @@ class BuiltinAgent:
     def processes(self) -> list[BackgroundProcess]:
         return self._conversation.jobs.running() if self._conversation else []
 
+    def process_output(self, id: str) -> str | None:
+        return self._conversation.jobs.output(id) if self._conversation else None
+
     async def stop_process(self, id: str) -> None:
         if self._conversation:
             await self._conversation.jobs.stop(id)

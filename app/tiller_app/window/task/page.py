@@ -4,7 +4,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QDragEnterEvent, QDropEvent
+from PySide6.QtGui import QDragEnterEvent, QDropEvent, QTextCursor
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from tiller.model.enums import GO_ON, Mode
@@ -19,13 +19,13 @@ from tiller_app.window.composer.draft import Draft, Drafts
 from tiller_app.window.task.bars import RunBar, TaskHeader
 from tiller_app.window.task.folding_split import FoldingSplit
 from tiller_app.window.task.outbox import DraftEditor, Outbox
-from tiller_app.window.task.process_list import ProcessList
 from tiller_app.window.task.start_screen import StartScreen
 from tiller_app.window.task_index import TaskIndex
 from tiller_app.window.widgets.layouts import centred, column
 
 if TYPE_CHECKING:
     from tiller_app.window.task.conversation import Conversation
+    from tiller_app.window.terminal.panel import TerminalPanel
 
 
 class TaskPage(FoldingSplit):
@@ -49,8 +49,7 @@ class TaskPage(FoldingSplit):
         self._feet[1].hide()
         self._middle = QStackedWidget()
         self._middle.addWidget(self.start)
-        self.processes = ProcessList(bridge)
-        parts = self.header, self._middle, centred(self.processes), *self._feet
+        parts = self.header, self._middle, *self._feet
         column(*parts, on=self.main, spacing=0, margins=(0, 0, 0, 16)).setStretch(1, 1)
         self.folded.connect(self.header.pane_button.setVisible)
         self.composer.submitted.connect(self.submit)
@@ -72,6 +71,8 @@ class TaskPage(FoldingSplit):
         self.add_pane(conversation.pane)
         conversation.pane.add_button(landing := LandingButton(self._bridge, self._index))
         self.changed.connect(lambda: landing.show_task(self.task))
+        conversation.pane.add_button(self.terminal.run_button, first=True)
+        conversation.pane.add_terminal(self.terminal)
         landing.updated.connect(conversation.pane.changes.source.load)
         QWidget.setTabOrder(self.header.pane_button, conversation.chat)
         conversation.changed.connect(self._conversation_changed)
@@ -94,6 +95,16 @@ class TaskPage(FoldingSplit):
         conversation.actions.edit.connect(self._editor.edit)
         conversation.actions.fork.connect(self.fork)
         return conversation
+
+    @cached_property
+    def terminal(self) -> "TerminalPanel":
+        from tiller_app.window.terminal.panel import TerminalPanel
+
+        terminal = TerminalPanel(self._bridge, self._index)
+        self.changed.connect(lambda: terminal.show_task(self.task))
+        terminal.needed.connect(self.open_pane)
+        terminal.quoted.connect(self._quote)
+        return terminal
 
     @property
     def activity(self) -> Activity:
@@ -180,7 +191,6 @@ class TaskPage(FoldingSplit):
     def _show(self) -> None:
         self.header.show_task(self.task, self.workspace)
         self.composer.show_task(self.task, self.workspace, self.activity)
-        self.processes.show_task(self.task.id if self.task else "")
         is_authored = bool(self.task and self.task.contract)
         composer_foot, run_foot = self._feet
         shown, hidden = (run_foot, composer_foot) if is_authored else self._feet
@@ -262,6 +272,13 @@ class TaskPage(FoldingSplit):
     def _go_on(self) -> None:
         last = self.conversation.chat.transcript.last_prompt
         self._send(Draft(GO_ON, plan=bool(last and last.plan)))
+
+    def _quote(self, text: str) -> None:
+        self.uncover_chat()
+        box = self.composer.box
+        box.moveCursor(QTextCursor.MoveOperation.End)
+        box.insertPlainText(f"\n\n{text}" if box.toPlainText() else text)
+        box.setFocus()
 
     def _say(self, prompt: str) -> None:
         self._send(Draft(prompt))

@@ -31,7 +31,6 @@ from tiller_app.window.widgets.text import Label, Pill, tooltip
 if TYPE_CHECKING:
     from tiller_app.window.files.pane import FilesPane
 
-TERMINAL_HEIGHT = 250
 _ICONS_WIDTH = 96  # with the margins of the header
 _NOTHING_YET = {
     "changes": "",
@@ -118,10 +117,9 @@ class SidePane(QWidget):
         self._place_buttons()
 
     def add_terminal(self, terminal: QWidget) -> None:
-        """Below the tabs' views. It takes room only while it is shown."""
+        """Below the tabs' views. It sets its own height."""
         self._split.addWidget(terminal)
         self._split.setStretchFactor(0, 1)
-        self._split.setSizes([self.height() - TERMINAL_HEIGHT, TERMINAL_HEIGHT])
 
     def show_as_wide(self, is_wide: bool) -> None:
         if is_wide:

@@ -12,6 +12,7 @@ from tiller.base.ids import new_id, now
 from tiller.errors import TillerError
 from tiller.model.events import BackgroundProcess, ToolCall
 from tiller.permissions.shell import Ending, Output
+from tiller.system.jobs import TAIL_BYTES
 from tiller_providers.builtin.masks import masked
 from tiller_providers.builtin.tools.tool import Done, Tool, ToolError, Workbench
 
@@ -49,6 +50,10 @@ class Job:
         state = self.state
         how = {"running": "is running", "stopped": "was stopped"}.get(state.status)
         return f"Process {state.id} {how or f'ended with exit status {state.exit_status}'}."
+
+    @property
+    def printed(self) -> str:
+        return self._output.text()[-TAIL_BYTES:]
 
     async def wait(self, seconds: float, until: str = "") -> None:
         """Returns early when it ends, or when its unread output holds `until`."""
@@ -116,6 +121,9 @@ class Jobs:
         bench.host.emit(job.shown)
         await job.wait(FIRST_LOOK_SECONDS)
         return self.read(job, bench)
+
+    def output(self, id: str) -> str | None:
+        return self._jobs[id].printed if id in self._jobs else None
 
     def get(self, id: str) -> Job:
         if id not in self._jobs:

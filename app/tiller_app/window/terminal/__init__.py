@@ -1,0 +1,1 @@
+"""The terminals below the side pane: shells, the dev command and background processes."""
