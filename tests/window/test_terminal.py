@@ -7,6 +7,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from msgspec.structs import replace
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QInputMethodEvent
 from PySide6.QtTest import QTest
@@ -103,7 +104,7 @@ def test_vim_edits_a_file_and_gives_the_screen_back(ui, workspace):
 
 @pytest.mark.parametrize("going", ["tab", "task", "window"])
 def test_no_process_is_left(ui, tmp_path, going):
-    Shell(ui).enter(f"(nohup sleep 600 >/dev/null 2>&1 & echo $! >{tmp_path}/pid); echo; echo")
+    Shell(ui).enter(f"(nohup sleep 600 >/dev/null 2>&1 & echo $! >{tmp_path}/pid)")
     process = pid_in(tmp_path / "pid")
     if going == "tab":
         ui.page.terminal.current.end()
@@ -132,8 +133,6 @@ asyncio.run(main())
 
 @DIALOGS
 def test_run_asks_once_and_each_folder_has_its_port(ui, tmp_path):
-    from msgspec.structs import replace
-
     panel = ui.page.terminal
     ui.click("Run")
     field = wait_for(lambda: panel.findChild(QLineEdit))
@@ -167,5 +166,5 @@ def test_what_is_typed_during_an_agents_command_is_not_undone(scripted, workspac
     Shell(ui).enter("echo mine > mine.txt")
     result = ui.result()
     assert [path for each in result.outside for path in each.paths] == ["mine.txt"]
-    print(tiller("tasks", "undo", result.task))
+    tiller("tasks", "undo", result.task)
     assert Path(workspace, "mine.txt").exists() and not (workspace / "agents.txt").exists()

@@ -10,17 +10,28 @@ Key, Modifier = Qt.Key, Qt.KeyboardModifier
 IS_MAC = sys.platform == "darwin"
 
 _CURSOR: dict[int, str] = {
-    Key.Key_Up: "A", Key.Key_Down: "B", Key.Key_Right: "C", Key.Key_Left: "D",
-    Key.Key_Home: "H", Key.Key_End: "F",
+    Key.Key_Up: "A",
+    Key.Key_Down: "B",
+    Key.Key_Right: "C",
+    Key.Key_Left: "D",
+    Key.Key_Home: "H",
+    Key.Key_End: "F",
 }
 _FIRST_FUNCTIONS = {Key.Key_F1 + n: letter for n, letter in enumerate("PQRS")}
 _NUMBERED: dict[int, int] = {
-    Key.Key_Insert: 2, Key.Key_Delete: 3, Key.Key_PageUp: 5, Key.Key_PageDown: 6,
+    Key.Key_Insert: 2,
+    Key.Key_Delete: 3,
+    Key.Key_PageUp: 5,
+    Key.Key_PageDown: 6,
     **{Key.Key_F5 + n: code for n, code in enumerate((15, 17, 18, 19, 20, 21, 23, 24))},
 }
 _PLAIN: dict[int, str] = {
-    Key.Key_Return: "\r", Key.Key_Enter: "\r", Key.Key_Backspace: "\x7f",
-    Key.Key_Tab: "\t", Key.Key_Backtab: "\x1b[Z", Key.Key_Escape: "\x1b",
+    Key.Key_Return: "\r",
+    Key.Key_Enter: "\r",
+    Key.Key_Backspace: "\x7f",
+    Key.Key_Tab: "\t",
+    Key.Key_Backtab: "\x1b[Z",
+    Key.Key_Escape: "\x1b",
 }
 _CONTROLS: dict[int, str] = {
     **{code: chr(code - 64) for code in range(ord("@"), ord("_") + 1)},
