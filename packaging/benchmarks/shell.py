@@ -48,12 +48,17 @@ def _rows(folder: str) -> Iterator[Row]:
         _ticks_until(lambda: task.id in window.index.tasks)
         window.open_task(task.id)
         window.page.terminal.new_shell()
-        assert (tab := window.page.terminal.current)
+        tab = window.page.terminal.current
+        assert tab
         tab.view.sent.emit(b"PS1=ready\r")
         _ticks_until(lambda: _is_at_the_prompt(tab.view))
         _ticks_for(2)
         for what, command in FLOODS.items():
             yield from _flood(tab.view, what, command)
+        began = time.monotonic()
+        tab.view.model.resize(columns=tab.view.model.columns - 7)
+        taken = (time.monotonic() - began) * 1000
+        yield Row("rewrapping a full scrollback", "50 ms", f"{taken:.0f} ms", taken <= 50)
     finally:
         window.quit()
         window.bridge.close()

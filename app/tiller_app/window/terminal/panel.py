@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 STRIP_HEIGHT = 40
 OPEN_HEIGHT, LEAST_HEIGHT, ANY_HEIGHT = 250, 110, 100_000
-#: Window: Characters of a terminal's output that go into a prompt at once. More is refused.
+#: Workspaces: Characters of a terminal's output that go into a prompt at once. More is refused.
 MAX_QUOTE = 50_000
 
 

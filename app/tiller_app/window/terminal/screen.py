@@ -11,7 +11,7 @@ from pyte import charsets, modes
 from pyte.screens import Char, Margins
 from wcwidth import wcwidth
 
-#: Window: Lines that a terminal keeps above its screen. Older ones are dropped.
+#: Workspaces: Lines that a terminal keeps above its screen. Older ones are dropped.
 SCROLLBACK_LINES = 10_000
 BLANK = Char(" ")
 _ALTERNATE = {47, 1047, 1049}

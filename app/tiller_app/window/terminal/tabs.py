@@ -4,8 +4,8 @@ import re
 import time
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QTimer, QUrl, Signal
-from PySide6.QtGui import QDesktopServices
+from PySide6.QtCore import Qt, QTimer, QUrl, Signal
+from PySide6.QtGui import QColor, QDesktopServices, QIcon, QPainter, QPixmap
 from PySide6.QtWidgets import QWidget
 
 from tiller.errors import TillerError
@@ -15,6 +15,7 @@ from tiller_app.window.bridge import Bridge
 from tiller_app.window.icons import icon
 from tiller_app.window.rows.documents import visible
 from tiller_app.window.terminal.view import TerminalView
+from tiller_app.window.theme import colors, theme
 from tiller_app.window.widgets.buttons import Button, IconButton
 from tiller_app.window.widgets.dialogs import confirm
 from tiller_app.window.widgets.layouts import row
@@ -68,7 +69,9 @@ class ShellTab(Tab):
         self._early = self._unread = b""
         self._parse = QTimer(self, singleShot=True, interval=0)
         self._parse.timeout.connect(self._parse_some)
-        self._row.addWidget(IconButton("x", "Close the tab", self._close))
+        self._row.addWidget(close := IconButton("x", "Close the tab", self._close))
+        close.hide()
+        self.button.toggled.connect(close.setVisible)
         self.view.sent.connect(self._write)
         self.view.resized.connect(self._resize)
 
@@ -161,7 +164,8 @@ class RunTab(ShellTab):
         self.url = ""
         self._opening: bytes | None = b""
         self._is_stopped = False
-        self.button.setIcon(icon("circle-dot", "good"))
+        self._show_running()
+        theme().changed.connect(self._show_running)
         self._link = Button("", lambda: QDesktopServices.openUrl(QUrl(self.url)), "link")
         self._row.insertWidget(1, self._link)
         self._link.hide()
@@ -185,6 +189,10 @@ class RunTab(ShellTab):
                 self._opening = None
         super()._take(output)
 
+    def _show_running(self) -> None:
+        if self.is_running:
+            self.button.setIcon(_dot())
+
     def _point_at(self, scheme: str, port: str) -> None:
         self.url = f"{scheme}://localhost:{port}"
         self._link.setText(f"localhost:{port}")
@@ -195,6 +203,16 @@ class RunTab(ShellTab):
         self.button.setIcon(icon("circle-x", "bad") if has_failed else icon("circle"))
         self._link.hide()
         self._say_ended("Stopped" if self._is_stopped else f"Ended with exit status {status}")
+
+
+def _dot() -> QIcon:
+    (picture := QPixmap(64, 64)).fill(Qt.GlobalColor.transparent)
+    with QPainter(picture) as painter:
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(QColor(colors().good))
+        painter.drawEllipse(12, 12, 40, 40)
+    return QIcon(picture)
 
 
 class ProcessTab(Tab):

@@ -71,7 +71,10 @@ class TerminalView(QAbstractScrollArea):
         return self.model.text(*sorted((self._anchor, self._reach))) if self.has_selection else ""
 
     def feed(self, output: bytes) -> None:
+        was_alternate = self.model.is_alternate
         self.emulator.feed(output)
+        if self.model.is_alternate != was_alternate:
+            self.select((0, 0), (0, 0))
         if not self._frame.isActive():
             self._frame.start()
 
