@@ -59,11 +59,13 @@ async def test_a_process_outlives_its_turn_and_the_idle_limit(home, workspace, m
 
 
 async def test_the_user_stops_one_process_and_tiller_ends_the_other(home, workspace):
-    with RawModel(start("sleep 600"), start("sleep 601"), say("up")) as model:
+    with RawModel(start("echo ready; sleep 600"), start("sleep 601"), say("up")) as model:
         configure(home, model.url)
         async with running(workspace) as rig:
             await rig.send()
             first, second = rig.host.turns.processes(rig.task)
+            while "ready" not in rig.host.turns.process_output(rig.task, first.id):
+                await asyncio.sleep(0.05)
             await rig.host.turns.stop_process(rig.task, first.id)
             assert rig.host.turns.processes(rig.task) == [second]
             await rig.send()
@@ -87,6 +89,8 @@ async def test_a_session_with_a_process_is_not_crowded_out():
 
         def processes(self):
             return [BackgroundProcess("p", "serve", "")] if self.busy else []
+
+        def process_output(self, id): ...
 
         async def stop_process(self, id): ...
 

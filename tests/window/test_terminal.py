@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QInputMethodEvent
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QLineEdit
+from PySide6.QtWidgets import QApplication, QDialog, QLineEdit
 
 from support.acp_rig import END, say, update
 from support.terminal import tiller
@@ -102,12 +102,16 @@ def test_vim_edits_a_file_and_gives_the_screen_back(ui, workspace):
     assert (workspace / "note.txt").read_text() == "one 日本\t\n"
 
 
+@DIALOGS
 @pytest.mark.parametrize("going", ["tab", "task", "window"])
 def test_no_process_is_left(ui, tmp_path, going):
-    Shell(ui).enter(f"(nohup sleep 600 >/dev/null 2>&1 & echo $! >{tmp_path}/pid)")
+    Shell(ui).enter(f"(nohup sleep 600 >/dev/null 2>&1 & echo $! >{tmp_path}/pid); cat")
     process = pid_in(tmp_path / "pid")
     if going == "tab":
-        ui.page.terminal.current.end()
+        tab = ui.page.terminal.current
+        wait_for(lambda: ui.core(lambda core: core.host.terminals.is_busy(tab._id)))
+        ui.click("Close the tab")
+        ui.click("Close", wait_for(lambda: tab.findChild(QDialog)))
     elif going == "task":
         assert tiller("tasks", "archive", ui.page.task.id).returncode == 0
     else:

@@ -8,8 +8,7 @@ from pathlib import Path
 from tiller.base.files import FILE_CLOCK_NS
 from tiller.base.paths import data_folder
 
-#: Workspaces: After a command in a task's terminal, how long a change may be yours, in seconds.
-CLAIM_SECONDS = 2
+CLAIM_SECONDS = 2  # how long after a command a change may be the user's
 _KEPT = 5000
 
 

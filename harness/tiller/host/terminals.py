@@ -62,8 +62,7 @@ class TerminalService:
         inherited = await asyncio.to_thread(environment_for, folder, await user_environment())
         if not (shell := find_program(login_shell(), inherited)):
             raise TillerError(f"Your shell, {login_shell()}, was not found. Check $SHELL.")
-        # The shell's start-up files bring back the keys that are the user's own.
-        env = {k: v for k, v in inherited.items() if k not in _INHERITED and not is_secret_name(k)}
+        env = {k: v for k, v in inherited.items() if _is_passed_on(k)}
         port = self._port(task.workspace, must_be_free=bool(command))
         env |= _OURS | {"PORT": str(port), "PWD": task.workspace, "TILLER_PROJECT": task.project}
         name = Path(shell).name
@@ -127,6 +126,12 @@ class TerminalService:
                 self._memos.put(f"port:{workspace}", _Port(workspace, number))
                 return number
         raise TillerError(f"No port from {_PORTS[0]} to {_PORTS[-1]} is free. Stop a server.")
+
+
+def _is_passed_on(name: str) -> bool:
+    """No key is. The shell's start-up files bring back those that are the user's own."""
+    is_a_setting = name.startswith("GIT_CONFIG_KEY_")  # git fails if one of its list is missing
+    return is_a_setting or not (name in _INHERITED or is_secret_name(name))
 
 
 def _is_free(port: int) -> bool:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 SLICE_SECONDS = 0.004  # of parsing, before the window has its turn again
 SLICE_BYTES = 128
 POLL_MILLISECONDS = 500
+TAIL_LINES = 500
 TITLE_LIMIT = 24
 _ADDRESS = re.compile(r"(https?)://(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\]):(\d{2,5})\D")
 _ADDRESS_BYTES = 20_000  # a server names its address as it starts
@@ -241,6 +242,7 @@ class ProcessTab(Tab):
     def _show(self, output: str | None) -> None:
         if output is None:
             output = "\x1b[2mThe agent keeps this output to itself. Ask it what was printed."
+        output = "\n".join(output.split("\n")[-TAIL_LINES:])
         if output != self._shown:
             if self._shown is not None and output.startswith(self._shown):
                 new = output[len(self._shown) :]
