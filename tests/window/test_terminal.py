@@ -22,7 +22,10 @@ CONTROL = Qt.KeyboardModifier.MetaModifier if keys.IS_MAC else Qt.KeyboardModifi
 
 
 @pytest.fixture(autouse=True)
-def bash(monkeypatch):
+def bash(monkeypatch, tmp_path):
+    """Without the start-up files of whoever runs the tests."""
+    (home := tmp_path / "user").mkdir()
+    monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("SHELL", "/bin/bash")
 
 

@@ -111,7 +111,10 @@ class PseudoTerminal:
         os.close(self._fd)
         os.close(self._theirs)
         self._stirred.set()
-        await self._child.end(_GRACE_SECONDS)
+        try:  # a second signal at once would cut short what the shell does at a hang-up
+            await asyncio.wait([self._exit], timeout=_GRACE_SECONDS / 4)
+        finally:
+            await self._child.end(_GRACE_SECONDS)
 
     def _flush(self) -> None:
         try:
