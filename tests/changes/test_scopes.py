@@ -6,9 +6,8 @@ from contextlib import aclosing
 
 import pytest
 
-from support.folders import GIT_IDENTITY, git, plant, repository
+from support.folders import git, plant, repository
 from support.review import contents, numbered
-from tiller.changes.commits import commit, committable
 from tiller.changes.diffs import changed_words, hunks_and_text
 from tiller.changes.scopes import review
 from tiller.changes.undo import propose_revert
@@ -95,35 +94,6 @@ async def test_uncommitted_runs_no_filter_and_knows_checked_out_endings(bench, w
     plant(workspace, {"a.bat": "1\r\ntwo\r\n", "b.big": "B\n"})
     assert await counts(bench, "uncommitted") == {"a.bat": (1, 1), "b.big": (None, None)}
     assert not (tmp_path / "ran").exists()
-
-
-async def test_a_commit_takes_only_its_files_and_runs_the_hooks(workspace, monkeypatch):
-    for name, value in GIT_IDENTITY.items():
-        monkeypatch.setenv(name, value)
-    repository(workspace, {"in/a": "a\n", "in/gone": "g\n", "in/staged": "s\n"})
-    plant(workspace, {"in/staged": "S\n"})
-    git(workspace, "add", "in/staged")
-    plant(workspace, {"in/a": "A\n", "in/*": "n\n", "in/staged": "later\n", "in/other": "o\n"})
-    (workspace / "in/gone").unlink()
-    plant(workspace, {".git/hooks/pre-commit": "#!/bin/sh\necho Not today; exit 1\n"})
-    (hook := workspace / ".git/hooks/pre-commit").chmod(0o755)
-    status = git(workspace, "status", "--porcelain")
-    files = await committable(workspace / "in", ["a", "gone", "*"])
-    with pytest.raises(TillerError, match="Not today"):
-        await commit(workspace / "in", files, "Edit")
-    assert git(workspace, "status", "--porcelain") == status
-    hook.unlink()
-    await commit(workspace / "in", files, "-Edit")
-    shown = git(workspace, "show", "--name-status", "--format=%s").split()
-    assert shown == b"-Edit A in/* M in/a D in/gone".split()
-    assert git(workspace, "status", "--porcelain") == b"MM in/staged\n?? in/other\n"
-    files = await committable(workspace, ["in/other"])
-    plant(workspace, {"in/other": "moved on\n"})
-    with pytest.raises(TillerError, match="have changed"):
-        await commit(workspace, files, "Edit")
-    (workspace / ".git/MERGE_HEAD").touch()
-    with pytest.raises(TillerError, match="merge is in progress"):
-        await committable(workspace, ["in/other"])
 
 
 async def test_the_watch_hears_new_folders_and_not_ignored_ones(bench, workspace):

@@ -19,7 +19,7 @@ from tiller_app.window.rows.text_row import TextRow
 
 NORMAL_MODE = '[selector]\nmode = "normal"\n'  # so that no weights are downloaded
 # The offscreen platform warns whenever a dialog fits itself to its text.
-DIALOGS = pytest.mark.qt_log_ignore(".*propagateSizeHints", extend=True)
+DIALOGS = pytest.mark.qt_log_ignore(".*(propagateSizeHints|support raise)", extend=True)
 
 
 def pause(milliseconds):

@@ -112,7 +112,7 @@ def test_every_control_on_every_screen_has_a_name(machine, workspace):
     walk.look("narrow task")
 
     assert sorted(walk.unnamed) == []
-    assert {"AgentForm", "ModelForm", "ServerForm", "UndoDialog", "CommitDialog"} <= walk.dialogs
+    assert {"AgentForm", "ModelForm", "ServerForm", "UndoDialog", "LandingDialog"} <= walk.dialogs
     assert len(walk.names) > 100
 
 

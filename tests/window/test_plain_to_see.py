@@ -13,7 +13,7 @@ from support.window import DIALOGS, NORMAL_MODE, opened, store_task, wait_for
 from tiller.base.ids import now
 from tiller.model.events import Notice, Prompt, Result
 from tiller.model.family import families
-from tiller.turn.prompts import title_of
+from tiller.turn.titles import title_of
 from tiller_app.window import statuses
 from tiller_app.window.rows.text_list import TextBox
 from tiller_resources import FOLDER
@@ -36,12 +36,15 @@ def test_a_usage_limit_is_no_failure_in_the_sidebar(ui_with, workspace):
 def test_a_first_prompt_with_no_agent_leads_to_the_set_up(qapp, home, workspace, monkeypatch):
     with bare_machine(home, workspace, monkeypatch) as machine:
         ui = machine.open(size=(720, 600))
-        assert ui.run("Fix it").status == "failed"
-        ui.window.run("side_pane")
-        assert not ui.window.sidebar.isAncestorOf(ui.window.focusWidget())
-        ui.window.run("side_pane")
-        ui.click("Set up agents and models")
-        ui.see("Tiller found no coding agent", ui.window.settings)
+        ui.type("Fix it")
+        ui.page.submit()
+        ui.see("Install or tick one below")
+        ui.see("npm install -g @anthropic-ai/claude-code")
+        assert ui.composer.box.toPlainText() == "Fix it" and not ui.window.index.tasks
+        machine.install("gemini")
+        machine.configure(selector='allow = ["gemini"]')
+        ui.see("Auto uses Gemini CLI.")
+        assert ui.run("").route == "gemini" and ui.page.task.title == "Fix it"
 
 
 def test_a_team_calls_for_the_user_as_one_task(ui_with, workspace):
@@ -59,7 +62,7 @@ def test_a_team_calls_for_the_user_as_one_task(ui_with, workspace):
     ui.click("Allow once")
     ui.window.run("settings")
     wait_for(lambda: heard)
-    assert heard == [("A task is done", team.title)] and attention.unread == {team.id}
+    assert heard == [("A task is done", team.title, team.id)] and attention.unread == {team.id}
     ui.open_task(next(task.id for task in ui.window.index.tasks.values() if task.parent))
     assert ui.window.sidebar.tasks.open_task == team.id
 

@@ -10,7 +10,7 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QCheckBox, QDialog
 
-from support.folders import GIT_IDENTITY, git, plant, repository
+from support.folders import git, plant, repository
 from support.review import numbered, scripted, tool
 from support.window import DIALOGS, opened, pause, wait_for
 from tiller.errors import TillerError
@@ -59,9 +59,7 @@ def test_undo_lists_marks_and_conflicts_and_can_be_undone(home, project):
         assert (project / "notes").exists()
 
 
-def test_a_hunk_is_reverted_comments_go_back_and_the_rest_is_committed(home, project, monkeypatch):
-    for name, value in GIT_IDENTITY.items():
-        monkeypatch.setenv(name, value)
+def test_a_hunk_is_reverted_and_comments_go_back(home, project):
     log = scripted(home, editing(), []) / "received.jsonl"
     with opened(project) as ui:
         ui.run("Edit")
@@ -78,28 +76,6 @@ def test_a_hunk_is_reverted_comments_go_back_and_the_rest_is_committed(home, pro
         ui.result(2)
         assert "a.py, line 20:\\n> line twenty\\nUse digits" in log.read_text()
         assert not pane.list.comments
-        ui.click("Commit", pane)
-        ui.click("Commit", dialog_of(ui))
-        ui.see("Committed", pane)
-        assert git(project, "show", "--name-only", "--format=%s").split() == b"Edit a.py b".split()
-
-
-def test_a_commit_takes_the_files_of_every_turn(home, project, monkeypatch):
-    for name, value in GIT_IDENTITY.items():
-        monkeypatch.setenv(name, value)
-    scripted(home, *map(editing, ["echo t > test_a.py; mv b c", "echo A > a.py", "echo n > notes"]))
-    plant(project, {"mine": "not the task's"})
-    with opened(project) as ui:
-        for prompt in ("Test", "Fix", "Note"):
-            ui.run(prompt)
-        pane = ui.page.conversation.pane.changes
-        ui.see("notes", pane)
-        ui.click("Undo turn", pane)
-        ui.click("Undo", dialog_of(ui))
-        ui.see("Undid turn 3", ui.chat)
-        ui.click("Commit", pane)
-        ui.click("Commit", dialog_of(ui))
-        wait_for(lambda: git(project, "status", "--porcelain") == b"?? mine\n")
 
 
 def test_unsent_comments_outlast_a_restart_and_their_file(home, project):
@@ -136,7 +112,6 @@ def test_commands_undo_every_marked_file_and_fork(home, project):
         ui.see("2 files will change", dialog)
         ui.click("Undo", dialog)
         ui.see("Undid turn 1 in c, d.", ui.chat)
-        wait_for(lambda: not ui.window.commands["commit"].isEnabled())
         ui.window.run("fork")
         wait_for(lambda: ui.page.task.id != id)
         assert ui.page.task.title == "Fork: Edit"

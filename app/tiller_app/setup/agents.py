@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from msgspec import Struct
 
 from tiller.errors import UsageError
 from tiller.host.host import Host
 from tiller.host.routes import Listing
+from tiller.model.enums import Access
 from tiller.model.route import AgentOption, Offer, Route
 from tiller.settings.schema import Account, ModelSettings, ProviderSettings, Settings
 from tiller_providers.acp.definition import definitions
@@ -71,6 +72,16 @@ class AgentService:
         routes.sort(key=lambda route: (route.is_absent, route.model is not None, route.id.lower()))
         default = settings.default_route and Route.parse(settings.default_route).id
         return Survey(routes, default, fallback)
+
+    async def caveats(self) -> dict[str, dict[Access, str]]:
+        """By each route that can run: what Tiller cannot enforce of each access level."""
+        await self._routes.prepare()
+        found: dict[str, dict[Access, str]] = {}
+        for access in get_args(Access):
+            for offer in (row.offer for row in self._routes.listings(access)):
+                if offer.caveat and not offer.problem:
+                    found.setdefault(offer.label, {})[access] = offer.caveat
+        return found
 
     async def check(self, id: str) -> AgentState:
         """Start the agent for a handshake."""

@@ -35,7 +35,7 @@ MENUS: dict[str, dict[str, Command]] = {
         "copy_reply": Command("Copy Last Reply", "Ctrl+Shift+C"),
         "attach": Command("Attach Files…", ""),
         "undo": Command("Undo or Bring Back the Turn…", "Ctrl+Alt+Z"),
-        "commit": Command("Commit the Changes…", ""),
+        "commit": Command("Commit the Task…", ""),
         "fork": Command("Fork Task", ""),
         "apply": Command("Apply the Worktree…", ""),
         "terminal": Command("Open a Terminal Here", "Ctrl+Shift+T"),
@@ -54,6 +54,7 @@ MENUS: dict[str, dict[str, Command]] = {
         "decisions": Command("Decisions", "Ctrl+Shift+D"),
         "insights": Command("Insights", "Ctrl+Shift+I"),
         "policy": Command("Policy", "Ctrl+Shift+Y"),
+        "sidebar": Command("Show or Hide the Sidebar", "Ctrl+B"),
         "side_pane": Command("Show or Hide the Side Pane", "Ctrl+J"),
         "wide_pane": Command("Fill the Window with the Side Pane", "Ctrl+Shift+J"),
         "show_terminal": Command("Show or Hide the Terminal", "Ctrl+T"),
@@ -82,8 +83,7 @@ _ROLES = {
     "quit": QAction.MenuRole.QuitRole,
 }
 _AFTER_A_LINE = (
-    "close settings allow copy_reply undo terminal archive"
-    " decisions side_pane full_screen next_task"
+    "close settings allow copy_reply undo terminal archive decisions sidebar full_screen next_task"
 ).split()
 
 

@@ -1,11 +1,10 @@
-"""Notifications, the terminal and the file manager, as each system starts them."""
+"""The terminal and the file manager, as each system starts them."""
 
 import os
 import shlex
 import shutil
 import sys
 from collections.abc import Mapping
-from html import escape
 from pathlib import Path
 
 from PySide6.QtCore import QProcess, QProcessEnvironment, QUrl
@@ -15,20 +14,8 @@ from tiller.base.paths import data_folder
 from tiller.errors import TillerError
 from tiller.system.terminal import LINUX_TERMINALS
 from tiller_app.window.bridge import Bridge
-from tiller_app.window.widgets.text import one_line
 
-_NOTIFY = ["on run argv", "display notification (item 2 of argv) with title (item 1 of argv)"]
 _MAC_TERMINALS = {"iTerm.app": "iTerm", "ghostty": "Ghostty", "WarpTerminal": "Warp"}
-
-
-def notification_command(title: str, text: str, system: str = sys.platform) -> list[str]:
-    """`title` is Tiller's own. The task's text is only ever an argument, never part of a script."""
-    text = one_line(text.replace("\0", " "), 200)
-    if system == "darwin":
-        script = [word for line in [*_NOTIFY, "end run"] for word in ("-e", line)]
-        return ["/usr/bin/osascript", *script, "--", title, text]
-    markup = escape(text, quote=False).replace("\\", "\\\\")
-    return ["notify-send", "--app-name=Tiller", "--", title, markup]
 
 
 def terminal_command(
@@ -53,25 +40,21 @@ def reveal_command(file: Path, system: str = sys.platform) -> list[str]:
 
 
 def reveal(file: Path) -> None:
-    if not _start(command := reveal_command(file), "/"):
+    if not start(command := reveal_command(file), "/"):
         raise TillerError(f"Cannot start {command[0]} to show {file}.")
-
-
-def notify(title: str, text: str) -> None:
-    _start(notification_command(title, text), "/")
 
 
 def open_terminal(folder: str, chosen: str | None, env: Mapping[str, str]) -> None:
     if not os.path.isdir(folder):
         raise TillerError(f"There is no folder {folder} to open a terminal in.")
     command = terminal_command(folder, chosen, env)
-    if not _start(command, folder):
+    if not start(command, folder):
         raise TillerError(
             f"Cannot start {command[0]}. Name your terminal in Settings, under Appearance."
         )
 
 
-def _start(command: list[str], folder: str) -> bool:
+def start(command: list[str], folder: str) -> bool:
     """It is the user's from here on, and outlives the window."""
     if not (program := shutil.which(command[0])):
         return False

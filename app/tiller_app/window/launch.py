@@ -39,7 +39,9 @@ def launch(
     window = open_window(folder, prompt=prompt, route=route, start_core=False)
     app.folder_dropped.connect(lambda dropped: window.take_request(dropped, None, None))
     window.bridge.collector.spares_modules = True
-    window.attention.announced.connect(_notify)
+    window.attention.announced.connect(lambda *news: window.notifier.notify(*news))
+    if sys.platform == "darwin":
+        app.keep_in_dock(window)
     start_up = _StartUp(window, instance)
     try:
         with _ending_on_signals():
@@ -136,12 +138,6 @@ class _StartUp(QObject):
         memory.write()
 
 
-def _notify(title: str, text: str) -> None:
-    from tiller_app.window import desktop
-
-    desktop.notify(title, text)
-
-
 def _load_the_rest() -> None:
     for name in ("task.conversation", "pages.decisions", "pages.settings"):
         import_module(f"tiller_app.window.{name}")
@@ -169,6 +165,7 @@ def _ending_on_signals() -> Iterator[None]:
 
 class Application(QApplication):
     folder_dropped = Signal(Path)
+    _docked: MainWindow | None = None
 
     def __init__(self) -> None:
         # macOS sends a command line's folder as a drop too, unless Qt finds it among its arguments.
@@ -178,7 +175,22 @@ class Application(QApplication):
         icon = str(FOLDER / "icons/tiller.svg")
         QTimer.singleShot(100, self, lambda: self.setWindowIcon(QIcon(icon)))
 
+    def keep_in_dock(self, window: MainWindow) -> None:
+        """Closing the window leaves its tasks running, and the Dock's icon brings it back."""
+
+        def reopen(state: Qt.ApplicationState) -> None:
+            # Qt reports each click on the icon so, also while the application is active.
+            if state == Qt.ApplicationState.ApplicationActive and window.isHidden():
+                window.come_forward()
+
+        self._docked, window.stays_in_dock = window, True
+        self.setQuitOnLastWindowClosed(False)
+        self.applicationStateChanged.connect(reopen)
+
     def event(self, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Quit and self._docked and not self._docked.may_quit():
+            event.ignore()
+            return True
         if isinstance(event, QFileOpenEvent) and os.path.isdir(event.file()):
             self.folder_dropped.emit(Path(event.file()).resolve())
             return True

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QEvent, QSize, Qt, Signal
 from PySide6.QtGui import QAction, QCloseEvent
-from PySide6.QtWidgets import QMainWindow, QMenu, QStackedWidget, QWidget
+from PySide6.QtWidgets import QApplication, QMainWindow, QMenu, QStackedWidget, QWidget
 
 from tiller_app.window.banner import Banner
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.memory import Memory
-from tiller_app.window.sidebar.panel import Sidebar
+from tiller_app.window.sidebar.panel import Rail, Sidebar
 from tiller_app.window.sidebar.task_list import Line, project_name
 from tiller_app.window.task.page import TaskPage
 from tiller_app.window.task_actions import TaskActions
@@ -23,6 +23,7 @@ from tiller_app.window.widgets.layouts import Divider, column, row
 if TYPE_CHECKING:
     from tiller.model.task import Task
     from tiller.settings.schema import Settings
+    from tiller_app.window.notifications import Notifier
     from tiller_app.window.pages.decisions import DecisionsPage
     from tiller_app.window.pages.insights import InsightsPage
     from tiller_app.window.pages.policy import PolicyPage
@@ -36,7 +37,7 @@ class MainWindow(QMainWindow):
         super().__init__()
         self.bridge, self._memory = bridge, memory
         self._task_to_restore = ""
-        self._may_close = False
+        self._may_close = self.stays_in_dock = False
         self._marked: object = None
         self.index = TaskIndex(bridge, self)
         self.attention = Attention(bridge, self.index, memory, self._task_in_view)
@@ -51,7 +52,9 @@ class MainWindow(QMainWindow):
         right = column(self.banner, self.pages, spacing=0)
         right.setStretch(1, 1)
         self.setCentralWidget(central := QWidget())
-        row(self.sidebar, Divider(vertical=True), right, on=central, spacing=0)
+        self._rail = Rail(self.run)
+        row(self.sidebar, self._rail, Divider(vertical=True), right, on=central, spacing=0)
+        self._place_sidebar()
         self.commands: dict[str, QAction] = {}  # filled by command_handlers.install
         self._connect()
         self.setMinimumSize(720, 480)
@@ -77,9 +80,7 @@ class MainWindow(QMainWindow):
             self.page.start_with(prompt, route)
         elif route:
             self.page.prepare(self.page.composer.box.toPlainText(), route)
-        self._unminimize()
-        self.raise_()
-        self.activateWindow()
+        self.come_forward()
 
     def run(self, command: str) -> None:
         self.commands[command].trigger()
@@ -163,12 +164,33 @@ class MainWindow(QMainWindow):
         page.setObjectName("settings")
         return page
 
+    @cached_property
+    def notifier(self) -> "Notifier":
+        from tiller_app.window.notifications import Notifier
+
+        notifier = Notifier(self.bridge, self)
+        notifier.clicked.connect(self.open_task)
+        notifier.clicked.connect(self.come_forward)
+        return notifier
+
     def closeEvent(self, event: QCloseEvent) -> None:
-        if self.index.running_here and not self._may_close:
+        if self.stays_in_dock:
+            self.remember()
+        elif not self.may_quit():
             event.ignore()
-            self._unminimize()  # Quit in the Dock reaches a minimised window too
-            detail = "Quitting stops the work. What was done so far stays, and you can go on later."
-            confirm(self, "Quit while a task is running?", detail, "Stop and quit", self.quit)
+
+    def may_quit(self) -> bool:
+        """If tasks run it asks, and quits by itself on a yes."""
+        if self._may_close or not self.index.running_here:
+            return True
+        self.come_forward()  # Quit in the Dock reaches a closed or minimised window too
+        detail = "Quitting stops the work. What was done so far stays, and you can go on later."
+        confirm(self, "Quit while a task is running?", detail, "Stop and quit", self.quit)
+        return False
+
+    def ask_to_quit(self) -> None:
+        if self.may_quit():
+            self.quit()
 
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.ActivationChange and self.isActiveWindow():
@@ -180,9 +202,29 @@ class MainWindow(QMainWindow):
     def quit(self) -> None:
         self._may_close = True
         self.close()
+        if self.stays_in_dock:
+            QApplication.quit()
 
-    def _unminimize(self) -> None:
+    def come_forward(self) -> None:
         self.setWindowState(self.windowState() & ~Qt.WindowState.WindowMinimized)
+        self.show()
+        self.raise_()
+        self.activateWindow()
+
+    def toggle_sidebar(self) -> None:
+        self._memory.keep(sidebar="" if self.sidebar.isHidden() else "hidden")
+        self.page.uncover_chat()
+        self._place_sidebar()
+
+    def search_tasks(self) -> None:
+        if self.sidebar.isHidden():
+            self.toggle_sidebar()
+        self.sidebar.begin_search()
+
+    def _place_sidebar(self, is_covered: bool = False) -> None:
+        is_put_away = self._memory.text("sidebar") == "hidden"
+        self.sidebar.setHidden(is_covered or is_put_away)
+        self._rail.setVisible(is_put_away and not is_covered)
 
     def _connect(self) -> None:
         bridge, page = self.bridge, self.page
@@ -199,10 +241,11 @@ class MainWindow(QMainWindow):
         page.header.apply.clicked.connect(lambda: self.run("apply"))
         page.header.more.clicked.connect(self._show_task_menu)
         page.changed.connect(self._follow_page)
-        page.widened.connect(self.sidebar.setHidden)
+        page.widened.connect(self._place_sidebar)
         page.receipt_requested.connect(self.show_receipt)
         page.start.project_chosen.connect(self.new_task)
         page.start.folder_requested.connect(partial(self.run, "open_folder"))
+        page.start.authored_task_requested.connect(partial(self.run, "authored_task"))
         page.start.settings_requested.connect(self.show_settings)
         page.composer.submitted.connect(self.banner.dismiss)
         page.composer.routes_named.connect(self.sidebar.name_routes)

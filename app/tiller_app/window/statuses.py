@@ -31,11 +31,15 @@ _DECISION_TONES: dict[str, Tone] = {
 }
 
 
+def kind_of_decision(status: str, source: str) -> str:
+    """The status, with the user's pins and picks that were only observed told apart."""
+    if status == "skipped" and source == "user":
+        return "pinned"
+    return "observed" if status == "selected" and source != "selector" else status
+
+
 def of_decision(receipt: "Receipt") -> Look:
     """One that was only observed changed nothing, so it gets no colour."""
-    if receipt.source == "user":
-        return "Pinned", "neutral"
-    if receipt.status == "selected" and receipt.source != "selector":
-        return "Observed", "neutral"
-    tone = "neutral" if receipt.stage == "observe" else _DECISION_TONES[receipt.status]
-    return sentence_case(receipt.status), tone
+    kind = kind_of_decision(receipt.status, receipt.source)
+    tone = "neutral" if receipt.stage == "observe" else _DECISION_TONES.get(kind, "neutral")
+    return sentence_case(kind), tone

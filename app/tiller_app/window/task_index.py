@@ -7,18 +7,20 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtGui import QGuiApplication
 
 from tiller.host.updates import TasksChanged
-from tiller.model.events import Event, Request, Result
+from tiller.model.events import Event, Request, Result, Undone
 from tiller.model.landing import Landing
-from tiller.model.task import ACTIVE, Task
+from tiller.model.task import ACTIVE, Glance, Task
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.memory import Memory
 
 LANDINGS_MS = 60_000  # between two looks at the open pull requests
+GLANCED = 100  # of the latest tasks. An older one shows its agent and its age
 
 
 class TaskIndex(QObject):
     changed = Signal()
     landings_changed = Signal()
+    glances_changed = Signal()
 
     def __init__(self, bridge: Bridge, parent: QObject) -> None:
         super().__init__(parent)
@@ -27,7 +29,10 @@ class TaskIndex(QObject):
         self.limited: set[str] = set()
         self.is_loaded = False
         self.landings: dict[str, Landing] = {}
+        self.glances: dict[str, Glance] = {}
+        self._stale: set[str] | None = None  # None while no glances are being read
         self._bridge = bridge
+        bridge.events.connect(self._heard)
         bridge.tasks_changed.connect(self._apply)
         bridge.memos_changed.connect(self._read_landings)
         self._clock = QTimer(self, interval=LANDINGS_MS)
@@ -48,6 +53,28 @@ class TaskIndex(QObject):
             self._read_landings()
         self.is_loaded = True
         self.changed.emit()
+        self._read_glances([task.id for task in update.changed[:GLANCED] if not task.parent])
+
+    def _heard(self, id: str, position: int, events: list[Event]) -> None:
+        if any(isinstance(event, Request | Undone) for event in events):
+            self._read_glances([id])
+
+    def _read_glances(self, ids: list[str]) -> None:
+        """One read at a time, so that no older answer comes last."""
+        is_reading = self._stale is not None
+        self._stale = (self._stale or set()) | set(ids)
+        if not is_reading:
+            self._keep_glances({})
+
+    def _keep_glances(self, glances: dict[str, Glance]) -> None:
+        if any(self.glances.get(id) != glance for id, glance in glances.items()):
+            self.glances |= glances
+            self.glances_changed.emit()
+        ids, self._stale = list(self._stale or ()), set() if self._stale else None
+        if ids:
+            self._bridge.call(self._bridge.host.tasks.glances, ids).then(
+                self._keep_glances, lambda _: self._keep_glances({}), owner=self
+            )
 
     def _read_landings(self) -> None:
         self._bridge.call(self._bridge.host.tasks.landings).then(self._keep, lambda _: None)
@@ -73,7 +100,7 @@ _ENDINGS = {
 
 class Attention(QObject):
     changed = Signal()
-    announced = Signal(str, str)  # what happened, and the task's title
+    announced = Signal(str, str, str)  # what happened, the task's title and its id
 
     def __init__(
         self, bridge: Bridge, index: TaskIndex, memory: Memory, in_view: Callable[[], str]
@@ -107,7 +134,7 @@ class Attention(QObject):
         def tell(task: Task) -> None:
             if not task.parent and id != self._in_view():  # a lane speaks through its team's task
                 self._keep(self.unread | {id})
-                self.announced.emit(what, task.title)
+                self.announced.emit(what, task.title, id)
 
         if id != self._in_view():
             self._bridge.call(self._bridge.host.tasks.get, id).then(

@@ -1,19 +1,15 @@
-"""Lists what is uncommitted, and commits some files with the user's own git, settings and hooks."""
+"""Lists what is uncommitted, and tells whether git is in the middle of something."""
 
 import io
 import os
-from collections.abc import Collection
 from pathlib import Path
 
 from tiller.changes.diffs import FileDiff, compare
-from tiller.changes.past_turns import History
-from tiller.changes.user_tools import run_tool
-from tiller.errors import TillerError, UsageError
+from tiller.errors import TillerError
 from tiller.workspace.git import Argument, shown, split, without_filters
 from tiller.workspace.plans import UNHELD
 from tiller.workspace.project import repository_of
-from tiller.workspace.shadow import MAX_FILE_BYTES, Checkpoint, Shadow, in_shadow
-from tiller.workspace.snapshot import look
+from tiller.workspace.shadow import MAX_FILE_BYTES, Checkpoint, Shadow
 from tiller.workspace.versions import (
     LINK,
     MAX_NAMED,
@@ -123,55 +119,8 @@ _UNDER_WAY = {
 }
 
 
-def task_paths(history: History) -> set[str]:
-    """The files that the task's turns changed, leaving out undone turns."""
-    turns = (turn for turn in history.changing_turns if not history.undos_of(turn))
-    return {path for turn in turns for path in history.results[turn - 1].changed_files}
-
-
 def refuse_if_under_way(workspace: Path) -> None:
     repository = repository_of(workspace)
     for marker, what in _UNDER_WAY.items():
         if repository and (repository.git_dir / marker).exists():
             raise TillerError(f"A {what} is in progress. Finish it with git, or abort it, first.")
-
-
-async def committable(workspace: Path, paths: Collection[str]) -> list[FileDiff]:
-    """What a commit of these paths would hold: whole files, as they are now."""
-    refuse_if_under_way(workspace)
-
-    def job(shadow: Shadow) -> list[FileDiff]:
-        with shadow.held():
-            return files(shadow, look(shadow))
-
-    wanted = set(paths)
-    return [file for file in await in_shadow(workspace, job) if file.paths & wanted]
-
-
-async def commit(workspace: Path, files: list[FileDiff], message: str) -> str:
-    """`files` are from `committable`. Returns the commit's short id."""
-    if not message.strip() or "\0" in message:
-        raise UsageError("A commit needs a message, in plain text.")
-    now = await committable(workspace, [file.path for file in files])
-    if not files or set(now) != set(files):
-        raise TillerError("The files have changed since they were listed. Look at them again.")
-    names = {name for file in files for name in (file.name, file.old_name)}
-    known = split(await _git(workspace, "ls-files", "-z"))
-    new = {file.name for file in files if os.path.lexists(workspace / os.fsdecode(file.name))}
-    if new := new.difference(known):
-        await _git(workspace, "add", "--intent-to-add", names=new)
-    try:
-        await _git(workspace, "commit", "--quiet", "--only", f"--message={message}", names=names)
-    except TillerError:
-        if new:
-            await _git(workspace, "reset", "--quiet", names=new)
-        raise
-    return (await _git(workspace, "rev-parse", "--short", "HEAD")).decode().strip()
-
-
-async def _git(workspace: Path, *arguments: str, names: Collection[bytes] = ()) -> bytes:
-    options = ["--pathspec-from-file=-", "--pathspec-file-nul"] if names else []
-    feed = b"".join(b":(literal)%s\0" % name for name in names)
-    if (ran := await run_tool("git", [*arguments, *options], workspace, feed=feed)).status:
-        raise TillerError(f"Git made no commit.\n{ran.said}")
-    return ran.output

@@ -360,7 +360,7 @@ class DecisionService:
 
 def _reason_not_to_ask(receipt: Receipt) -> str | None:
     if not receipt.candidates:
-        return "The menu was empty."
+        return "There was nothing to choose from."
     if receipt.mode == "normal":
         return "Normal mode asks no selector."
     if receipt.stage == "off":

@@ -32,6 +32,7 @@ Entry = Receipt | Approval | TurnRecord
 class Page(Struct):
     entries: list[Entry]
     older: str | None  # the entry that the next page starts with
+    titles: dict[str, str] = {}  # of the entries' tasks, unless deleted
 
 
 class FilterChoices(Struct):
@@ -111,13 +112,17 @@ class RecordService:
             found = list(finders[kind](structs.replace(wanted, start=start), PAGE_ROWS + 1))
             return Page(found[:PAGE_ROWS], found[PAGE_ROWS].id if len(found) > PAGE_ROWS else None)
 
-        return await _in_background(read)
+        page = await _in_background(read)
+        ids = list({entry.task for entry in page.entries if entry.task})
+        page.titles = {task.id: task.title for task in self._stores.tasks.among(ids)}
+        return page
 
     async def counts_by_status(self, kind: Kind, wanted: ReceiptFilter) -> list[Count]:
-        """Every status is counted, whichever one the filter names."""
-        every = structs.replace(wanted, status=None)
+        """By status and source. All are counted, whichever the filter names."""
+        every = structs.replace(wanted, status=None, source=None)
+        by = ["status", "source"] if kind == "receipt" else ["status"]
         return await _in_background(
-            lambda store: EntryQuery(store.database, every, kind).counts(by=["status"])
+            lambda store: EntryQuery(store.database, every, kind).counts(by=by)
         )
 
     def insights(self, wanted: ReceiptFilter, tasks: int | None) -> list[Section]:

@@ -1,4 +1,4 @@
-"""A task's changes: diffs, comments, undo, commit, and a worktree's apply."""
+"""A task's changes: diffs, comments, undo, and a worktree's apply."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection
@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
 
-from tiller.changes import commits, scopes, undo
+from tiller.changes import scopes, undo
 from tiller.changes.diffs import FileDiff, Hunk, Stretch, changed_words, hunks_and_text
 from tiller.changes.past_turns import History
 from tiller.changes.scopes import Review, Scope
@@ -51,10 +51,6 @@ class LoadedReview(NamedTuple):
     is_running: bool
     problem: str = ""
     base: Base | None = None  # only with the scope "base"
-
-    def task_paths(self) -> set[str]:
-        """The files that the task's turns have changed."""
-        return commits.task_paths(self.history)
 
 
 class ReviewService:
@@ -158,12 +154,6 @@ class ReviewService:
     async def revert(self, id: str, file: FileDiff, hunk: Hunk | None) -> Undone:
         workspace = Path(self._tasks.get(id).workspace)
         return await self.carry_out(id, await undo.propose_revert(workspace, file, hunk))
-
-    async def committable(self, workspace: Path, paths: Collection[str]) -> list[FileDiff]:
-        return await commits.committable(workspace, paths)
-
-    async def commit(self, workspace: Path, files: list[FileDiff], message: str) -> str:
-        return await commits.commit(workspace, files, message)
 
     def has_applied(self, id: str) -> bool:
         return bool(self._stores.worktrees.applies(id))

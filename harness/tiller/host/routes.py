@@ -57,6 +57,12 @@ class RouteService:
         """What each agent last said of its plan. It starts none, and needs no `prepare`."""
         return self._quotas.all()
 
+    async def is_set_up(self) -> bool:
+        """Whether the user lets Auto use any route that can run."""
+        await self.prepare()
+        listings = self.catalog.listings(self._settings.current.permissions.access)
+        return any(row.allowed and not row.offer.problem for row in listings)
+
     def advice(self, access: Access) -> str:
         """What to do about an empty menu."""
         return self.catalog.advice(access)

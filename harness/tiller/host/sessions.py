@@ -21,9 +21,9 @@ from tiller.settings.file import SettingsFile
 from tiller.store.sessions import SessionLinks
 from tiller.store.stores import Stores
 from tiller.system import terminal
-from tiller.turn.prompts import title_of
 from tiller.turn.provider import OwnSessions, TerminalCommand
 from tiller.turn.terminal_turns import TerminalTurns, own_sessions
+from tiller.turn.titles import short_title
 from tiller.workspace.project import workspace_at
 
 if TYPE_CHECKING:
@@ -193,7 +193,7 @@ class SessionService:
         settings = self._settings.current
         task = Task(
             id=new_id("t"),
-            title=own.title or title_of(first_prompt),
+            title=own.title or short_title(first_prompt),
             workspace=own.cwd,
             created=now(),
             updated=now(),

@@ -9,7 +9,7 @@ from tiller.errors import UsageError
 from tiller.host.ownership import Ownership
 from tiller.model.events import Event, Result
 from tiller.model.landing import Landing
-from tiller.model.task import Hit, Task, Unapplied
+from tiller.model.task import Glance, Hit, Task, Unapplied
 from tiller.store.stores import Stores
 from tiller.store.tasks import TaskStore
 
@@ -45,6 +45,13 @@ class TaskService:
         return await _on_a_thread(
             lambda tasks: (tasks.get(id), [event for _, event in tasks.events(id)])
         )
+
+    async def glances(self, ids: list[str]) -> dict[str, Glance]:
+        import asyncio
+
+        from tiller.host.glances import glances
+
+        return await asyncio.to_thread(glances, ids)
 
     def landings(self) -> dict[str, Landing]:
         """By task, as last heard. One whose files have changed since no longer counts as merged."""
@@ -95,7 +102,7 @@ class TaskService:
         return fork(self._tasks, id, turn)
 
     def rename(self, id: str, title: str) -> None:
-        from tiller.turn.prompts import title_of
+        from tiller.turn.titles import title_of
 
         if not title.strip():
             raise UsageError("The title is empty. Give the task a name.")

@@ -32,11 +32,12 @@ from tiller.turn.inbox import Reply
 from tiller.turn.journal import Listener
 from tiller.turn.lifecycle import Feature, LentSlot, run_turn
 from tiller.turn.loop import AgentLoop
-from tiller.turn.prompts import attached, check_prompt, command_name, refuse_masked_resend, title_of
+from tiller.turn.prompts import attached, check_prompt, command_name, refuse_masked_resend
 from tiller.turn.provider import RouteSource
 from tiller.turn.services import Services
 from tiller.turn.sessions import Sessions
 from tiller.turn.terminal_turns import TerminalTurns
+from tiller.turn.titles import short_title
 from tiller.workspace.project import workspace_at
 
 RESUMED = "Go on, now that background work has ended or a wake-up is due."
@@ -141,7 +142,7 @@ class TurnService:
         workspace = workspace_at(new.workspace)
         task = Task(
             id=new.id,
-            title=new.title or title_of(message.text),
+            title=new.title or short_title(message.text),
             workspace=str(workspace),
             created=now(),
             updated=now(),

@@ -133,6 +133,7 @@ class ReceiptFilter(Struct, kw_only=True):
     until: str | None = None
     search: str | None = None
     asked: bool = False  # only those that asked a selector, or a person
+    changed: bool = False  # only Auto's choices, and picks that differ from the fallback
     start: str | None = None  # the id of the entry that a page starts with
     # These select the entries behind a figure of Insights.
     source: str | None = None

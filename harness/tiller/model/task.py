@@ -78,6 +78,16 @@ class NewTask(Struct):
     title: str | None = None  # None takes it from the message
 
 
+class Glance(Struct):
+    """What a list of tasks says of one, beside its status."""
+
+    began: str = ""  # its latest turn
+    request: str = ""  # the tag of what waits for the user
+    check: str = ""  # the command of the latest check, unless files have changed since
+    has_passed: bool = False
+    lines: tuple[int, int] | None = None  # added and removed, by the latest turn that changed files
+
+
 class Hit(Struct):
     """A task that a search found."""
 

@@ -24,6 +24,12 @@ _GROUP_CONDITIONS = {
         " || ' ' || ".join(f"ifnull({name}, '')" for name in _SEARCHED)
     ),
 }
+_HAS_CHANGED = """EXISTS (
+    SELECT 1 FROM decisions AS d WHERE d.seq = filed.seq AND (
+        d.source = 'selector' AND d.applied IS NOT d.fallback
+        OR d.family = 'route' AND d.source != 'user' AND d.applied NOT NULL
+        AND d.outcome IS NOT 'effort kept' AND json_array_length(d.candidates) > 1
+    ))"""
 _COUNTED = ("count", *SUMS)
 _IN_EVERY_FACET = {"mode", "family", "status", "source", "asked"}
 
@@ -100,7 +106,7 @@ class EntryQuery:
         band = next(iter(self._bands), None) if is_plain and len(self._bands) == 1 else None
         chosen = facet or (band if {*by} <= _IN_EVERY_FACET else None) or self._kind
         is_totalled = (chosen == self._kind or is_plain) and self._bands.keys() <= {chosen}
-        if wanted.task or self._id or not is_totalled:
+        if wanted.task or wanted.changed or self._id or not is_totalled:
             parts = [self._each(chosen, by_day, self._entries())]
         else:
             parts = self._totalled(chosen, by_day)
@@ -163,6 +169,10 @@ class EntryQuery:
             )
         if wanted.task or self._id:
             index = "NOT INDEXED"
+        if wanted.changed and self._kind == "receipt":
+            # The groups rule out most entries, so few are read.
+            likely = "SELECT id FROM groups WHERE source = 'selector' OR family = 'route'"
+            conditions += [f"+main IN ({likely})", _HAS_CHANGED]
         if wanted.since:
             conditions.append(f"time >= {self._bind(wanted.since)}")
         if wanted.until:

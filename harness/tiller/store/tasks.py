@@ -103,6 +103,15 @@ class TaskStore:
         rows = self.database.rows(sql, [task, after, *tags])
         return ((seq, _decode_event(body)) for seq, body in rows)
 
+    def latest_events(self, task: str, tags: tuple[str, ...], most: int) -> Iterator[Event]:
+        """Of these types, the latest first."""
+        sql = f"""
+            SELECT body FROM events WHERE seq IN (
+                SELECT seq FROM events INDEXED BY events_by_type
+                WHERE task = ? AND type IN ({", ".join("?" * len(tags))}) ORDER BY seq DESC LIMIT ?
+            ) ORDER BY seq DESC"""
+        return (_decode_event(body) for (body,) in self.database.rows(sql, [task, *tags, most]))
+
     def position_before_last(self, task: str, count: int) -> int:
         """The `after` for which `events` yields only the last `count`."""
         sql = "SELECT seq FROM events WHERE task = ? ORDER BY seq DESC LIMIT 1 OFFSET ?"

@@ -11,8 +11,8 @@ from tiller.turn.context import TurnContext
 from tiller.turn.guardrail import FinalAnswer
 from tiller.turn.lifecycle import LentSlot, run_turn
 from tiller.turn.loop import AgentLoop
-from tiller.turn.prompts import title_of
 from tiller.turn.services import Services
+from tiller.turn.titles import title_of
 
 
 @dataclasses.dataclass

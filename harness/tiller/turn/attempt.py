@@ -17,6 +17,7 @@ from tiller.turn.planning import PLAN_FIRST
 from tiller.turn.prompts import SlashCommands
 from tiller.turn.provider import ProviderError, SessionSpec, UsageLimit
 from tiller.turn.sessions import LiveSession, ending_with_agent, fixed_at_start
+from tiller.turn.titles import AgentTitles
 
 COMMAND_ALONE = (
     "This is a new session. The command goes to it as it is, and the conversation will be "
@@ -164,6 +165,7 @@ class Attempt:
             log=ProviderLog(turn.services.tasks.database, task.id),
             attended=turn.services.attended,
             is_pinned=task.pinned,
+            on_title=AgentTitles(turn.services.tasks, task.id, turn.prompt.text).offer,
         )
         if not (spec.resume or turn.prompt.replaces):
             services = turn.services

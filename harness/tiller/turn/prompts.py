@@ -1,4 +1,4 @@
-"""Reads a prompt: its slash command, its attachments and `@path` mentions, and a title for it."""
+"""Reads a prompt: its slash command, its attachments and its `@path` mentions."""
 
 import asyncio
 import re
@@ -7,8 +7,6 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tiller.base import redaction
-from tiller.base.formatting import clipped
 from tiller.base.redaction import MASK
 from tiller.errors import UsageError
 from tiller.model.events import Attachment
@@ -109,17 +107,3 @@ def mentioned(prompt: str, workspace: Path) -> list[Attachment]:
         links = (link(workspace, each) for each in spellings if each.strip("./"))
         found.append(next(filter(None, links), None))
     return list(filter(None, found))
-
-
-TITLE_LENGTH = 80
-_COMMAND_WITH_COUNT = re.compile(r"\A/\w+\s+\d+\s+(?=\S)")
-_LIST_ITEM = re.compile(r"^(?:[-*•]|\d{1,2}[.)])[ \t]+(\S.*)", re.MULTILINE)
-
-
-def title_of(text: str) -> str:
-    text = _COMMAND_WITH_COUNT.sub("", redaction.mask_secrets(text, typed=True).strip())
-    line, _, rest = text.partition("\n")
-    if line.rstrip().endswith(":"):  # "Fix these:" says nothing without its list
-        items = _LIST_ITEM.findall(rest.partition("```")[0])
-        line += " " + "; ".join(item.strip(" \t\r,;.") for item in items)
-    return clipped(" ".join(line.split()).encode(errors="replace").decode(), TITLE_LENGTH)

@@ -131,6 +131,7 @@ class SessionSpec(Struct):
     attended: bool = False  # whether anybody is there to answer a question
     fork: str | None = None  # a session of another task to start as a copy of, if it can
     is_pinned: bool = True  # if not, Auto may have assumed an effort that the model lacks
+    on_title: Callable[[str], None] | None = None  # takes the agent's name for the session
 
 
 class Session(Struct):

@@ -17,8 +17,8 @@ from tiller.errors import UsageError
 from tiller.model.route import Route
 from tiller.model.sessions import OwnSession, Replay
 from tiller.settings.schema import Settings
-from tiller.turn.prompts import title_of
 from tiller.turn.provider import ProviderError, TerminalCommand
+from tiller.turn.titles import title_of
 from tiller_providers.acp import launch
 from tiller_providers.acp.agent_settings import merged, settings_variables, untrusted_folders
 from tiller_providers.acp.definition import Definition, Distrust, entry_environment, expand

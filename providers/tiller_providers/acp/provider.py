@@ -44,6 +44,7 @@ class AcpProvider:
     def __init__(self, agent: Definition, spec: SessionSpec, memory: Memory) -> None:
         self._agent = agent
         self._spec = spec
+        self._openings: list[str] = []  # of the prompts sent
         self._memory = memory
         self._session: AgentSession | None = None
         self._cost = RunningCost(0)
@@ -227,6 +228,7 @@ class AcpProvider:
         workspace, silence = self._spec.workspace, self._spec.settings.agents.silence_seconds
         self._session = await AgentSession.start(self._agent, plan, workspace, silence)
         self._session.on_commands = partial(self._memory.keep_commands, workspace)
+        self._session.on_title = self._offer_title
         self._session.on_resumed = lambda: self.on_resumed()
         self._guard.peer = self._session
         self._session.on_quota = self._memory.keep_quota
@@ -248,6 +250,13 @@ class AcpProvider:
         """So that a replay of the session can tell Tiller's turns from its terminal's."""
         log = self._spec.log
         SessionLinks(log.database).note_sent(self._agent.id, session.id, log.task, text)
+        self._openings.append(" ".join(text[:2000].split()))
+
+    def _offer_title(self, title: str) -> None:
+        """An agent with no title of its own sends the start of a prompt."""
+        start = " ".join(title.split()).rstrip(".…")
+        if self._spec.on_title and not any(each.startswith(start) for each in self._openings):
+            self._spec.on_title(title)
 
     async def _restore(self, session: AgentSession, earlier: str) -> None:
         self._cost = RunningCost(self._memory.running_cost(earlier))

@@ -125,6 +125,7 @@ class AgentSession:
         self.login = ""
         self.resume_failure: str | None = None
         self.on_commands: Callable[[list[SlashCommand]], object] = lambda _: None
+        self.on_title: Callable[[str], object] = lambda _: None
         self.on_quota: Callable[[list[QuotaWindow]], object] = lambda _: None
         self.turn: Turn | None = None
         self.background = Background(agent.background, child)
@@ -399,6 +400,9 @@ class AgentSession:
         elif update.get("sessionUpdate") in ("current_mode_update", "config_option_update"):
             self.options.read(update)
             self._keep_asking()
+        elif update.get("sessionUpdate") == "session_info_update" and text_at(update, "title"):
+            self.on_title(update["title"])
+            self._read(update)
         elif update.get("sessionUpdate") == "available_commands_update":
             self.on_commands(commands_in(update))
         elif self.turn and method != "session/update" and (kind := extension(method)):

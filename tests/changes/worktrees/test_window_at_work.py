@@ -97,7 +97,7 @@ def test_only_a_task_out_of_view_calls_for_the_user(ui, project):
     ).id
     ui.window.bridge.call(ui.window.bridge.host.turns.send, id, Message("go", route="asks"))
     wait_for(lambda: heard and "Unwatched" in listed(ui) and listed(ui)["Unwatched"].is_unread)
-    assert heard == [("A task needs you", "Unwatched")] and attention.badge == 1
+    assert heard == [("A task needs you", "Unwatched", id)] and attention.badge == 1
 
     wait_for(lambda: ui.window.index.tasks[id].status == "waiting")
     ui.open_task(id)
@@ -183,18 +183,7 @@ def test_a_second_call_spares_what_was_being_typed(ui, project):
     assert ui.composer.box.toPlainText() == "half a thought"
 
 
-def test_a_task_s_text_is_only_an_argument():
-    text = '-e "&do shell script "x\n<b>\\n'
-    *script, title, shown = desktop.notification_command("A task is done", text, "darwin")
-    assert script == [
-        *("/usr/bin/osascript", "-e", "on run argv", "-e"),
-        *("display notification (item 2 of argv) with title (item 1 of argv)", "-e", "end run"),
-        "--",
-    ]
-    assert (title, shown) == ("A task is done", text.replace("\n", " "))
-    assert desktop.notification_command("T", text, "linux")[-3:] == [
-        *("--", "T", '-e "&amp;do shell script "x &lt;b&gt;\\\\n')
-    ]
+def test_the_terminal_is_the_users_own():
     mac = lambda chosen, **env: desktop.terminal_command("/a b", chosen, env, "darwin")  # noqa: E731
     assert mac(None) == ["/usr/bin/open", "-a", "Terminal", "/a b"]
     assert (mac(None, TERM_PROGRAM="iTerm.app")[2], mac("kitty")[2]) == ("iTerm", "kitty")

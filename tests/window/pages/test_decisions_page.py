@@ -33,6 +33,7 @@ def add(store, count=1, **changes):
 def viewer(machine, **options):
     ui = machine.open(**options)
     ui.window.run("decisions")
+    ui.window.decisions.view.choose("receipt")
     return ui, ui.window.decisions
 
 
@@ -190,3 +191,25 @@ def test_a_narrow_window_has_the_receipt_below_the_list(machine, store):
     ui.window.resize(720, 700)
     wait_for(lambda: page.pane.x() == 0 and page.pane.y() > 0)
     assert page.pane.width() <= page.width()
+
+
+def test_it_opens_on_what_changed_and_each_count_matches_its_rows(machine, store, workspace):
+    task = store_task(workspace, [], title="Round totals")
+    pinned = add(store, 2, status="skipped", source="user")
+    observed = add(store, family="focus", source="fallback", applied="codex", stage="observe")
+    agreed = add(store, family="focus", applied="codex")
+    skipped = add(store, 3, family="focus", status="skipped", source="fallback")
+    changed = add(store, task=task.id)
+    ui = machine.open()
+    ui.window.run("decisions")
+    shows(page := ui.window.decisions, changed)
+    ui.see("1 receipt", page)
+    assert cells(page, 0)["Task"] == "Round totals" and "chose Gemini" in cells(page, 0)["Why"]
+    ui.click("Receipts", page)
+    kinds = {"pinned": pinned, "observed": observed, "skipped": skipped}
+    for kind, ids in (kinds | {"selected": changed + agreed}).items():
+        toggle(tile := page.filters.tiles[kind])
+        shows(page, ids)
+        ui.see(f"{len(ids)} receipt", page)
+        wait_for(lambda: tile.count.text() == str(len(ids)))  # noqa: B023
+        assert cells(page, 0)["Status"] == kind.capitalize()

@@ -22,6 +22,7 @@ LISTED_BRANCHES = 40
 
 class LandingButton(QWidget):
     updated = Signal()  # the task's files or its base have changed
+    offered = Signal()  # it has learnt whether the task can land
 
     def __init__(self, bridge: Bridge, index: TaskIndex) -> None:
         super().__init__()
@@ -54,6 +55,13 @@ class LandingButton(QWidget):
         self._show()
 
     @property
+    def can_commit(self) -> bool:
+        return bool(self._task and self._base and self._task.status not in ACTIVE)
+
+    def commit(self) -> None:
+        self._ask("commit")
+
+    @property
     def _landing(self) -> Landing:
         return self._index.landings.get(self._task.id if self._task else "", Landing())
 
@@ -62,6 +70,7 @@ class LandingButton(QWidget):
             if self._task and self._task.id == id:
                 self._base = base if isinstance(base, Base) else None
                 self._show()
+                self.offered.emit()
 
         task = self._task
         if task and not (task.contract or task.parent or (task.status in ACTIVE and self._base)):

@@ -5,6 +5,7 @@ from datetime import date
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QFileDialog, QMenu, QSplitter, QWidget
@@ -22,6 +23,7 @@ from tiller_app.window.pages.receipts.filters import Behind, Filters
 from tiller_app.window.pages.receipts.pane import ReceiptPane
 from tiller_app.window.pages.receipts.table import (
     APPROVALS,
+    CHANGES,
     LEDGER,
     RECEIPTS,
     TURNS,
@@ -37,7 +39,9 @@ LIST_WIDTH = 580
 PANE_WIDTH = 390
 HEIGHT_WITH_TILES = 760  # while the receipt is below the list
 NOTHING_YET = "No decisions yet.\nEach one leaves a receipt here: what was offered, and who chose."
+NO_CHANGE = "No decision has changed anything yet.\nThe routine ones are under Receipts."
 VIEWS: dict[str, tuple[str, Kind, list[Column]]] = {
+    "changed": ("What changed", "receipt", CHANGES),
     "receipt": ("Receipts", "receipt", RECEIPTS),
     "ledger": ("Selector usage", "receipt", LEDGER),
     "approval": ("Approvals", "approval", APPROVALS),
@@ -101,7 +105,7 @@ class DecisionsPage(Ordered):
     def _build(self) -> None:
         self.mark = ChainStatus(self, self._bridge)
         self._kind: Kind = "receipt"
-        self.export = ExportButton(self._bridge, lambda: (self._kind, self._wanted()))
+        self.export = ExportButton(self._bridge, self._exported)
         self.view = Segmented("View", {name: view[0] for name, view in VIEWS.items()})
         self.filters, self.table, self.pane = Filters(), ReceiptTable(), ReceiptPane(self._bridge)
         self._empty = Label("", "muted", wrap=True)
@@ -142,7 +146,7 @@ class DecisionsPage(Ordered):
         pane = PANE_WIDTH * (2 if self.pane.raw_switch.isChecked() else 1)
         fits = self.width() >= LIST_WIDTH + pane
         has_room = fits or self.pane.isHidden() or self.height() >= HEIGHT_WITH_TILES
-        self.filters.show_tiles(has_room and self._kind == "receipt")
+        self.filters.show_tiles(has_room and self.view.value in ("receipt", "ledger"))
         # A splitter gives a hidden pane no size.
         if self.pane.isVisible() and (fits, pane) != self._arrangement:
             self._arrangement = (fits, pane)
@@ -161,7 +165,7 @@ class DecisionsPage(Ordered):
     def _change_view(self, name: str) -> None:
         before = self._kind
         self._set_view(name)
-        if self._kind == before:
+        if self._kind == before and name != "changed":
             self._refilter()
         else:
             self.filters.forget_for_another_kind()
@@ -169,7 +173,12 @@ class DecisionsPage(Ordered):
     def _wanted(self) -> ReceiptFilter:
         wanted = self.filters.wanted()
         wanted.asked |= self.view.value == "ledger"
+        wanted.changed = self.view.value == "changed"
         return wanted
+
+    def _exported(self) -> tuple[Kind, ReceiptFilter]:
+        """An export is for an audit, so the opening view does not narrow it."""
+        return self._kind, replace(self._wanted(), changed=False)
 
     def _ask_for_page(self) -> Call[Page]:
         bridge, start = self._bridge, self._starts[-1] if self._starts else None
@@ -206,9 +215,11 @@ class DecisionsPage(Ordered):
         self._older = page.older
         if self._selected is None and page.entries:
             self._choose(page.entries[0].id)
+        self.table.rows.titles = page.titles
         self.table.fill(page.entries, VIEWS[self.view.value][2], self._selected)
-        is_filtered = self._wanted().given() or self._kind != "receipt"
-        self._empty.setText(f"No {self._kind} matches." if is_filtered else NOTHING_YET)
+        is_filtered = self._wanted().given().keys() - {"changed"} or self._kind != "receipt"
+        nothing = NO_CHANGE if self.view.value == "changed" else NOTHING_YET
+        self._empty.setText(f"No {self._kind} matches." if is_filtered else nothing)
         self._empty.setVisible(not page.entries)
         for button, leads_on in (
             (self._newer_button, self._starts),
@@ -224,8 +235,9 @@ class DecisionsPage(Ordered):
 
     def _show_counts(self, counts: list[Count]) -> None:
         self.filters.show_counts(counts)
-        status, is_ledger = self._wanted().status, self.view.value == "ledger"
-        shown = total([each for each in counts if status in (None, each.status)])
+        wanted, is_ledger = self._wanted(), self.view.value == "ledger"
+        counts = [each for each in counts if wanted.source in (None, each.source)]
+        shown = total([each for each in counts if wanted.status in (None, each.status)])
         noun = "call" if is_ledger else self._kind
         parts = [counted(shown.count, noun)]
         if is_ledger and shown.count:

@@ -1,1 +1,1 @@
-"""The Changes pane: diffs, comments, revert, undo and commit."""
+"""The Changes pane: diffs, comments, revert and undo."""

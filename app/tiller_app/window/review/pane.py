@@ -70,7 +70,6 @@ class ChangesPane(QWidget):
         self._hint = ElidedLabel(role="small")
         self.list.removed.connect(self._judge)
         self._send = Button("", self._send_comments, "primary")
-        self._commit = Button("Commit…", self.commit)
         self._lay_out()
         self.source.loaded.connect(self._show)
         self._set_split(self._memory.text("diff") == "split")
@@ -138,10 +137,6 @@ class ChangesPane(QWidget):
     def can_undo(self) -> bool:
         return self._undo.isEnabled() and not self._undo.isHidden()
 
-    @property
-    def can_commit(self) -> bool:
-        return self._commit.isEnabled()
-
     def event(self, event: QEvent) -> bool:
         if event.type() in _SEEN_OR_NOT:
             self._is_in_view = self.isVisible() and event.type() != QEvent.Type.Hide
@@ -163,7 +158,7 @@ class ChangesPane(QWidget):
         row(self._taken_back, STRETCH, back, on=self._strip, margins=(16, 0, 14, 8))
         self._middle.addWidget(self._nothing)
         self._middle.addWidget(self.list)
-        foot = row(self._hint, STRETCH, self._send, self._commit, margins=(16, 8, 12, 8))
+        foot = row(self._hint, STRETCH, self._send, margins=(16, 8, 12, 8))
         parts = bar, self._strip, Divider(), self._beside, Divider(), foot
         column(*parts, on=self, spacing=0).setStretch(3, 1)
 
@@ -216,8 +211,6 @@ class ChangesPane(QWidget):
         self._send.setText(f"Send {counted(count, 'comment')}")
         self._send.setVisible(bool(count))
         self._send.setEnabled(is_idle)
-        has_work = bool(self._loaded and self._loaded.history.next_to_undo)
-        self._commit.setEnabled(is_idle and (has_work or (has_files and not self._is_undone)))
 
     def _time_it(self) -> None:
         task = self.source.task
@@ -310,14 +303,3 @@ class ChangesPane(QWidget):
 
     def _open_file(self, file: FileDiff, line: int) -> None:
         self.file_opened.emit(os.fsdecode(file.name) or file.path, line)
-
-    def commit(self) -> None:
-        from tiller_app.window.review.dialogs import CommitDialog
-
-        assert self.source.task and self._loaded
-        paths = self._loaded.task_paths()
-        if self.source.scope == "uncommitted":
-            paths |= {path for file in self.list.files.values() for path in file.diff.paths}
-        dialog = CommitDialog(self._bridge, self, self.source.task, paths)
-        dialog.accepted.connect(partial(self._hint.setText, "Committed."))
-        dialog.open()

@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QPoint, Qt, QTimer, Signal
-from PySide6.QtGui import QKeyEvent
+from PySide6.QtGui import QFocusEvent, QKeyEvent
 from PySide6.QtWidgets import QFrame, QLineEdit, QMenu, QProgressBar, QWidget
 
 from tiller.base.formatting import clipped
@@ -24,11 +24,12 @@ from tiller_app.window.widgets.layouts import STRETCH, Divider, add, column, row
 from tiller_app.window.widgets.text import ElidedLabel, Label, Role, tooltip
 
 WIDTH = 244
-_STARTS = ("authored_task", "open_folder", "new_task")
+_STARTS = ("sidebar", "search", "open_folder", "new_task")
 _ICONS = {
     "new_task": ("plus", "New task"),
     "open_folder": ("folder-open", "Open folder…"),
-    "authored_task": ("workflow", "Authored task…"),
+    "search": ("search", "Search tasks"),
+    "sidebar": ("panel-left", "Show or hide the sidebar"),
     "insights": ("chart-no-axes-column", "Insights"),
     "policy": ("scale", "Policy"),
     "settings": ("settings-2", "Settings"),
@@ -75,17 +76,22 @@ class Sidebar(QFrame):
         self.sessions.changed.connect(self._fill)
         starts = (self.buttons[id] for id in _STARTS)
         top = row(Label("Tiller", "title"), STRETCH, *starts, spacing=2, margins=(6, 0, 0, 8))
-        parts = column(top, self.search, 2, on=self, spacing=2, margins=(10, 12, 10, 10))
+        parts = column(top, self.search, 2, on=self, spacing=2, margins=(10, 10, 10, 10))
         add(parts, self._nothing, self.tasks, self.archive, self.meters, self.foot)
         pages = (self.buttons[id] for id in ("insights", "policy", "settings"))
         places = row(self.buttons["decisions"], STRETCH, *pages, spacing=2)
         add(parts, row(reviews, STRETCH, margins=(5, 0, 0, 0)), 4, Divider(), 4, places)
         index.changed.connect(self._fill)
         index.landings_changed.connect(self._fill)
+        index.glances_changed.connect(self._fill)
         attention.changed.connect(self._fill)
-        self._clock = QTimer(self, interval=60_000)  # for "5 min ago"
+        self._clock = QTimer(self, interval=30_000)  # for "5 min ago"
         self._clock.timeout.connect(lambda: self.name_routes(self._lines.route_names))
         self._clock.start()
+
+    def begin_search(self) -> None:
+        self.search.show()
+        self.search.setFocus()
 
     def mark(self, page: str, task: str) -> None:
         for id, button in self.buttons.items():
@@ -122,7 +128,9 @@ class Sidebar(QFrame):
         projects = {task.project for task in tasks if not task.archived}
         sessions = () if self.archive.isChecked() else self.sessions.lines(projects, words)
         limited, landings = self._index.limited, self._index.landings
-        lines = self._lines.of(shown, found or {}, unread, limited, sessions, landings)
+        lines = self._lines.of(
+            shown, found or {}, unread, limited, sessions, landings, self._index.glances
+        )
         self.tasks.show_lines(lines)
         self._nothing.setVisible(self._index.is_loaded and not self.tasks.lines)
 
@@ -139,8 +147,23 @@ class Sidebar(QFrame):
             menu.popup(self.tasks.viewport().mapToGlobal(point))
 
 
+class Rail(QFrame):
+    """What is left of the sidebar while it is hidden."""
+
+    def __init__(self, run: Callable[[str], None]) -> None:
+        super().__init__()
+        self.setProperty("part", "sidebar")
+        buttons = (IconButton(*_ICONS[id], partial(run, id)) for id in ("sidebar", "new_task"))
+        column(*buttons, STRETCH, on=self, spacing=2, margins=(4, 10, 4, 10))
+
+
 PAUSE_MS = 80
 MAX_LENGTH = 300
+HIDE_MS = 300  # so that the list does not move under a click
+_LEAVING = set(Qt.FocusReason) - {
+    Qt.FocusReason.ActiveWindowFocusReason,
+    Qt.FocusReason.PopupFocusReason,
+}
 
 
 class SearchBox(QLineEdit):
@@ -159,6 +182,16 @@ class SearchBox(QLineEdit):
         self._pause.timeout.connect(self._search)
         self.textChanged.connect(self._follow_text)
         self.returnPressed.connect(self._enter)
+        self.hide()
+
+    def focusOutEvent(self, event: QFocusEvent) -> None:
+        super().focusOutEvent(event)
+        if not self.text() and event.reason() in _LEAVING:
+            QTimer.singleShot(HIDE_MS, self, self._hide_if_unused)
+
+    def _hide_if_unused(self) -> None:
+        if not (self.text() or self.hasFocus()):
+            self.hide()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() == Qt.Key.Key_Escape:
@@ -169,6 +202,7 @@ class SearchBox(QLineEdit):
     def _follow_text(self) -> None:
         self._is_entered = False
         if self.text().strip():
+            self.show()
             self._pause.start()
         else:
             self._show(self.text(), None)

@@ -20,7 +20,7 @@ from PySide6.QtGui import QColor, QFont, QFontMetrics, QKeyEvent, QPainter
 from PySide6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
 from tiller.model.landing import Landing
-from tiller.model.task import ACTIVE, Task
+from tiller.model.task import ACTIVE, Glance, Task
 from tiller_app.window import statuses
 from tiller_app.window.icons import icon
 from tiller_app.window.theme import colors, font
@@ -31,6 +31,18 @@ Index = QModelIndex | QPersistentModelIndex
 
 _IDENTITY = attrgetter("project", "task", "session")
 _DOTS = {"neutral": "faint", "warning": "attention_dot"}  # other tones are their own colour
+_ICONS = {
+    "neutral": "circle-dashed",
+    "accent": "loader-circle",
+    "good": "check",
+    "warning": "circle-alert",
+    "bad": "x",
+}
+_WAITS = {
+    "proposal": "A plan waits for you",
+    "question": "A question waits for you",
+    "permission": "Needs your permission",
+}
 
 
 class Line(NamedTuple):
@@ -40,10 +52,10 @@ class Line(NamedTuple):
     title: str
     task: str = ""
     detail: str = ""
-    dot: str = ""
+    dot: str = "muted"  # the icon's colour
     is_unread: bool = False
     session: tuple[str, str] | None = None  # the agent, and its id for it
-    icon: str = ""  # in place of the dot, and in its colour
+    icon: str = "terminal"
 
     @property
     def is_heading(self) -> bool:
@@ -59,7 +71,7 @@ class Lines:
 
     def __init__(self, route_names: Mapping[str, str]) -> None:
         self.route_names = route_names
-        self._worded: dict[str, tuple[Task, Line]] = {}
+        self._worded: dict[str, tuple[tuple[Task, Glance | None], Line]] = {}
 
     def of(
         self,
@@ -69,12 +81,14 @@ class Lines:
         limited: Container[str],
         sessions: Iterable[Line] = (),
         landings: Mapping[str, Landing] = {},
+        glances: Mapping[str, Glance] = {},
     ) -> list[Line]:
         projects: dict[str, list[Line]] = {}
         for task in tasks:
-            known = self._worded.get(task.id)
-            if known is None or known[0] != task:
-                known = self._worded[task.id] = (task, self._word(task, task.id in limited))
+            known, facts = self._worded.get(task.id), (task, glances.get(task.id))
+            if known is None or known[0] != facts:
+                line = self._word(task, facts[1] or Glance(), task.id in limited)
+                known = self._worded[task.id] = (facts, line)
             line = known[1]
             if task.id in landings and task.status in ("done", "new", "cancelled"):
                 line = _with_landing(line, landings[task.id])
@@ -88,18 +102,31 @@ class Lines:
             projects.setdefault(line.project, [heading]).append(line)
         return [line for lines in projects.values() for line in lines]
 
-    def _word(self, task: Task, is_limited: bool) -> Line:
+    def _word(self, task: Task, glance: Glance, is_limited: bool) -> Line:
         state, tone = statuses.OF_WORK["limited" if is_limited else task.status]
-        if task.status == "done":
-            route = task.route or PurePath(task.contract or "").stem.replace("_", " ")
-            state = self.route_names.get(route, route)
-        facts = [
-            "Archived" if task.archived else state,
-            "worktree" if task.has_worktree else "",
-            "" if task.status in ACTIVE else _age(task.updated),
-        ]
-        detail = " · ".join(filter(None, facts))
-        return Line(task.project, task.title, task.id, detail, _DOTS.get(tone, tone))
+        route = task.route or PurePath(task.contract or "").stem.replace("_", " ")
+        agent = route.partition("#")[0].partition("/")[0]
+        name = self.route_names.get(route) or self.route_names.get(agent, route)
+        has_plan = task.status == "done" and glance.request == "proposal"
+        when = "" if task.status in ACTIVE else _age(task.updated)
+        if has_plan or (task.status == "waiting" and glance.request):
+            state, tone, when = _WAITS[glance.request], "warning", ""
+        elif task.status == "running":
+            state, when = name or state, _so_far(glance.began)
+        elif task.status == "done":
+            state = _verdict(glance) or name
+            tone = "warning" if glance.check and not glance.has_passed else tone
+            if glance.lines and any(glance.lines):
+                when = "+{:,} −{:,}".format(*glance.lines)
+        detail = " · ".join(filter(None, ["Archived" if task.archived else state, when]))
+        ink = _DOTS.get(tone, tone)
+        return Line(task.project, task.title, task.id, detail, ink, icon=_ICONS[tone])
+
+
+def _verdict(glance: Glance) -> str:
+    if "test" in glance.check:
+        return "Tests pass" if glance.has_passed else "Tests fail"
+    return glance.check and ("Check passes" if glance.has_passed else "Check fails")
 
 
 def _with_landing(line: Line, landing: Landing) -> Line:
@@ -208,22 +235,17 @@ class _Delegate(QStyledItemDelegate):
         painter.drawRoundedRect(QRectF(area).adjusted(0.5, 0.5, -0.5, -0.5), 6, 6)
         if not line.is_heading:
             painter.setPen(Qt.PenStyle.NoPen)
-            if line.session or line.icon:
-                mark = icon(line.icon, line.dot) if line.icon else icon("terminal")
-                mark.paint(painter, QRect(area.x() + 5, area.y() + 9, 14, 14))
-            else:
-                painter.setBrush(QColor(getattr(c, line.dot)))
-                painter.drawEllipse(area.x() + 8, area.y() + 12, 8, 8)
+            icon(line.icon, line.dot).paint(painter, QRect(area.x() + 7, area.y() + 9, 14, 14))
             if line.is_unread:
                 painter.setBrush(QColor(c.accent))
                 painter.drawEllipse(area.right() - 13, area.y() + 13, 6, 6)
-            title = area.adjusted(24, 6, -18 if line.is_unread else -8, -24)
+            title = area.adjusted(29, 6, -18 if line.is_unread else -8, -24)
             _write(painter, title, line.title, font(bold=line.is_unread), c.text)
-            _write(painter, area.adjusted(24, 26, -8, -6), line.detail, font(12), c.muted)
+            _write(painter, area.adjusted(29, 26, -8, -6), line.detail, font(12), c.muted)
         else:
             _write(painter, area.adjusted(8, 0, -24, 0), line.title, font(11, bold=True), c.muted)
             if is_hovered:
-                _write(painter, area.adjusted(area.width() - 20, 0, 0, 0), "+", font(), c.muted)
+                icon("plus").paint(painter, QRect(area.right() - 20, area.y() + 5, 14, 14))
         painter.restore()
 
 
@@ -234,9 +256,17 @@ def _write(painter: QPainter, area: QRect, text: str, face: QFont, color: str) -
     painter.drawText(area, Qt.AlignmentFlag.AlignVCenter, shown)
 
 
+def _minutes_since(time: str) -> int:
+    return int((datetime.now(UTC) - datetime.fromisoformat(time)).total_seconds() // 60)
+
+
+def _so_far(began: str) -> str:
+    hours, minutes = divmod(max(_minutes_since(began), 0) if began else 0, 60)
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min" if minutes else "working"
+
+
 def _age(time: str) -> str:
-    then = datetime.fromisoformat(time)
-    minutes = int((datetime.now(UTC) - then).total_seconds() // 60)
+    then, minutes = datetime.fromisoformat(time), _minutes_since(time)
     if minutes < 60:
         return f"{minutes} min ago" if minutes > 0 else "just now"
     if minutes < 24 * 60:

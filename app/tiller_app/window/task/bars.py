@@ -51,12 +51,12 @@ class TaskHeader(Header):
         self._shown: object = None
         self.title, self.place = ElidedLabel(role="title"), ElidedLabel(role="muted")
         self.meters = Label(role="small")
-        self.pane_button = Button("Side pane", toggle_pane, "link")
-        self.pane_button.setToolTip(keys_of("side_pane"))
-        self.apply = Button("Apply…", kind="link")
+        self.pane_button = IconButton("panel-right", "Side pane", toggle_pane)
+        self.pane_button.setToolTip(f"Side pane  {keys_of('side_pane')}")
+        self.apply = Button("Apply…", kind="quiet")
         self.apply.setToolTip("Review the worktree's changes, and merge them into your folder")
         self.back = Button("Back to the team", kind="link")
-        self.more = Button("More", kind="link")
+        self.more = IconButton("ellipsis", "More", None)
         self.more.setAccessibleDescription("What can be done with this task")
         self._branch = ""
         self._copy = IconButton(
@@ -83,7 +83,8 @@ class TaskHeader(Header):
             self.look_up_branch()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        self.place.setVisible(self.width() >= ROOM_FOR_ALL)
+        self.place.setVisible(has_room := self.width() >= ROOM_FOR_ALL)
+        self._copy.setVisible(has_room and bool(self._branch))
 
     def look_up_branch(self) -> None:
         if workspace := self._workspace:
@@ -94,10 +95,9 @@ class TaskHeader(Header):
     def _show_branch(self, workspace: str, branch: str | None) -> None:
         if workspace == self._workspace:
             is_own = workspace != self._project
-            names = [branch or "worktree"] if is_own else [project_name(self._project), branch]
-            self.place.setText(" · ".join(filter(None, names)))
+            self.place.setText(branch or ("worktree" if is_own else project_name(self._project)))
             self._branch = branch or ""
-            self._copy.setVisible(is_own and bool(branch))
+            self._copy.setVisible(bool(branch) and self.width() >= ROOM_FOR_ALL)
             self.place.setToolTip(tooltip(f"{workspace}\n{branch or ''}".strip()))
             self.place.setMinimumWidth(0)  # which would count in its size hint
             self.place.setMinimumWidth(min(self.place.sizeHint().width(), ROOM_FOR_PLACE))

@@ -22,6 +22,7 @@ from tiller_app.window.task.start_screen import WorktreeChoice
 class Outbox(QObject):
     created = Signal(object, object)  # a draft, and the Task made for it
     draft_changed = Signal(object)
+    set_up_needed = Signal()  # a new task was not started, since no agent could take it
 
     def __init__(self, bridge: Bridge, parent: QWidget) -> None:
         super().__init__(parent)
@@ -37,9 +38,19 @@ class Outbox(QObject):
             else:
                 self._send(NewTask(Path(workspace), worktree), draft, mode)
 
-        self._once_cleared(
-            draft, lambda mode: choice.decide(workspace, draft.access, partial(send, mode))
-        )
+        def place(mode: Mode, is_set_up: bool) -> None:
+            if is_set_up or draft.route:
+                choice.decide(workspace, draft.access, partial(send, mode))
+            else:
+                self._mark(draft, is_sending=False)
+                self.set_up_needed.emit()
+
+        def look(mode: Mode) -> None:
+            self._bridge.call(self._bridge.host.routes.is_set_up).then(
+                partial(place, mode), partial(self._refused, draft)
+            )
+
+        self._once_cleared(draft, look)
 
     def send(self, task: str, draft: Draft) -> None:
         self._once_cleared(draft, partial(self._send, task, draft))

@@ -24,6 +24,7 @@ from tiller_app.window.task_index import TaskIndex
 from tiller_app.window.widgets.layouts import centred, column
 
 if TYPE_CHECKING:
+    from tiller_app.window.landing.button import LandingButton
     from tiller_app.window.task.conversation import Conversation
     from tiller_app.window.terminal.panel import TerminalPanel
 
@@ -57,22 +58,29 @@ class TaskPage(FoldingSplit):
         self.composer.stop_pressed.connect(self.stop)
         self.composer.mode_chosen.connect(self._switch_mode)
         self.header.back.clicked.connect(lambda: self._open_task(self.task and self.task.parent))
+        self._outbox.set_up_needed.connect(self.start.ask_for_an_agent)
         self._outbox.created.connect(self._created)
         self._outbox.draft_changed.connect(self._editor.changed)
         index.changed.connect(self._follow_index)
 
     @cached_property
-    def conversation(self) -> "Conversation":
+    def landing(self) -> "LandingButton":
         from tiller_app.window.landing.button import LandingButton
+
+        return LandingButton(self._bridge, self._index)
+
+    @cached_property
+    def conversation(self) -> "Conversation":
         from tiller_app.window.task.conversation import Conversation
 
         conversation = Conversation(self._bridge, self)
         self._middle.addWidget(conversation.chat)
         self.add_pane(conversation.pane)
-        conversation.pane.add_button(landing := LandingButton(self._bridge, self._index))
+        conversation.pane.add_button(landing := self.landing)
         self.changed.connect(lambda: landing.show_task(self.task))
         conversation.pane.add_button(self.terminal.run_button, first=True)
         conversation.pane.add_terminal(self.terminal)
+        landing.offered.connect(self.changed)
         landing.updated.connect(conversation.pane.changes.source.load)
         QWidget.setTabOrder(self.header.pane_button, conversation.chat)
         conversation.changed.connect(self._conversation_changed)

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtCore import QPoint, Qt, QTimer, Signal
 from PySide6.QtWidgets import QCheckBox, QMenu, QScrollArea, QWidget
 
 from tiller.model.enums import Access
 from tiller.model.task import Task
 from tiller_app.window.bridge import Bridge
+from tiller_app.window.icons import icon
 from tiller_app.window.sidebar.task_list import project_name
 from tiller_app.window.task_index import TaskIndex
 from tiller_app.window.widgets.buttons import Button, MenuButton, add_action
@@ -17,6 +18,9 @@ from tiller_app.window.widgets.dialogs import ask_for_text, choose
 from tiller_app.window.widgets.layouts import STRETCH, centred, column, row
 from tiller_app.window.widgets.text import Label, one_line, tooltip
 
+NO_AGENT = (
+    "No agent can take this yet. Install or tick one below, then send again. Your prompt is kept."
+)
 LISTED_PROJECTS = 15
 READ_AHEAD_AFTER_MS = 1500  # so that it takes nothing from the start-up
 
@@ -24,6 +28,7 @@ READ_AHEAD_AFTER_MS = 1500  # so that it takes nothing from the start-up
 class StartScreen(QScrollArea):
     project_chosen = Signal(str)
     folder_requested = Signal()
+    authored_task_requested = Signal()
     settings_requested = Signal(str)
 
     def __init__(self, bridge: Bridge, index: TaskIndex) -> None:
@@ -32,7 +37,8 @@ class StartScreen(QScrollArea):
         self._workspace = ""
         self.setup: QWidget | None = None
         self._greeting = Label(role="big", wrap=True)
-        self.project = MenuButton("", self._list_projects)
+        self.project = MenuButton("Choose a folder", self._list_projects)
+        self.project.setIcon(icon("folder"))
         self.project.setMinimumWidth(1)
         self.project.setAccessibleDescription("Project")
         self.worktree = WorktreeChoice(bridge)
@@ -70,6 +76,11 @@ class StartScreen(QScrollArea):
         panel.settings_requested.connect(self.settings_requested)
         self._column.insertWidget(self._column.count() - 1, panel)
 
+    def ask_for_an_agent(self) -> None:
+        self._bridge.error.emit(NO_AGENT)
+        if self.setup:
+            self.ensureVisible(0, self.setup.mapTo(self.widget() or self, QPoint()).y())
+
     def _read_ahead(self) -> None:
         if workspace := self._workspace:
             self._bridge.call(self._bridge.host.projects.warm_up, workspace)
@@ -85,6 +96,7 @@ class StartScreen(QScrollArea):
             )
         menu.addSeparator()
         add_action(menu, "Open Folder…", self.folder_requested.emit)
+        add_action(menu, "Run an Authored Task…", self.authored_task_requested.emit)
 
 
 def _short(workspace: str) -> str:

@@ -22,8 +22,8 @@ from tiller.turn.handover import clip
 from tiller.turn.lifecycle import LentSlot, Work, run_turn
 from tiller.turn.loop import AgentLoop
 from tiller.turn.opinion.findings import findings_in, review_prompt
-from tiller.turn.prompts import title_of
 from tiller.turn.services import Services
+from tiller.turn.titles import title_of
 
 NO_REVIEWER = (
     "A second opinion needs an agent of another vendor that Auto may use. Tick one in Settings, "

@@ -1,5 +1,6 @@
 """The status tiles, the search field and the menus that narrow the table."""
 
+from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -14,8 +15,9 @@ from PySide6.QtWidgets import QBoxLayout, QLineEdit, QSizePolicy, QWidget
 from tiller.base.formatting import sentence_case
 from tiller.base.ids import days_ago
 from tiller.host.record import Count, FilterChoices
-from tiller.model.enums import DecisionStatus, Mode
+from tiller.model.enums import Mode
 from tiller.model.receipt import Kind, ReceiptFilter
+from tiller_app.window.statuses import kind_of_decision
 from tiller_app.window.widgets.buttons import Button, ChoiceButton
 from tiller_app.window.widgets.layouts import column, row
 from tiller_app.window.widgets.text import ElidedLabel, Pill, one_line, tooltip
@@ -31,12 +33,20 @@ PERIODS = {
 }
 _FOR_ANY_KIND = {"task", "since", "until"}
 MEANINGS = {
-    "selected": "The selector's pick passed every check. In Observe it is only recorded.",
+    "selected": "The selector's pick passed every check. Tiller used it.",
+    "observed": "The selector's pick was only recorded.",
+    "pinned": "You chose, so nothing was asked.",
     "abstained": "The selector said that it cannot choose.",
     "below_threshold": "The selector picked, too weakly.",
     "rejected": "The answer was off the menu, malformed, stale or expired.",
     "unavailable": "No answer came: a timeout, an error, or a model that is not there yet.",
-    "skipped": "Nothing was asked: you pinned a route, or there was no need.",
+    "skipped": "Nothing was asked, since there was no need.",
+}
+_TOLD_APART = {
+    "selected": {"status": "selected", "source": "selector"},
+    "observed": {"status": "selected", "source": "fallback"},
+    "pinned": {"status": "skipped", "source": "user"},
+    "skipped": {"status": "skipped", "source": "fallback"},
 }
 
 
@@ -100,7 +110,9 @@ class Filters(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.tiles = {status: Tile(status) for status in get_args(DecisionStatus)}
+        self.tiles = {status: Tile(status) for status in MEANINGS}
+        self._counts: dict[str, int] = {}
+        self._has_room = False
         for status, tile in self.tiles.items():
             tile.clicked.connect(partial(self._keep_only, status))
         self.search = QLineEdit(placeholderText="Search", clearButtonEnabled=True)
@@ -124,9 +136,10 @@ class Filters(QWidget):
         self._bar.setDirection(way.LeftToRight if self.width() > ONE_LINE else way.TopToBottom)
 
     def wanted(self) -> ReceiptFilter:
-        status = next((status for status, tile in self.tiles.items() if tile.isChecked()), None)
+        kind = next((kind for kind, tile in self.tiles.items() if tile.isChecked()), "")
+        fields: dict[str, Any] = _TOLD_APART.get(kind) or {"status": kind or None}
         search = self.search.text().strip() or None
-        return replace(self.scope.wanted(), search=search, **{"status": status} | self._figure)
+        return replace(self.scope.wanted(), search=search, **fields | self._figure)
 
     def reset(self, behind: Behind | None = None) -> None:
         """To no filter, or to a figure's."""
@@ -137,8 +150,9 @@ class Filters(QWidget):
         self.chip.setVisible(behind is not None)
         if family := self._figure.pop("family", None):
             self.scope.family.set_value(family)
-        # An approval's answer has no tile, and stays with the figure.
-        status = self._figure.pop("status") if self._figure.get("status") in self.tiles else None
+        # A status that has no tile, or more than one, stays with the figure.
+        has_tile = self._figure.get("status") in self.tiles.keys() - _TOLD_APART.keys()
+        status = self._figure.pop("status") if has_tile else None
         for each, tile in self.tiles.items():
             tile.setChecked(each == status)
         self.changed.emit()
@@ -149,13 +163,24 @@ class Filters(QWidget):
         self._keep_only(None)
 
     def show_tiles(self, has_room: bool) -> None:
-        """They stay while one of them is narrowing the table."""
-        for tile in self.tiles.values():
-            tile.setVisible(has_room or self.wanted().status in self.tiles)
+        """They stay while one of them is narrowing the table. An empty one is left out."""
+        self._has_room = has_room
+        is_narrowing = any(tile.isChecked() for tile in self.tiles.values())
+        for kind, tile in self.tiles.items():
+            is_wanted = bool(self._counts.get(kind)) and (has_room or is_narrowing)
+            tile.setVisible(is_wanted or tile.isChecked())
 
     def show_counts(self, counts: list[Count]) -> None:
-        for status, tile in self.tiles.items():
-            tile.set_count(sum(each.count for each in counts if each.status == status))
+        self._counts = Counter()
+        for each in counts:
+            if self._figure.get("status") in (None, each.status) and self._figure.get("source") in (
+                None,
+                each.source,
+            ):
+                self._counts[kind_of_decision(each.status, each.source)] += each.count
+        for kind, tile in self.tiles.items():
+            tile.set_count(self._counts[kind])
+        self.show_tiles(self._has_room)
 
     def _drop_figure(self) -> None:
         self.reset(Behind("", "receipt", self.scope.values, {}))
@@ -187,4 +212,4 @@ class Tile(Button):
         return QSize(max(self._name.sizeHint().width(), 46) + 22, 66)
 
     def minimumSizeHint(self) -> QSize:
-        return QSize(60, self.sizeHint().height())
+        return QSize(44, self.sizeHint().height())

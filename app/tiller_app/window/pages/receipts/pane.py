@@ -162,7 +162,7 @@ def _offered(detail: ReceiptDetail) -> Iterator[Part]:
     """A receipt only numbers what is the user's own. Its words are kept with the task."""
     receipt, excerpts = detail.receipt, (detail.state or {}).get(EXCERPTS_KEY, {})
     if not receipt.candidates:
-        yield _text("Nothing: the menu was empty.", "muted")
+        yield _text("There was nothing to choose from.", "muted")
         return
     yield ProbabilityBars(receipt)
     yield 2

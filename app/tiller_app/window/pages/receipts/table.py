@@ -57,12 +57,20 @@ def _model(receipt: Receipt) -> str:
 
 TIME = Column("Time", _time, 102)
 STATUS = Column("Status", lambda receipt: statuses.of_decision(receipt)[0], 120)
+TASK = Column("Task", lambda entry: entry.task or "–", 170, needs=900)  # shown by its title
 
+CHANGES = [
+    TIME._replace(needs=760),
+    TASK._replace(width=190, needs=0),
+    Column("Decision", lambda r: f"{_family(r)}: {receipt_text.label(r, r.applied)}", 190),
+    Column("Why", receipt_text.story),
+]
 RECEIPTS = [
     TIME._replace(needs=500),
     Column("Decision", _family, 144),
     STATUS,
     Column("What the host did", receipt_text.action),
+    TASK,
     Column("Outcome", receipt_text.outcome, needs=660),
     Column("Took", receipt_text.latency, 68, is_number=True, needs=740),
 ]
@@ -83,7 +91,7 @@ APPROVALS = [
     Column("Who", lambda approval: receipt_text.who(approval.approver), 120, needs=560),
     Column("Answer", lambda approval: receipt_text.ANSWERS[approval.answer], 150),
     Column("Wait", lambda approval: duration(approval.wait_seconds, "–"), 70, True, 640),
-    Column("Task", lambda approval: approval.task, 128, needs=900),
+    TASK,
 ]
 TURNS = [
     TIME,
@@ -92,7 +100,7 @@ TURNS = [
     Column("Took", lambda turn: duration(turn.seconds), 80, True, 500),
     Column("Tokens", tokens, 170, True, 720),
     Column("Cost", lambda turn: money(turn.cost, estimated=turn.cost_estimated), 86, True),
-    Column("Task", lambda turn: turn.task, 128, needs=900),
+    TASK,
 ]
 
 
@@ -151,7 +159,7 @@ class ReceiptTable(QTableView):
             header.setSectionHidden(number, self.width() < column.needs)
             header.setSectionResizeMode(number, mode.Fixed if column.width else mode.Stretch)
             if column.width:
-                header.resizeSection(number, column.width)
+                header.resizeSection(number, min(column.width, max(self.width() // 3, 130)))
 
     def _announce(self) -> None:
         if not self._is_restoring and (rows := self.selectionModel().selectedRows()):
@@ -160,7 +168,8 @@ class ReceiptTable(QTableView):
 
 class _Rows(QAbstractTableModel):
     receipts: list[Any] = []
-    columns = RECEIPTS
+    titles: dict[str, str] = {}
+    columns = CHANGES
 
     def replace(self, receipts: list[Any], columns: list[Column]) -> None:
         self.beginResetModel()
@@ -176,7 +185,11 @@ class _Rows(QAbstractTableModel):
     def data(self, index: Index, role: int = Role.DisplayRole) -> Any:
         if role not in (Role.DisplayRole, Role.ToolTipRole):
             return None
-        text = one_line(self.columns[index.column()].text(self.receipts[index.row()]))
+        column, entry = self.columns[index.column()], self.receipts[index.row()]
+        text = column.text(entry)
+        if column.title == TASK.title and entry.task:
+            text = self.titles.get(text, "A deleted task")
+        text = one_line(text)
         return tooltip(text) if role == Role.ToolTipRole else text
 
     def headerData(self, section: int, way: Qt.Orientation, role: int = Role.DisplayRole) -> Any:

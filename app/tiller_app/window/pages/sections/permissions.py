@@ -7,6 +7,7 @@ from pathlib import Path
 from PySide6.QtWidgets import QWidget
 
 from tiller.host.permissions import Grant, Unusable
+from tiller.model.enums import Access
 from tiller_app.setup.agents import TrustedProject
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.pages.elements import Line, Rows, Section
@@ -22,6 +23,8 @@ class PermissionsSection(Section):
         self._bridge = bridge
         access = Choice(bridge, "permissions.access", "Access for a new task", ACCESS)
         self.group("Access", "", Rows(access))
+        self.caveats = Rows()
+        self.group("What Tiller cannot enforce", "An agent runs its own tools.", self.caveats)
         self.unusable = Rows()
         self.group(
             "Rules for every project",
@@ -69,6 +72,18 @@ class PermissionsSection(Section):
         trust = LiveQuery(self, bridge, lambda: bridge.call(agents.trusted), self._show_trusted)
         bridge.memos_changed.connect(trust.soon)
         bridge.call(permissions.sandbox_problem).then(self._show_sandbox)
+        caveats = LiveQuery(self, bridge, lambda: bridge.call(agents.caveats), self._show_caveats)
+        bridge.settings_changed.connect(caveats.soon)
+
+    def _show_caveats(self, caveats: dict[str, dict[Access, str]]) -> None:
+        lines: list[QWidget] = []
+        for agent, by_access in caveats.items():
+            levels: dict[str, list[str]] = {}
+            for access, caveat in by_access.items():
+                levels.setdefault(caveat, []).append(ACCESS[access][0])
+            said = (f"{', '.join(names)}: {caveat}" for caveat, names in levels.items())
+            lines.append(Line(agent, "\n".join(said)))
+        self.caveats.set_rows(lines or [Line("Nothing, with the agents that are installed.")])
 
     def _show(self, grants: list[Grant]) -> None:
         lines: list[QWidget] = []

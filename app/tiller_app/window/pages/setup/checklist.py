@@ -24,9 +24,10 @@ FOUND = (
     "Auto sends a task only to what you tick here.",
 )
 NONE_FOUND = (
-    "Set up a model or an agent",
-    "Tiller found no coding agent on this machine. Its built-in agent works with any of these.",
+    "Set up an agent",
+    "Tiller found no coding agent on this machine. Install one in a terminal, or add an API key.",
 )
+LEADING = 2  # of the agents that are not installed, while none is
 PROGRESS_STEPS = 1000
 
 
@@ -51,7 +52,7 @@ class Checklist(Ordered):
         )
         heading = row(self.done)
         heading.insertLayout(0, column(self._title, self._lead, spacing=3), 1)
-        cards = (self.routes, self._fallback_card, self.offers, self.absent)
+        cards = (self.routes, self._fallback_card, self.absent, self.offers)
         column(heading, *cards, row(*links, STRETCH, spacing=12), on=self, spacing=10)
         self.routes.changed.connect(self.look_requested)
 
@@ -61,8 +62,9 @@ class Checklist(Ordered):
         self._title.setText(title)
         self._lead.setText(lead)
         self.routes.show_routes(present)
-        self.absent.show_routes([route for route in found.routes if route.is_absent])
-        self.offers.offer_device(all(route.offer.problem for route in present))
+        absent = [route for route in found.routes if route.is_absent]
+        self.absent.show_routes(absent, first=0 if present else LEADING)
+        self.offers.offer_device(not any(r.agent or not r.offer.problem for r in present))
         self.fallback.show_survey(found)
         self._fallback_card.setVisible(len(present) > 1)
         self.done.setVisible(bool(present))
@@ -131,7 +133,7 @@ class OfferList(QWidget):
 
 class DeviceOffer(Line):
     def __init__(self, bridge: Bridge, model: DeviceModel) -> None:
-        self.download = Button(f"Download {size_in_words(model.bytes)}", self._start, "primary")
+        self.download = Button(f"Download {size_in_words(model.bytes)}", self._start)
         self.cancel = Button("Cancel", lambda: self.job.cancel() if self.job else None)
         hint = "It fits this machine's memory and needs no account. Your code stays here."
         super().__init__(f"Run {model.name} on this machine", hint, self.download, self.cancel)

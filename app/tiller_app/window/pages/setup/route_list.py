@@ -10,6 +10,7 @@ from tiller.settings.schema import Account
 from tiller_app.setup.agents import RouteState, Survey
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.calls import Call
+from tiller_app.window.icons import icon
 from tiller_app.window.pages.elements import ROW_MARGINS, Line, Note, Rows, TextBox, Tick
 from tiller_app.window.pages.live import Job
 from tiller_app.window.pages.setup.route_forms import AgentForm, ModelForm
@@ -25,7 +26,7 @@ _AGENT_STATES: dict[str, tuple[str, Tone, str | None]] = {  # None: the host's t
     "needs_adapter": (
         "No adapter",
         "warning",
-        "Tiller can install its ACP adapter with npm.",
+        "It needs an adapter, which Tiller installs into its own folder with npm.",
     ),
     "needs_sign_in": ("Not signed in", "warning", "It uses its own login; Tiller never sees it."),
     "disabled": ("Disabled", "neutral", "Its entry turns it off."),
@@ -84,8 +85,10 @@ class RouteRow(QWidget):
         self.tick.setAccessibleDescription("Auto may send your code to it")
         self.tick.clicked.connect(self._save_tick)
         self.detail, self.keys, self.note = Note(), Note(), Note()
-        self.install = Button("Install adapter", self._install)
-        self.sign_in = Button("Sign in", self._sign_in)
+        self.install = Button("Install adapter", self._install, "primary")
+        self.install.setIcon(icon("download", "on_accent"))
+        self.sign_in = Button("Sign in", self._sign_in, "primary")
+        self.sign_in.setIcon(icon("log-in", "on_accent"))
         self.check = Button("Check", self._check)
         self.use_key = Button("Use the API key", lambda: self._choose_account("key"))
         self.use_login = Button("Use its login", lambda: self._choose_account("login"))
@@ -251,14 +254,17 @@ class AbsentList(RouteList):
     def __init__(self, bridge: Bridge, *, editable: bool) -> None:
         super().__init__(bridge, editable=editable)
         self._absent: list[RouteState] = []
-        self.switch = Button("", lambda: self.show_routes(self._absent), "link")
+        self._first = 0
+        self.switch = Button("", lambda: self.show_routes(self._absent, self._first), "link")
         self.switch.setCheckable(True)
         self.switch.hide()
 
-    def show_routes(self, routes: list[RouteState]) -> None:
-        self._absent, is_open = routes, self.switch.isChecked()
-        super().show_routes(routes if is_open else [])
-        self.switch.setText(f"{'Hide' if is_open else 'Show'} {len(routes)} not installed")
+    def show_routes(self, routes: list[RouteState], first: int = 0) -> None:
+        """The `first` few are shown while it is folded too."""
+        self._absent, self._first, is_open = routes, first, self.switch.isChecked()
+        super().show_routes(routes if is_open else routes[:first])
+        rest = f"{len(routes) - first} more" if first else f"{len(routes)} not installed"
+        self.switch.setText(f"{'Hide' if is_open else 'Show'} {rest}")
         self.switch.setVisible(bool(routes))
 
 
