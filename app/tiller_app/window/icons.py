@@ -1,10 +1,12 @@
 """Lucide's icons, by the names at lucide.dev/icons, in the theme's colours."""
 
+import os
 import sqlite3
 from contextlib import closing
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from urllib.parse import quote  # `Path.as_uri` would import all of urllib and email
 
 from PySide6.QtCore import QRect, QRectF, QSize, Qt
 from PySide6.QtGui import QIcon, QIconEngine, QPainter, QPixmap
@@ -64,7 +66,9 @@ def _svg(name: str) -> str:
     package = find_spec("lucide")
     assert package and package.origin
     file = Path(package.origin).parent / "data/lucide-icons.db"
-    with closing(sqlite3.connect(f"{file.as_uri()}?immutable=1", uri=True)) as database:
+    with closing(
+        sqlite3.connect(f"file:{quote(os.fsencode(file))}?immutable=1", uri=True)
+    ) as database:
         found = database.execute(_BY_NAME, {"name": name}).fetchone()
     if not found:
         raise LookupError(f"Lucide has no icon named {name}.")

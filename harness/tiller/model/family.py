@@ -4,7 +4,6 @@ Each is declared by its file in `tiller_resources/policy`. The file's `[about]` 
 the family, and the rest of it is the family's shipped policy.
 """
 
-import tomllib
 from functools import cache
 from typing import Any
 
@@ -54,4 +53,6 @@ def shipped_policy_table(family: str) -> dict[str, Any]:
 
 @cache
 def _file(family: str) -> dict[str, Any]:
+    import tomllib  # the window's first screen does without
+
     return tomllib.loads((FOLDER / "policy" / f"{family}.toml").read_text("utf-8"))

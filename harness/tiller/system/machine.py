@@ -1,6 +1,5 @@
 """The machine around this process: what started it, its git, its limits and its sleep."""
 
-import asyncio
 import os
 import resource
 import shutil
@@ -102,5 +101,7 @@ def staying_awake() -> Iterator[None]:
 
 async def sleep_until(when: datetime) -> None:
     """By the wall clock, since asyncio's own stands still while a Mac sleeps."""
+    import asyncio  # every command imports this module, and so does the first screen
+
     while (left := when.timestamp() - time.time()) > 0:
         await asyncio.sleep(min(left, 20))

@@ -1,6 +1,5 @@
 """Reads a prompt: its slash command, its attachments and its `@path` mentions."""
 
-import asyncio
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -54,6 +53,8 @@ class SlashCommands:
         for _ in range(20 if name else 0):
             if any(command.name == name for command in self.of(provider, workspace)):
                 return True
+            import asyncio  # the window's first screen does without
+
             await asyncio.sleep(LISTING_SECONDS / 20)
         return False
 

@@ -11,7 +11,6 @@ from tiller.model.enums import GO_ON, Mode
 from tiller.model.events import ProposedPlan, Result
 from tiller.model.plans import build_prompt
 from tiller.model.task import Task
-from tiller.turn.inbox import Reply
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.composer.attachments import holds_attachments
 from tiller_app.window.composer.composer import Activity, Composer
@@ -24,6 +23,7 @@ from tiller_app.window.task_index import TaskIndex
 from tiller_app.window.widgets.layouts import centred, column
 
 if TYPE_CHECKING:
+    from tiller.turn.inbox import Reply
     from tiller_app.window.landing.button import LandingButton
     from tiller_app.window.task.conversation import Conversation
     from tiller_app.window.terminal.panel import TerminalPanel
@@ -262,8 +262,10 @@ class TaskPage(FoldingSplit):
             draft.collaborative = last.collaborative
             self._send(draft)
 
-    def _answer_plan(self, plan: ProposedPlan, reply: Reply, route: str | None) -> None:
+    def _answer_plan(self, plan: ProposedPlan, reply: "Reply", route: str | None) -> None:
         """An agent that waits hears it at once. Otherwise the answer is the next prompt."""
+        from tiller.turn.inbox import Reply
+
         assert self.task
         tell = partial(self._bridge.call, self._bridge.host.turns.reply, self.task.id, plan.id)
         if plan.state == "pending" and not route:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QPoint, Qt, QTimer, Signal
+from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import QCheckBox, QMenu, QScrollArea, QWidget
 
 from tiller.model.enums import Access
@@ -37,6 +37,9 @@ class StartScreen(QScrollArea):
         self._workspace = ""
         self.setup: QWidget | None = None
         self._greeting = Label(role="big", wrap=True)
+        self._no_agent = Label(NO_AGENT, "warning", wrap=True)
+        self._no_agent.hide()
+        bridge.settings_changed.connect(lambda: self._ask(False))
         self.project = MenuButton("Choose a folder", self._list_projects)
         self.project.setIcon(icon("folder"))
         self.project.setMinimumWidth(1)
@@ -46,6 +49,7 @@ class StartScreen(QScrollArea):
         self._column = column(
             STRETCH,
             self._greeting,
+            self._no_agent,
             row(self.project, self.worktree, STRETCH),
             12,
             STRETCH,
@@ -60,6 +64,7 @@ class StartScreen(QScrollArea):
 
     def show_project(self, workspace: str) -> None:
         self._workspace = workspace
+        self._ask(False)
         QTimer.singleShot(READ_AHEAD_AFTER_MS, self, self._read_ahead)
         self.worktree.show_project(workspace)
         name = one_line(project_name(workspace), 60)
@@ -77,9 +82,13 @@ class StartScreen(QScrollArea):
         self._column.insertWidget(self._column.count() - 1, panel)
 
     def ask_for_an_agent(self) -> None:
-        self._bridge.error.emit(NO_AGENT)
-        if self.setup:
-            self.ensureVisible(0, self.setup.mapTo(self.widget() or self, QPoint()).y())
+        """In the greeting's place, so that the agents stay in view in a small window."""
+        self._ask(True)
+        self.ensureVisible(0, 0)
+
+    def _ask(self, is_asking: bool) -> None:
+        self._no_agent.setVisible(is_asking)
+        self._greeting.setHidden(is_asking)
 
     def _read_ahead(self) -> None:
         if workspace := self._workspace:

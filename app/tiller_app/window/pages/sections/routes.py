@@ -30,7 +30,7 @@ class AgentsSection(Section):
             "Tick those that Auto may send your code to. You can pin any agent for a task.",
             self._none,
             self.routes,
-            row(add_agent, self._add_route, STRETCH, self.absent.switch),
+            row(add_agent, self._add_route, STRETCH, self.absent.switch, spacing=5),
             self.absent,
         )
         refusals = Entries(

@@ -86,7 +86,6 @@ class RouteRow(QWidget):
         self.tick.clicked.connect(self._save_tick)
         self.detail, self.keys, self.note = Note(), Note(), Note()
         self.install = Button("Install adapter", self._install, "primary")
-        self.install.setIcon(icon("download", "on_accent"))
         self.sign_in = Button("Sign in", self._sign_in, "primary")
         self.sign_in.setIcon(icon("log-in", "on_accent"))
         self.check = Button("Check", self._check)
@@ -113,10 +112,12 @@ class RouteRow(QWidget):
         indent = (TICK_WIDTH, 0, 0, 0)
         top = row(spacing=6)
         name = row(self.tick, self.state, STRETCH)
-        top.addLayout(column(name, column(self.detail, margins=indent), spacing=2), 1)
+        top.addLayout(name, 1)
         add(top, *self._buttons)
-        below = column(self.keys, self.note, self._busy, self.output, spacing=4, margins=indent)
-        column(top, below, on=self, spacing=4, margins=ROW_MARGINS)
+        below = column(
+            self.detail, self.keys, self.note, self._busy, self.output, spacing=4, margins=indent
+        )
+        column(top, below, on=self, spacing=2, margins=ROW_MARGINS)
         self.show_route(route)
 
     def show_route(self, route: RouteState) -> None:
