@@ -49,12 +49,12 @@ class SlashCommands:
 
     async def is_one(self, provider: str, workspace: str, prompt: str) -> bool:
         """Whether the prompt is a command of an outside agent. Waits briefly for its list."""
+        import asyncio  # the window's first screen does without
+
         name = command_name(prompt) if provider != "builtin" else None
         for _ in range(20 if name else 0):
             if any(command.name == name for command in self.of(provider, workspace)):
                 return True
-            import asyncio  # the window's first screen does without
-
             await asyncio.sleep(LISTING_SECONDS / 20)
         return False
 
