@@ -36,7 +36,7 @@ def test_the_window_reopens_as_it_was_left(qapp, home, workspace):
     with opened(workspace, prompt="Fix it", size=(760, 560)) as ui:
         wait_for(lambda: ui.page.task)
         ui.result()
-        wait_for(lambda: ui.page.header.place.text() == "project · trunk")
+        wait_for(lambda: ui.page.header.place.text() == "trunk")
         before = ui.words(ui.chat)
     with opened(size=None) as ui:
         wait_for(lambda: ui.page.task)

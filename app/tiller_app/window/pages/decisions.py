@@ -193,6 +193,7 @@ class DecisionsPage(Ordered):
         return bridge.call(bridge.host.record.detail, id) if id else None
 
     def _refilter(self) -> None:
+        self.total.setText("")  # or it would count the earlier rows for a moment
         self._turn_to([])
         self._counts.now()
         self._arrange()
