@@ -5,11 +5,11 @@ import importlib.util
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from msgspec import Struct
 
-from tiller.model.selector import Query
+from tiller.model.selector import Query, Reading
 from tiller_selectors.weights import Weights
 
 if TYPE_CHECKING:
@@ -23,6 +23,13 @@ class Model(Protocol):
 
     def probabilities(self, query: Query) -> dict[str, float]:
         """The probability of each candidate id. The id `none` stands for abstaining."""
+
+
+@runtime_checkable
+class ReadingModel(Protocol):
+    """A model that also says what it found in each candidate."""
+
+    def readings(self, query: Query) -> dict[str, Reading]: ...
 
 
 class Backend(Struct, kw_only=True):

@@ -15,11 +15,13 @@ from tiller.model.selector import (
     Malformed,
     NotReady,
     Query,
+    ReaderName,
     SelectorError,
     SelectorStatus,
 )
 from tiller.system.worker import Worker, WorkerError
 from tiller_selectors.backend import Backend
+from tiller_selectors.readers.catalog import READERS
 from tiller_selectors.worker import Downloading, Failed, Loading, Ready, Reply, Scored
 
 LOAD_SECONDS = 60
@@ -48,6 +50,7 @@ class LocalSelector:
         self._starting: asyncio.Task[None] | None = None
         self._one_at_a_time = asyncio.Lock()
         self._tasks: set[asyncio.Task[Any]] = set()
+        self._readers: dict[ReaderName, LocalSelector] = {}
 
     def status(self) -> SelectorStatus:
         """Before the first start, `ready` means that the weights are on the disk, and sound."""
@@ -72,6 +75,14 @@ class LocalSelector:
             return "on_disk"
         return "loaded" if self._status.state == "ready" else "absent"
 
+    def reader(self, name: ReaderName) -> "LocalSelector":
+        """Each has a worker of its own, so a long reading holds up no other decision."""
+        if self._closed:
+            raise NotReady(self._failure)
+        if name not in self._readers:
+            self._readers[name] = LocalSelector(READERS[name], self._report_download)
+        return self._readers[name]
+
     async def prepare(self) -> None:
         self._ensure_starting()
         await self._wait_for_worker(through_download=True)
@@ -88,6 +99,7 @@ class LocalSelector:
         if self._starting:
             self._starting.cancel()
         await self._stop_worker()
+        await asyncio.gather(*(reader.close() for reader in self._readers.values()))
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def _reply_to(self, query: Query | list[Query]) -> Reply:
@@ -193,7 +205,8 @@ class LocalSelector:
         assert isinstance(reply, Scored)
         shares = reply.probabilities
         choice = max(shares, key=shares.__getitem__, default=ABSTAIN)
-        return Answer(None if choice == ABSTAIN else choice, shares, self.model, cost=0)
+        picked = None if choice == ABSTAIN else choice
+        return Answer(picked, shares, self.model, cost=0, readings=reply.readings)
 
     def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)
@@ -201,6 +214,11 @@ class LocalSelector:
         task.add_done_callback(self._tasks.discard)
         task.add_done_callback(lambda _: self._changed.set())
         return task
+
+    def _report_download(self, status: SelectorStatus) -> None:
+        """A reader's download is shown as the selector's own is."""
+        if self._on_status:
+            self._on_status(status if status.state == "downloading" else self.status())
 
     def _report(self, status: SelectorStatus) -> None:
         if status != self._status:

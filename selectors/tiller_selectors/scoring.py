@@ -4,9 +4,10 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tiller.model.selector import Query
+from tiller.model.selector import ABSTAIN, Query, Reading
 
 BINS = 10
+SUREST = 1 - 1e-9
 
 
 def softmax(scores: Sequence[float]) -> list[float]:
@@ -18,6 +19,14 @@ def softmax(scores: Sequence[float]) -> list[float]:
 
 def by_id(query: Query, shares: Sequence[float]) -> dict[str, float]:
     return {candidate.id: share for candidate, share in zip(query.candidates, shares, strict=True)}
+
+
+def shares_of(readings: dict[str, Reading]) -> dict[str, float]:
+    """A menu's probabilities, by each one's odds. It abstains unless one is likelier than not."""
+    scores = {id: min(reading.score, SUREST) for id, reading in readings.items()}
+    odds = {id: score / (1 - score) for id, score in scores.items()} | {ABSTAIN: 1}
+    total = math.fsum(odds.values())
+    return {id: share / total for id, share in odds.items()}
 
 
 def calibration_error(answers: list[tuple[float, bool]]) -> float:

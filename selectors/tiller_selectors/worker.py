@@ -6,12 +6,14 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tiller.model.selector import Query, SelectorError
+from tiller.model.selector import Query, Reading, SelectorError
 from tiller.system import metal
 from tiller.system.channel import Channel
 from tiller_selectors import weights
-from tiller_selectors.backend import Backend, Model, find_backend
+from tiller_selectors.backend import Backend, Model, ReadingModel, find_backend
 from tiller_selectors.backends.encoder import EncoderModel
+from tiller_selectors.readers.catalog import READERS
+from tiller_selectors.scoring import shares_of
 
 
 class Downloading(Struct, tag=True):
@@ -29,6 +31,7 @@ class Ready(Struct, tag=True):
 
 class Scored(Struct, tag=True):
     probabilities: dict[str, float]
+    readings: dict[str, Reading] = {}
 
 
 class Failed(Struct, tag=True):
@@ -43,7 +46,7 @@ Reply = Downloading | Loading | Ready | Scored | Failed
 def main(backend_id: str) -> None:
     channel = Channel[Query | list[Query]](Query | list[Query])
     try:
-        backend = find_backend(backend_id)
+        backend = READERS.get(backend_id) or find_backend(backend_id)
         model = _load(backend, channel.send)
     except Exception as error:
         channel.send(_failure(error, "could not be loaded"))
@@ -71,6 +74,9 @@ def _answer(model: Model, query: Query | list[Query]) -> Reply:
             if isinstance(model, EncoderModel):
                 model.read_ahead(query)
             return Scored({})
+        if query.family == "reading" and isinstance(model, ReadingModel):
+            readings = model.readings(query)
+            return Scored(shares_of(readings), readings)
         given = model.probabilities(query)
     except Exception as error:
         return _failure(error, "failed")

@@ -12,7 +12,8 @@ from tiller.model.menu import Candidate
 from tiller.model.selector import Query, SelectorError
 from tiller_selectors import weights
 from tiller_selectors.backends import encoder, laya, llama_cpp, mlx_lm
-from tiller_selectors.minilm import Encoder, _gelu
+from tiller_selectors.bert import _gelu
+from tiller_selectors.minilm import Encoder
 from tiller_selectors.prompts import LETTERS, LabelScorer, as_text, fitted
 from tiller_selectors.runtime import mx
 

@@ -11,6 +11,8 @@ from tiller.base.files import write_atomically
 from tiller.model.authored import Evidence as Evidence
 from tiller.model.authored import Stop as Stop
 from tiller.model.authored import StopStatus as StopStatus
+from tiller.model.selector import ReaderName
+from tiller.model.selector import Reading as Reading
 
 Inputs = TypeVar("Inputs")
 State = TypeVar("State")
@@ -46,6 +48,13 @@ class Verdict(Struct, frozen=True):
     passed: bool
     summary: str  # the answer, or what is still lacking
     cites: Sequence[str] = ()  # ids of evidence
+
+
+class NoReader(Stop):
+    """No reader answered, as in normal mode. Unless the task catches it, the run needs review."""
+
+    def __init__(self, why: str) -> None:
+        super().__init__("needs_review", "no_reader", f"The task needs a reader model. {why}")
 
 
 Candidates = Callable[..., Iterable[Choice] | Awaitable[Iterable[Choice]]]
@@ -88,6 +97,27 @@ class Link(Protocol):
 
     def generate(self, generator: str, prompt: str) -> list[str]: ...
 
+    def read(self, reader: ReaderName, pairs: Iterable[tuple[str, str]]) -> list[Reading]: ...
+
+
+class Readers:
+    """Small local models that read English. Each method raises NoReader if its model cannot."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    def rank(self, question: str, passages: Iterable[str]) -> list[float]:
+        """How well each passage fits the question, from 0 to 1."""
+        return [r.score for r in self._link.read("ranker", ((question, p) for p in passages))]
+
+    def check(self, pairs: Iterable[tuple[str, str]]) -> list[Reading]:
+        """For each claim and passage: whether the claim follows, or is spoken `against`."""
+        return self._link.read("entailment", pairs)
+
+    def answer(self, question: str, passages: Iterable[str]) -> list[Reading]:
+        """The words of each passage that answer. Below a score of 0.5, it likely has none."""
+        return self._link.read("answerer", ((question, passage) for passage in passages))
+
 
 class Task(ABC, Generic[Inputs, State]):
     """Inputs and State are dataclasses or Structs, and Inputs may be a pydantic model.
@@ -122,6 +152,10 @@ class Task(ABC, Generic[Inputs, State]):
     @property
     def evidence(self) -> Sequence[Evidence]:
         return tuple(self._link.evidence)
+
+    @property
+    def readers(self) -> Readers:
+        return Readers(self._link)
 
     def keep(self, source: str, text: str) -> Evidence:
         """Capture evidence. The same source and text again give the same id."""

@@ -7,6 +7,7 @@ from msgspec import Struct
 from tiller.contracts.api import Budget, Evidence, StopStatus
 from tiller.errors import TillerError
 from tiller.model.enums import TurnStatus
+from tiller.model.selector import ReaderName, Reading
 
 
 class Halt(TillerError):
@@ -59,6 +60,11 @@ class Close(Struct, tag=True):
 
 class Generated(Struct, tag=True):
     lines: list[str]
+
+
+class Readings(Struct, tag=True):
+    readings: list[Reading] | None
+    reason: str = ""  # why there are none
 
 
 class ToolOutline(Struct):
@@ -125,6 +131,12 @@ class Generate(Struct, tag=True):
     prompt: str
 
 
-Request = Load | Begin | Observe | ListOptions | Recheck | Act | Close | Generated
-Reply = Outline | Options | Assessment | Acted | Ok | Stopped | Kept | Generate
+class Read(Struct, tag=True):
+    reader: ReaderName
+    pairs: list[tuple[str, str]]
+
+
+Errand = Kept | Generate | Read  # what the host does for a task in mid-call
+Request = Load | Begin | Observe | ListOptions | Recheck | Act | Close | Generated | Readings
+Reply = Outline | Options | Assessment | Acted | Ok | Stopped | Errand
 Finding = Literal["happened", "did-not-happen"]  # the user's answer about an effect

@@ -16,7 +16,7 @@ CLOSE_SECONDS = 5.0
 QUOTED_OUTPUT = 600  # characters of what a crashed task printed last
 R = TypeVar("R", bound=messages.Reply)
 
-Serve = Callable[[messages.Kept | messages.Generate], Awaitable[messages.Generated | None]]
+Serve = Callable[[messages.Errand], Awaitable[messages.Request | None]]
 
 
 class TaskProcess:
@@ -42,7 +42,7 @@ class TaskProcess:
                 detail = f"{what} did not return in {seconds:.3g} s, so it was ended."
                 raise Halt("failed", "timed_out", detail) from None
             left -= clock() - started
-            if not isinstance(reply, messages.Kept | messages.Generate):
+            if not isinstance(reply, messages.Errand):
                 break
             if self._serve and (answer := await self._serve(reply)):
                 self._worker.send(answer)

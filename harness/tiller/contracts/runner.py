@@ -11,6 +11,7 @@ from tiller.contracts import messages
 from tiller.contracts.messages import Halt
 from tiller.contracts.process import R, TaskProcess
 from tiller.contracts.runs import Move, RunRecord
+from tiller.decide.families.reading import MAX_PAIRS, ReadingFamily
 from tiller.decide.families.task_step import STOP, Offered, RunState, TaskStepFamily
 from tiller.model.events import Notice, ToolCall
 from tiller.model.receipt import Outcome, Receipt
@@ -153,6 +154,21 @@ class Runner:
             await self._step(Picker(assessment, standing, record, self._decide))
         return assessment
 
+    async def read(self, request: messages.Read) -> messages.Readings:
+        readings = []
+        for start in range(0, len(request.pairs), MAX_PAIRS):
+            if self._seconds_left() <= 0:
+                raise _spent("seconds", f"{self._budget.seconds:g} s")
+            family = ReadingFamily(request.reader, request.pairs[start : start + MAX_PAIRS])
+            receipt = await self._ask(family)
+            if family.readings is None:
+                is_idle = receipt.stage == "observe" and receipt.mode != "normal"
+                reason = "Reading is set only to observe." if is_idle else receipt.reason
+                return messages.Readings(None, reason)
+            self._turn.conclude(receipt, Outcome(outcome="returned"))
+            readings += family.readings
+        return messages.Readings(readings)
+
     async def _observe(self) -> messages.Assessment:
         return await self._call(
             messages.Observe(), messages.Assessment, "`verify`, `observe` or a list of options"
@@ -202,10 +218,7 @@ class Runner:
         progress, limit = self._record.progress, self._budget.selector_calls
         if progress.selector_calls >= limit and family.has_a_choice:
             raise _spent("selector_calls", counted(limit, "selector call"))
-        asked = time.monotonic()
-        receipt = await self._turn.decide(family)
-        if receipt.latency_ms is not None:
-            self._waited += time.monotonic() - asked - receipt.latency_ms / 1000
+        receipt = await self._ask(family)
         progress.selector_calls += receipt.status != "skipped"
         if receipt.status == "unavailable" and not self._has_warned:
             self._has_warned = True
@@ -213,9 +226,18 @@ class Runner:
             self._turn.emit(Notice(text, "warning"))
         return receipt
 
+    async def _ask(self, family: TaskStepFamily | ReadingFamily) -> Receipt:
+        asked = time.monotonic()
+        receipt = await self._turn.decide(family)
+        if receipt.latency_ms is not None:
+            self._waited += time.monotonic() - asked - receipt.latency_ms / 1000
+        return receipt
+
+    def _seconds_left(self) -> float:
+        return self._budget.seconds + self._waited - self._turn.working_seconds
+
     async def _call(self, request: messages.Request, kind: type[R], what: str) -> R:
-        budget = self._budget
-        left = budget.seconds + self._waited - self._turn.working_seconds
+        budget, left = self._budget, self._seconds_left()
         try:
             if left > 0:
                 return await self._process.call(request, kind, what, min(left, budget.call_seconds))

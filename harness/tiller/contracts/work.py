@@ -88,6 +88,8 @@ _ALREADY_WARNED = ("effect_unknown", "task_changed")  # their errors name the un
 
 
 class AuthoredWork:
+    _runner: Runner
+
     def __init__(self, turn: TurnContext) -> None:
         services, task = turn.services, turn.task
         assert task.contract
@@ -151,7 +153,8 @@ class AuthoredWork:
                 )
             )
             turn.emit(Usage(cost=0))
-            return await Runner(process, self._record, turn).run(str(self._folder))
+            self._runner = Runner(process, self._record, turn)
+            return await self._runner.run(str(self._folder))
 
     def _check_file(self) -> None:
         digest = self._record.assignment.digest
@@ -161,7 +164,9 @@ class AuthoredWork:
                 detail += f" Check first: {uncertainty(move)}"
             raise Halt("stale", "task_changed", detail)
 
-    async def _serve(self, message: messages.Kept | messages.Generate) -> messages.Generated | None:
+    async def _serve(self, message: messages.Errand) -> messages.Request | None:
+        if isinstance(message, messages.Read):
+            return await self._runner.read(message)
         if isinstance(message, messages.Generate):
             return messages.Generated(
                 await self._generators.lines(message.generator, message.prompt)

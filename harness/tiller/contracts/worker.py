@@ -14,9 +14,20 @@ import msgspec
 from tiller.base.formatting import clipped
 from tiller.base.redaction import mask, whole_characters
 from tiller.contracts import messages
-from tiller.contracts.api import Choice, Evidence, Link, Observation, Stop, StopStatus, Verdict
+from tiller.contracts.api import (
+    Choice,
+    Evidence,
+    Link,
+    NoReader,
+    Observation,
+    Stop,
+    StopStatus,
+    Verdict,
+)
 from tiller.contracts.loader import Contract, arguments_of, describe_error, load
+from tiller.decide.state import MAX_TEXT
 from tiller.errors import TillerError
+from tiller.model.selector import ReaderName, Reading
 from tiller.system.channel import Channel
 
 #: Authored: Candidates for one parameter.
@@ -207,6 +218,8 @@ class Server:
     def __init__(self) -> None:
         self.evidence: list[Evidence] = []
         self._kept: dict[tuple[str, str], Evidence] = {}
+        self._readings: dict[tuple[ReaderName, tuple[str, str]], Reading] = {}
+        self._no_reader: dict[ReaderName, str] = {}  # and why
         self._evidence_bytes = 0
         self._overrun: Stop | None = None  # kept, in case the task catches the exception
         self._file = Path()
@@ -235,6 +248,22 @@ class Server:
         if not isinstance(reply := self._channel.receive(), messages.Generated):
             raise SystemExit
         return reply.lines
+
+    def read(self, reader: ReaderName, pairs: Iterable[tuple[str, str]]) -> list[Reading]:
+        """Each pair is read once in a run, since `verify` asks again at every step."""
+        cut = [(_readable(asked), _readable(passage)) for asked, passage in pairs]
+        new = [pair for pair in dict.fromkeys(cut) if (reader, pair) not in self._readings]
+        if new and reader not in self._no_reader:
+            self._channel.send(messages.Read(reader, new))
+            if not isinstance(reply := self._channel.receive(), messages.Readings):
+                raise SystemExit
+            if reply.readings is None:
+                self._no_reader[reader] = reply.reason
+            for pair, reading in zip(new, reply.readings or [], strict=False):
+                self._readings[reader, pair] = reading
+        if new and reader in self._no_reader:
+            raise NoReader(self._no_reader[reader])
+        return [self._readings[reader, pair] for pair in cut]
 
     def _note(self, item: Evidence) -> None:
         self.evidence.append(item)
@@ -279,6 +308,10 @@ class Server:
             case messages.Act(tool, picked):
                 return await self.instance.act(tool, picked)
         return await self.instance.close()
+
+
+def _readable(text: str) -> str:
+    return whole_characters(str(text)[: MAX_TEXT * 2])
 
 
 def _size(item: Evidence) -> int:

@@ -60,7 +60,9 @@ class SelectorClient:
         expiry, answer = self._cache.get((selector, msgspec.json.encode(query)), (0, None))
         if answer is None or time.monotonic() >= expiry:
             return None
-        return Answer(answer.choice, answer.probabilities, answer.model, 0, None, 0, 0)
+        return Answer(
+            answer.choice, answer.probabilities, answer.model, 0, None, 0, 0, answer.readings
+        )
 
     def keep(self, selector: Selector, query: Query, answer: Answer, bounds: Bounds) -> None:
         expiry = time.monotonic() + bounds.cache_seconds

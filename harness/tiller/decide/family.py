@@ -15,7 +15,7 @@ from tiller.model.enums import Mode
 from tiller.model.family import about
 from tiller.model.menu import Candidate, Menu
 from tiller.model.receipt import FallbackBy, Receipt
-from tiller.model.selector import Query
+from tiller.model.selector import Query, ReaderName, Reading
 from tiller.settings.managed import FORBIDDEN
 
 
@@ -32,6 +32,8 @@ class Family(ABC):
     fallback_by: FallbackBy | None = None
     skip: str | None = None  # a reason to use the fallback without asking
     waits_for_model = True  # if not, it only observes until the local model is loaded
+    waits_for_download = False  # even in the window, where other decisions fall back meanwhile
+    reader: ReaderName | None = None  # answers in place of the local selector
 
     @cached_property
     def policy(self) -> Policy:
@@ -57,6 +59,10 @@ class Family(ABC):
     def fallback(self, menu: Menu) -> str | None:
         """What the host does without a selector. It never grants more than is allowed already."""
         return None
+
+    def note_readings(self, readings: dict[str, Reading]) -> None:
+        """What a reader found, by candidate id. Called only if the family is active."""
+        return
 
     def explain(self, receipt: Receipt) -> str | None:
         """Why the decision came out as it did, in one sentence that starts its reason."""
@@ -121,5 +127,5 @@ EXCERPTS_KEY = "excerpts"  # in the stored state, beside the policy's fields
 
 def answering_mode(mode: Mode, family: str, sharing: Collection[str]) -> Mode:
     """A family's excerpts go to a hosted selector only if the family is in `sharing`."""
-    is_private = about(family).excerpts and family not in sharing
+    is_private = about(family).local_only or (about(family).excerpts and family not in sharing)
     return "local" if mode == "hosted" and is_private else mode

@@ -27,7 +27,15 @@ from tiller.decide.policy import FamilyPolicy, Policy
 from tiller.model.enums import Mode, Stage
 from tiller.model.menu import Menu
 from tiller.model.receipt import Check, Receipt
-from tiller.model.selector import Answer, Loadable, Malformed, NotReady, Selector, SelectorError
+from tiller.model.selector import (
+    Answer,
+    HasReaders,
+    Loadable,
+    Malformed,
+    NotReady,
+    Selector,
+    SelectorError,
+)
 from tiller.settings.schema import Settings
 
 LOAD_AFTER_SECONDS = 1.0  # so that a short command loads no model just for observing
@@ -236,7 +244,7 @@ class DecisionService:
         if family.pin:
             receipt.applied, receipt.source = family.pin, "user"
             receipt.reason = "The user pinned it."
-        elif reason := _reason_not_to_ask(receipt) or family.skip:
+        elif reason := _reason_not_to_ask(receipt, family) or family.skip:
             receipt.reason = reason
         else:
             decision.content = Content.of(family)
@@ -245,7 +253,8 @@ class DecisionService:
     async def _consult(self, decision: _Decision) -> None:
         try:
             selector = self._selector(decision)
-            if self._wait_for_selector and selector not in self._waited_for:
+            waits = self._wait_for_selector or decision.family.waits_for_download
+            if waits and selector not in self._waited_for:
                 self._waited_for.add(selector)  # once: a failed download would fail again
                 await selector.prepare()
             await self._ask(self.client, selector, decision)
@@ -277,7 +286,11 @@ class DecisionService:
 
     def _answering(self, decision: _Decision) -> Selector:
         wanted = decision.family.policy.managed.mode(decision.context.mode)
-        return self._selector_for(wanted) if decision.receipt.mode == wanted else self._stand_in()
+        mode, reader = decision.receipt.mode, decision.family.reader
+        selector = self._selector_for(wanted) if mode == wanted else self._stand_in()
+        if reader and mode == "local" and isinstance(selector, HasReaders):
+            return selector.reader(reader)
+        return selector
 
     def _should_only_observe(self, decision: _Decision) -> bool:
         """Whether an optional family would delay the task just to load the local model."""
@@ -313,6 +326,8 @@ class DecisionService:
         receipt.status, receipt.reason, receipt.checks = gated.status, gated.reason, gated.checks
         receipt.choice, receipt.probabilities = gated.choice, gated.probabilities
         receipt.confidence = gated.probabilities[gated.choice] if gated.choice else None
+        if answer.readings and gated.status != "rejected" and receipt.stage == "active":
+            decision.family.note_readings({ids[id]: answer.readings[id] for id in ids})
         if not receipt.cached and gated.status != "rejected":
             client.keep(selector, query, answer, bounds)
 
@@ -358,14 +373,14 @@ class DecisionService:
         self._record(redaction.masked(receipt), None)
 
 
-def _reason_not_to_ask(receipt: Receipt) -> str | None:
+def _reason_not_to_ask(receipt: Receipt, family: Family) -> str | None:
     if not receipt.candidates:
         return "There was nothing to choose from."
     if receipt.mode == "normal":
         return "Normal mode asks no selector."
     if receipt.stage == "off":
         return "This kind of decision is switched off."
-    if len(receipt.candidates) == 1:
+    if len(receipt.candidates) == 1 and not family.reader:  # which can reject even that one
         return "The menu had only one candidate."
     return None
 

@@ -24,6 +24,7 @@ class About(Struct, forbid_unknown_fields=True, kw_only=True):
     headline: str | None = None
     always_listed: bool = False  # a task lists its decisions even if no selector was asked
     picks_routes: bool = False  # its candidates' ids are route ids
+    local_only: bool = False  # no hosted selector is ever asked
     labelled_rows: bool = True  # it can be trained and evaluated on rows of its class's arguments
 
 

@@ -15,6 +15,17 @@ class Query(Struct):
     head: str | None = None  # the hash of the family's trained head; else the shipped one
 
 
+ReaderName = Literal["ranker", "entailment", "answerer"]
+
+
+class Reading(Struct, frozen=True):
+    """What a reader made of one passage."""
+
+    score: float  # from 0 to 1: it is relevant, the claim follows from it, or it has the answer
+    against: float = 0  # of entailment: it contradicts the claim
+    answer: str = ""  # of the answerer: its likeliest words, however low the score
+
+
 class Answer(Struct):
     """Untrusted until it has passed the gate."""
 
@@ -25,6 +36,7 @@ class Answer(Struct):
     request_id: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    readings: dict[str, Reading] = {}  # by candidate id, from a reader
 
 
 ABSTAIN = "none"
@@ -75,6 +87,11 @@ class ReadsAhead(Protocol):
     """A selector that is faster when it is given many questions in advance."""
 
     async def read_ahead(self, queries: list[Query]) -> None: ...
+
+
+@runtime_checkable
+class HasReaders(Protocol):
+    def reader(self, name: ReaderName) -> Selector: ...
 
 
 @runtime_checkable

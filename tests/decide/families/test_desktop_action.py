@@ -106,7 +106,8 @@ def test_a_caller_s_action_is_on_the_menu_only_if_it_is_harmless(home):
 
 
 def test_a_caller_can_ask_any_family(home):
-    names, harmless = family_names(), {"risk": "low", "reversible": True}
+    names = [name for name in family_names() if name != "reading"]  # which is never hosted
+    harmless = {"risk": "low", "reversible": True}
     menu = [{"id": id, "summary": id, **harmless} for id in ("benign", "concerning")]
     with serving() as server:
         shared = f"\nshare_excerpts = {json.dumps(families_with_excerpts())}\n"

@@ -27,7 +27,7 @@ from tiller.model.family import family_names
 from tiller.model.selector import Answer, Malformed, NotReady, SelectorError
 from tiller.turn.inbox import Reply
 
-FAMILIES = set(family_names()) - {"choice"}  # which only `tiller decide` asks, and it runs nothing
+FAMILIES = set(family_names()) - {"choice", "reading"}  # which only answer, and run nothing
 PROMPT = """Look after this project, taking as much care over each of the parts as they need:
 1. Implement the parser
 2. Check the security of the login

@@ -1,0 +1,1 @@
+"""Small pretrained models that read two texts together."""
