@@ -69,6 +69,7 @@ class Features(Probe):
 
     def receipts(self) -> Scene:
         self.window.run("decisions")
+        self.window.decisions.view.choose("receipt")
         yield lambda: self.window.decisions.table.ids
         self.window.decisions.export.save("csv", file := Path("../receipts.csv").resolve())
         yield file.exists

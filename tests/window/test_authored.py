@@ -6,7 +6,7 @@ from tiller_app.window.task.authored_form import StartForm
 
 
 def form_for(ui, name):
-    ui.click("Authored task…")
+    ui.choose(ui.page.start.project, "Run an Authored Task")
     form = wait_for(lambda: ui.window.findChild(StartForm))
     wait_for(form.save_button.isEnabled)
     if name:

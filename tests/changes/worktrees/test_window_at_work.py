@@ -45,7 +45,7 @@ def test_a_worktree_from_the_tick_to_the_clean_up(ui, project):
     QTest.keyClick(field, Qt.Key.Key_Return)
     ui.see("Set-up: echo 1")
     copy = Path(ui.run("Page the orders").workspace)
-    assert "worktree" in listed(ui)["Page the orders"].detail
+    assert ui.window.index.tasks[listed(ui)["Page the orders"].task].has_worktree
     assert not (project / "made.txt").exists()
 
     ui.click("Apply")

@@ -51,7 +51,7 @@ async def test_a_click_on_a_stale_pick_is_refused(home, workspace, tmp_path, cha
 
 @DIALOGS
 def test_only_a_click_on_the_chip_runs_it(qapp, home, workspace, tmp_path, monkeypatch):
-    monkeypatch.setattr(desktop, "_start", lambda command, _: started.append(command) or True)
+    monkeypatch.setattr(desktop, "start", lambda command, _: started.append(command) or True)
     started, agent = [], Agent(tmp_path, WORK, [{"run": "echo 3 > report.csv"}])
     with serving(picking("c2"), picking("c1")) as server:
         hosted = hosted_settings(server.url)
