@@ -78,13 +78,13 @@ CALL_STATUSES = {  # a completed call needs no label
     "failed": "Failed",
     "cancelled": "Stopped",
 }
-CHECK_STATUSES = {  # a label, and the end of a sentence
-    "running": ("Checking…", "is running"),
-    "passed": ("Check passed", "passed"),
-    "failed": ("Check failed", "failed"),
-    "failed_before": ("Check failed before this turn too", "failed, as it did before this turn"),
-    "cannot_run": ("Check could not run", "could not run"),
-    "cancelled": ("Check stopped", "was stopped"),
+CHECK_STATUSES = {  # the end of a sentence
+    "running": "is running",
+    "passed": "passed",
+    "failed": "failed",
+    "failed_before": "failed, as it did before this turn",
+    "cannot_run": "could not run",
+    "cancelled": "was stopped",
 }
 ACCESS = {  # a label, and what the level means
     "read-only": ("Read-only", "No edits, and only commands that cannot write."),
@@ -110,6 +110,10 @@ _REQUESTS = {
     "search": "Run this search?",
     "fetch": "Fetch this?",
     "page": "Do this in the browser?",
+}
+_TAKEOVERS = {
+    "check": "takes over, with the failure in hand.",
+    "limit": "takes over, with the conversation so far.",
 }
 _COMPACTED_BY = {
     "selector": "by the selector",
@@ -167,7 +171,7 @@ def describe(event: Event, quote: Quoting = PLAIN) -> str:
             text = usage_limit(event) + offer
         case CheckRun():
             name = "Before the turn, the check" if event.baseline else "The check"
-            ending = CHECK_STATUSES[event.status][1]
+            ending = CHECK_STATUSES[event.status]
             text = f"{name} `{event.command}` {ending}. {changed_tests(event)}".strip()
         case FailedAttempt():
             text = _failed_attempt(event)
@@ -224,9 +228,38 @@ def decision(receipt: Receipt) -> str:
     return headline or f"{sentence_case(receipt.family)}: {receipt_text.story(receipt)}"
 
 
+def route_line(receipt: Receipt, after: str = "") -> tuple[str, str]:
+    """The route's name, and a few words on why. `after` is what ended the last one's work."""
+    name = receipt_text.label(receipt, receipt.applied)
+    if not receipt.applied:
+        return "", "No agent took this task." if receipt.candidates else "No agent is ready."
+    if after:
+        return name, _TAKEOVERS[after]
+    if receipt.source == "user":
+        why = "Your choice."
+    elif receipt_text.is_explained(receipt):
+        why = receipt.reason.partition(f"{name}: ")[2]
+    else:
+        why = "The only one that is ready." if len(receipt.candidates) == 1 else "Auto's pick."
+    return f"{name}.", why[:1].upper() + why[1:]
+
+
+def check_remark(check: CheckRun, after: str = "") -> str:
+    """What follows the command. `after` is "repair", or the task or turn that began red."""
+    from tiller.turn.check_output import stated_count
+
+    if check.status not in ("passed", "failed"):
+        return "before the turn" if check.baseline else CHECK_STATUSES[check.status]
+    count = stated_count(check.output, of_passed=check.status == "passed")
+    said = f"{count:,} {check.status}" if count else check.status
+    if check.status == "failed":
+        return f"{said}, also after one repair" if after == "repair" else said
+    return f"{said}. It failed before this {after}." if after in ("task", "turn") else said
+
+
 def plan_progress(plan: Plan) -> str:
     done = sum(entry.status == "completed" for entry in plan.entries)
-    return f"Plan · {done} of {len(plan.entries)} done"
+    return f"To do · {done} of {len(plan.entries)} done"
 
 
 def plan_status(plan: ProposedPlan) -> str:

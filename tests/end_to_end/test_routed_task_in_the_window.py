@@ -34,6 +34,7 @@ def test_the_selector_picks_and_the_agent_fixes_the_test(
                 lambda core: list(core.host.stores.receipts.find(ReceiptFilter(family="route")))
             )
             assert (receipt.status, receipt.fallback) == ("selected", "codex#high")
+            ui.click("Why")
             ui.click("Receipt")
             ui.see("Codex · high: the best value", ui.window.decisions)
             ui.see("Finished, unchecked", ui.window.decisions)

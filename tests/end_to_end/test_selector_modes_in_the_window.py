@@ -26,7 +26,7 @@ def test_one_task_in_each_mode_leaves_three_different_receipts(weights, qapp, ho
             ui.see("Local selector ready")
             for mode in ("Normal", "Local", "Hosted"):
                 ui.click("New task")
-                ui.click(mode, ui.composer)
+                ui.choose(ui.composer.mode, mode.replace("Normal", "Off"))
                 if mode == "Hosted":
                     assert server.visits == []
                     submit(ui, "Allow")

@@ -120,7 +120,7 @@ def test_so_has_every_control_of_teams_authored_tasks_and_consent(machine, works
     repository(workspace, {"a.txt": "a"})
     machine.configure(agent(alpha=[say("Done.")], beta=[say("Reading on"), HANG]))
     walk, ui = Walk(), machine.open()
-    ui.click("Collaborative")
+    ui.choose(ui.composer.more, "Collaborative")
     ui.send("Fix these:\n- alpha\n- beta")
     ui.see("Reading on")
     walk.look("lanes")
@@ -136,7 +136,7 @@ def test_so_has_every_control_of_teams_authored_tasks_and_consent(machine, works
     walk.look("an authored run")
 
     ui.window.new_task()
-    ui.click("Hosted")
+    ui.choose(ui.composer.mode, "Hosted")
     walk.look_at_dialog("consent")
     assert sorted(walk.unnamed) == [] and "ConsentDialog" in walk.dialogs
 

@@ -136,7 +136,7 @@ def test_markup_stays_text_wherever_it_is_shown(replayed, workspace):
     )  # fmt: skip
     ui.see("Failed")
     labels = [label for label in ui.window.findChildren(QLabel) if words in label.text()]
-    assert len(labels) >= 10
+    assert len(labels) >= 9
     assert {label.textFormat() for label in labels} == {Qt.TextFormat.PlainText}
     assert [row.document.toPlainText() for row in text_rows(ui)] == [words, words]
     assert ui.buttons("<h1>R&&D</h1>")
@@ -154,8 +154,8 @@ def test_thoughts_and_calls_are_folded_until_opened(replayed, workspace):
         ),
     )
     ui.see("Edit a.py +1 −1")
-    assert len(ui.chat.rows) == 2
     assert "hidden" not in ui.words() and "new line" not in ui.words()
+    ui.click("Edited 1 file")
     ui.click("Thinking")
     ui.click("Edit a.py")
     for text in ("A hidden thought.", "old line\nnew line", "\nSaved"):
@@ -164,7 +164,7 @@ def test_thoughts_and_calls_are_folded_until_opened(replayed, workspace):
     assert "new line" not in ui.words()
 
 
-def test_every_step_shows_its_focus_and_links_to_its_receipt(replayed):
+def test_a_call_shows_its_focus_and_links_to_its_receipt(replayed):
     read = ToolCall("c", "Read", "read", "completed", focus="inspect", receipt="d_1")
     ui = replayed(
         focus_receipt("d_1", "inspect"),
@@ -176,11 +176,8 @@ def test_every_step_shows_its_focus_and_links_to_its_receipt(replayed):
     ui.see("Done")
     ui.page.receipt_requested.disconnect()
     ui.page.receipt_requested.connect((asked := []).append)
-    for focus in ("inspect", "answer"):
-        assert len(ui.buttons(focus, ui.chat)) == 1
-        ui.click(focus, ui.chat)
-    assert asked == ["d_1", "d_2"]
-    assert len(ui.chat.rows) == 4
+    ui.click("inspect", ui.chat)
+    assert asked == ["d_1"] and not ui.buttons("answer", ui.chat)
     ui.see("Decisions 2")
 
 
@@ -210,12 +207,11 @@ def test_an_unknown_cost_is_not_zero(usages, words):
     assert meters(usages) == words
 
 
-def test_a_check_and_a_limit_each_have_a_card(replayed):
+def test_a_check_and_a_limit_each_have_a_line(replayed):
     failed = CheckRun("k", "pytest", "failed", output="1 failed\n[Exit status 1]")
     ui = replayed(CheckRun("k", "pytest"), failed, Limited("a", "Agent A", None))
     ui.see("Agent A is at its usage limit")
-    ui.see("Check failed")
-    ui.click("Output 1 failed")
+    ui.click("pytest 1 failed")
     wait_for(lambda: "1 failed" in ui.words().splitlines())
     assert len(ui.chat.rows) == 2
 

@@ -104,14 +104,14 @@ def test_five_turns_on_auto_stay_in_one_session(shared_models, ui_with):
     assert receipts(ui)[0].probabilities
 
 
-def test_a_pin_holds_and_each_reply_names_its_route(ui_with):
+def test_a_pin_holds_and_is_said_once(ui_with):
     """Field fault 17."""
     ui = ui_with(*THREE)
     ui.choose(ui.composer.route, "other")
     for prompt in ("Redesign the whole system", "And port it"):
         ui.run(prompt)
     assert routes(ui) == ["other", "other"]
-    assert ui.words(ui.chat).count("other\nAccess: Ask") == 2
+    assert ui.words(ui.chat).count("other.\nYour choice.") == 1
     assert not ui.menu(ui.composer.route)["Auto"].isEnabled()
 
 
@@ -119,6 +119,7 @@ def test_one_click_overrules_the_route(ui_with):
     ui = ui_with(flood_entry("big", "--hang"), flood_entry("small"))
     ui.send("go")
     ui.see("Step 1")
+    ui.click("Why")
     ui.click("Use instead")
     ui.click("Use instead")  # a double click counts once
     assert ui.result(turn=2).route == "small"
@@ -126,7 +127,7 @@ def test_one_click_overrules_the_route(ui_with):
         ("user", "done"),
         ("fallback", "overruled"),
     ]
-    assert ui.composer.route.text() == "Route: small"
+    assert ui.composer.route.text() == "small"
     assert not ui.buttons("Use instead") and not ui.window.banner.isVisible()
 
 
@@ -136,17 +137,18 @@ def test_a_model_and_a_reasoning_level_can_be_pinned(scripted, tmp_path):
     ui.run("go")
     ui.choose(ui.composer.route, "mine > B")
     ui.choose(ui.composer.route, "mine > Reasoning: High")
-    assert ui.composer.route.text() == "Route: mine · B · high"
+    assert ui.composer.route.text() == "mine · B · high"
     assert ui.run("again").route == "mine/b#high"
 
 
-def test_the_access_level_is_sent_and_its_caveat_shown(flooded, workspace):
+def test_the_access_level_is_sent_and_its_caveat_is_only_in_settings(flooded, workspace):
     ui = flooded("--write", "a.txt", "x")
     ui.choose(ui.composer.access, "Read only")
-    caveat = ui.core(lambda core: core.host.routes.catalog.find("flood", "read-only")[1].caveat)
-    ui.see(caveat, ui.composer)
     ui.run("go")
-    ui.see(caveat, ui.chat)
+    assert "A sandbox keeps it" not in ui.words()
+    ui.window.show_settings("agents")
+    ui.see(ui.core(lambda core: core.host.routes.catalog.find("flood", "ask")[1].caveat))
+    ui.window.run("prompt")
     assert not (workspace / "a.txt").exists()
     ui.choose(ui.composer.access, "Edit")
     assert ui.run("go").changed_files == ["a.txt"]
@@ -155,7 +157,7 @@ def test_the_access_level_is_sent_and_its_caveat_shown(flooded, workspace):
 def test_the_mode_is_saved_and_reaches_a_running_task(shared_models, flooded):
     ui = flooded("--hang")
     ui.send("go")
-    ui.click("Local", ui.composer)
+    ui.choose(ui.composer.mode, "Local")
     wait_for(lambda: ui.composer.mode.value == ui.page.task.mode == "local")
     assert ui.core(lambda core: core.host.settings.current.selector.mode) == "local"
 
@@ -174,9 +176,9 @@ def test_hosted_mode_waits_for_consent(ui_with, own_port):
     dialog().reject()
     assert ui.core(lambda core: core.host.stores.tasks.all()) == []
     assert ui.composer.box.toPlainText() == "my words"
-    ui.click("Normal", ui.composer)
+    ui.choose(ui.composer.mode, "Off")
     wait_for(lambda: ui.composer.mode.value == "normal")
-    ui.click("Hosted", ui.composer)
+    ui.choose(ui.composer.mode, "Hosted")
     asked = dialog()
     assert ui.composer.mode.value == "normal"
     asked.accept()

@@ -89,7 +89,7 @@ def test_a_prompt_is_edited_and_a_task_forked(qapp, home, workspace):
         ui.run("gamma")
         assert "alpha" in agent.prompts[-1] and "beta" not in agent.prompts[-1]
         assert ui.composer.box.toPlainText() == "half a thought"
-        ui.see("Turn 2, left behind by an edit")
+        ui.see("Left behind by an edit")
         min(ui.buttons("Fork", ui.chat), key=lambda b: b.parent().y()).click()
         ui.see("Forked from “alpha” after turn 1")
         assert ui.page.task.title == "Fork: alpha" and ui.transcript.prompts == 1
@@ -147,12 +147,13 @@ def test_a_check_is_proposed_once_and_can_be_changed(ui_with, workspace):
     )
     ui.see("cargo test")
     ui.click("No check")
-    ui.click("Set a check…")
+    wait_for(lambda: not ui.buttons("No check"))
+    ui.choose(ui.composer.more, "Set a check…")
     assert ui.core(lambda core: core.host.projects.checks.get(str(workspace))) == ""
     QTest.keyClicks(ui.composer.check.box, "echo all is well\r")
-    ui.see("Check: echo all is well")
+    wait_for(lambda: "Check: echo all is well" in ui.menu(ui.composer.more))
     assert ui.run("go").status == "done"
-    ui.see("Check passed")
+    ui.see("echo all is well passed")
     ui.see("This turn changed the tests themselves: test_a.py")
 
 

@@ -35,7 +35,7 @@ def test_three_named_agents_give_three_lanes_and_one_answer_at_the_shipped_stage
 def test_collaborative_holds_for_one_message_and_lanes_are_live(ui_with, workspace):
     repository(workspace, {"a.txt": "a"})
     ui = ui_with(agent(MERGED, alpha=[write("b.txt", "B")], beta=[say("Reading on"), HANG]))
-    ui.click("Collaborative")
+    ui.choose(ui.composer.more, "Collaborative")
     ui.send("Fix these:\n- alpha\n- beta")
     assert not ui.composer.team.isChecked()
     ui.see("Reading on")

@@ -115,11 +115,11 @@ def test_stop_shows_at_once_and_ends_an_agent_that_ignores_it(flooded):
     ui.send("go")
     ui.see("Step 1")
     ui.click("Stop")
-    assert ui.composer.stop.text() == "Stopping…"
+    assert ui.composer.stop.accessibleName() == "Stopping…"
     assert ui.result().status == "cancelled"
     ui.send("again")
     wait_for(lambda: ui.reply.count("Step 1") == 2)
-    assert ui.composer.stop.text() == "Stop"
+    assert ui.composer.stop.accessibleName() == "Stop"
 
 
 def test_a_question_is_answered_from_its_card(ui_with):
@@ -161,7 +161,7 @@ def test_edits_are_allowed_for_the_task_and_a_change_of_access_answers_a_card(sc
     ui.send("go")
     ui.click("Allow edits for this task")
     ui.see("Run this command?")
-    wait_for(lambda: ui.composer.access.text() == "Access: Edit")
+    wait_for(lambda: ui.composer.access.text() == "Edit")
     ui.choose(ui.composer.access, "Full")
     assert ui.result().status == "done"
     assert [request.by for request in requests(ui)] == ["user", "host"]

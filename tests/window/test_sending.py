@@ -38,6 +38,7 @@ def test_a_button_that_moves_the_task(flag, button, ui_with):
     if flag == "--quota":
         ui.choose(ui.composer.route, "big")
     ui.send("go")
+    ui.click("Why")
     wait_for(lambda: ui.buttons(button))
     ui.choose(ui.composer.access, "Ask: ask before edits and commands")
     ui.click(button)

@@ -77,7 +77,7 @@ def test_a_turns_changes_are_read_from_the_disk(flooded, workspace):
     ui.see("keep\nold\nnew\nmore", pane)
     ui.window.resize(800, 600)
     wait_for(lambda: not pane.isVisible())
-    ui.click("Show changes")
+    ui.click("1 file", ui.chat)
     ui.see("keep\nold\nnew\nmore", pane)
     ui.click("Hide")
     assert ui.composer.isVisible()

@@ -15,6 +15,7 @@ from tiller_app.window import commands
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.main_window import MainWindow
 from tiller_app.window.task_actions import can
+from tiller_app.window.theme import theme
 from tiller_app.window.widgets.dialogs import inform
 
 if TYPE_CHECKING:
@@ -68,6 +69,10 @@ def _handlers(window: MainWindow) -> dict[str, Callable[[], object]]:
         "prompt": window.go_to_prompt,
         "chat": partial(_go_to_chat, window),
         "search": window.search_tasks,
+        "find": partial(_find, window),
+        "larger": lambda: window.zoom_text(theme().zoom + 10),
+        "smaller": lambda: window.zoom_text(theme().zoom - 10),
+        "actual_size": partial(window.zoom_text, 100),
         "full_screen": partial(_toggle, window, Qt.WindowState.WindowFullScreen),
         "minimize": window.showMinimized,
         "zoom": partial(_toggle, window, Qt.WindowState.WindowMaximized),
@@ -90,7 +95,7 @@ def _applying(window: MainWindow) -> dict[str, bool]:
         "stop": is_running,
         **dict.fromkeys(("allow", "always", "deny"), can_answer),
         **dict.fromkeys(("copy_reply", "side_pane", "wide_pane", "chat", "changes"), bool(task)),
-        **dict.fromkeys(("quick_open", "run", "run_command", "show_terminal"), bool(task)),
+        **dict.fromkeys(("find", "quick_open", "run", "run_command", "show_terminal"), bool(task)),
         "undo": bool(changes and changes.can_undo),
         "commit": bool(task and page.landing.can_commit),
         "fork": bool(transcript and transcript.results),
@@ -152,6 +157,11 @@ def _show_palette(window: MainWindow) -> None:
 def _go_to_chat(window: MainWindow) -> None:
     window.page.uncover_chat()
     window.page.conversation.chat.setFocus(Qt.FocusReason.ShortcutFocusReason)
+
+
+def _find(window: MainWindow) -> None:
+    window.page.uncover_chat()
+    window.page.conversation.chat.finder.begin()
 
 
 def _toggle(window: MainWindow, state: Qt.WindowState) -> None:

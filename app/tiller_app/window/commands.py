@@ -62,6 +62,10 @@ MENUS: dict[str, dict[str, Command]] = {
         "chat": Command("Go to the Chat", "Ctrl+Shift+L"),
         "changes": Command("Go to the Changes", "Ctrl+Shift+G"),
         "search": Command("Search Tasks", "Ctrl+K"),
+        "find": Command("Find in the Chat…", "Ctrl+F"),
+        "larger": Command("Larger Text", "Ctrl+="),
+        "smaller": Command("Smaller Text", "Ctrl+-"),
+        "actual_size": Command("Text at Its Usual Size", "Ctrl+0"),
         "full_screen": Command("Enter or Leave Full Screen", "Ctrl+Meta+F"),
     },
     "&Window": {
@@ -83,7 +87,8 @@ _ROLES = {
     "quit": QAction.MenuRole.QuitRole,
 }
 _AFTER_A_LINE = (
-    "close settings allow copy_reply undo terminal archive decisions sidebar full_screen next_task"
+    "close settings allow copy_reply undo terminal archive"
+    " decisions sidebar larger full_screen next_task"
 ).split()
 
 

@@ -36,6 +36,7 @@ class MainWindow(QMainWindow):
     def __init__(self, bridge: Bridge, memory: Memory) -> None:
         super().__init__()
         self.bridge, self._memory = bridge, memory
+        theme().set_zoom(int(zoom[:3]) if (zoom := memory.text("zoom")).isdecimal() else 100)
         self._task_to_restore = ""
         self._may_close = self.stays_in_dock = False
         self._marked: object = None
@@ -118,6 +119,10 @@ class MainWindow(QMainWindow):
         self.turn_to(self.settings)
         if section:
             self.settings.show_section(section)
+
+    def zoom_text(self, percent: int) -> None:
+        theme().set_zoom(percent)
+        self._memory.keep(zoom=str(theme().zoom))
 
     def remember(self) -> None:
         self.page.keep_stray_draft()
@@ -286,6 +291,7 @@ class MainWindow(QMainWindow):
     def _open_line(self, line: Line) -> None:
         if line.task:
             self.open_task(line.task)
+            self.page.conversation.go_to_match(self.sidebar.search.text().strip())
         elif line.session:
             self.sidebar.sessions.open(line.project, *line.session)
         else:

@@ -12,6 +12,8 @@ from tiller_resources import FOLDER
 
 Tone = Literal["neutral", "accent", "good", "warning", "bad"]
 
+SMALLEST, LARGEST = 80, 200
+
 
 class Colors(NamedTuple):
     """Each tone is a colour for text, with a `_soft` one to go behind it."""
@@ -61,6 +63,7 @@ class Theme(QObject):
     def __init__(self) -> None:
         super().__init__()
         self.colors = _load("light")
+        self.zoom = 100  # of the chat and the prompt, in percent
         self._is_applied = False
         self._choice = "system"
         QApplication.styleHints().colorSchemeChanged.connect(self._apply)
@@ -73,6 +76,11 @@ class Theme(QObject):
             # So that the title bar and the system's dialogs follow.
             QApplication.styleHints().setColorScheme(schemes.get(choice, Qt.ColorScheme.Unknown))
         self._apply()
+
+    def set_zoom(self, percent: int) -> None:
+        if (percent := max(SMALLEST, min(percent, LARGEST))) != self.zoom:
+            self.zoom = percent
+            self.changed.emit()
 
     def _apply(self) -> None:
         is_dark = QApplication.styleHints().colorScheme() == Qt.ColorScheme.Dark
@@ -106,6 +114,10 @@ def colors() -> Colors:
 def tone_colors(tone: Tone) -> tuple[QColor, QColor]:
     """For the text, and for behind it."""
     return QColor(getattr(colors(), tone)), QColor(getattr(colors(), f"{tone}_soft"))
+
+
+def zoomed(pixels: int) -> int:
+    return round(pixels * theme().zoom / 100)
 
 
 def font(size: int = 13, *, bold: bool = False, mono: bool = False) -> QFont:

@@ -24,6 +24,7 @@ TurnStatus = Literal[
     "stale",
     "execution_uncertain",
 ]
+HANDED_OVER = "This is a new session, so Tiller handed over the conversation."
 GO_ON = "Go on."  # the message that resumes a task
 DecisionStatus = Literal[
     "selected", "abstained", "below_threshold", "rejected", "unavailable", "skipped"

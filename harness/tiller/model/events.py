@@ -199,6 +199,7 @@ class Notice(Struct, tag="notice"):
 
     text: str
     level: Literal["info", "warning"] = "info"
+    is_standing: bool = False  # true of every turn on this route, and said in Settings too
 
 
 class Compacted(Struct, tag="compaction"):

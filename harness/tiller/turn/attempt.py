@@ -4,6 +4,7 @@ from pathlib import Path
 
 from tiller.changes.past_turns import UndoNote
 from tiller.decide.routes import ladder
+from tiller.model.enums import HANDED_OVER
 from tiller.model.events import Attachment, BackgroundProcess, CheckRun, Notice, Started
 from tiller.model.receipt import Outcome, Receipt, Verdict
 from tiller.model.route import Route
@@ -23,7 +24,6 @@ COMMAND_ALONE = (
     "This is a new session. The command goes to it as it is, and the conversation will be "
     "handed over with your next message."
 )
-HANDED_OVER = "This is a new session, so Tiller handed over the conversation."
 
 
 class Attempt:

@@ -35,6 +35,15 @@ def is_about(prompt: str, command: str, output: str | None = None) -> bool:
     return any(name in failures for name in names)
 
 
+def stated_count(output: str, *, of_passed: bool) -> int | None:
+    """How many tests passed, or failed. None unless the output gives exactly one such number."""
+    output = _COLOR.sub("", output)
+    output = "".join(re.findall(r"(?m)^ *Tests:? +\d.*", output)) or output  # not its suites
+    found = (_PASSED if of_passed else _FAILED).findall(output)
+    found = found or (_RAN.findall(output) if of_passed and "skip" not in output else [])
+    return int("".join(found[0])) if len(found) == 1 else None
+
+
 class _Tally(NamedTuple):
     passed: int
     failed: int

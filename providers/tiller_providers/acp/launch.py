@@ -175,14 +175,15 @@ def key_notice(agent: Definition, keys: InheritedKeys) -> Notice | None:
         return Notice(
             f"{agent.name} uses its own login. Tiller withheld {', '.join(keys.withheld)}, since "
             f"an API key is billed by use. To use the key, run {command} key`, or choose it in "
-            f"Settings → Agents. {command} login` ends this notice."
+            f"Settings → Agents. {command} login` ends this notice.",
+            is_standing=True,
         )
     if keys.passed:
         text = (
             f"{agent.name} inherits {', '.join(keys.passed)} from your environment, and may bill "
             f"that account by use. To withhold it, run {command} login`."
         )
-        return Notice(text, "warning")
+        return Notice(text, "warning", is_standing=True)
     return None
 
 

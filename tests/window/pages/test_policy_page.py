@@ -95,7 +95,7 @@ def test_settings_and_the_composer_show_what_is_managed(qapp, home, workspace, m
     monkeypatch.setenv("TILLER_MANAGED", str(file))
     with opened(workspace) as ui:
         ui.see("Managed by your organisation. Hosted mode is forbidden.")
-        assert not ui.buttons("Hosted")
+        assert not ui.menu(ui.composer.mode)["Hosted: forbidden by your organisation"].isEnabled()
         assert not ui.menu(ui.composer.access)["Full: forbidden by your organisation"].isEnabled()
         ui.window.show_settings("permissions")
         ui.see("Forbidden access levels: full.", ui.window.settings)

@@ -7,6 +7,7 @@ from PySide6.QtCore import QObject, Signal
 
 from tiller.model.route import Offer
 from tiller_app.window.bridge import Bridge
+from tiller_app.window.chat.stopwatch import Stopwatch
 
 
 class ChatActions(QObject):
@@ -24,6 +25,8 @@ class ChatActions(QObject):
     fork = Signal(int)  # the last turn to take along
     open_task = Signal(str)
     stop_lane = Signal(str)
+    undo = Signal(int)  # a turn
+    toggle_steps = Signal(object)  # Steps
     go_on = Signal()
     go_on_at_reset = Signal()
     go_back = Signal(int, int)  # a turn, and one of its failed attempts
@@ -34,6 +37,7 @@ class ChatActions(QObject):
     def __init__(self, bridge: Bridge, parent: QObject) -> None:
         super().__init__(parent)
         self.bridge = bridge
+        self.stopwatch = Stopwatch(bridge, self)
         self.workspace = ""
         self.offers: Callable[[], list[Offer]] = list  # the routes that could take the task
         self.knows_turns = False  # not while only the end of a long task is shown

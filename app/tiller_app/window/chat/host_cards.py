@@ -1,39 +1,35 @@
-"""Cards for what Tiller does in a turn: checks, usage limits, decisions, lanes and compaction."""
+"""Cards for what Tiller does in a turn: checks, usage limits, lanes and compaction."""
 
 from functools import partial
 
 from PySide6.QtCore import QMargins
 from PySide6.QtGui import QResizeEvent
-from PySide6.QtWidgets import QBoxLayout, QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
+from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
 
 from tiller.base.formatting import sentence_case
-from tiller.decide import receipt_text
 from tiller.model.events import CheckRun, Compacted, Lane, Limited
 from tiller.model.lanes import CHOOSERS, FINISHED
-from tiller.model.receipt import Receipt
 from tiller.model.task import ContextEntry
 from tiller_app import wording
 from tiller_app.window import statuses
 from tiller_app.window.chat.actions import ChatActions
-from tiller_app.window.chat.fold import Folded, FoldLine
+from tiller_app.window.chat.fold import Folded, FoldLine, marked
 from tiller_app.window.chat.transcript import Entry
 from tiller_app.window.rows.documents import visible
 from tiller_app.window.rows.items import Piece, cut
 from tiller_app.window.rows.markdown import Splitter
 from tiller_app.window.rows.row_list import Row
-from tiller_app.window.theme import Tone
-from tiller_app.window.widgets.bars import ProbabilityBars
 from tiller_app.window.widgets.buttons import Button
 from tiller_app.window.widgets.layouts import STRETCH, Card, add, column, row
 from tiller_app.window.widgets.text import ElidedLabel, Label, Pill, one_line, tooltip
 
-_CHECK_TONES: dict[str, Tone] = {
-    "running": "accent",
-    "passed": "good",
-    "failed": "bad",
-    "failed_before": "warning",
-    "cannot_run": "warning",
-    "cancelled": "neutral",
+_CHECK_MARKS = {
+    "running": ("loader-circle", "accent"),
+    "passed": ("check", "good"),
+    "failed": ("x", "bad"),
+    "failed_before": ("x", "warning"),
+    "cannot_run": ("triangle-alert", "warning"),
+    "cancelled": ("square", "muted"),
 }
 INSET = 6  # aligns a label with the text of a FoldLine
 SHOWN_ROWS = 9
@@ -44,53 +40,33 @@ ROOM_FOR_SIZES = 540
 HINT = "Select entries to restore. They reach the agent at its next step."
 
 
-class CheckCard(Row):
+class CheckRow(Folded):
+    """The command and how it ended. It opens on the output."""
+
     def __init__(self, entry: Entry[CheckRun], actions: ChatActions) -> None:
-        super().__init__()
-        self._entry, check = entry, entry.event
-        self._state, self._note = Pill(""), Label(role="small")
-        self._output = _Output(entry, actions)
-        command = ElidedLabel(visible(check.command), "mono")
-        card = Card(row(self._state, command, STRETCH, self._note), self._output)
-        card.body.setSpacing(4)
-        card.body.setContentsMargins(14, 11, 14, 7)
-        if caveat := wording.changed_tests(check):
-            add(card.body, Label(visible(caveat), "warning", wrap=True, selectable=True))
-        column(card, on=self)
+        super().__init__(entry, actions)
+        self._entry, self._status = entry, entry.event.status
+        if caveat := wording.changed_tests(entry.event):
+            words = Label(visible(caveat), "small", wrap=True, selectable=True)
+            self._column.addLayout(marked("triangle-alert", "warning", words))
+        actions.stopwatch.ticked.connect(self._show_time)
         self.refresh()
 
     def refresh(self) -> bool:
         check = self._entry.event
-        label, tone = wording.CHECK_STATUSES[check.status][0], _CHECK_TONES[check.status]
-        is_of_no_interest = check.baseline and check.status in ("passed", "cancelled")
-        self._state.set(label, "neutral" if check.baseline and tone == "bad" else tone)
-        notes = ["before the turn"] if check.baseline else []
-        notes += [] if check.seconds is None else [f"{check.seconds:.1f} s"]
-        self._note.setText(" · ".join(notes))
-        self._output.refresh()
-        self._output.setHidden(is_of_no_interest or not check.output.strip())
-        return True
-
-
-class _Output(Folded):
-    """Shows the last line of the output while it is folded."""
-
-    def __init__(self, entry: Entry[CheckRun], actions: ChatActions) -> None:
-        super().__init__(entry, actions)
-        self._entry = entry
-
-    def refresh(self) -> bool:
-        is_open, output = (
-            self._entry.is_open,
-            wording.TERMINAL_COLOR.sub("", self._entry.event.output),
-        )
-        said = output.rpartition("\n[Exit status ")[0] or output
-        last = said.rstrip().rpartition("\n")[2].rpartition("\r")[2]
-        self.line.is_open = is_open
-        self.line.describe("Output", "" if is_open else visible(last), ink="muted")
-        if is_open:
+        self.line.picture = _CHECK_MARKS[check.status]
+        remark = wording.check_remark(check, self._entry.after)
+        self.line.describe("", visible(check.command), remark=remark)
+        self.line.setToolTip("The project’s check. Click for its output.")
+        self._show_time()
+        if self._entry.is_open:
+            output = wording.TERMINAL_COLOR.sub("", check.output) or "No output."
             self._show(cut(output, "plain"), follows=True)
-        return True
+        return check.status == self._status
+
+    def _show_time(self) -> None:
+        taken = self._actions.stopwatch.reading(self._entry.event.id)
+        self.line.set_notes([(taken, "accent")] if taken and self._status == "running" else [])
 
 
 class LimitCard(Row):
@@ -99,13 +75,15 @@ class LimitCard(Row):
         limit = entry.event
         may_go_on = limit.offer and not limit.moving and entry.is_current
         words = Label(wording.usage_limit(limit), wrap=True)
-        head = row(Pill("Usage limit", "warning"), words)
-        head.setStretch(1, 1)
-        card = Card(head, tone="warning" if may_go_on else "neutral")
-        column(card, on=self)
+        head = marked("hourglass", "warning", words)
+        if not may_go_on:
+            words.set_role("muted")
+            column(head, on=self)
+            return
+        column(card := Card(head, tone="warning"), on=self)
         if not limit.reset:
             add(card.body, Label("It did not say when the limit resets.", "small", wrap=True))
-        if may_go_on and not actions.is_read_only:
+        if not actions.is_read_only:
             name = one_line(limit.offer_label or "", 40)
             take = Button(
                 f"Hand over to {name}", partial(actions.hand_over.emit, limit.offer), "primary"
@@ -113,56 +91,6 @@ class LimitCard(Row):
             about = "It gets your last prompt, the conversation, the plan and the changes so far."
             catch = f" {name} {limit.offer_catch}." if limit.offer_catch else ""
             add(card.body, row(take, STRETCH), Label(about + catch, "small", wrap=True))
-
-
-class DecisionCard(Row):
-    def __init__(self, entry: Entry[Receipt], actions: ChatActions) -> None:
-        super().__init__()
-        self._receipt = receipt = entry.event
-        self._actions = actions
-        card = Card(self._headline())
-        column(card, on=self)
-        if receipt.source == "user":
-            return
-        may_overrule = entry.is_current and not actions.is_read_only
-        if len(receipt.candidates) > 1:
-            add(card.body, ProbabilityBars(receipt, self._overrule if may_overrule else None))
-        if receipt.source != "selector" or receipt_text.is_explained(receipt):
-            add(card.body, Label(receipt_text.story(receipt), "small", wrap=True))
-        if not receipt.candidates and may_overrule:
-            set_up = Button("Set up agents and models…", actions.set_up_routes.emit, "primary")
-            add(card.body, row(set_up, STRETCH))
-
-    def _headline(self) -> QBoxLayout:
-        receipt = self._receipt
-        name = receipt_text.label(receipt, receipt.applied)
-        what = (
-            row(Label("Routed to"), ElidedLabel(name, "strong"), spacing=4)
-            if receipt.applied
-            else Label(sentence_case(name), "strong")
-        )
-        took = "" if receipt.latency_ms is None else f" {receipt_text.latency(receipt)} ·"
-        link = Button("Receipt", partial(self._actions.show_receipt.emit, receipt.id), "link")
-        who = row(ElidedLabel(f"{receipt_text.decider(receipt)} ·{took}", "small"), link, spacing=2)
-        return row(Pill(*statuses.of_decision(receipt)), what, STRETCH, who)
-
-    def _overrule(self, route: str) -> QWidget | None:
-        if route == self._receipt.applied:
-            return None
-        name = receipt_text.label(self._receipt, route)
-        button = Button("Use instead", partial(self._actions.overrule.emit, route), "link")
-        button.setAccessibleName(f"Use {name} instead")
-        button.setToolTip(
-            tooltip(f"Stop, pin {name} and send it your last prompt. Edits made so far stay.")
-        )
-        return button
-
-
-class DecisionLine(Row):
-    def __init__(self, receipt: Receipt, actions: ChatActions) -> None:
-        super().__init__()
-        link = Button("Receipt", partial(actions.show_receipt.emit, receipt.id), "link")
-        row(ElidedLabel(wording.decision(receipt), "small"), link, STRETCH, on=self, spacing=2)
 
 
 class LaneCard(Row):
@@ -174,7 +102,7 @@ class LaneCard(Row):
         self._trouble.setContentsMargins(INSET, 4, 0, 4)
         self._report = _Report(entry, actions)
         self._stop = Button("Stop", partial(actions.stop_lane.emit, lane.id), "link")
-        receipt = Button("Receipt", partial(actions.show_receipt.emit, lane.receipt), "link")
+        receipt = Button("Why", partial(actions.show_receipt.emit, lane.receipt), "link")
         whole = Button("Open", partial(actions.open_task.emit, lane.id), "link")
         for button in (self._stop, receipt, whole):
             button.setAccessibleName(f"{button.text()}: {lane.title}")

@@ -4,17 +4,17 @@ from functools import partial
 
 from PySide6.QtCore import QTimer
 from PySide6.QtGui import QPaintEvent
-from PySide6.QtWidgets import QLabel, QLineEdit, QMenu, QPlainTextEdit, QWidget
+from PySide6.QtWidgets import QLineEdit, QMenu, QPlainTextEdit, QWidget
 
 from tiller.base.formatting import clipped
 from tiller.model.events import ProposedPlan
 from tiller.turn.inbox import Reply
 from tiller_app import wording
 from tiller_app.window.chat.actions import ChatActions
+from tiller_app.window.chat.fold import Mark
 from tiller_app.window.chat.request_cards import ARMING_MS, ELSEWHERE, LONGEST_LABEL, draft_box
 from tiller_app.window.chat.transcript import Entry
 from tiller_app.window.commands import keys_of
-from tiller_app.window.icons import icon
 from tiller_app.window.rows.items import Piece
 from tiller_app.window.rows.markdown import Splitter
 from tiller_app.window.rows.row_list import Row
@@ -47,12 +47,6 @@ class _Steps(TextBox):
         pass
 
 
-def _picture(name: str, ink: str) -> QLabel:
-    label = QLabel()
-    label.setPixmap(icon(name, ink).pixmap(15, 15))
-    return label
-
-
 class PlanCard(Row):
     def __init__(self, entry: Entry[ProposedPlan], actions: ChatActions) -> None:
         super().__init__()
@@ -64,10 +58,10 @@ class PlanCard(Row):
         status = "" if self._is_open else wording.plan_status(plan)
         self._card = card = Card(
             row(
-                _picture("list", "text"),
+                Mark("list", "text"),
                 Label("Plan", "strong"),
                 STRETCH,
-                *([_picture("check", "good")] if plan.state == "approved" else []),
+                *([Mark("check", "good")] if plan.state == "approved" else []),
                 Label(status, "good" if plan.state == "approved" else "small"),
             ),
             self._steps,

@@ -12,6 +12,7 @@ from tiller.model.events import Field, Permission, Question
 from tiller.turn import forms
 from tiller_app import wording
 from tiller_app.window.chat.actions import ChatActions
+from tiller_app.window.chat.fold import INDENT, marked
 from tiller_app.window.chat.step_rows import with_edits
 from tiller_app.window.chat.transcript import Entry
 from tiller_app.window.commands import keys_of
@@ -19,10 +20,9 @@ from tiller_app.window.rows.documents import visible
 from tiller_app.window.rows.items import cut
 from tiller_app.window.rows.row_list import Row
 from tiller_app.window.rows.text_list import TextBox
-from tiller_app.window.theme import Tone
 from tiller_app.window.widgets.buttons import Button
 from tiller_app.window.widgets.layouts import STRETCH, Card, add, column, row
-from tiller_app.window.widgets.text import ElidedLabel, Label, Pill, literal, one_line, tooltip
+from tiller_app.window.widgets.text import ElidedLabel, Label, literal, one_line, tooltip
 
 LONGEST_LABEL = 4000  # characters
 # A new card can appear under the pointer, and must not take the second half of a double click.
@@ -153,15 +153,14 @@ class PermissionCard(Row):
 class SettledRow(Row):
     def __init__(self, request: Permission, actions: ChatActions) -> None:
         super().__init__()
-        tones: dict[str, Tone] = {"allowed": "good", "denied": "bad"}
-        pill = Pill(wording.ruling(request), tones.get(request.state, "neutral"))
-        subject = wording.call_subject(request.call)[:LONGEST_LABEL]
-        lines = column(
-            row(pill, ElidedLabel(visible(subject), "code"), STRETCH), on=self, spacing=3
-        )
+        marks = {"allowed": ("check", "good"), "denied": ("ban", "bad")}
+        ruling = Label(wording.ruling(request), "muted")
+        subject = ElidedLabel(visible(wording.call_subject(request.call)[:LONGEST_LABEL]), "code")
+        head = marked(*marks.get(request.state, ("minus", "muted")), ruling, 3, subject, STRETCH)
+        lines = column(head, on=self, spacing=3)
         reason = wording.ruling_reason(request)
         if request.state == "denied" and reason:
-            add(lines, Label(clipped(reason, LONGEST_LABEL), "small", wrap=True))
+            add(lines, row(INDENT, Label(clipped(reason, LONGEST_LABEL), "small", wrap=True)))
 
 
 class QuestionCard(Row):

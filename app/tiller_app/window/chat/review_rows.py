@@ -9,6 +9,7 @@ from tiller.model.events import FailedAttempt, Opinion
 from tiller.model.route import Agreement, Offer
 from tiller_app import wording
 from tiller_app.window.chat.actions import ChatActions
+from tiller_app.window.chat.fold import marked
 from tiller_app.window.chat.transcript import Entry
 from tiller_app.window.rows.documents import visible
 from tiller_app.window.rows.row_list import Row
@@ -37,6 +38,7 @@ class AskForReview(QWidget):
         bridge, name = self._bridge, one_line(reviewer.label.partition(" · ")[0], 24)
         ask = partial(bridge.call, bridge.host.opinions.ask, self._task, reviewer.route.id)
         add(self._row, button := Button(f"Ask {name} to review", ask))
+        button.setMinimumWidth(1)
         bill = " It is billed by use." if reviewer.billing == "metered" else ""
         about = f"{reviewer.label} reads this task's diff, and can change nothing.{bill}"
         button.setToolTip(tooltip(about))
@@ -78,8 +80,11 @@ class OpinionCard(Row):
 class FailedAttemptRow(Row):
     def __init__(self, entry: Entry[FailedAttempt], actions: ChatActions) -> None:
         super().__init__()
-        line = row(Label(visible(wording.describe(entry.event)), "small", wrap=True), on=self)
-        line.setStretch(0, 1)
+        words = Label(visible(wording.describe(entry.event)), "small", wrap=True)
+        column(
+            line := marked("layers" if entry.event.is_kept else "undo-2", "muted", words), on=self
+        )
+        line.setStretch(1, 1)
         if actions.knows_turns and not actions.is_read_only:
             back = partial(actions.go_back.emit, entry.turn, entry.event.number)
             add(line, button := Button("Go back to it…", back, "link"))

@@ -1,6 +1,7 @@
 """Rows for the agent's work: tool calls, thoughts and the plan."""
 
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
 from PySide6.QtCore import QMargins
@@ -8,18 +9,18 @@ from PySide6.QtWidgets import QWidget
 
 from tiller.base.formatting import clipped, counted
 from tiller.model.events import Diff, Plan, PlanEntry, ToolCall
-from tiller.model.receipt import Receipt
 from tiller_app import wording
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.chat.actions import ChatActions
-from tiller_app.window.chat.fold import Folded, Note, line_counts
+from tiller_app.window.chat.fold import INDENT, Folded, FoldLine, Mark, Note, line_counts
+from tiller_app.window.chat.steps import RUNNING, Steps
 from tiller_app.window.chat.transcript import Entry, Thinking
 from tiller_app.window.rows.documents import visible
-from tiller_app.window.rows.items import Shown, cut, show_edits
+from tiller_app.window.rows.items import Item, Shown, cut, show_edits
 from tiller_app.window.rows.linked_label import LinkedLabel
 from tiller_app.window.rows.row_list import Row
-from tiller_app.window.widgets.layouts import STRETCH, column, row
-from tiller_app.window.widgets.text import Label, Pill, pill_width, tooltip
+from tiller_app.window.widgets.layouts import column, row
+from tiller_app.window.widgets.text import Label, Pill, Role, tooltip
 
 PLAN_LINES = 30  # the side pane has them all
 
@@ -29,6 +30,75 @@ STATES: dict[str, Note] = {
 }
 QUICK_CHARACTERS = 4000
 NESTING = 18  # of a subagent's calls
+MOST_RUNNING = 4  # calls that show under a folded run
+_PLAN_LOOKS: dict[str, tuple[str, str, Role]] = {
+    "completed": ("circle-check", "good", "muted"),
+    "in_progress": ("circle-dot", "accent", "strong"),
+    "pending": ("circle", "faint", ""),
+}
+
+
+class StepsRow(Row):
+    """One line for the steps that have ended, and under it those still going on."""
+
+    def __init__(self, steps: Steps, actions: ChatActions) -> None:
+        super().__init__()
+        self._steps, self._actions = steps, actions
+        self._rows: dict[Item, Folded] = {}
+        self._versions: dict[Item, int] = {}
+        self.line = FoldLine(lambda: actions.toggle_steps.emit(steps))
+        self._column = column(self.line, on=self, spacing=0)
+        self.refresh()
+
+    def refresh(self) -> bool:
+        steps, shown = self._steps, self._shown()
+        self.line.setHidden(len(shown) == len(steps.members))
+        self.line.is_open = steps.is_open
+        words = steps.tally.in_words() or counted(len(steps.members), "step")
+        self.line.describe(words, ink="muted")
+        ends = ((steps.tally.failed, "failed", "bad"), (steps.tally.stopped, "stopped", "muted"))
+        self.line.set_notes([(f"{count:,} {end}", ink) for count, end, ink in ends if count])
+        for step in [step for step in self._rows if step not in shown]:
+            self._drop(step)
+        for step in shown:
+            is_stale = self._versions.get(step, step.version) != step.version
+            if is_stale and not self._rows[step].refresh():
+                self._drop(step)
+            if step not in self._rows:
+                self._rows[step] = made = step_row(step, self._actions)
+                self._column.addWidget(made)
+                made.show()
+            self._versions[step] = step.version
+        return True
+
+    def _drop(self, step: Item) -> None:
+        made = self._rows.pop(step)
+        del self._versions[step]
+        self._column.removeWidget(made)
+        made.hide()
+        made.deleteLater()
+
+    def _shown(self) -> list[Item]:
+        """The latest step stays until the next, or the chat would jump at each."""
+        steps = self._steps
+        if steps.is_open:
+            return []
+        being_read = [step for step, made in self._rows.items() if made.line.is_open]
+        latest = steps.members[-1:] if steps.is_live or len(steps.members) == 1 else []
+        return list(dict.fromkeys([*being_read, *islice(steps.running, MOST_RUNNING), *latest]))
+
+
+def step_row(step: Item, actions: ChatActions) -> Folded:
+    if isinstance(step, Thinking):
+        return ThoughtRow(step, actions)
+    assert isinstance(step, Entry)
+    return ToolRow(step, actions)
+
+
+def unfolded_row(step: Item, actions: ChatActions) -> Row:
+    made = step_row(step, actions)
+    made.setContentsMargins(made.contentsMargins().left() + INDENT, 0, 0, 0)
+    return made
 
 
 class ToolRow(Folded):
@@ -38,17 +108,16 @@ class ToolRow(Folded):
         self._receipt = entry.event.receipt
         if entry.event.parent:
             self.setContentsMargins(NESTING, 0, 0, 0)
-        if self._receipt:
-            pill = _focus_pill(entry.event.focus, self._receipt, actions)
-            self._head.insertWidget(0, pill)
-            self._head.insertSpacing(1, max(0, pill_width("implement") - pill.sizeHint().width()))
+        if self._receipt and entry.event.focus:
+            self._head.addWidget(_focus_pill(entry.event.focus, self._receipt, actions))
+        actions.stopwatch.ticked.connect(self._show_notes)
         self.refresh()
 
     def refresh(self) -> bool:
         call = self._entry.event
         self.line.is_open = self._entry.is_open
         words, subject = self._title(call)
-        self.line.describe(words, subject)
+        self.line.describe(words, subject, ink="text" if call.status in RUNNING else "muted")
         self.line.file = "" if call.command or subject.startswith("/") else subject
         self._show_state(self._entry.edits)
         if call.diffs and not self._entry.edits:
@@ -68,17 +137,21 @@ class ToolRow(Folded):
             "" if short in call.title or short == "." else short,
         )
 
-    def _show_state(self, edits: Shown | None) -> None:
-        call = self._entry.event
+    def _show_notes(self) -> None:
+        call, edits = self._entry.event, self._entry.edits
         notes = line_counts(edits.added, edits.removed) if edits else []
-        if call.status in STATES:
+        if call.status in RUNNING and (taken := self._actions.stopwatch.reading(call.id)):
+            notes.append((taken, "accent"))
+        elif call.status in STATES:
             notes.append(STATES[call.status])
         elif call.output and not notes:
             lines = call.output.count("\n") + (not call.output.endswith("\n"))
             notes.append((counted(lines, "line"), "muted"))
-        self.line.set_notes(
-            [("You allowed", "accent"), *notes] if self._entry.is_allowed else notes
-        )
+        self.line.set_notes([("You allowed", "muted"), *notes] if self._entry.is_allowed else notes)
+
+    def _show_state(self, edits: Shown | None) -> None:
+        call = self._entry.event
+        self._show_notes()
         if self._entry.is_open:
             asked = f"$ {call.command}" if call.command else call.input
             pieces = [*cut(asked, "plain"), *(edits.pieces if edits else [])]
@@ -106,19 +179,6 @@ class ThoughtRow(Folded):
         return True
 
 
-class FocusRow(Row):
-    """The focus of a step that made no call."""
-
-    def __init__(self, receipt: Receipt, actions: ChatActions) -> None:
-        super().__init__()
-        row(
-            _focus_pill(receipt.applied, receipt.id, actions),
-            Label("This step made no call", "small"),
-            STRETCH,
-            on=self,
-        )
-
-
 class PlanRow(Row):
     def __init__(self, plan: Plan) -> None:
         super().__init__()
@@ -128,31 +188,20 @@ class PlanRow(Row):
             *lines,
             on=self,
             spacing=4,
-            margins=(6, 0, 0, 0),
         )
 
 
 class PlanLine(Row):
     def __init__(self, entry: PlanEntry) -> None:
         super().__init__()
-        text = clipped(entry.text, 1000)
-        if entry.status == "completed":
-            mark, words = Label("✓", "good"), LinkedLabel(text, "muted")
-        elif entry.status == "in_progress":
-            mark, words = Label("→", "strong"), LinkedLabel(text, "strong")
-        else:
-            mark, words = Label("○", "muted"), LinkedLabel(text)
-        mark.setFixedWidth(14)
+        picture, ink, role = _PLAN_LOOKS[entry.status]
+        mark = Mark(picture, ink)
         mark.setAccessibleName(entry.status.replace("_", " "))
-        row(column(mark, STRETCH, spacing=0), words, on=self, spacing=6)
+        row(mark, LinkedLabel(clipped(entry.text, 1000), role), on=self, spacing=5)
 
 
-def _focus_pill(focus: str | None, receipt: str, actions: ChatActions) -> QWidget:
-    pill = Pill(
-        focus or "no focus",
-        "accent" if focus else "neutral",
-        lambda: actions.show_receipt.emit(receipt),
-    )
+def _focus_pill(focus: str, receipt: str, actions: ChatActions) -> QWidget:
+    pill = Pill(focus, "neutral", lambda: actions.show_receipt.emit(receipt))
     pill.setToolTip(tooltip("This step’s focus. Click for its receipt."))
     return pill
 

@@ -5,6 +5,7 @@ from typing import Any, Generic, TypeVar
 from msgspec.structs import replace
 
 from tiller.decide import receipt_text
+from tiller.model.enums import HANDED_OVER
 from tiller.model.events import (
     BackgroundProcess,
     CheckRun,
@@ -34,6 +35,7 @@ from tiller.model.plans import is_build_prompt
 from tiller.model.receipt import Receipt
 from tiller.model.task import in_context
 from tiller_app import wording
+from tiller_app.window.chat.steps import RUNNING, Steps, Tally
 from tiller_app.window.rows.items import GAP, Item, Piece, Shown, cut
 from tiller_app.window.rows.markdown import Splitter
 
@@ -48,6 +50,9 @@ class Entry(Item, Generic[E]):
     is_open: bool = False
     is_armed: bool = False  # its card has been in view long enough to take an answer
     is_allowed: bool = False  # by the user; the call's row then replaces the request's
+    is_hidden: bool = False  # another row says it
+    is_undone: bool = False  # of a result
+    after: str = ""  # what came before a route or a check, as `wording` names it
     draft: str | None = None  # a note or an answer that is being typed
     entered: dict[str, list[str]] | None = None  # in a form, by field
     edited: str | None = None  # a plan, while the user edits it
@@ -82,11 +87,34 @@ class Transcript:
         self._stream: Splitter | None = None
         self._reply_pieces: list[Piece] = []
         self._thinking: Thinking | None = None
-        self._unshown_focus: Receipt | None = None
+        self._steps: Steps | None = None  # the latest run
+        self._steps_of: dict[Item, Steps] = {}
+        self._ends: dict[int, Entry[Result]] = {}  # by turn
+        self._ended_by = ""  # what a route that is chosen now would take over from
+        self._was_red = self._has_failed = False  # the check: before the turn, and in this attempt
+        self._unstarted: Entry[Receipt] | None = None
 
     @property
     def last_prompt(self) -> Prompt | None:
         return self._prompts[-1].event if self._prompts else None
+
+    @property
+    def typed(self) -> list[str]:
+        return [entry.event.text for entry in self._prompts if not entry.event.by_agent]
+
+    def steps_of(self, item: Item) -> Steps | None:
+        return self._steps_of.get(item)
+
+    def toggle(self, steps: Steps) -> None:
+        """Opens or folds a run. `items` is another list afterwards."""
+        waiting = {id: self.items[index] for id, index in self.pending.items()}
+        steps.is_open, steps.version = not steps.is_open, steps.version + 1
+        if steps.is_open:
+            at = self.items.index(steps) + 1
+            self.items = [*self.items[:at], *steps.members, *self.items[at:]]
+        else:
+            self.items = [item for item in self.items if self._steps_of.get(item) is not steps]
+        self.pending = {id: self.items.index(item) for id, item in waiting.items()}
 
     def apply(self, event: Event) -> None:
         match event:
@@ -101,24 +129,27 @@ class Transcript:
             case Limited():
                 self._add(entry := Entry(event))
                 self._supersede(Limited, entry)
+                self._ended_by = "limit"
             case Started():
-                self._note_usage(None)
-                if event.route != self._route:
-                    self._route = event.route
-                    self._forget_context()
-                self._add(Entry(event, gap=GAP + 4))
+                self._start(event)
             case Usage():
                 self._note_usage(event)
-            case CheckRun() | Lane():
+            case CheckRun():
+                self._check(event)
+            case Notice(is_standing=True):
+                pass  # Settings says it
+            case Notice() if event.text == HANDED_OVER and self._ended_by:
+                pass  # the route's line has said it
+            case Lane():
                 self._put(event, event.id)
             case Receipt():
                 self._decide(event)
             case Plan():
                 self.plan = event
                 self._put(event, "")
+            case ToolCall(step=None):
+                self._call(event)
             case ToolCall():
-                if self._unshown_focus and self._unshown_focus.id == event.receipt:
-                    self._unshown_focus = None
                 self._put(event, event.id)
             case Permission() | Question():
                 self._request(event)
@@ -139,9 +170,65 @@ class Transcript:
                 self._add(self.opinions.setdefault(event.id, Entry(event)))
             case Undone():
                 self.undos += 1
+                if end := self._ends.get(event.turn or 0):
+                    end.is_undone, end.version = event.action == "undo", end.version + 1
                 self._add(Entry(event))
             case _:
                 self._add(Entry(event))
+
+    def _start(self, started: Started) -> None:
+        """It gets a line only where the route is new, and no decision has named it."""
+        self._note_usage(None)
+        if started.route != self._route:
+            self._route = started.route
+            self._forget_context()
+            if not self._unstarted:
+                self._add(Entry(started))
+        self._unstarted, self._has_failed = None, False
+        self._end_stream()
+
+    def _check(self, check: CheckRun) -> None:
+        entry = self._put(check, check.id)
+        if check.baseline:
+            self._was_red = check.status == "failed"
+            if check.status != "running":  # the check after the turn speaks for both
+                _hide(entry)
+        elif check.status == "failed":
+            entry.after = "repair" if self._has_failed else ""
+            self._has_failed, self._ended_by = True, "check"
+        elif self._was_red:
+            entry.after = "task" if self.prompts == 1 else "turn"
+
+    def _call(self, call: ToolCall) -> None:
+        entry = self._known.get((ToolCall, call.id))
+        if entry is None:
+            entry = self._known[ToolCall, call.id] = Entry(call, gap=0, height=26)
+            self._add_step(entry).running[entry] = None
+        steps = self._steps_of[entry]
+        _replace(entry, call)
+        steps.version += 1
+        if call.parent and (parent := self._known.get((ToolCall, call.parent))):
+            self._steps_of.get(parent, steps).tally.parents.add(call.parent)
+        if call.status not in RUNNING and entry in steps.running:
+            del steps.running[entry]
+            steps.tally.count(call)
+
+    def _add_step(self, step: Item) -> Steps:
+        self._end_stream()
+        last = next((item for item in reversed(self.items) if not _is_hidden(item)), None)
+        steps = self._steps
+        if steps is None or not (last is steps or last in self._steps_of):
+            self._add(steps := Steps(Tally(), gap=GAP - 4))
+        steps.members.append(step)
+        steps.is_live, steps.version = True, steps.version + 1
+        self._steps = self._steps_of[step] = steps
+        if steps.is_open:
+            self.items.append(step)
+        return steps
+
+    def _settle_steps(self) -> None:
+        if self._steps and self._steps.is_live:
+            self._steps.is_live, self._steps.version = False, self._steps.version + 1
 
     def _note_usage(self, usage: Usage | None) -> None:
         """A turn can go through several routes, and its latest usage covers them all."""
@@ -160,19 +247,26 @@ class Transcript:
         return self._stream
 
     def _add_to_reply(self, piece: Piece) -> None:
+        self._settle_steps()
         self.items.append(piece)
         self._reply_pieces.append(piece)
 
     def _think(self, text: str) -> None:
         if not (self._stream and self._thinking):
-            self._add(thinking := Thinking())
+            self._add_step(thinking := Thinking(gap=0, height=26))
             self._thinking, self._stream = thinking, Splitter(thinking.pieces.append)
         self._stream.feed(text)
-        self._thinking.version += 1
+        self._touch(self._thinking)
+
+    def _touch(self, item: Item) -> None:
+        item.version += 1
+        if steps := self._steps_of.get(item):
+            steps.version += 1
 
     def _begin_turn(self, prompt: Prompt) -> None:
         self.prompts += 1
         self._known.clear()
+        self._ended_by, self._was_red, self._unstarted = "", False, None
         self._supersede(Result)
         self._supersede(Limited)
         if (plan := self._latest.get(ProposedPlan)) and plan.event.state in ("open", "pending"):
@@ -196,7 +290,9 @@ class Transcript:
         return entry
 
     def _end_turn(self, result: Result) -> None:
-        self._show_focus()
+        for entry in list(self._known.values()):
+            if (steps := self._steps_of.get(entry)) and entry in steps.running:  # Tiller died
+                self._call(replace(entry.event, status="cancelled"))
         if (
             plan := self._latest.get(ProposedPlan)
         ) and plan.event.state == "pending":  # Tiller died
@@ -210,6 +306,7 @@ class Transcript:
         model = self.usages.get(self.prompts, Usage()).model
         self._add(entry := Entry(result, turn=self.prompts, model=model))
         self._supersede(Result, entry)
+        self._ends[self.prompts] = entry
 
     def _decide(self, receipt: Receipt) -> None:
         if receipt_text.is_routine(receipt):
@@ -221,20 +318,15 @@ class Transcript:
         else:
             _replace(self._decisions[receipt.id], receipt)
         is_shown = (Receipt, receipt.id) in self._known  # a pick can be taken back
-        if is_shown or wording.is_announced(receipt):
+        is_route = receipt.family == "route"
+        is_kept = is_route and receipt.source != "user" and receipt.applied == self._route
+        if is_shown or (wording.is_announced(receipt) and not is_kept):
             entry = self._put(receipt, receipt.id)
-            if is_new and receipt.family == "route":
+            if is_new and is_route:
+                if self._unstarted:
+                    _hide(self._unstarted)
+                entry.after, self._unstarted = self._ended_by, entry
                 self._supersede(Receipt, entry)
-        elif is_new and receipt.family == "focus":
-            self._show_focus()
-            self._unshown_focus = receipt
-
-    def _show_focus(self) -> None:
-        """A step's calls carry its focus. One that made no call gets a line for it."""
-        if receipt := self._unshown_focus:
-            self._unshown_focus = None
-            if receipt.stage != "off" and receipt.mode != "normal":
-                self._add(Entry(self._decisions[receipt.id].event, gap=GAP // 2))
 
     def _request(self, request: Request) -> None:
         is_known = (type(request), request.id) in self._known
@@ -259,9 +351,9 @@ class Transcript:
 
     def _fold_into_call(self, request: Entry[Permission]) -> None:
         if call := self._known.get((ToolCall, request.event.call.id)):
-            call.is_allowed = request.is_allowed = True
-            call.version += 1
-            request.gap = 0
+            call.is_allowed = True
+            self._touch(call)
+            _hide(request)
 
     def _put(self, event: Event, id: str) -> Entry[Any]:
         if entry := self._known.get((type(event), id)):
@@ -270,7 +362,7 @@ class Transcript:
         self._end_stream()
         last = self.items[-1] if self.items else None
         follows_call = isinstance(last, Entry) and (
-            last.is_allowed or type(last.event) in (ToolCall, Evidence)
+            last.is_hidden or type(last.event) in (ToolCall, Evidence)
         )
         is_in_a_run = follows_call and type(event) is ToolCall
         entry = self._known[type(event), id] = Entry(event, gap=0 if is_in_a_run else GAP)
@@ -286,14 +378,23 @@ class Transcript:
 
     def _add(self, item: Item) -> None:
         self._end_stream()
+        self._settle_steps()
         self.items.append(item)
 
     def _end_stream(self) -> None:
         if self._stream:
             self._stream.finish()
         if self._thinking:
-            self._thinking.version += 1
+            self._touch(self._thinking)
         self._stream = self._thinking = None
+
+
+def _hide(entry: Entry[Any]) -> None:
+    entry.is_hidden, entry.gap, entry.version = True, 0, entry.version + 1
+
+
+def _is_hidden(item: Item) -> bool:
+    return isinstance(item, Entry) and item.is_hidden
 
 
 def _replace(entry: Entry[E], event: E) -> None:

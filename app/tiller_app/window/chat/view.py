@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import QMargins
+from PySide6.QtCore import QMargins, Qt, Signal
+from PySide6.QtGui import QKeyEvent
 
 from tiller.model.events import (
     CheckRun,
@@ -27,44 +28,76 @@ from tiller.model.receipt import Receipt
 from tiller_app import wording
 from tiller_app.window.chat.actions import ChatActions
 from tiller_app.window.chat.authored_rows import EvidenceRow, StepRow
+from tiller_app.window.chat.decision_rows import DecisionLine, RouteLine
+from tiller_app.window.chat.finder import Finder
 from tiller_app.window.chat.host_cards import (
-    CheckCard,
+    CheckRow,
     CompactionCard,
-    DecisionCard,
-    DecisionLine,
     LaneCard,
     LimitCard,
 )
 from tiller_app.window.chat.plan_card import PlanCard
 from tiller_app.window.chat.request_cards import FormCard, PermissionCard, QuestionCard, SettledRow
 from tiller_app.window.chat.review_rows import FailedAttemptRow, OpinionCard
-from tiller_app.window.chat.step_rows import FocusRow, PlanRow, ThoughtRow, ToolRow
-from tiller_app.window.chat.transcript import Entry, Thinking, Transcript
+from tiller_app.window.chat.step_rows import PlanRow, StepsRow, unfolded_row
+from tiller_app.window.chat.steps import Steps
+from tiller_app.window.chat.transcript import Entry, Transcript
 from tiller_app.window.chat.turn_rows import MessageNote, NoticeRow, ResultRow, StartedRow
 from tiller_app.window.rows.items import Item, Piece
 from tiller_app.window.rows.row_list import Row
 from tiller_app.window.rows.text_list import TextList
 from tiller_app.window.rows.text_row import TextRow
+from tiller_app.window.theme import theme, zoomed
 from tiller_app.window.widgets.buttons import Button
 from tiller_app.window.widgets.layouts import COLUMN_MARGIN, COLUMN_WIDTH
 
+_ZOOMED = """
+    QLabel, QPushButton {{ font-size: {0}px; }}
+    QLabel[role="small"], QLabel[role="lead"], QLabel[role="mono"], QLabel[role="code"],
+    QLabel[role="section"], QPushButton[kind="link"] {{ font-size: {1}px; }}
+"""
+
 
 class ChatView(TextList):
+    escaped = Signal()
+
     def __init__(self, actions: ChatActions) -> None:
         super().__init__("Chat", self._make, follows=True)
         self.transcript = Transcript()
         self.padding = QMargins(COLUMN_MARGIN, 22, COLUMN_MARGIN, 16)
-        self.widest_row = COLUMN_WIDTH
         self._actions = actions
         self._jump = Button("", self._go_to_what_is_new)
         self._jump.setParent(self)
         self._jump.hide()
         self.laid_out.connect(self._offer_jump)
+        self.finder = Finder(actions.bridge, self, self.toggle_steps)
         actions.hold_still.connect(self._hold_still)
+        actions.toggle_steps.connect(self.toggle_steps)
+        theme().changed.connect(self._follow_zoom)
+        self._follow_zoom()
 
     def show_transcript(self, transcript: Transcript, *, keep_place: bool = False) -> None:
         self.transcript = transcript
         self.set_items(transcript.items, keep_place=keep_place)
+
+    def toggle_steps(self, steps: Steps) -> None:
+        self.lay_out()  # the rows must know of every item so far
+        self.is_following = False
+        self.transcript.toggle(steps)
+        self.rearrange(self.transcript.items)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() != Qt.Key.Key_Escape:
+            super().keyPressEvent(event)
+        elif self.finder.isVisible():
+            self.finder.end()
+        elif self.hasFocus():  # not a box in one of its cards
+            self.escaped.emit()
+
+    def _follow_zoom(self) -> None:
+        self.widest_row = zoomed(COLUMN_WIDTH)
+        self.setStyleSheet("" if theme().zoom == 100 else _ZOOMED.format(zoomed(13), zoomed(12)))
+        self.changed()
 
     def answer(self, act: Callable[[PermissionCard | PlanCard], None]) -> None:
         """Act on the first open request. One that is out of sight is only brought into it."""
@@ -83,24 +116,22 @@ class ChatView(TextList):
         actions = self._actions
         if isinstance(item, Piece):
             return Row() if item.is_hidden else TextRow(item)
-        if isinstance(item, Thinking):
-            return ThoughtRow(item, actions)
+        if isinstance(item, Steps):
+            return StepsRow(item, actions)
+        if self.transcript.steps_of(item):
+            return unfolded_row(item, actions)
         assert isinstance(item, Entry)
+        if item.is_hidden:
+            return Row()
         match event := item.event:
-            case ToolCall(step=int()):
+            case ToolCall():
                 return StepRow(item, actions)
             case Evidence():
                 return EvidenceRow(item, actions, in_chat=True)
-            case ToolCall():
-                return ToolRow(item, actions)
             case Receipt(family="route"):
-                return DecisionCard(item, actions)
-            case Receipt(family="focus"):
-                return FocusRow(event, actions)
+                return RouteLine(item, actions)
             case Receipt():
                 return DecisionLine(event, actions)
-            case Permission() if item.is_allowed:
-                return Row()
             case Permission():
                 return (
                     PermissionCard(item, actions)
@@ -118,7 +149,7 @@ class ChatView(TextList):
             case Plan():
                 return PlanRow(event)
             case Started():
-                return StartedRow(event)
+                return StartedRow(event, actions)
             case Notice():
                 return NoticeRow(event)
             case Compacted():
@@ -132,7 +163,7 @@ class ChatView(TextList):
             case FailedAttempt():
                 return FailedAttemptRow(item, actions)
             case CheckRun():
-                return CheckCard(item, actions)
+                return CheckRow(item, actions)
             case Result():
                 return ResultRow(item, actions)
         return NoticeRow(Notice(wording.describe(event)))

@@ -40,7 +40,7 @@ HINTS = {
     "running": "Queue a follow-up, or steer this turn with {steer}",
     "stopping": "Stopping…",
     "new": "Describe a task. @ for files, / for commands, Shift+Enter for a new line",
-    "elsewhere": "This task is running in another process. You can follow it here.",
+    "elsewhere": "This task is running in another process.",
     "lane": "This lane is at work. Answer or stop it in its team's chat.",
 }
 TEAM = "A team answers your next message: members in parallel, then a leader. It costs more."

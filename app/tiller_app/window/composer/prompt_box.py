@@ -17,7 +17,7 @@ from tiller_app.window.bridge import Bridge
 from tiller_app.window.composer.attachments import holds_attachments
 from tiller_app.window.widgets.text import one_line
 
-FEWEST_LINES = 2
+FEWEST_LINES = 1
 MOST_LINES = 10
 
 

@@ -24,7 +24,7 @@ from tiller_app.window.rows import mentions
 from tiller_app.window.rows.file_links import file_links
 from tiller_app.window.rows.items import Piece
 from tiller_app.window.rows.markdown import to_html
-from tiller_app.window.theme import Colors, colors, font, mono_family
+from tiller_app.window.theme import Colors, colors, font, mono_family, zoomed
 
 # Characters that would hide or reorder what stands beside them.
 HIDDEN = re.compile(
@@ -87,15 +87,16 @@ def document_of(piece: Piece) -> QTextDocument:
     document.setUndoRedoEnabled(False)
     document.setDocumentMargin(0)
     is_words = piece.style in ("prose", "prompt")
-    document.setDefaultFont(font(13) if is_words else font(12, mono=True))
+    code_size = 12 if piece.style == "diff" else zoomed(12)  # its gutter has a fixed size
+    document.setDefaultFont(font(zoomed(13)) if is_words else font(code_size, mono=True))
     option = QTextOption()
     option.setWrapMode(QTextOption.WrapMode.WrapAtWordBoundaryOrAnywhere)
     option.setTabStopDistance(29)
     document.setDefaultTextOption(option)
     if piece.style == "prose":
-        document.setIndentWidth(22)
-        document.setDefaultStyleSheet(_sheet(colors()))
-        document.setHtml(to_html(piece.text, file_links().exists))
+        document.setIndentWidth(zoomed(22))
+        document.setDefaultStyleSheet(_sheet(colors(), code_size))
+        document.setHtml(to_html(piece.text, file_links().exists, highlighter().runs))
         return document
     cursor = QTextCursor(document)
     block = cursor.blockFormat()
@@ -107,8 +108,20 @@ def document_of(piece: Piece) -> QTextDocument:
         cursor.insertText(run, _format(getattr(colors(), color)))
     if piece.style == "plain":
         _link_files(cursor, text)
+    elif piece.style == "prompt":
+        _set_code_apart(cursor, text)
     cursor.endEditBlock()
     return document
+
+
+def _set_code_apart(cursor: QTextCursor, text: str) -> None:
+    """A prompt stays as it was typed, so the backticks stay too."""
+    code = QTextCharFormat()
+    code.setFont(font(zoomed(12), mono=True))
+    for found in re.finditer(r"`[^`\n]+`", text):
+        cursor.setPosition(units(text[: found.start()]))
+        cursor.setPosition(units(text[: found.end()]), QTextCursor.MoveMode.KeepAnchor)
+        cursor.mergeCharFormat(code)
 
 
 def _link_files(cursor: QTextCursor, text: str) -> None:
@@ -129,8 +142,10 @@ def _format(color: str) -> QTextCharFormat:
 
 
 @cache
-def _sheet(c: Colors) -> str:
+def _sheet(c: Colors, code_size: int) -> str:
+    inks = (f"span.{ink} {{ color: {getattr(c, ink)}; }}" for ink in set(_COLORS.values()))
     return f"""
+        {" ".join(inks)}
         p, li {{ line-height: 4px; -qt-line-height-type: line-distance; }}
         p, ul, ol {{ margin-top: 8px; margin-bottom: 0; }}
         li {{ margin-top: 2px; }}
@@ -139,7 +154,7 @@ def _sheet(c: Colors) -> str:
         h2, h3 {{ font-size: large; }}
         h4, h5, h6 {{ font-size: medium; }}
         strong, th {{ font-weight: 600; }}
-        code, pre {{ font-family: "{mono_family()}"; font-size: 12px; }}
+        code, pre {{ font-family: "{mono_family()}"; font-size: {code_size}px; }}
         code {{ background-color: {c.neutral_soft}; }}
         pre {{ white-space: pre-wrap; margin: 0; }}
         a.link {{ color: {c.accent}; text-decoration: underline; }}

@@ -25,6 +25,8 @@ _SAFE_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _SPACED_LINK = re.compile(r"\[([^][\n]{1,200})\]\(([^()\n]{1,500})\)")
 
 Tokens = Sequence[Token]
+Runs = Callable[[str, str], list[tuple[str, str]]]  # code and its language, to text and colours
+_BOXES = {"[ ] ": "unchecked", "[x] ": "checked", "[X] ": "checked"}
 # A piece's weight stands for the time to lay it out.
 LINE_WEIGHT = 40
 CUT_BETWEEN_BLOCKS = 500
@@ -41,9 +43,9 @@ def is_safe_link(url: str) -> bool:
     return bool(_SAFE_LINK.match(url))
 
 
-def to_html(markdown: str, exists: Exists | None = None) -> str:
-    """With `exists`, the names of files are links too."""
-    return str(_PARSER.render(markdown, {"exists": exists})).rstrip()
+def to_html(markdown: str, exists: Exists | None = None, runs: Runs | None = None) -> str:
+    """With `exists`, the names of files are links too. With `runs`, code has colours."""
+    return str(_PARSER.render(markdown, {"exists": exists, "runs": runs})).rstrip()
 
 
 def with_file_links(text: str, exists: Exists | None) -> str:
@@ -116,10 +118,25 @@ class _Renderer(RendererHTML):
         return name if env.get("in_link") else f"{anchor}{name}</a>"
 
     def fence(self, tokens: Tokens, idx: int, options: Any, env: Any) -> str:
-        code = escape(tokens[idx].content.removesuffix("\n"))
+        text, info = tokens[idx].content.removesuffix("\n"), tokens[idx].info.lower().split()
+        code = escape(text)
+        if info and (runs := env.get("runs")):
+            spans = (
+                f'<span class="{ink}">{escape(run)}</span>' for run, ink in runs(text, info[0])
+            )
+            code = "".join(spans)
         return f'<table width="100%"><tr><td class="code"><pre>{code}</pre></td></tr></table>\n'
 
     code_block = fence
+
+    def list_item_open(self, tokens: Tokens, idx: int, options: Any, env: Any) -> str:
+        """Qt draws a box in place of the bullet for these classes."""
+        is_paragraph = tokens[idx + 1].type == "paragraph_open"
+        first = next(iter(tokens[idx + 2].children or []), None) if is_paragraph else None
+        if first and first.type == "text" and (box := _BOXES.get(first.content[:4])):
+            first.content = first.content[4:]
+            return f'<li class="{box}">'
+        return self.renderToken(tokens, idx, options, env)
 
     def td_open(self, tokens: Tokens, idx: int, options: Any, env: Any) -> str:
         """Qt drops the border of a cell that has a style of its own."""

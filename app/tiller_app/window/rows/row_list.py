@@ -135,8 +135,9 @@ class RowList(QWidget):
             self._drop(index)
         self.lay_out()
 
-    def reveal(self, index: int) -> None:
-        self._anchor, self.is_following = (index, 0), False
+    def reveal(self, index: int, offset: int = 0) -> None:
+        """Puts the row at the top of the view, or `offset` pixels above it."""
+        self._anchor, self.is_following = (index, offset), False
         self.lay_out()
 
     def follow(self) -> None:

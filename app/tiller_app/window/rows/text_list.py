@@ -47,6 +47,8 @@ class TextList(RowList):
         self._selection: tuple[Place, Place] = _NOTHING  # where it began, and where it ends
         self._selected_in: object = None  # the items that it refers to
         self._pressed_link = ""
+        self._sought = ""
+        self._current: tuple[Item | None, int] = (None, -1)
         self.setMouseTracking(True)
         self.laid_out.connect(self._show_selection)
 
@@ -61,6 +63,18 @@ class TextList(RowList):
                 )
                 parts.append(span(QTextCursor(document), first, last).selection().toPlainText())
         return "\n".join(parts)
+
+    def mark(self, words: str, item: Item | None = None, number: int = -1) -> None:
+        """Highlights the words, and more so that place of them in that item."""
+        self._sought, self._current = words, (item, number)
+        self._show_selection()
+
+    def show_mark(self, index: int, number: int) -> None:
+        self.reveal(index)
+        row = self.rows.get(index)
+        self.reveal(
+            index, (row.top_of_mark(number) if isinstance(row, TextRow) else 0) - self.height() // 3
+        )
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         point = event.position().toPoint()
@@ -183,6 +197,8 @@ class TextList(RowList):
         for index, row in self.rows.items():
             if isinstance(row, TextRow):
                 row.select(*self._selected_of(index))
+                item, number = self._current
+                row.mark(self._sought, number if item is row.piece else -1)
 
 
 def _links(pieces: list[Piece]) -> list[str]:

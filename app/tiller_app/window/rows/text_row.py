@@ -1,5 +1,6 @@
 """Paints one piece. The list handles the mouse, so that a selection can span rows."""
 
+from functools import reduce
 from math import ceil
 
 from PySide6.QtCore import QMargins, QPoint, QPointF, QRect, QRectF, Qt
@@ -9,14 +10,17 @@ from PySide6.QtGui import (
     QPainter,
     QPaintEvent,
     QPalette,
+    QRegion,
+    QTextBlockFormat,
     QTextCursor,
 )
 
+from tiller_app.window.icons import icon
 from tiller_app.window.rows.documents import document_of, highlighter
 from tiller_app.window.rows.file_links import file_links
 from tiller_app.window.rows.items import Piece
 from tiller_app.window.rows.row_list import Row
-from tiller_app.window.theme import colors, font
+from tiller_app.window.theme import colors, font, zoomed
 
 RADIUS = 8
 PROMPT_SHARE = 0.8  # of the width
@@ -28,6 +32,7 @@ class TextRow(Row):
         self.piece = piece
         self.copy_label = ""  # shown on code while the pointer is over it
         self._selection = (0, 0)
+        self._sought, self._current = "", -1
         self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
         highlighter().loaded.connect(self._lexer_loaded)
         if piece.style in ("prose", "plain"):
@@ -80,6 +85,27 @@ class TextRow(Row):
             self._selection = selection
             self.update()
 
+    def mark(self, words: str, current: int = -1) -> None:
+        """Highlights each place of the words, and the `current` one of them more."""
+        if (words, current) != (self._sought, self._current):
+            self._sought, self._current = words, current
+            self.update()
+
+    def top_of_mark(self, number: int) -> int:
+        if not (marks := self._marks()):
+            return 0
+        found = marks[min(number, len(marks) - 1)]
+        block = found.block()
+        line = block.layout().lineForTextPosition(found.positionInBlock())
+        top = self.document.documentLayout().blockBoundingRect(block).top()
+        return round(top + (line.y() if line.isValid() else 0))
+
+    def _marks(self) -> list[QTextCursor]:
+        marks, found = list[QTextCursor](), QTextCursor(self.document)
+        while self._sought and not (found := self.document.find(self._sought, found)).isNull():
+            marks.append(found)
+        return marks
+
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
@@ -92,10 +118,36 @@ class TextRow(Row):
             context.palette = self._palette()
             context.clip = QRectF(event.rect().translated(-origin))
             context.selections = self._selections()
+            boxes = self._task_boxes()
+            if boxes:  # in place of Qt's own
+                hidden = (QRegion(box.adjusted(-3, -3, 6, 3)) for box, _ in boxes)
+                painter.setClipRegion(
+                    reduce(QRegion.subtracted, hidden, QRegion(context.clip.toRect()))
+                )
             self.document.documentLayout().draw(painter, context)
+            painter.setClipping(False)
+            for box, is_done in boxes:
+                icon(*("square-check", "good") if is_done else ("square", "faint")).paint(
+                    painter, box
+                )
             painter.translate(-origin)
             if self.copy_label:
                 self._paint_copy_button(painter)
+
+    def _task_boxes(self) -> list[tuple[QRect, bool]]:
+        """Where each box of a task list stands, and whether it is ticked."""
+        boxes, side, kinds = [], zoomed(14), QTextBlockFormat.MarkerType
+        may_have = self.piece.style == "prose" and "] " in self.piece.text
+        for number in range(self.document.blockCount() if may_have else 0):
+            block = self.document.findBlockByNumber(number)
+            if (
+                kind := block.blockFormat().marker()
+            ) != kinds.NoMarker and block.layout().lineCount():
+                line = block.layout().lineAt(0).naturalTextRect()
+                line.translate(self.document.documentLayout().blockBoundingRect(block).topLeft())
+                left, top = round(line.left()) - side - 6, round(line.center().y() - side / 2)
+                boxes.append((QRect(left, top, side, side), kind == kinds.Checked))
+        return boxes
 
     def _palette(self) -> QPalette:
         palette = QPalette()
@@ -103,13 +155,21 @@ class TextRow(Row):
         return palette
 
     def _selections(self) -> list[QAbstractTextDocumentLayout.Selection]:
-        start, end = self._selection
-        if start == end:
-            return []
-        selection = QAbstractTextDocumentLayout.Selection()
-        selection.cursor = span(QTextCursor(self.document), start, end)
-        selection.format.setBackground(QColor(colors().selection))
-        return [selection]
+        c, (start, end) = colors(), self._selection
+        looks = [
+            (found, c.accent, c.on_accent) if number == self._current else (found, c.selection, "")
+            for number, found in enumerate(self._marks())
+        ]
+        if start != end:
+            looks.append((span(QTextCursor(self.document), start, end), c.selection, ""))
+        selections = []
+        for cursor, paper, ink in looks:
+            selections.append(selection := QAbstractTextDocumentLayout.Selection())
+            selection.cursor = cursor
+            selection.format.setBackground(QColor(paper))
+            if ink:
+                selection.format.setForeground(QColor(ink))
+        return selections
 
     def _paint_box(self, painter: QPainter) -> None:
         piece = self.piece
@@ -157,7 +217,8 @@ class TextRow(Row):
         return QPointF(point - self._origin())
 
     def _lexer_loaded(self, language: str) -> None:
-        if language == self.piece.language:
+        is_nested = self.piece.style == "prose" and language in self.piece.text.lower()
+        if language == self.piece.language or is_nested:
             self._redraw()
 
     def _redraw(self) -> None:

@@ -35,11 +35,15 @@ class Conversation(QObject):
         self._collected: set[str] = set()
         self.changed.connect(self._collect_findings)
         self.actions.go_back.connect(self._go_back)
+        self.actions.undo.connect(self._go_back)
+        self._sought = ""
 
     def open(self, task: Task | None) -> None:
         if self.feed:
             self.feed.close()
         self.feed = Feed(self._bridge, task.id, self) if task else None
+        self.actions.stopwatch.task, self._sought = task.id if task else "", ""
+        self.chat.finder.close_quietly()
         self.pane.changes.choose(task, "turn")
         self.actions.is_authored = bool(task and task.contract)
         self.actions.workspace = task.workspace if task else ""
@@ -47,6 +51,13 @@ class Conversation(QObject):
         if self.feed:
             self.feed.changed.connect(self._follow)
             self.feed.replaced.connect(self._take_over)
+
+    def go_to_match(self, words: str) -> None:
+        """Of a search among the tasks, as soon as all of this one is read."""
+        self._sought = words
+        if words and self.actions.knows_turns and self.chat.items:
+            self._sought = ""
+            self.chat.finder.go_to(words)
 
     def set_read_only(self, is_read_only: bool) -> None:
         if is_read_only != self.actions.is_read_only:
@@ -60,6 +71,7 @@ class Conversation(QObject):
     def _take_over(self) -> None:
         assert self.feed
         self._show(self.feed.transcript, keep_place=True)
+        self.go_to_match(self._sought)
 
     def _show(self, transcript: Transcript, *, keep_place: bool) -> None:
         self.actions.knows_turns = bool(self.feed and self.feed.is_whole)
@@ -94,7 +106,7 @@ class Conversation(QObject):
             add = partial(self.pane.changes.add_findings, task)
             bridge.call(bridge.host.opinions.take_new, task).then(add, owner=self)
 
-    def _go_back(self, turn: int, attempt: int) -> None:
+    def _go_back(self, turn: int, attempt: int | None = None) -> None:
         def ask(task: Task) -> None:
             UndoDialog(self._bridge, self.chat, task, turn, redo=False, attempt=attempt).open()
 

@@ -102,6 +102,7 @@ class TaskPage(FoldingSplit):
         conversation.actions.offers = self.composer.route.usable
         conversation.actions.edit.connect(self._editor.edit)
         conversation.actions.fork.connect(self.fork)
+        conversation.chat.escaped.connect(self.stop)
         return conversation
 
     @cached_property

@@ -17,6 +17,7 @@ Role = Literal[
     "small",
     "section",
     "strong",
+    "lead",
     "title",
     "big",
     "mono",
