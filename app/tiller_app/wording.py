@@ -228,9 +228,10 @@ def decision(receipt: Receipt) -> str:
     return headline or f"{sentence_case(receipt.family)}: {receipt_text.story(receipt)}"
 
 
-def route_line(receipt: Receipt, after: str = "") -> tuple[str, str]:
+def route_line(receipt: Receipt, after: str = "", label: str = "") -> tuple[str, str]:
     """The route's name, and a few words on why. `after` is what ended the last one's work."""
-    name = receipt_text.label(receipt, receipt.applied)
+    listed = receipt_text.label(receipt, receipt.applied)
+    name = label or listed  # a pinned route may not be on the menu
     if not receipt.applied:
         return "", "No agent took this task." if receipt.candidates else "No agent is ready."
     if after:
@@ -238,7 +239,7 @@ def route_line(receipt: Receipt, after: str = "") -> tuple[str, str]:
     if receipt.source == "user":
         why = "Your choice."
     elif receipt_text.is_explained(receipt):
-        why = receipt.reason.partition(f"{name}: ")[2]
+        why = receipt.reason.partition(f"{listed}: ")[2]
     else:
         why = "The only one that is ready." if len(receipt.candidates) == 1 else "Auto's pick."
     return f"{name}.", why[:1].upper() + why[1:]

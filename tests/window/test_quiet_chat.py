@@ -133,7 +133,7 @@ def test_the_composer_shows_autos_pick_and_one_key_changes_it(ui_with):
     ui.type("Fix it")
     for shown in ("Auto one", "two", "Auto one"):
         wait_for(lambda shown=shown: ui.composer.route.text() == shown)
-        ui.press(Qt.Key.Key_R, Qt.KeyboardModifier.ControlModifier)
+        ui.press(Qt.Key.Key_Slash, Qt.KeyboardModifier.ControlModifier)
     assert ui.run("").route == "two"
 
 

@@ -50,7 +50,8 @@ def _handlers(window: MainWindow) -> dict[str, Callable[[], object]]:
         "always": partial(_answer, window, lambda card: card.allow(always=True)),
         "deny": partial(_answer, window, lambda card: card.begin_denial()),
         "copy_reply": partial(_copy_reply, window),
-        "attach": page.composer.attach.click,
+        "attach": page.composer.files.pick,
+        "next_route": page.composer.route.choose_next,
         "undo": lambda: page.conversation.pane.changes.undo(),
         "commit": lambda: page.landing.commit(),
         "fork": page.fork,
@@ -99,7 +100,7 @@ def _applying(window: MainWindow) -> dict[str, bool]:
         "undo": bool(changes and changes.can_undo),
         "commit": bool(task and page.landing.can_commit),
         "fork": bool(transcript and transcript.results),
-        "attach": is_shown and page.composer.attach.isEnabled(),
+        **dict.fromkeys(("attach", "next_route"), is_shown and page.composer.more.isEnabled()),
         **{id: can(id, task) for id in window.task_actions.by_id},
         "terminal": is_shown and bool(page.workspace),
     }

@@ -33,6 +33,7 @@ MENUS: dict[str, dict[str, Command]] = {
         "always": Command("Always Allow Here", "Ctrl+Alt+A"),
         "deny": Command("Deny…", "Ctrl+Alt+N"),
         "copy_reply": Command("Copy Last Reply", "Ctrl+Shift+C"),
+        "next_route": Command("Use the Next Agent", "Ctrl+/"),
         "attach": Command("Attach Files…", ""),
         "undo": Command("Undo or Bring Back the Turn…", "Ctrl+Alt+Z"),
         "commit": Command("Commit the Task…", ""),

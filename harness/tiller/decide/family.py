@@ -27,6 +27,7 @@ class Family(ABC):
     """
 
     name: str  # the name of its policy file
+    promised: str | None = None  # the user was told so: it is applied if it is on the menu
     pin: str | None = None  # the user's own choice; no selector is asked
     reason_prefix: str = ""  # starts the receipt's reason, for example to explain a second try
     fallback_by: FallbackBy | None = None

@@ -116,6 +116,16 @@ class Observer:
             _quietly(task.result)
 
 
+def _keep_promise(family: Family, receipt: Receipt) -> None:
+    """The selector may have woken, or the prompt grown, since the user was shown a pick."""
+    if family.pin or family.promised in (None, receipt.applied):
+        return
+    if family.promised in allowed_menu(family).ids:
+        receipt.applied = receipt.fallback = family.promised
+        receipt.source, receipt.reason = "fallback", "You were shown another pick as you sent it."
+        receipt.status = "rejected" if receipt.status == "selected" else receipt.status
+
+
 def _quietly(call: Callable[[], None]) -> None:
     """An observed decision must never fail a turn, so its errors are only logged."""
     try:
@@ -216,6 +226,7 @@ class DecisionService:
                 self._record_unanswered(decision)
                 raise
             self._recheck(decision)
+        _keep_promise(family, receipt)
         receipt.worker = family.worker(receipt.applied)
         return self._finish(decision)
 

@@ -134,7 +134,7 @@ class Host:
     def picks(self) -> PickService:
         from tiller.host.picks import PickService
 
-        return PickService(self.settings, self.routes, self.stores.receipts, self.turns.decisions)
+        return PickService(self.turns.services)
 
     @cached_property
     def opinions(self) -> OpinionService:

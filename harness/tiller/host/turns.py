@@ -379,7 +379,9 @@ class TurnService:
         task.access, task.mode = access, message.mode or managed.mode(task.mode)
         if message.verify is not None:
             task.verify = message.verify.strip() or None
-        return TurnContext(self._services, task, opening, request=request, pin=pin, budget=budget)
+        turn = TurnContext(self._services, task, opening, request=request, pin=pin, budget=budget)
+        turn.shown_route = message.shown
+        return turn
 
     async def _run(self, turn: TurnContext, lent: LentSlot | None) -> Result:
         features = () if turn.prompt.by_agent else self._features

@@ -67,6 +67,7 @@ class Message(Struct):
     verify: str | None = None  # becomes the task's own check; an empty one removes it
     plan: bool = False  # its turn ends with a plan, and writes nothing
     not_before: datetime | None = None  # a queued one waits for this reset of a usage limit
+    shown: str | None = None  # the route that the user saw as Auto's pick. It runs, unpinned
 
 
 class NewTask(Struct):

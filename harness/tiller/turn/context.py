@@ -66,6 +66,7 @@ class TurnContext:
         self.prompt: Final = prompt
         self.request: Final = request  # the user's own words, without a command of Tiller's
         self.pin: Final = pin
+        self.shown_route: str | None = None  # as Auto's pick, when the prompt was sent
         # Its agent is started in a sandbox that cannot be widened.
         self.began_read_only: Final = task.access == "read-only"
         self.journal: Final = Journal(

@@ -39,7 +39,9 @@ class Routing:
     async def first(self, has_lanes: bool, check: CheckState) -> Receipt:
         self._check = check
         is_fresh = self._task.turns == 1 or self._task.route is None
-        routed = await self._turn.decide(self._family(self._listings, self._turn.pin))
+        family = self._family(self._listings, self._turn.pin)
+        family.promised = self._turn.shown_route
+        routed = await self._turn.decide(family)
         if routed.applied is None:
             raise TillerError(self._services.routes.advice(self._turn.access))
         return await self._with_model(routed, has_lanes) if is_fresh else routed
@@ -54,7 +56,7 @@ class Routing:
         steps = alternatives.steps_up(self._listings(), own, policy.heads.get(PRIORS_FILE))
         preference = turn.settings.selector.preference
         family = EffortFamily(turn.request, lambda: steps, self._records, preference)
-        family.policy = policy
+        family.policy, family.promised = policy, turn.shown_route
         if len(steps) < 2 or not family.may_raise():
             return None
         receipt = await turn.decide(family)

@@ -96,8 +96,8 @@ class Guard:
             self._is_heard = True
             text = (
                 f"{self._agent.name} did not run Tiller's hook, so protected files and deny rules "
-                "hold only where it asks. Turn hooks on in its settings, or set `confine = true` "
-                "under [agents]."
+                "hold only where it asks. Turn hooks on in its settings, or Tiller's setting "
+                "agents.confine."
             )
             host.emit(Notice(text, "warning"))
 

@@ -317,8 +317,8 @@ class AcpProvider:
             await self._stop(session, turn, call)
             raise (Overloaded if is_retrying else ProviderError)(
                 f"{self._agent.name} sent nothing for {silence:g} s and was stopped. It may be "
-                "offline or retrying at a usage limit. Try again, or raise `silence_seconds` "
-                "under [agents]."
+                "offline or retrying at a usage limit. Try again, or raise the setting "
+                "agents.silence_seconds."
             ) from None
 
     async def _stop(

@@ -71,7 +71,7 @@ class Waiting:
         if not background.began.is_set() and time.monotonic() >= deadline:
             text = (
                 f"The background work of {self._name} has not ended, and this turn waits no "
-                "longer. To wait longer, raise `background_seconds` under [agents]."
+                "longer. To wait longer, raise the setting agents.background_seconds."
             )
             self._host.emit(Notice(text, "warning"))
         return background.began.is_set()

@@ -36,7 +36,7 @@ class RouteLine(Row):
         self._entry, self._actions, receipt = entry, actions, entry.event
         self._may_overrule = entry.is_current and not actions.is_read_only
         self._details: QWidget | None = None
-        name, words = wording.route_line(receipt, entry.after)
+        name, words = wording.route_line(receipt, entry.after, entry.label)
         why = Button("Why", self._toggle, "link")
         why.setAccessibleDescription(f"{name} {words}")
         self._column = column(quiet_line(name, words, why), on=self)

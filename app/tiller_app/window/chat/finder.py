@@ -63,7 +63,7 @@ def _text_of(item: Item) -> str:
         case Result():
             return event.error or ""
         case Receipt(family="route"):
-            return " ".join(wording.route_line(event, item.after))
+            return " ".join(wording.route_line(event, item.after, item.label))
         case Prompt() | Steer():  # its text is in pieces of its own
             return ""
     return wording.describe(event)

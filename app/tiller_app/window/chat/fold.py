@@ -127,7 +127,7 @@ class FoldLine(QAbstractButton):
                 face,
                 cut,
                 spare,
-            ) in (  # a sentence needs its start, and a path its end too
+            ) in (  # a path needs its end too
                 (self._words, self._ink, plain, Qt.TextElideMode.ElideRight, 0),
                 (self._subject, subject_ink, mono, Qt.TextElideMode.ElideMiddle, kept),
                 (self._remark, "muted", plain, Qt.TextElideMode.ElideRight, 0),

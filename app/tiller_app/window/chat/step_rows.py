@@ -56,7 +56,8 @@ class StepsRow(Row):
         self.line.is_open = steps.is_open
         words = steps.tally.in_words() or counted(len(steps.members), "step")
         self.line.describe(words, ink="muted")
-        ends = ((steps.tally.failed, "failed", "bad"), (steps.tally.stopped, "stopped", "muted"))
+        ends = [(steps.tally.failed, "failed", "bad"), (steps.tally.denied, "denied", "muted")]
+        ends.append((steps.tally.stopped, "stopped", "muted"))
         self.line.set_notes([(f"{count:,} {end}", ink) for count, end, ink in ends if count])
         for step in [step for step in self._rows if step not in shown]:
             self._drop(step)
@@ -142,6 +143,8 @@ class ToolRow(Folded):
         notes = line_counts(edits.added, edits.removed) if edits else []
         if call.status in RUNNING and (taken := self._actions.stopwatch.reading(call.id)):
             notes.append((taken, "accent"))
+        elif self._entry.is_denied:
+            notes = [("Denied", "muted")]
         elif call.status in STATES:
             notes.append(STATES[call.status])
         elif call.output and not notes:

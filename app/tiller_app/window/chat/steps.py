@@ -21,12 +21,15 @@ class Tally:
     """Counts each call as it ends, so that the line costs no more after thousands."""
 
     def __init__(self) -> None:
-        self.failed = self.stopped = 0
+        self.failed = self.stopped = self.denied = 0
         self.parents: set[str] = set()  # the calls that have started a subagent
         self._calls = Counter[str]()
         self._files: dict[str, set[str]] = {kind: set() for kind in _ON_FILES}
 
-    def count(self, call: ToolCall) -> None:
+    def count(self, call: ToolCall, *, is_denied: bool) -> None:
+        if is_denied:
+            self.denied += 1
+            return
         kind = "subagent" if call.id in self.parents else call.kind
         self.failed += call.status == "failed"
         self.stopped += call.status == "cancelled"

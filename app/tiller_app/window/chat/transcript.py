@@ -51,8 +51,10 @@ class Entry(Item, Generic[E]):
     is_armed: bool = False  # its card has been in view long enough to take an answer
     is_allowed: bool = False  # by the user; the call's row then replaces the request's
     is_hidden: bool = False  # another row says it
+    is_denied: bool = False  # a call, which therefore never ran
+    label: str = ""  # of a decision's route, once that has started
     is_undone: bool = False  # of a result
-    after: str = ""  # what came before a route or a check, as `wording` names it
+    after: str = ""  # what came before a route, a check or a result, as `wording` names it
     draft: str | None = None  # a note or an answer that is being typed
     entered: dict[str, list[str]] | None = None  # in a form, by field
     edited: str | None = None  # a plan, while the user edits it
@@ -92,7 +94,7 @@ class Transcript:
         self._ends: dict[int, Entry[Result]] = {}  # by turn
         self._ended_by = ""  # what a route that is chosen now would take over from
         self._was_red = self._has_failed = False  # the check: before the turn, and in this attempt
-        self._unstarted: Entry[Receipt] | None = None
+        self._is_named = False  # the next route to start, by a decision
 
     @property
     def last_prompt(self) -> Prompt | None:
@@ -182,9 +184,11 @@ class Transcript:
         if started.route != self._route:
             self._route = started.route
             self._forget_context()
-            if not self._unstarted:
+            if not self._is_named:
                 self._add(Entry(started))
-        self._unstarted, self._has_failed = None, False
+        if self._is_named and (decision := self._latest.get(Receipt)):
+            decision.label, decision.version = started.label, decision.version + 1
+        self._is_named = self._has_failed = False
         self._end_stream()
 
     def _check(self, check: CheckRun) -> None:
@@ -211,7 +215,7 @@ class Transcript:
             self._steps_of.get(parent, steps).tally.parents.add(call.parent)
         if call.status not in RUNNING and entry in steps.running:
             del steps.running[entry]
-            steps.tally.count(call)
+            steps.tally.count(call, is_denied=entry.is_denied)
 
     def _add_step(self, step: Item) -> Steps:
         self._end_stream()
@@ -266,7 +270,7 @@ class Transcript:
     def _begin_turn(self, prompt: Prompt) -> None:
         self.prompts += 1
         self._known.clear()
-        self._ended_by, self._was_red, self._unstarted = "", False, None
+        self._ended_by, self._was_red, self._is_named = "", False, False
         self._supersede(Result)
         self._supersede(Limited)
         if (plan := self._latest.get(ProposedPlan)) and plan.event.state in ("open", "pending"):
@@ -304,7 +308,7 @@ class Transcript:
             return
         self.results.append(result)
         model = self.usages.get(self.prompts, Usage()).model
-        self._add(entry := Entry(result, turn=self.prompts, model=model))
+        self._add(entry := Entry(result, turn=self.prompts, model=model, after=self._ended_by))
         self._supersede(Result, entry)
         self._ends[self.prompts] = entry
 
@@ -323,9 +327,7 @@ class Transcript:
         if is_shown or (wording.is_announced(receipt) and not is_kept):
             entry = self._put(receipt, receipt.id)
             if is_new and is_route:
-                if self._unstarted:
-                    _hide(self._unstarted)
-                entry.after, self._unstarted = self._ended_by, entry
+                entry.after, self._is_named = self._ended_by, True
                 self._supersede(Receipt, entry)
 
     def _request(self, request: Request) -> None:
@@ -335,6 +337,9 @@ class Transcript:
         entry = self._put(request, request.id)
         if isinstance(request, Permission) and request.state == "allowed":
             self._fold_into_call(entry)
+        if isinstance(request, Permission) and request.state == "denied":
+            if call := self._known.get((ToolCall, request.call.id)):
+                call.is_denied = True
         if request.state != "pending":
             self.pending.pop(request.id, None)
         elif not is_known:

@@ -76,24 +76,27 @@ class ResultRow(Row):
         status = wording.result_status(result)
         words, tone = statuses.OF_WORK[status]
         facts, parts = [*wording.result_facts(result), entry.model], list[Part]()
-        if result.error or status not in ("done", "cancelled"):
+        is_told = result.limited and entry.after == "limit"  # by the card above
+        if not is_told and (result.error or status not in ("done", "cancelled")):
             parts.append(marked("circle-alert", tone, Label(words, "strong"), STRETCH))
         else:
             facts.insert(0, words)
-        if result.error:
+        if result.error and not is_told:
             parts.append(Label(clipped(result.error, LONGEST_MESSAGE), wrap=True, selectable=True))
         parts += outcome_parts(result, actions)
         if is_mine and result.status == "budget_exceeded" and not actions.is_authored:
             parts.append(row(Button("Go on", actions.go_on.emit, "primary"), STRETCH))
-        if is_mine and result.limited and not actions.is_authored:
-            parts.append(row(Button("Go on at the reset", actions.go_on_at_reset.emit), STRETCH))
         if result.changes and not result.checkpoints:  # in a fork
             names = visible(", ".join(result.changed_files))
             parts.append(Label(clipped(f"Changed: {names}", 500), "small", wrap=True))
         lines = column(*[Card(*parts)] if parts else [], on=self, spacing=6)
         if result.changes and result.checkpoints:
             add(lines, _changes(entry, actions))
-        foot = row(ElidedLabel(" · ".join(filter(None, facts)), "small"), spacing=4)
+        said = ElidedLabel(" · ".join(filter(None, facts)), "small")
+        said.setToolTip(tooltip(result.error or ""))
+        foot = row(said, spacing=4)
+        if is_mine and result.limited and not actions.is_authored:
+            add(foot, Button("Go on at the reset", actions.go_on_at_reset.emit, "link"))
         if actions.knows_turns:
             fork = partial(actions.fork.emit, entry.turn)
             add(foot, _small("git-fork", "Fork: a new task with the conversation up to here", fork))

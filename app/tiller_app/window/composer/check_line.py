@@ -1,4 +1,4 @@
-"""The project's check, under the prompt: proposed once, and changed at any time."""
+"""The project's check, under the prompt while it is proposed or being changed."""
 
 from functools import partial
 
@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QLineEdit, QWidget
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.widgets.buttons import Button
 from tiller_app.window.widgets.layouts import STRETCH, Part, add, clear, row
-from tiller_app.window.widgets.text import ElidedLabel, one_line, tooltip
+from tiller_app.window.widgets.text import ElidedLabel, tooltip
 
 ABOUT = (
     "Tiller runs this project's check in a sandbox after each turn that changes files. "
@@ -21,18 +21,23 @@ class CheckLine(QWidget):
         self._bridge = bridge
         self._project = ""
         self._goal: str | None = None
+        self.command = ""
         self._line = row(on=self, spacing=6, margins=(1, 0, 0, 0))
         self._put()
 
     def show_project(self, project: str, goal: str | None) -> None:
         """`goal` is the task's own check, which stands in for the project's."""
         if (project, goal) != (self._project, self._goal):
-            self._project, self._goal = project, goal
+            self._project, self._goal, self.command = project, goal, ""
             self._put()
             if goal:
                 self._put(ElidedLabel(f"This task's own check: {goal}", "small"), STRETCH)
             elif project:
                 self._read()
+
+    @property
+    def can_change(self) -> bool:
+        return bool(self._project) and not self._goal
 
     def _read(self) -> None:
         project = self._project
@@ -44,7 +49,7 @@ class CheckLine(QWidget):
         command, is_proposal = found
         if project != self._project or self._goal:
             return
-        edit = partial(self._edit, command)
+        self.command, edit = "" if is_proposal else command, partial(self.edit, command)
         if is_proposal:
             self._put(
                 3,
@@ -56,11 +61,10 @@ class CheckLine(QWidget):
                 STRETCH,
             )
         else:
-            words = f"Check: {one_line(command, 50)}" if command else "Set a check…"
-            self._put(Button(words, edit, "link"), STRETCH)
+            self._put()
         self.setToolTip(tooltip(ABOUT))
 
-    def _edit(self, command: str) -> None:
+    def edit(self, command: str) -> None:
         self.box = box = QLineEdit(command)
         box.setPlaceholderText("A command, such as pytest -q. Leave it empty for no check")
         box.setAccessibleName("The project's check")
@@ -77,4 +81,4 @@ class CheckLine(QWidget):
     def _put(self, *parts: Part) -> None:
         clear(self._line)
         add(self._line, *parts)
-        self.setFixedHeight(20)
+        self.setFixedHeight(20 if parts else 0)

@@ -37,7 +37,7 @@ class Draft(Message, eq=False):
         self.text, self.attachments = shelved.text, shelved.attachments
         self.collaborative = shelved.collaborative  # a follow-up must not multiply the bill
         self.plan = shelved.plan
-        self.replaces = self.shelved = None
+        self.replaces = self.shelved = self.shown = None
 
 
 class Drafts(QObject):

@@ -1,4 +1,4 @@
-"""The composer's two menus: the route and the access level."""
+"""The composer's menus: the route, the access level and the selector's mode."""
 
 from functools import partial
 from typing import TYPE_CHECKING
@@ -11,8 +11,10 @@ from tiller.base.formatting import sentence_case
 from tiller.model.enums import Access
 from tiller.model.route import Offer, Route
 from tiller_app.window.bridge import Bridge
-from tiller_app.window.widgets.buttons import MenuButton, add_action
-from tiller_app.window.widgets.text import literal, one_line
+from tiller_app.window.commands import keys_of
+from tiller_app.window.composer.chip import Chip
+from tiller_app.window.widgets.buttons import add_action
+from tiller_app.window.widgets.text import literal, one_line, tooltip
 
 MANAGED = "Forbidden by your organisation"
 LEVELS: dict[Access, str] = {
@@ -21,19 +23,50 @@ LEVELS: dict[Access, str] = {
     "edit": "edit freely, ask before commands",
     "full": "ask nothing, unless a rule denies it",
 }
+MODES = {
+    "normal": ("off", "fixed rules pick the agent"),
+    "local": ("local", "a small model on this machine picks the agent"),
+    "hosted": ("hosted", "a hosted model picks, once you have seen what is sent"),
+}
 
 
-class AccessButton(MenuButton):
+class ModeButton(Chip):
     chosen = Signal(str)
 
     def __init__(self, bridge: Bridge) -> None:
-        super().__init__("", self._list)
+        super().__init__("", "Selector", self._list)
+        self._bridge = bridge
+        self.setToolTip(tooltip("Who picks the agent for Auto. Your code runs here either way."))
+        self.show_mode("local")
+
+    def show_mode(self, mode: str) -> None:
+        self.value = mode
+        self.describe(f"Selector: {MODES[mode][0]}")
+
+    def _list(self, menu: QMenu) -> None:
+        settings = self._bridge.settings
+        for mode, (name, meaning) in MODES.items():
+            is_allowed = not (mode == "hosted" and settings and settings.managed.forbid_hosted)
+            add_action(
+                menu,
+                f"{name.capitalize()}: {meaning if is_allowed else MANAGED.lower()}",
+                partial(self.chosen.emit, mode),
+                checked=mode == self.value,
+            ).setEnabled(is_allowed)
+
+
+class AccessButton(Chip):
+    chosen = Signal(str)
+
+    def __init__(self, bridge: Bridge) -> None:
+        super().__init__("shield", "Access", self._list)
         self._bridge = bridge
         self._level: Access = "ask"
 
     def show_level(self, level: Access) -> None:
         self._level = level
-        self.setText(f"Access: {sentence_case(level)}")
+        self.describe(sentence_case(level))
+        self.setToolTip(f"What the agent may do: {LEVELS[level]}")
 
     def _list(self, menu: QMenu) -> None:
         settings = self._bridge.settings
@@ -49,25 +82,45 @@ class AccessButton(MenuButton):
 
 if TYPE_CHECKING:
     from tiller.decide.routes.catalog import Listing
+    from tiller.host.picks import Pick
 
 
-class RouteButton(MenuButton):
+class RouteButton(Chip):
     chosen = Signal(object)  # a route's id, or None for Auto
     option_chosen = Signal(str, str, str)  # an agent, one of its options, and the value
     setup_requested = Signal()
 
     def __init__(self) -> None:
-        super().__init__("Route: Auto", self._list)
+        super().__init__("compass", "Agent", self._list)
         self.setMinimumWidth(70)
         self.listings: list[Listing] = []
         self._pin: str | None = None
         self._may_unpin = True
+        self.ladder: list[str] = []  # Auto's pick, and the routes that would follow
 
-    def show_route(self, pin: str | None, routed: str | None, *, may_unpin: bool) -> None:
-        """`routed` is where Auto has sent the task."""
+    def show_route(
+        self, pin: str | None, routed: str | None, pick: "Pick | None", *, may_unpin: bool
+    ) -> None:
+        """`routed` is where Auto has sent the task, and `pick` where it would send the draft."""
         self._pin, self._may_unpin = pin, may_unpin
-        name = self.name_of(pin) if pin else f"Auto ({self.name_of(routed)})" if routed else "Auto"
-        self.setText(f"Route: {one_line(name, 36)}")
+        if pin:
+            self.describe(one_line(self.name_of(pin), 36))
+        else:
+            name = pick.label if pick else self.name_of(routed) if routed else ""
+            self.describe("Auto", one_line(name, 36))
+        why = f"{pick.reason}\n" if pick and not pin else ""
+        self.setToolTip(tooltip(f"{why}{keys_of('next_route')} takes the next agent."))
+
+    def choose_next(self) -> None:
+        """Auto, the stronger routes that it holds in reserve, the other agents, and round again."""
+        auto = [Route.parse(id) for id in self.ladder]
+        others = [o.route.id for o in self.usable() if not any(map(o.route.covers, auto))]
+        ring: list[str | None] = [*dict.fromkeys([*self.ladder, *others])]
+        ring = ring[bool(self.ladder) :]
+        ring = [None, *ring] if self._may_unpin else [offer.route.id for offer in self.usable()]
+        if ring and self.isEnabled():
+            place = ring.index(self._pin) if self._pin in ring else -1
+            self.chosen.emit(ring[(place + 1) % len(ring)])
 
     def usable(self) -> list[Offer]:
         return [listing.offer for listing in self.listings if not listing.offer.problem]

@@ -15,6 +15,7 @@ from tiller.model.route import Route
 from tiller.turn.prompts import SlashCommand
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.composer.attachments import holds_attachments
+from tiller_app.window.theme import font, theme, zoomed
 from tiller_app.window.widgets.text import one_line
 
 FEWEST_LINES = 1
@@ -26,10 +27,13 @@ class PromptBox(QPlainTextEdit):
     edited = Signal()  # by the user
     attached = Signal(object)  # QMimeData
     focus_changed = Signal(bool)
+    escaped = Signal()
 
     def __init__(self) -> None:
         super().__init__()
         self.take_key: Callable[[QKeyEvent], bool] = lambda _: False
+        self.history: Callable[[], list[str]] = list  # earlier prompts, the latest last
+        self._recalled = 0  # how far back
         self._is_setting = False
         self._is_composing = False
         self._has_just_committed = False
@@ -38,7 +42,8 @@ class PromptBox(QPlainTextEdit):
         self.setTabChangesFocus(True)
         self.document().documentLayout().documentSizeChanged.connect(self._fit)
         self.textChanged.connect(self._tell_of_edit)
-        self._fit()
+        theme().changed.connect(self._follow_zoom)
+        self._follow_zoom()
 
     def set_text(self, text: str) -> None:
         self._is_setting = True
@@ -81,8 +86,11 @@ class PromptBox(QPlainTextEdit):
         super().inputMethodEvent(event)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        if event.key() not in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
-            super().keyPressEvent(event)
+        if event.key() == Qt.Key.Key_Escape and not (self._is_composing or event.isAutoRepeat()):
+            self.escaped.emit()
+        elif event.key() not in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            if not self._recall(event):
+                super().keyPressEvent(event)
         elif self._is_composing or self._has_just_committed:
             return
         elif event.modifiers() & (
@@ -102,6 +110,27 @@ class PromptBox(QPlainTextEdit):
         super().focusOutEvent(event)
         self._is_composing = False
         self.focus_changed.emit(False)
+
+    def _recall(self, event: QKeyEvent) -> bool:
+        """Only in an empty box, or on an unchanged recalled prompt: nothing typed is lost."""
+        step = -_MOVES.get(event.key(), 0)
+        is_plain = not event.modifiers() & ~Qt.KeyboardModifier.KeypadModifier
+        if not (step and is_plain) or self.isReadOnly() or self._is_composing:
+            return False
+        texts, shown = ["", *dict.fromkeys(reversed(self.history()))], self.toPlainText()
+        back = self._recalled if shown else 0
+        if texts[back : back + 1] != [shown] or not self.textCursor().atEnd():
+            return False
+        if not 0 <= back + step < len(texts):
+            return False
+        self._recalled = back + step
+        self.set_text(texts[self._recalled])
+        self.edited.emit()
+        return True
+
+    def _follow_zoom(self) -> None:
+        self.setFont(font(zoomed(13)))
+        self._fit()
 
     def _tell_of_edit(self) -> None:
         if not self._is_setting:

@@ -54,6 +54,7 @@ class TaskPage(FoldingSplit):
         column(*parts, on=self.main, spacing=0, margins=(0, 0, 0, 16)).setStretch(1, 1)
         self.folded.connect(self.header.pane_button.setVisible)
         self.composer.submitted.connect(self.submit)
+        self.composer.recall_from(lambda: self.conversation.chat.transcript.typed)
         self.setAcceptDrops(True)
         self.composer.stop_pressed.connect(self.stop)
         self.composer.mode_chosen.connect(self._switch_mode)
@@ -188,7 +189,7 @@ class TaskPage(FoldingSplit):
         self._bridge.call(self._bridge.host.tasks.fork, self.task.id, turn).then(self.show_task)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
-        if holds_attachments(event.mimeData()) and self.composer.attach.isEnabled():
+        if holds_attachments(event.mimeData()) and self.composer.more.isEnabled():
             event.setDropAction(Qt.DropAction.CopyAction)
             event.accept()
 

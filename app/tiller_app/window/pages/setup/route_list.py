@@ -125,7 +125,9 @@ class RouteRow(QWidget):
         self.tick.setText(route.offer.label)
         self.tick.setChecked(route.allowed)
         self.state.set(*_status(route))
-        self.detail.say(_detail(route))
+        is_in_use = self._editable and route.allowed and not route.offer.problem
+        caveat = route.offer.caveat if is_in_use else None
+        self.detail.say("\n".join(filter(None, [_detail(route), caveat])))
         agent = route.agent
         is_withheld, is_passed = (
             bool(agent and agent.withheld_keys),
