@@ -239,7 +239,7 @@ def route_line(receipt: Receipt, after: str = "", label: str = "") -> tuple[str,
     if receipt.source == "user":
         why = "Your choice."
     elif receipt_text.is_explained(receipt):
-        why = receipt.reason.partition(f"{listed}: ")[2]
+        why = receipt.reason.partition(f"{listed}: ")[2].partition(". ")[0].rstrip(".") + "."
     else:
         why = "The only one that is ready." if len(receipt.candidates) == 1 else "Auto's pick."
     return f"{name}.", why[:1].upper() + why[1:]

@@ -38,7 +38,8 @@ class RouteLine(Row):
         self._details: QWidget | None = None
         name, words = wording.route_line(receipt, entry.after, entry.label)
         why = Button("Why", self._toggle, "link")
-        why.setAccessibleDescription(f"{name} {words}")
+        self._sentence = f"{name} {words}".strip()  # whole, as the line may be cut
+        why.setAccessibleDescription(self._sentence)
         self._column = column(quiet_line(name, words, why), on=self)
         if not receipt.candidates and not receipt.applied and self._may_overrule:
             set_up = Button("Set up agents and models…", actions.set_up_routes.emit, "primary")
@@ -60,7 +61,8 @@ class RouteLine(Row):
 
     def _reasons(self) -> QWidget:
         receipt = self._entry.event
-        card = Card(Label(receipt_text.story(receipt), "small", wrap=True))
+        cause = f"{receipt.reason.partition('. ')[0]}. " if self._entry.after else ""
+        card = Card(Label(cause + self._sentence, "small", wrap=True))
         if len(receipt.candidates) > 1 and receipt.source != "user":
             add(card.body, ProbabilityBars(receipt, self._overrule if self._may_overrule else None))
         show = Button("Receipt", partial(self._actions.show_receipt.emit, receipt.id), "link")

@@ -13,7 +13,7 @@ from tiller_app.window.chat.fold import marked
 from tiller_app.window.chat.transcript import Entry
 from tiller_app.window.rows.documents import visible
 from tiller_app.window.rows.row_list import Row
-from tiller_app.window.widgets.buttons import Button
+from tiller_app.window.widgets.buttons import Button, ElidedButton
 from tiller_app.window.widgets.layouts import STRETCH, Card, add, column, row
 from tiller_app.window.widgets.text import ElidedLabel, Label, one_line, tooltip
 
@@ -37,7 +37,7 @@ class AskForReview(QWidget):
             return
         bridge, name = self._bridge, one_line(reviewer.label.partition(" · ")[0], 24)
         ask = partial(bridge.call, bridge.host.opinions.ask, self._task, reviewer.route.id)
-        add(self._row, button := Button(f"Ask {name} to review", ask))
+        add(self._row, button := ElidedButton(f"Ask {name} to review", ask))
         button.setMinimumWidth(1)
         bill = " It is billed by use." if reviewer.billing == "metered" else ""
         about = f"{reviewer.label} reads this task's diff, and can change nothing.{bill}"

@@ -337,9 +337,9 @@ class Transcript:
         entry = self._put(request, request.id)
         if isinstance(request, Permission) and request.state == "allowed":
             self._fold_into_call(entry)
-        if isinstance(request, Permission) and request.state == "denied":
-            if call := self._known.get((ToolCall, request.call.id)):
-                call.is_denied = True
+        is_denied = isinstance(request, Permission) and request.state == "denied"
+        if is_denied and (call := self._known.get((ToolCall, entry.event.call.id))):
+            call.is_denied = True
         if request.state != "pending":
             self.pending.pop(request.id, None)
         elif not is_known:

@@ -24,7 +24,7 @@ LEVELS: dict[Access, str] = {
     "full": "ask nothing, unless a rule denies it",
 }
 MODES = {
-    "normal": ("off", "fixed rules pick the agent"),
+    "normal": ("off", "normal mode, in which fixed rules pick the agent"),
     "local": ("local", "a small model on this machine picks the agent"),
     "hosted": ("hosted", "a hosted model picks, once you have seen what is sent"),
 }

@@ -83,16 +83,7 @@ def add_action(
     return action
 
 
-class MenuButton(Button):
-    """`fill` writes the menu each time that it opens."""
-
-    def __init__(self, text: str, fill: Callable[[QMenu], object]) -> None:
-        super().__init__(text, kind="menu")
-        self._fill = fill
-        self._menu = QMenu(self)
-        self._menu.aboutToShow.connect(self._refill)
-        self.setMenu(self._menu)
-
+class ElidedButton(Button):
     def paintEvent(self, event: QPaintEvent) -> None:
         """Elides a label that does not fit. Qt would cut off both of its ends."""
         self.initStyleOption(option := QStyleOptionButton())
@@ -104,6 +95,17 @@ class MenuButton(Button):
             )
         with QPainter(self) as painter:
             self.style().drawControl(QStyle.ControlElement.CE_PushButton, option, painter, self)
+
+
+class MenuButton(ElidedButton):
+    """`fill` writes the menu each time that it opens."""
+
+    def __init__(self, text: str, fill: Callable[[QMenu], object]) -> None:
+        super().__init__(text, kind="menu")
+        self._fill = fill
+        self._menu = QMenu(self)
+        self._menu.aboutToShow.connect(self._refill)
+        self.setMenu(self._menu)
 
     def _refill(self) -> None:
         self._menu.clear()
