@@ -9,7 +9,6 @@ from PySide6.QtWidgets import QApplication, QDialog
 from support.acp_rig import END, select
 from support.terminal import flood_entry
 from support.window import DIALOGS, pause, wait_for
-from tiller.model.events import Started
 from tiller.model.receipt import ReceiptFilter
 
 THREE = [flood_entry("big"), flood_entry("small", tier="cheap"), flood_entry("other", tier="cheap")]
@@ -19,8 +18,7 @@ pytestmark = DIALOGS
 
 
 def routes(ui):
-    events = [getattr(item, "event", None) for item in ui.transcript.items]
-    return [event.route for event in events if isinstance(event, Started)]
+    return [result.route for result in ui.transcript.results]
 
 
 def receipts(ui):
