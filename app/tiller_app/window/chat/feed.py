@@ -68,6 +68,11 @@ class Feed(QObject):
         """Whether the transcript starts at the task's start."""
         return self._shown is self._whole
 
+    @property
+    def is_read(self) -> bool:
+        """Whether the transcript holds all that was stored."""
+        return self.is_whole and not (self._is_reading or self._whole.backlog)
+
     def close(self) -> None:
         self.blockSignals(True)
         self.deleteLater()

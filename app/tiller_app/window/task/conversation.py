@@ -55,7 +55,7 @@ class Conversation(QObject):
     def go_to_match(self, words: str) -> None:
         """Of a search among the tasks, as soon as all of this one is read."""
         self._sought = words
-        if words and self.actions.knows_turns and self.chat.items:
+        if words and self.feed and self.feed.is_read:
             self._sought = ""
             self.chat.finder.go_to(words)
 
@@ -82,6 +82,7 @@ class Conversation(QObject):
     def _follow(self) -> None:
         self.chat.changed()
         self.pane.refresh()
+        self.go_to_match(self._sought)
         self.changed.emit()
 
     def _reply(self, request: str, allowed: bool, always: bool, text: str) -> None:
