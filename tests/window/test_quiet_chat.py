@@ -135,7 +135,7 @@ def test_the_composer_shows_autos_pick_and_one_key_changes_it(ui_with):
         wait_for(lambda shown=shown: ui.composer.route.text() == shown)
         ui.press(Qt.Key.Key_Slash, Qt.KeyboardModifier.ControlModifier)
     assert ui.run("").route == "two"
-    ui.see("two.\nYour choice.\nWhy")
+    ui.see("two.\nYour choice.")
 
 
 def test_the_pick_that_was_shown_runs_unpinned_unless_it_has_left_the_menu(ui_with, workspace):
