@@ -303,7 +303,8 @@ class MainWindow(QMainWindow):
 
     def _look_for_sessions(self) -> None:
         task = self.page.task
-        self.sidebar.sessions.look(task.project if task else self.page.workspace, task and task.id)
+        folder = task.project if task else self.page.workspace
+        self.sidebar.sessions.look(folder, task.id if task else None)
 
     def _task_in_view(self) -> str:
         is_seen = self.isActiveWindow() and self.shown is self.page

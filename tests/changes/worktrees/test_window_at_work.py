@@ -74,7 +74,7 @@ def test_a_writer_in_another_process_brings_the_offer(ui, project):
     command = [TILLER, "run", "Elsewhere", "--route", "slow", "--cwd", project]
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL) as other:
         try:
-            wait_for(lambda: any(line.detail == "Working…" for line in listed(ui).values()))
+            wait_for(lambda: any(line.detail.startswith("slow · ") for line in listed(ui).values()))
             ui.type("Mine")
             ui.click("Send")
             ui.see("“Elsewhere” is at work here")
@@ -105,7 +105,7 @@ def test_only_a_task_out_of_view_calls_for_the_user(ui, project):
     ui.click("Allow once")
     ui.window.run("settings")
     wait_for(lambda: len(heard) == 2)
-    assert heard[1] == ("A task is done", "Unwatched") and attention.unread == {id}
+    assert heard[1] == ("A task is done", "Unwatched", id) and attention.unread == {id}
     ui.open_task(id)
     wait_for(lambda: attention.badge == 0)
 
