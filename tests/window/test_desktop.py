@@ -114,3 +114,9 @@ def test_a_task_takes_its_agents_title_until_the_user_renames_it(scripted):
     ui.core(lambda core: core.host.tasks.rename(id, "Mine"))
     ui.run("Again")
     assert ui.core(lambda core: core.host.tasks.get(id)).title == "Mine"
+
+
+def test_the_first_screen_imports_nothing_slow():
+    code = "import sys, tiller_app.window.launch; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert {"asyncio", "urllib.request", "tomllib", "tiller.store.database"}.isdisjoint(loaded)

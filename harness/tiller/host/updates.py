@@ -11,7 +11,6 @@ from msgspec import Struct
 from tiller.model.events import Event
 from tiller.model.quota import Quota
 from tiller.model.task import ACTIVE, Message, Task
-from tiller.store.quotas import Quotas
 
 if TYPE_CHECKING:
     from tiller.host.ownership import Ownership
@@ -175,6 +174,8 @@ class UpdateService:
         if "memos" in changed:
             self.publish(MemosChanged())
         if "memos" in changed or self._tasks_version is None:
+            from tiller.store.quotas import Quotas  # the first screen does without the store
+
             self._publish_quotas(Quotas(self._stores.memos).all())
         if "scenarios" in changed:
             self.publish(PolicyChanged())

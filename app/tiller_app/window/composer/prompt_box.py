@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from PySide6.QtCore import QEvent, QMimeData, QObject, QPoint, Qt, QTimer, Signal
 from PySide6.QtGui import QDropEvent, QFocusEvent, QInputMethodEvent, QKeyEvent, QTextCursor
@@ -12,11 +12,13 @@ from PySide6.QtWidgets import QListWidget, QPlainTextEdit
 
 from tiller.errors import TillerError
 from tiller.model.route import Route
-from tiller.turn.prompts import SlashCommand
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.composer.attachments import holds_attachments
 from tiller_app.window.theme import font, theme, zoomed
 from tiller_app.window.widgets.text import one_line
+
+if TYPE_CHECKING:
+    from tiller.turn.prompts import SlashCommand
 
 FEWEST_LINES = 1
 MOST_LINES = 10
@@ -307,7 +309,7 @@ def _files(paths: list[str]) -> list[Suggestion]:
 
 
 def _commands(
-    known: dict[str, list[SlashCommand]], routes: dict[str, str], query: str
+    known: dict[str, list["SlashCommand"]], routes: dict[str, str], query: str
 ) -> list[Suggestion]:
     from tiller.teams.strategy import MULTITASK
 

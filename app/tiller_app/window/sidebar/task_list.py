@@ -21,7 +21,6 @@ from PySide6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOpti
 
 from tiller.model.landing import Landing
 from tiller.model.task import ACTIVE, Glance, Task
-from tiller_app.window import statuses
 from tiller_app.window.icons import icon
 from tiller_app.window.theme import colors, font
 from tiller_app.window.widgets.text import one_line, tooltip
@@ -103,6 +102,8 @@ class Lines:
         return [line for lines in projects.values() for line in lines]
 
     def _word(self, task: Task, glance: Glance, is_limited: bool) -> Line:
+        from tiller_app.window import statuses  # the first screen has no tasks yet
+
         state, tone = statuses.OF_WORK["limited" if is_limited else task.status]
         route = task.route or PurePath(task.contract or "").stem.replace("_", " ")
         agent = route.partition("#")[0].partition("/")[0]

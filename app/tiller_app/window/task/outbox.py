@@ -7,7 +7,6 @@ from pathlib import Path
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget
 
-from tiller.base.redaction import mask, mask_secrets
 from tiller.errors import TillerError
 from tiller.model.enums import Mode
 from tiller.model.events import Event, Prompt, Result
@@ -142,6 +141,8 @@ class Outbox(QObject):
             self.created.emit(self._sending[task.id][0], task)
 
     def _heard(self, task: str, position: int, events: list[Event]) -> None:
+        from tiller.base.redaction import mask, mask_secrets  # slow for the first screen
+
         if task in self._sending and isinstance(events[0], Prompt):
             draft, _ = self._sending[task]
             if draft.text and mask_secrets(mask(draft.text), typed=True) != events[0].text:
