@@ -20,6 +20,7 @@ SAMPLES = [
     e.Text(TRAP),
     e.Thought(TRAP),
     e.Plan([e.PlanEntry(TRAP)]),
+    e.ProposedPlan("p", TRAP, "revised", answer=TRAP),
     CALL,
     e.BackgroundProcess("b", TRAP, ""),
     e.Permission("p", CALL, "denied", reason=TRAP),

@@ -149,7 +149,7 @@ class _Report(Folded):
         self.line.setEnabled(bool(lane.answer))
         first = lane.answer.partition("\n")[0].lstrip("#*-> ").replace("**", "").replace("`", "")
         said = "Report" if is_open else f"Report: {first}"
-        words, ink = (said, "text") if lane.answer else (lane.doing or "…", "muted")
+        words, ink = (said, "text") if lane.answer else (lane.doing or "Starting…", "muted")
         self.line.describe(visible(words), ink=ink)
         if is_open and lane.answer:
             pieces: list[Piece] = []

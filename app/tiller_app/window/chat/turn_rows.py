@@ -90,10 +90,12 @@ class ResultRow(Row):
             names = visible(", ".join(result.changed_files))
             parts.append(Label(clipped(f"Changed: {names}", 500), "small", wrap=True))
         lines = column(*[Card(*parts)] if parts else [], on=self, spacing=6)
+        if result.error and is_told:
+            error = clipped(result.error, LONGEST_MESSAGE)
+            add(lines, Label(error, "small", wrap=True, selectable=True))
         if result.changes and result.checkpoints:
             add(lines, _changes(entry, actions))
         said = ElidedLabel(" · ".join(filter(None, facts)), "small")
-        said.setToolTip(tooltip(result.error or ""))
         foot = row(said, spacing=4)
         if is_mine and result.limited and not actions.is_authored:
             add(foot, Button("Go on at the reset", actions.go_on_at_reset.emit, "link"))
