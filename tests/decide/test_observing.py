@@ -89,10 +89,10 @@ async def test_an_observed_failure_opens_no_breaker_for_an_active_family():
 )
 async def test_a_short_command_neither_fetches_nor_loads_a_model_to_be_observed(readiness, reason):
     selector, recorded = Held(), []
-    selector.readiness, policy = readiness, shipped_policy()
-    name = next(name for name, rules in policy.families.items() if rules.stage == "observe")
+    selector.readiness, optional = readiness, Asked("tool-review")
+    optional.waits_for_model = False
     service = service_on(selector, recorded)
-    await service.decide(Asked(name), DecisionContext("local"), lambda _: None)
+    await service.decide(optional, DecisionContext("local"), lambda _: None)
     await service.observer.close()
     ((kept, _),) = recorded
     assert (kept.status, kept.applied, selector.queries) == ("unavailable", "a", [])

@@ -48,6 +48,23 @@ async def test_an_upgrade_changes_nothing_unasked_and_shows_in_the_history(gate,
     assert [change["new"] for change in waiting["changes"]] == [0.03, proposal["changes"][1]["new"]]
 
 
+async def test_a_new_stage_reaches_only_the_families_that_nobody_edited(gate, tmp_path):
+    await gate.adopt(STRICTER)
+    newer = shutil.copytree(FOLDER, tmp_path / "newer/tiller_resources")
+    for name in ("route", "tool-review"):
+        file = newer / f"policy/{name}.toml"
+        file.write_text(file.read_text().replace('stage = "active"', 'stage = "off"'))
+    (newer / "heads/tool-review.json").write_text("{}")
+
+    upgraded = os.environ | {"PYTHONPATH": str(newer.parent)}
+    *_, upgrade, proposal = json_lines("policy", "history", env=upgraded)
+    assert [change["key"][1] for change in upgrade["changes"]] == [
+        "tool-review",
+        "tool-review.json",
+    ]
+    assert [change["key"] for change in proposal["changes"]] == [["families", "route", "stage"]]
+
+
 def test_a_head_that_was_edited_is_never_used(home, tmp_path):
     (file := tmp_path / "route.json").write_text("[1]")
     kept = head_file("route.json", digest := keep_head(file))

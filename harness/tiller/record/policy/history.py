@@ -236,9 +236,10 @@ class PolicyInForce:
         return not (self._has_checked_release or is_same)
 
     def _upgrade(self, connection: sqlite3.Connection, old: Snapshot) -> Snapshot:
-        """Keep the rules in force, and turn the new release's changes into a proposal."""
+        """Apply the new release's stages, and turn its other changes into a proposal."""
         shipped = _store_shipped_heads()
-        new = replace(old, rules=fit_to_release(old.rules), release=__version__, shipped=shipped)
+        rules = _restaged(fit_to_release(old.rules), old.shipped, shipped)
+        new = replace(old, rules=rules, release=__version__, shipped=shipped)
         note = f"From Tiller {old.release} to {__version__}."
         note = note if old.release != __version__ else "The shipped policy has changed."
         entry = Entry(act="upgraded", actor=TILLER, note=note)
@@ -281,6 +282,19 @@ def fit_to_release(rules: Rules) -> Rules:
         {name: rules.families.get(name, family) for name, family in shipped.families.items()},
         {name: rules.heads.get(name, digest) for name, digest in shipped.heads.items()},
     )
+
+
+def _restaged(rules: Rules, old: Rules, new: Rules) -> Rules:
+    """A family that the user has not edited takes its new stage, with the rules that earned it."""
+    families, digests = dict(rules.families), dict(rules.heads)
+    for name, family in new.families.items():
+        before, head = old.families.get(name), f"{name}.json"
+        is_edited = families[name] != before or digests.get(head) != old.heads.get(head)
+        if before and before.stage != family.stage and not is_edited:
+            families[name] = family
+            if head in new.heads:
+                digests[head] = new.heads[head]
+    return Rules(families, digests)
 
 
 def _store_shipped_heads() -> Rules:
