@@ -11,7 +11,7 @@ import pytest
 from model_server import Fail, Run, Say, ScriptedModel, Write
 from support.acp_rig import until
 from support.processes import is_running
-from support.real_agents import NAMES, isolated, use_agents
+from support.real_agents import NAMES, cases, isolated, on_request, use_agents
 from support.terminal import configure, json_lines, of_type, reply
 from tiller.permissions import sandbox
 from tiller.turn.provider import ProviderError
@@ -70,7 +70,7 @@ def test_a_pinned_task_asks_finishes_and_goes_on_with_another_model(
     assert wanted in last.model and level in json.dumps(options)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@cases(NAMES, "claude")
 @isolated
 async def test_read_only_blocks_writes_that_were_let_through(name, rig, tmp_path, monkeypatch):
     if sandbox.problem():
@@ -107,7 +107,7 @@ async def test_codex_is_stopped_in_mid_command_and_its_limit_is_a_failure(
         assert rig.session.resumed
 
 
-@pytest.mark.parametrize("access", ["ask", "full"])
+@cases(["ask", "full"], "ask", argument="access")
 @isolated
 def test_codex_starts_a_projects_server_only_once_trusted(
     access, home, workspace, tmp_path, monkeypatch
@@ -129,6 +129,7 @@ def test_codex_starts_a_projects_server_only_once_trusted(
     assert (last.model, "Use tabs." in str(last.body)) == ("the-users-own", access == "full")
 
 
+@on_request
 @isolated
 async def test_a_check_finds_who_is_signed_in(rig, tmp_path, monkeypatch):
     use_agents(

@@ -7,7 +7,7 @@ import pytest
 
 from model_server import Call, Run, Say, ScriptedModel, Write
 from support.builtin_server import RawModel
-from support.real_agents import isolated, use_agents
+from support.real_agents import cases, isolated, on_request, use_agents
 from support.terminal import configure, json_lines, of_type, tiller
 
 # No pattern for keys matches these, so only a refusal can keep them out.
@@ -89,11 +89,12 @@ LEVELS = [
 ]
 
 
-@pytest.mark.parametrize(("name", "access"), [level.split() for level in LEVELS])
+@cases(LEVELS, "claude ask", "codex edit", argument="level")
 @isolated
 def test_secrets_and_denied_commands_are_refused_and_the_rest_runs(
-    name, access, home, workspace, tmp_path, monkeypatch
+    level, home, workspace, tmp_path, monkeypatch
 ):
+    name, access = level.split()
     for file, text in FILES.items():
         (workspace / file).parent.mkdir(exist_ok=True)
         (workspace / file).write_text(text)
@@ -134,6 +135,7 @@ def test_claude_codes_login_pays_until_the_key_is_chosen(workspace, tmp_path, mo
         assert model.credentials == {"made-up-key"} and "API_KEY" not in str(lines)
 
 
+@on_request
 @pytest.mark.parametrize(("access", "status"), [("edit", "needs_approval"), ("full", "done")])
 @isolated
 def test_opencode_asks_before_it_fetches(access, status, workspace, tmp_path, monkeypatch):

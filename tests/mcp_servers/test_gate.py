@@ -11,7 +11,7 @@ from mcp.client.streamable_http import streamable_http_client
 from model_server import Call, Say, ScriptedModel
 from support.acp_rig import ANSWERED, END, SCRIPT_AGENT, ask, until
 from support.host import NORMAL, first, seen, start
-from support.real_agents import INSTALL, NAMES, isolated, use_agents
+from support.real_agents import INSTALL, NAMES, cases, isolated, use_agents
 from support.terminal import configure, flood_entry
 from tiller.model.events import Notice, Permission, Question
 from tiller.turn.inbox import Reply
@@ -35,7 +35,7 @@ def calling(agent, tool, text):
     return Call(f"{prefix}notes__{tool}", {"text": text})
 
 
-@pytest.mark.parametrize("agent", [*NAMES, "copilot"])
+@cases([*NAMES, "copilot"], "codex", "copilot", argument="agent")
 @isolated
 async def test_a_real_agent_is_ruled_on_once_for_each_call(
     agent, home, host, workspace, notes, tmp_path, monkeypatch

@@ -8,13 +8,13 @@ from acp_client import AcpClient
 from model_server import Run, Say, ScriptedModel
 from real_agents import recipe
 from support.folders import plant
-from support.real_agents import INSTALL, NAMES, isolated
+from support.real_agents import INSTALL, NAMES, cases, isolated
 from tiller.permissions import sandbox
 from tiller_resources import FOLDER
 
 
 @pytest.mark.skipif(bool(sandbox.problem()), reason=str(sandbox.problem()))
-@pytest.mark.parametrize("name", NAMES)
+@cases(NAMES, "claude")
 @isolated
 def test_it_works_in_the_workspace_and_nowhere_else(name, workspace, tmp_path, monkeypatch):
     user = tmp_path / "user"

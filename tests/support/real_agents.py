@@ -28,6 +28,17 @@ ISOLATE = str(ROOT / "tests/kit/isolated.sh")
 KEPT = ("TILLER_", "QT_", "PYTEST_", "PYTHON", "LANG", "LC_", "TMPDIR")
 
 
+on_request = pytest.mark.skipif(
+    not os.environ.get("TILLER_ALL_AGENTS"), reason="set TILLER_ALL_AGENTS"
+)
+
+
+def cases(names, *default, argument="name"):
+    """Runs a test for each of `names`. Those that are not `default` need TILLER_ALL_AGENTS."""
+    marked = [name if name in default else pytest.param(name, marks=on_request) for name in names]
+    return pytest.mark.parametrize(argument, marked)
+
+
 def is_isolated():
     return [name for _, name in socket.if_nameindex()] == ["lo"]
 
