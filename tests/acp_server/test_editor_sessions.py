@@ -9,9 +9,11 @@ from support.editor import editing, refusal, script
 from support.host import NORMAL
 from support.notes_server import Notes
 from support.terminal import configure, flood_entry
+from tiller.model.events import Prompt, Usage
 from tiller.model.receipt import ReceiptFilter
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
+from tiller_app.acp_server.updates import Updates
 
 PNG = b"\x89PNG\r\n\x1a\n and so on"
 
@@ -42,7 +44,7 @@ def test_a_turn_reaches_the_client_and_is_replayed_by_another_process(home, work
         assert editor.updates("plan")[0]["entries"][0]["status"] == "in_progress"
         started, ended = editor.updates("tool_call")
         assert (started["content"], ended["status"]) == ([diff], "completed")
-        assert editor.updates("usage_update")[0]["cost"]["amount"] == 0.5
+        assert editor.updates("usage_update")[0]["cost"] == {"amount": 0.5, "currency": "USD"}
         editor.prompt("again")
         assert len({call["toolCallId"] for call in editor.updates("tool_call")}) == 2
         error = refusal(editor.prompt, "once more")
@@ -190,3 +192,17 @@ def test_allowing_edits_for_the_task_moves_the_editors_mode(home, workspace):
         assert editor.updates("current_mode_update")[0]["currentModeId"] == "edit"
     picks = [m["result"]["outcome"]["optionId"] for m in received() if "result" in m]
     assert picks == ["id-allow_once"] * 4
+
+
+def test_a_sessions_cost_is_marked_once_any_of_it_is_an_estimate():
+    updates, context = Updates(takes_notices=False), {"context_used": 1, "context_size": 9}
+    events = [
+        Usage(cost=0.5, estimated=True, **context),
+        Prompt("On.", ""),
+        Usage(cost=1, **context),
+    ]
+    costs = [update["cost"] for event in events for update in updates.of(event)]
+    assert [(c["amount"], c["_meta"]["tiller"]["estimated"]) for c in costs] == [
+        (0.5, True),
+        (1.5, True),
+    ]

@@ -38,6 +38,7 @@ class Updates:
         self.usage = Usage()  # of the latest turn
         self._takes_notices = takes_notices
         self._earlier_cost = 0.0
+        self._was_estimated = False  # any part of that
         self._run = 0  # an agent's ids for its calls need not differ from one turn to the next
         self._prompts = 0
         self._calls: set[str] = set()
@@ -58,6 +59,7 @@ class Updates:
             case Prompt() | Steer():
                 if isinstance(event, Prompt):
                     self._earlier_cost += self.usage.cost or 0
+                    self._was_estimated |= self.usage.estimated
                     self.usage, self._is_mid_text = Usage(), False
                 if replaying:
                     names = [f"({files})"] if (files := wording.attachments(event)) else []
@@ -204,6 +206,8 @@ class Updates:
             update: Json = {"used": usage.context_used, "size": usage.context_size}
             if usage.cost is not None:  # ACP's is the session's running total
                 update["cost"] = {"amount": self._earlier_cost + usage.cost, "currency": "USD"}
+                if usage.estimated or self._was_estimated:
+                    update["cost"]["_meta"] = {"tiller": {"estimated": True}}
             yield {"sessionUpdate": "usage_update", **update}
 
 
