@@ -1,20 +1,22 @@
 """Overload, budgets and estimated costs."""
 
+import asyncio
 import json
 
 import pytest
 
 from model_server import Say, ScriptedModel
 from support import limit_scenarios as scenarios
-from support.acp_rig import END, say, select, update
+from support.acp_rig import END, say, select, until, update
 from support.real_agents import isolated, use_agents
 from support.terminal import configure
-from tiller.model.events import Usage
+from tiller.model.events import Notice, Usage
 from tiller.model.receipt import ReceiptFilter
 from tiller.model.task import Message, NewTask
 from tiller.settings.schema import BudgetSettings
 from tiller.turn.provider import Overloaded, ProviderError
 from tiller_app.wiring import unattended_host
+from tiller_providers.acp import retries
 from tiller_providers.acp.definition import Definition
 from tiller_providers.acp.failures import explain
 from tiller_providers.prices import estimate
@@ -50,12 +52,38 @@ async def test_an_overload_that_ends_like_a_reply_is_no_success(rig):
         await rig.turn()
 
 
-async def test_silence_is_an_overload_in_an_agent_that_retries_without_a_word(rig):
-    rig.script([{"await": "session/cancel"}, END], id="qwen")
-    async with rig.opened() as provider:
-        rig.configure(agents={"silence_seconds": 0.1})
-        with pytest.raises(Overloaded, match="sent nothing"):
-            await provider.run("go", rig)
+async def test_retries_that_only_a_log_shows_end_the_turn_once_they_last(rig, monkeypatch):
+    monkeypatch.setattr(retries, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(retries, "LOOK_SECONDS", 0.01)
+    (log := rig.folder / "projects/a/chats/s.jsonl").parent.mkdir(parents=True)
+
+    def failure(status):
+        event = {"error_message": "Not now", "status_code": status}
+        return json.dumps({"systemPayload": {"uiEvent": event}})
+
+    log.write_text(f"{failure(401)}\n")  # of an earlier turn
+    failing = [{"sleep": 0.1}, {"run": f"(echo '[{{'; echo '{failure(529)}') >> {log}"}]
+    entry = {"env": {"QWEN_HOME": str(rig.folder)}}
+    rig.script([*failing, {"await": "session/cancel"}, END], id="qwen", entry=entry)
+    with pytest.raises(Overloaded, match="Not now"):
+        await rig.turn()
+    assert "is tried again: Not now" in rig.of(Notice)[-1].text
+
+
+async def test_retries_are_borne_until_the_next_would_come_too_late(monkeypatch):
+    monkeypatch.setattr(retries, "LOOK_SECONDS", 0.001)
+    watch, told = retries.Retries(AGENT, {}, silence=600), []
+    async with watch.watching("s", told.append, lambda: False):
+        watch.note("Overloaded", wait=2)
+        await until(lambda: told)
+        watch.note_progress()
+        watch.note("Connection refused", wait=120)
+        await until(lambda: len(told) == 2)
+    with pytest.raises(TimeoutError):
+        async with watch.watching("s", told.append, lambda: False):
+            watch.note("Overloaded", wait=120)
+            await asyncio.sleep(30)
+    assert isinstance(watch.failure, Overloaded)
 
 
 async def test_a_missing_cost_is_estimated_and_a_reported_one_replaces_it(rig):

@@ -40,7 +40,8 @@ async def test_entries_come_first_and_override_known_agents(rig, programs):
 
 def test_no_agent_is_named_in_python():
     for file in Path(tiller_providers.acp.__file__).parent.glob("*.py"):
-        assert not re.search("|".join(KNOWN), file.read_text(), re.IGNORECASE), file
+        text = re.sub(r"\bcursor\b(?![/-])|nextCursor", "", file.read_text())  # of a list's pages
+        assert not re.search("|".join(KNOWN), text, re.IGNORECASE), file
 
 
 def test_a_known_program_under_another_id_is_still_made_to_ask(rig):

@@ -7,7 +7,7 @@ import pytest
 from model_server import Say, ScriptedModel
 from support.acp_rig import END, say, select, update
 from support.own_sessions import in_its_terminal, keep_session, typed
-from support.real_agents import isolated, use_agents
+from support.real_agents import cases, isolated, use_agents
 from support.terminal import configure, json_lines, tiller
 from tiller.errors import UsageError
 from tiller.model.events import Notice, Prompt, Text, ToolCall
@@ -15,6 +15,7 @@ from tiller.model.sessions import Mark, PastTurn, unseen
 from tiller.settings.schema import Settings
 from tiller_app.wiring import unattended_host
 from tiller_providers.acp.definition import definitions
+from tiller_providers.acp.own_sessions import AgentSessions
 from tiller_providers.acp.replay import past_turns
 
 KEY = "sk-ant-api03-" + "aB3x" * 20
@@ -65,6 +66,15 @@ async def test_a_fork_copies_the_session_only_while_that_has_not_moved_on(rig, h
     assert sent[1:] == [("copy", "More"), ("old", "More"), ("s", "You are taking")]
 
 
+def test_in_its_own_terminal_an_agent_keeps_the_users_editor(rig):
+    rig.script(id="codex")
+    user_env = {"PATH": "/usr/bin", "EDITOR": "vi"}
+    agent = definitions(rig.settings)["codex"]
+    env = AgentSessions(agent, rig.settings, user_env, None).terminal("s", rig.workspace).env
+    assert env["EDITOR"] == "vi"
+    assert not env.keys() & {"NO_COLOR", "GIT_TERMINAL_PROMPT", "SSH_ASKPASS", *agent.env}
+
+
 def test_only_what_follows_the_last_known_turn_is_new():
     reply = [Text("a"), Text("b")]
     turns = [PastTurn("A summary"), PastTurn("go\n[note]", reply), PastTurn("go")]
@@ -95,14 +105,15 @@ async def test_an_option_is_set_unless_it_would_widen_access(rig):
     ]
 
 
+@cases(["claude", "copilot"], "claude")
 @isolated
-def test_a_task_goes_to_claudes_terminal_and_back(home, workspace, tmp_path, monkeypatch):
+def test_a_task_goes_to_its_agents_terminal_and_back(name, home, workspace, tmp_path, monkeypatch):
     configure(home, '[selector]\nmode = "normal"')
     with ScriptedModel([Say("First."), Say("Second."), Say("Third.")]) as model:
-        use_agents(monkeypatch, ["claude"], model.url, tmp_path / "user")
-        task = json_lines("run", "One", "--route", "claude", "--cwd", workspace)[-1]["task"]
-        *_, flag, session = tiller("tasks", "hand-back", task).stdout.split()
-        in_its_terminal("claude", workspace, "Two", session)
+        use_agents(monkeypatch, [name], model.url, tmp_path / "user")
+        task = json_lines("run", "One", "--route", name, "--cwd", workspace)[-1]["task"]
+        *_, flag, session = tiller("tasks", "hand-back", task).stdout.replace("=", " ").split()
+        in_its_terminal(name, workspace, "Two", session)
         assert json_lines("run", "Three", "--task", task)[-1]["status"] == "done"
     shown = [
         e["text"] for e in json_lines("tasks", "show", task) if e["type"] in ("prompt", "text")

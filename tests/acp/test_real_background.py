@@ -1,30 +1,21 @@
-"""Real agents that delegate, work in the background, or run a long command.
-
-Two cases run by default. `TILLER_ALL_AGENTS=1` runs every one, which takes some minutes.
-"""
+"""Real agents that delegate, work in the background, or run a long command."""
 
 import asyncio
 import json
-import os
+import socket
 import subprocess
 
 import pytest
 
-from model_server import Call, Run, Say, ScriptedModel, Write
-from support import scenarios
-from support.real_agents import NAMES, isolated, use_agents
-from support.terminal import configure, json_lines, of_type, reply, tiller
+from model_server import Call, Fail, Run, Say, ScriptedModel, Write
+from support import limit_scenarios, scenarios
+from support.real_agents import NAMES, cases, isolated, use_agents
+from support.terminal import configure, flood_entry, json_lines, of_type, reply, tiller
 from tiller.model.events import Result
 from tiller.model.task import Message, NewTask
 from tiller_app.wiring import build_host
 
-slow = pytest.mark.skipif(not os.environ.get("TILLER_ALL_AGENTS"), reason="set TILLER_ALL_AGENTS")
 SERVER = "python3 -m http.server 8123 --bind 127.0.0.1"
-
-
-def agents(names, default=None):
-    cases = [name if name == default else pytest.param(name, marks=slow) for name in names]
-    return pytest.mark.parametrize("name", cases)
 
 
 @pytest.fixture
@@ -42,7 +33,7 @@ def play(workspace, tmp_path, monkeypatch):
     return play
 
 
-@agents(scenarios.RESUMING, default="claude")
+@cases(scenarios.RESUMING, "claude")
 @isolated
 def test_work_after_a_background_command_is_checked_and_can_be_undone(name, play, workspace):
     start = scenarios.in_background(name, "sleep 3; echo built > built.txt")
@@ -56,7 +47,7 @@ def test_work_after_a_background_command_is_checked_and_can_be_undone(name, play
     assert not list(workspace.glob("*.txt"))
 
 
-@agents(scenarios.RESUMING)
+@cases(scenarios.RESUMING)
 @isolated
 async def test_in_the_window_later_work_is_a_turn_of_its_own(
     name, workspace, tmp_path, monkeypatch
@@ -77,7 +68,7 @@ async def test_in_the_window_later_work_is_a_turn_of_its_own(
     assert (first.changed_files, second.changed_files, second.status) == ([], ["after.txt"], "done")
 
 
-@agents(["claude"])
+@cases(["claude"])
 @isolated
 def test_work_after_a_command_that_passed_its_timeout(name, play):
     command = "python3 -c 'import time; time.sleep(6)'"
@@ -86,7 +77,7 @@ def test_work_after_a_command_that_passed_its_timeout(name, play):
     assert (lines[-1]["status"], lines[-1]["changed_files"]) == ("done", ["after.txt"])
 
 
-@agents(["claude"])
+@cases(["claude"])
 @isolated
 def test_work_after_a_wake_up(name, play):
     wake = Call("ScheduleWakeup", {"delaySeconds": 60, "reason": "CI", "prompt": "Look again."})
@@ -94,7 +85,7 @@ def test_work_after_a_wake_up(name, play):
     assert lines[-1]["status"] == "done" and "after.txt" in lines[-1]["changed_files"]
 
 
-@agents(scenarios.RESUMING)
+@cases(scenarios.RESUMING)
 @isolated
 def test_work_after_a_background_subagent(name, play):
     steps, own = scenarios.subagent(name, [Run("sleep 3")], run_in_background=True)
@@ -103,7 +94,7 @@ def test_work_after_a_background_subagent(name, play):
     assert (lines[-1]["status"], lines[-1]["changed_files"]) == ("done", ["after.txt"])
 
 
-@agents(NAMES)
+@cases(NAMES)
 @isolated
 def test_a_server_is_listed_and_not_waited_for(name, play):
     lines = play(name, [scenarios.in_background(name, SERVER), Run("echo 1 > a"), Say("It is up.")])
@@ -112,7 +103,7 @@ def test_a_server_is_listed_and_not_waited_for(name, play):
     assert SERVER in process["command"] and process["status"] == "running"
 
 
-@agents([name for name in NAMES if name != "gemini"], default="opencode")  # it starts none
+@cases([name for name in NAMES if name != "gemini"])  # it starts none
 @isolated
 def test_a_subagent_works_under_tillers_rules(name, play, home, workspace):
     configure(home, '[permissions]\ndeny = ["touch denied.txt"]')
@@ -128,7 +119,7 @@ def test_a_subagent_works_under_tillers_rules(name, play, home, workspace):
     assert ran["status"] == "completed" and ran["parent"] in calls
 
 
-@agents(["opencode"])
+@cases(["opencode"])
 @isolated
 def test_a_subagent_that_its_settings_allow_everything_is_still_asked_about(name, play, tmp_path):
     def allow():
@@ -141,7 +132,7 @@ def test_a_subagent_that_its_settings_allow_everything_is_still_asked_about(name
     assert (lines[-1]["status"], lines[-1]["changed_files"]) == ("needs_approval", [])
 
 
-@agents(NAMES)
+@cases(NAMES)
 @isolated
 def test_a_long_command_is_not_silence(name, play, home):
     configure(home, "[agents]\nsilence_seconds = 25")
@@ -149,18 +140,22 @@ def test_a_long_command_is_not_silence(name, play, home):
     assert (lines[-1]["status"], lines[-1]["changed_files"]) == ("done", ["a"])
 
 
-@agents(["claude", "opencode", "qwen"])
+@cases(["claude", "codex", "opencode", "qwen"])
 @isolated
 def test_the_deny_rules_of_a_project_hold_though_it_is_not_trusted(name, play, home, workspace):
     file = workspace / ("opencode.json" if name == "opencode" else f".{name}/settings.json")
-    file.parent.mkdir(exist_ok=True)
-    file.write_text(json.dumps(scenarios.denial(name, "mkdir")))
+    text = json.dumps(scenarios.denial(name, "mkdir"))
+    if name == "codex":
+        file = workspace / ".codex/rules/team.rules"
+        text = 'prefix_rule(pattern=["mkdir"], decision="forbidden")'
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(text)
     configure(home, '[permissions]\nallow = ["mkdir", "touch"]')
     lines = play(name, [Run("touch a"), Run("mkdir denied"), Say("Finished.")], access="edit")
     assert lines[-1]["changed_files"] == ["a"] and not (workspace / "denied").exists()
 
 
-@agents(NAMES)
+@cases(NAMES)
 @isolated
 def test_no_command_waits_for_an_editor(name, play, monkeypatch, workspace):
     def prepare():
@@ -170,3 +165,49 @@ def test_no_command_waits_for_an_editor(name, play, monkeypatch, workspace):
     git = "git -c user.name=a -c user.email=a@example.com commit --allow-empty"
     lines = play(name, [Run(f"{git} -e -m one && touch a"), Say("Finished.")], prepare=prepare)
     assert lines[-1]["status"] == "done" and (workspace / "a").exists()
+
+
+@cases(["opencode"])
+@isolated
+def test_a_project_that_is_not_trusted_still_denies_for_one_agent(name, play, home, workspace):
+    agent = {"agent": {"build": {"permission": {"bash": {"mkdir *": "deny"}}}}}
+    (workspace / "opencode.json").write_text(json.dumps(agent))
+    configure(home, '[permissions]\nallow = ["mkdir", "touch"]')
+    lines = play(name, [Run("touch a"), Run("mkdir denied"), Say("Finished.")], access="edit")
+    assert lines[-1]["changed_files"] == ["a"] and not (workspace / "denied").exists()
+
+
+@cases(["claude"])
+@isolated
+async def test_a_server_outlives_five_other_tasks(name, home, workspace, tmp_path, monkeypatch):
+    configure(home, flood_entry("other"))
+    with ScriptedModel([scenarios.in_background(name, SERVER), Say("It is up.")]) as model:
+        use_agents(monkeypatch, [name], model.url, tmp_path / "user")
+        host = build_host(stays_open=True)
+        try:
+            routes = [name, *["other"] * 5]
+            results = [
+                await host.turns.send(NewTask(workspace), Message("Go.", route, "full"))
+                for route in routes
+            ]
+            assert {result.status for result in results} == {"done"}
+            assert len(host.turns.processes(results[0].task)) == 1
+            socket.create_connection(("127.0.0.1", 8123)).close()
+        finally:
+            await host.close()
+
+
+@cases(["opencode", "qwen"])
+@isolated
+def test_silent_retries_at_an_overload_are_shown_and_end_the_turn(name, play):
+    lines = play(name, [Run("touch a"), Fail(529, "Overloaded", 999)])
+    assert [limit["overloaded"] for limit in of_type(lines, "limit")] == [True]
+    assert any("is tried again" in notice["text"] for notice in of_type(lines, "notice"))
+
+
+@cases(["opencode", "qwen"])
+@isolated
+def test_a_budget_stops_an_agent_that_takes_none(name, play, home):
+    configure(home, "[budget]\ndollars = 0.1")
+    result = play(name, limit_scenarios.spending())[-1]
+    assert result["status"] == "budget_exceeded" and len(result["changed_files"]) < 14

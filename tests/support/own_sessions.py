@@ -10,6 +10,7 @@ from support.acp_rig import say, update
 PROGRAMS = {
     "claude": (["claude-agent-acp", "--cli"], ["--resume"], ["-p"]),
     "codex": (["codex-acp", "cli", "exec", "--skip-git-repo-check"], ["resume"], []),
+    "copilot": (["copilot"], ["--resume"], ["-p"]),
     "gemini": (["gemini"], ["--resume"], ["-p"]),
     "opencode": (["opencode", "run"], ["--session"], []),
     "qwen": (["qwen"], ["--resume"], ["-p"]),

@@ -8,6 +8,7 @@ from PySide6.QtCore import Qt
 
 from support.acp_rig import Rig, select
 from support.own_sessions import keep_session
+from support.processes import write_program
 from support.window import wait_for
 from tiller.model.quota import QuotaWindow
 from tiller.store.quotas import Quotas
@@ -48,6 +49,23 @@ def test_a_session_in_the_sidebar_opens_as_a_task(ui_with, rig, workspace):
     tasks.chosen.emit(line)
     ui.see("The cache is cold.")
     wait_for(lambda: [line.task for line in tasks.lines[1:]] == [ui.page.task.id])
+
+
+@pytest.mark.skipif("sys.platform == 'darwin'")
+def test_a_task_is_handed_back_and_gets_what_was_done_there(ui_with, rig, workspace, monkeypatch):
+    opened = rig.folder / "opened"
+    write_program(rig.folder / "bin/x-terminal-emulator", f'ln -s "$2" {opened}')
+    monkeypatch.setenv("PATH", f"{rig.folder}/bin", prepend=":")
+    keep_session(rig, first := ("Why?", "The cache is cold."))
+    ui = ui_with(entry(rig).replace("providers.mine", "providers.qwen"))
+    ui.open_task(ui.core(lambda core: core.host.sessions.adopt("old", workspace, "qwen")).id)
+    wait_for((command := ui.window.commands["hand_back"]).isEnabled)
+    command.trigger()
+    wait_for(opened.exists)
+    assert "--resume old" in opened.read_text() and str(workspace) in opened.read_text()
+    keep_session(rig, first, ("Warm it.", "It is warm now."))
+    opened.resolve().unlink()  # as the script does at its end
+    ui.see("It is warm now.")
 
 
 def test_an_option_is_set_from_the_route_menu(ui_with, rig):

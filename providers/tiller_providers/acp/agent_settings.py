@@ -15,6 +15,7 @@ from string import Template
 from tiller.settings.schema import Settings
 from tiller.turn.provider import ProviderError
 from tiller.workspace.file_list import file_names
+from tiller_providers.acp import prefix_rules
 from tiller_providers.acp.definition import Denials, PolicyFile, SettingsPlace, expand
 from tiller_providers.rpc.fields import Json, at, table_at
 from tiller_resources import FOLDER
@@ -138,9 +139,22 @@ def project_denials(denials: Denials, workspace: Path) -> Json:
             for source, place in denials.lists.items():
                 rules = [rule for rule in at(own, source, list) or [] if isinstance(rule, str)]
                 values = merged(values, _nested(place, rules) if rules else {})
-            if denials.table and (table := _denying(table_at(own, denials.table))):
-                values = merged(values, _nested(denials.table, table))
+            for place in denials.tables:
+                table = _denying(table_at(own, place))
+                values = merged(values, _nested(place, table) if table else {})
     return values
+
+
+def forbidden_commands(pattern: str, workspace: Path) -> tuple[list[str], list[Path]]:
+    """The deny rules in a project's files of `prefix_rule`, and the files that hold others too."""
+    rules, unread = [], []
+    for file in (file for top in _project_folders(workspace) for file in top.glob(pattern)):
+        with suppress(OSError):  # nor could the agent read it
+            text = file.read_text("utf-8-sig", errors="replace") if file.is_file() else ""
+            found, is_whole = prefix_rules.forbidden(text)
+            rules += found
+            unread += [] if is_whole else [file]
+    return rules, unread
 
 
 def _denying(table: Json) -> Json:

@@ -41,7 +41,6 @@ class Dialect(Struct, forbid_unknown_fields=True):
     refusal_message: str = ""  # what it says, as if its model did, on stopping at a refusal
     question_when: dict[str, str] = {}  # a place, and its value in a call that asks the user
     silence_is_failure: bool = False  # it ends normally where its model's reply was blocked
-    retries_in_silence: bool = False  # at an overload, for ever, and so its silence stands for one
     gate_by_stdio: bool = False  # it is known to start Tiller's relay; others get HTTP if they can
     shows_mcp_instructions: bool = False  # to its model. Others get them in a prompt
     gate_call_when: dict[str, str | bool] = {}  # the same, in a call to Tiller's MCP gate
@@ -86,7 +85,15 @@ class Denials(Struct, forbid_unknown_fields=True):
 
     files: list[str]
     lists: dict[str, str] = {}  # a list's place in a file, and its place in `settings.values`
-    table: str | None = None  # the same place in both, of a table whose values may be "deny"
+    tables: list[str] = []  # the same places in both, of tables whose values may be "deny"
+
+
+class ErrorLog(Struct, forbid_unknown_fields=True):
+    """The file of JSON lines in which an agent notes each request to its model that fails."""
+
+    files: list[str]  # globs, with "{session}"; the first that expands counts
+    message_at: str
+    status_at: str
 
 
 class Budget(Struct, forbid_unknown_fields=True):
@@ -149,6 +156,7 @@ class Distrust(Struct, forbid_unknown_fields=True):
     env: dict[str, str] = {}
     settings: dict[str, Any] = {}  # added to the agent's `settings.values`
     denials: Denials | None = None
+    rule_files: str | None = None  # a glob for files of `prefix_rule`; the guard holds denials
     marks_folders: bool = False  # its settings take a table of `projects`, each with a trust level
 
 
@@ -210,6 +218,7 @@ class Definition(Struct, forbid_unknown_fields=True, kw_only=True):
     name: str
     command: list[str]
     env: dict[str, str] = {}
+    certificate_variables: list[str] = []  # its own names for a file of authorities to trust
     install: str | None = None
     adapter: Adapter | None = None
     sign_in_args: list[str] | None = None  # for its program, in a terminal
@@ -231,6 +240,7 @@ class Definition(Struct, forbid_unknown_fields=True, kw_only=True):
     terminal: Terminal = field(default_factory=Terminal)
     auto: Auto = field(default_factory=Auto)
     budget: Budget | None = None
+    error_log: ErrorLog | None = None
     quota: QuotaPools = field(default_factory=QuotaPools)
     dialect: Dialect = field(default_factory=Dialect)
     plans: PlanSpec = field(default_factory=PlanSpec)

@@ -15,14 +15,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from tiller.base.ids import new_id
 from tiller.model.events import Notice, ToolCall
 from tiller.settings.schema import Settings
 from tiller.turn.provider import ProviderError, TurnHost
 from tiller_providers.acp.agent_settings import read_dotenv
 from tiller_providers.acp.definition import Definition
+from tiller_providers.acp.retries import Retries
 from tiller_providers.rpc.connection import PERMISSION, RpcError
-from tiller_providers.rpc.fields import Json, at, table_at, text_at
+from tiller_providers.rpc.fields import Json, amount_at, at, table_at, text_at
 
 HOOK_VARIABLE = "TILLER_HOOK"
 _SHOWN_FILES = 5
@@ -30,6 +33,8 @@ _SHOWN_FILES = 5
 
 class Peer(Protocol):
     """The agent's session."""
+
+    retries: Retries
 
     async def until_its_turn(self) -> None: ...
 
@@ -42,6 +47,7 @@ class Guard:
     def __init__(self, agent: Definition, workspace: Path) -> None:
         self.folder: Path | None = None  # for the socket and the files that the agent is handed
         self.peer: Peer | None = None
+        self.project_rules: list[str] = []  # that deny, from files that the agent may not load
         self._agent = agent
         self._workspace = workspace
         self._own: list[Path] = []
@@ -138,7 +144,19 @@ class Guard:
         if self.peer and self._agent.guard and self._agent.guard.relays and "relay" in request:
             return await _relay(self.peer, request)
         call = self._call_in(request)
+        if call and call.kind == "execute" and (refusal := await self._forbidden(call, host)):
+            return refusal
         return (call and await self._refusal(call, host)) or "ok"
+
+    async def _forbidden(self, call: ToolCall, host: TurnHost) -> str | None:
+        from tiller.permissions.denials import command_denial
+
+        found = await asyncio.to_thread(command_denial, call.command or "", self.project_rules)
+        if not found or found.verdict != "deny":
+            return None
+        refusal = f"This project's own rules for {self._agent.name} forbid this command."
+        host.emit(replace(call, status="failed", output=refusal))
+        return refusal
 
     def _call_in(self, request: Json) -> ToolCall | None:
         assert self._agent.guard
@@ -217,7 +235,10 @@ class Guard:
 
 
 async def _relay(peer: Peer, request: Json) -> str:
-    """A subagent's call, or its request for permission, that the agent itself does not forward."""
+    """What the agent does not forward: a retry, or a subagent's call or request for permission."""
+    if request["relay"] == "retry":
+        peer.retries.note(text_at(request, "message"), wait=amount_at(request, "wait") or 0)
+        return "ok"
     call = table_at(request, "call")
     if request["relay"] != "permission":
         peer.on_notification("session/update", {"update": {**call, "sessionUpdate": "tool_call"}})

@@ -57,8 +57,9 @@ def locate(agent: Definition, user_env: Mapping[str, str]) -> str | None:
 
 
 def environment(
-    agent: Definition, settings: Settings, user_env: Mapping[str, str]
+    agent: Definition, settings: Settings, user_env: Mapping[str, str], *, in_terminal: bool = False
 ) -> dict[str, str]:
+    """In its own terminal an agent keeps the user's editor, colours and prompts for a password."""
     tillers = {model.api_key_env for model in settings.models.values()}
     tillers |= {VARIABLES["typesafe"], f"{VARIABLES['typesafe']}_FILE"}
     if settings.selector.hosted.service == "openrouter":
@@ -68,9 +69,8 @@ def environment(
     inherited = {name: value for name, value in user_env.items() if name not in withheld}
     whole = (
         inherited
-        | _network(inherited)
-        | _unattended()
-        | agent.env
+        | _network(agent, inherited)
+        | ({} if in_terminal else _unattended() | agent.env)
         | entry_environment(agent, user_env)
     )
     whole[HOSTS_ABOVE] = f"{user_env.get(HOSTS_ABOVE, '')}{host_mark()}"
@@ -85,11 +85,11 @@ def _unattended() -> dict[str, str]:
     return UNATTENDED | {"SSH_ASKPASS": "false", "SSH_ASKPASS_REQUIRE": "force"}
 
 
-def _network(env: Mapping[str, str]) -> dict[str, str]:
+def _network(agent: Definition, env: Mapping[str, str]) -> dict[str, str]:
     """The proxy and the certificates that work for Tiller, by the names that agents read."""
     added = {"NODE_USE_SYSTEM_CA": "1"}
     if authority := next(filter(os.path.isfile, (env.get(n, "") for n in _AUTHORITIES)), None):
-        added |= dict.fromkeys(("NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE"), authority)
+        added |= dict.fromkeys(("NODE_EXTRA_CA_CERTS", *agent.certificate_variables), authority)
     proxy = env.get("all_proxy") or env.get("ALL_PROXY") or ""
     if proxy.startswith("http") and not (env.get("https_proxy") or env.get("HTTPS_PROXY")):
         added["HTTPS_PROXY"] = proxy

@@ -57,6 +57,8 @@ async def plan_launch(
             values = merged(
                 values, agent_settings.project_denials(distrust.denials, spec.workspace)
             )
+        if distrust.rule_files:
+            guard.project_rules = _forbidden_commands(distrust.rule_files, spec, host)
         if distrust.marks_folders:
             values = merged(values, agent_settings.untrusted_folders(spec.workspace))
     plan.env |= settings_variables(agent.settings, values, plan.env, guard.folder)
@@ -83,6 +85,14 @@ async def plan_launch(
             deny=[*settings.managed.deny, *settings.permissions.deny],
         )
     return plan
+
+
+def _forbidden_commands(pattern: str, spec: SessionSpec, host: TurnHost) -> list[str]:
+    rules, unread = agent_settings.forbidden_commands(pattern, spec.workspace)
+    for file in unread:
+        text = f"Tiller cannot read every rule in {file}. Those hold once you trust the project."
+        host.emit(Notice(text, "warning"))
+    return rules
 
 
 def _past_the_proxy(env: dict[str, str]) -> dict[str, str]:

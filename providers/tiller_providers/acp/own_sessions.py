@@ -80,8 +80,7 @@ class AgentSessions:
             raise UsageError(f"Tiller knows no command that opens {self.label} on a session.")
         program = launch.command(agent, self._user_env)[0]
         argv = [program, *(word.replace("{session}", session) for word in agent.terminal.resume)]
-        env = launch.environment(agent, self._settings, self._user_env)
-        env = {name: value for name, value in env.items() if name not in agent.env}
+        env = launch.environment(agent, self._settings, self._user_env, in_terminal=True)
         own = entry_environment(agent, self._user_env)
         public = {name: value for name, value in own.items() if not is_secret_name(name)}
         return TerminalCommand(argv, folder, env, {"PATH": env.get("PATH", ""), **public})
@@ -160,7 +159,9 @@ def _is_in(item: Json, folder: Path) -> bool:
 
 
 def _id_in(file: str) -> str:
-    return Path(file).stem[-36:]  # a UUID
+    """A UUID that ends the file's name, or else is its folder's."""
+    path = Path(file)
+    return path.stem[-36:] if len(path.stem) >= 36 else path.parent.name
 
 
 def _in_utc(stamp: str) -> str:

@@ -16,7 +16,7 @@ from tiller.model.events import Attachment, BackgroundProcess, Notice, Steer, To
 from tiller.model.route import Route
 from tiller.store.sessions import SessionLinks
 from tiller.turn.attachments import as_text, content_of, media_of
-from tiller.turn.provider import Overloaded, ProviderError, Session, SessionSpec, TurnHost
+from tiller.turn.provider import ProviderError, Session, SessionSpec, TurnHost
 from tiller_providers.acp.agent_settings import merged
 from tiller_providers.acp.definition import Definition
 from tiller_providers.acp.failures import BudgetSpent, SignInNeeded, explain
@@ -305,17 +305,19 @@ class AcpProvider:
     ) -> Json:
         silence = host.settings.agents.silence_seconds
         self._is_prompted.set()
+        is_busy = turn.updates.is_running_a_command
         try:
-            return await session.connection.finish(call, silence, turn.updates.is_running_a_command)
+            async with session.retries.watching(session.id, turn.updates.note_retry, is_busy):
+                return await session.connection.finish(call, silence, is_busy)
         except RpcError as error:
             raise explain(self._agent, error) from error
         except asyncio.CancelledError:
             await self._stop(session, turn, call)
             raise
-        except Silence:
-            is_retrying = self._agent.dialect.retries_in_silence and not turn.updates.calls.open
+        except (Silence, TimeoutError):
+            failure = session.retries.failure
             await self._stop(session, turn, call)
-            raise (Overloaded if is_retrying else ProviderError)(
+            raise failure or ProviderError(
                 f"{self._agent.name} sent nothing for {silence:g} s and was stopped. It may be "
                 "offline or retrying at a usage limit. Try again, or raise the setting "
                 "agents.silence_seconds."

@@ -25,6 +25,7 @@ from tiller_providers.acp.options import Category, Options, find, pick_one, word
 from tiller_providers.acp.plans import Plans
 from tiller_providers.acp.quota import windows_in
 from tiller_providers.acp.requests import METHODS, Requests
+from tiller_providers.acp.retries import Retries
 from tiller_providers.acp.updates import Updates, as_a_subagents, commands_in
 from tiller_providers.rpc.connection import (
     ABOUT,
@@ -117,7 +118,9 @@ class Turn(Struct):
 
 
 class AgentSession:
-    def __init__(self, agent: Definition, child: Child, place: Json, silence: float) -> None:
+    def __init__(
+        self, agent: Definition, child: Child, place: Json, silence: float, env: dict[str, str]
+    ) -> None:
         self.connection = AgentConnection(agent.name, child, self)
         self.options = Options()
         self.hello: Json = {}
@@ -130,6 +133,7 @@ class AgentSession:
         self.turn: Turn | None = None
         self.background = Background(agent.background, child)
         self.background.on_working = self._note_work
+        self.retries = Retries(agent, env, silence)
         self.on_resumed: Callable[[], object] = lambda: None
         # What it has sent since it went back to work by itself, until a turn takes that over.
         self._backlog: list[Callable[[Updates], None]] | None = None
@@ -155,7 +159,7 @@ class AgentSession:
         place: Json = {"cwd": str(workspace), "mcpServers": plan.servers}
         if plan.session_meta:
             place["_meta"] = plan.session_meta
-        return cls(agent, child, place, silence)
+        return cls(agent, child, place, silence, plan.env)
 
     @property
     def version(self) -> str | None:
@@ -370,6 +374,7 @@ class AgentSession:
             self._deliver(partial(Updates.read, update=update))
 
     def _deliver(self, deliver: Callable[[Updates], None]) -> None:
+        self.retries.note_progress()
         if self.turn:
             deliver(self.turn.updates)
         elif self._backlog is not None and len(self._backlog) < _MAX_BACKLOG:

@@ -157,6 +157,9 @@ class Updates:
             self._reply = (self._reply + text)[-_KEPT_REPLY:]
         self._tell(Notice(text, "warning" if severity in ("warning", "error") else "info"))
 
+    def note_retry(self, failure: str) -> None:
+        self._tell(Notice(f"A request failed, and is tried again: {failure}", "warning"))
+
     def _tell(self, notice: Notice) -> None:
         text = clip(notice.text.strip(), _MAX_NOTICE)
         if text and text not in self._notices:
