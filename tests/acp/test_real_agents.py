@@ -61,6 +61,9 @@ def test_a_pinned_task_asks_finishes_and_goes_on_with_another_model(
         assert answered(lines) == [("edit", "allowed"), ("execute", "allowed")]
         assert reply(lines).endswith("All done.") and of_type(lines, "usage")
 
+        if name == "opencode":  # the model that its user's settings name
+            assert {request.model for request in model.requests if not request.side} == {"one"}
+
         route, wanted, level = SWITCHES[name]
         lines = json_lines("run", "Second.", "--task", result["task"], "--route", route)
         assert (lines[-1]["status"], reply(lines).strip()) == ("done", "Again.")

@@ -144,7 +144,8 @@ def test_a_long_command_is_not_silence(name, play, home):
 @isolated
 def test_the_deny_rules_of_a_project_hold_though_it_is_not_trusted(name, play, home, workspace):
     file = workspace / ("opencode.json" if name == "opencode" else f".{name}/settings.json")
-    text = json.dumps(scenarios.denial(name, "mkdir"))
+    version = {"$version": 4} if name == "qwen" else {}  # or it rewrites the file
+    text = json.dumps(scenarios.denial(name, "mkdir") | version)
     if name == "codex":
         file = workspace / ".codex/rules/team.rules"
         text = 'prefix_rule(pattern=["mkdir"], decision="forbidden")'

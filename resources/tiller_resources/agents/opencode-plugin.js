@@ -26,13 +26,18 @@ function addRules(rules, permission, tool) {
   }
 }
 
+// Some tools take no patterns, and settings that fail OpenCode's schema lose the user's model.
+function plain(rules) {
+  return Object.keys(rules).length === 1 ? rules["*"] : rules
+}
+
 function askUnlessDenied(permission) {
   for (const [tool, placeholder] of Object.entries(ASKING)) {
     delete permission[placeholder]
     const rules = { "*": "ask" }
     addRules(rules, permission, tool)
     delete permission[tool]
-    permission[tool] = rules
+    permission[tool] = plain(rules)
   }
 }
 
@@ -42,10 +47,11 @@ function askWhereAllowed(agent, common) {
   if (!own || typeof own !== "object") return
   for (const tool of Object.keys(ASKING)) {
     if (!Object.keys(own).some((key) => matches(key, tool))) continue
-    const rules = { ...common[tool] }
+    const rules = {}
+    addRules(rules, { [tool]: common[tool] }, tool)
     addRules(rules, own, tool)
     delete own[tool]
-    own[tool] = rules
+    own[tool] = plain(rules)
   }
 }
 
