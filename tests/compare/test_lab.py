@@ -61,7 +61,7 @@ def first_without_the_pin(routing, has_lanes, check):
 
 
 FAULTS = {
-    "modes": (service, "_reason_not_to_ask", lambda r: None if r.candidates else "Empty."),
+    "modes": (service, "_reason_not_to_ask", lambda r, _: None if r.candidates else "Empty."),
     "pin": (Routing, "first", first_without_the_pin),
     "changed-tool": (StepFocus, "admits", lambda step, tool: True),
     "empty-menu": (RouteFamily, "fallback", lambda family, menu: "builtin/large"),

@@ -118,9 +118,8 @@ async def test_excerpts_go_to_a_hosted_selector_only_with_consent_and_into_no_re
 ):
     selectors, recorded = {"hosted": Held(), "local": Held()}, []
     service = service_on(selectors["hosted"], recorded, stand_in=lambda: selectors["local"])
-    receipt = await service.decide(
-        Asked("loop-control"), DecisionContext("hosted", sharing=sharing)
-    )
+    context = DecisionContext("hosted", stages={"loop-control": "active"}, sharing=sharing)
+    receipt = await service.decide(Asked("loop-control"), context)
     assert receipt.mode == mode and "rm -rf" not in repr(receipt)
     assert [name for name, each in selectors.items() if each.queries] == [mode]
     summary = selectors[mode].queries[0].candidates[1].summary
