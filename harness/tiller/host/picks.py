@@ -20,6 +20,7 @@ class Pick(Struct):
     label: str
     reason: str
     ladder: list[str]  # the route, then those that would follow while a check fails
+    likely: str | None = None  # where `route` is not known until the message is sent
 
 
 class PickService:
@@ -62,9 +63,10 @@ class PickService:
             red = await self._decide(self._family(prompt, listings, "red"), listings, access, mode)
             if red.route != pick.route:
                 why = f"{red.label} if the check fails now, and {pick.label} if it passes."
-                return Pick(None, "picks after the check", why, [])
+                return Pick(None, "picks after the check", why, [], pick.route)
         if pick.route and not check and mode != "normal" and self._is_active(ModelRoutingFamily):
-            return Pick(None, ON_SENDING, f"{pick.label}, and then its model is chosen.", [])
+            why = f"{pick.label}, and then its model is chosen."
+            return Pick(None, ON_SENDING, why, [], pick.route)
         return pick
 
     async def _next_effort(

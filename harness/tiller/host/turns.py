@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,9 @@ from tiller.settings.file import SettingsFile
 from tiller.settings.schema import BudgetSettings, McpSettings
 from tiller.store.projects import Worktrees
 from tiller.store.stores import Stores
+from tiller.store.tasks import ProviderLog
 from tiller.system.machine import staying_awake
+from tiller.turn.attempt import session_for
 from tiller.turn.check_commands import ProjectChecks
 from tiller.turn.context import TurnContext
 from tiller.turn.inbox import Reply
@@ -33,7 +36,7 @@ from tiller.turn.journal import Listener
 from tiller.turn.lifecycle import Feature, LentSlot, run_turn
 from tiller.turn.loop import AgentLoop
 from tiller.turn.prompts import attached, check_prompt, command_name, refuse_masked_resend
-from tiller.turn.provider import RouteSource
+from tiller.turn.provider import RouteSource, SessionSpec
 from tiller.turn.services import Services
 from tiller.turn.sessions import Sessions
 from tiller.turn.terminal_turns import TerminalTurns
@@ -134,6 +137,34 @@ class TurnService:
             turn = await self._open_turn(task, message, budget)
             return await self._run(turn, LentSlot() if for_an_agent else None)
 
+    async def expect(self, to: str | NewTask, route: str, access: Access) -> None:
+        """Start the agent for a message that is not sent yet. Only the sending reports faults."""
+        with suppress(TillerError):
+            await self._routes.prepare()
+            settings = self._settings.current
+            if self._is_closed or not settings.agents.start_early:
+                return
+            access = settings.managed.access(access)
+            source, offer = self._routes.find(route, access)
+            read_only, resume = access == "read-only", None
+            if isinstance(to, NewTask):
+                id, workspace = to.id, workspace_at(to.workspace)
+                project, is_wanted = workspace, not to.worktree
+            else:
+                task = self._tasks.get(id := to)
+                workspace, project = workspace_at(task.workspace), Path(task.project)
+                resume = session_for(task, offer.route)
+                has_one = self._services.sessions.is_waiting(id, offer.route.provider, read_only)
+                is_wanted = not (has_one or task.contract)
+            if id in self._running:
+                return
+            if offer.problem or not is_wanted:
+                self._services.early.drop(id)
+                return
+            log = ProviderLog(self._tasks.database, id)
+            spec = SessionSpec(offer.route, workspace, project, read_only, settings, resume, log)
+            self._services.early.begin(source, spec)
+
     async def create_task(self, new: NewTask, message: Message) -> Task:
         """Refuses, with nothing stored, a task whose first turn could not be sent."""
         settings = self._settings.current
@@ -172,7 +203,7 @@ class TurnService:
     async def rest(self, id: str) -> None:
         """Stop the task's turn, and end its provider."""
         await self.stop(id)
-        await self._services.sessions.end(id)
+        await self._end_agent(id)
 
     @property
     def running(self) -> frozenset[str]:
@@ -287,7 +318,7 @@ class TurnService:
 
     async def end_idle_session(self, id: str) -> None:
         if not self.is_running(id):
-            await self._services.sessions.end(id)
+            await self._end_agent(id)
 
     def processes(self, id: str) -> list[BackgroundProcess]:
         """What the task's agent keeps running in the background, in a turn or between turns."""
@@ -311,7 +342,8 @@ class TurnService:
         await asyncio.gather(*map(self.stop, list(self._running)))
         while self._services.children:
             await asyncio.sleep(0.01)
-        await asyncio.gather(self._services.sessions.close(), self._close_selectors())
+        sessions, early = self._services.sessions, self._services.early
+        await asyncio.gather(sessions.close(), early.close(), self._close_selectors())
         await self._processes.close()
         self._upkeep.close()
 
@@ -340,6 +372,9 @@ class TurnService:
             self._resume_soon(id)
         except TillerError:
             await sessions.end(id)  # it must not work on with no record
+
+    async def _end_agent(self, id: str) -> None:
+        await asyncio.gather(self._services.sessions.end(id), self._services.early.end(id))
 
     async def _close_selectors(self) -> None:
         await self.decisions.observer.close()
@@ -398,6 +433,7 @@ class TurnService:
                 return await run_turn(turn, work, lent)
         finally:
             del self._running[id]
+            self._services.early.drop(id)  # a team, say, had no use for it
             self._released.pop(id).set()
             self._upkeep.soon(self._settings.last_good)
 

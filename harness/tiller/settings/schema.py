@@ -43,6 +43,8 @@ class AgentSettings(Table, kw_only=True):
     account: dict[str, Account] = {}
     #: An agent's other options, by agent, such as `claude = { fast = "on" }`.
     options: dict[str, dict[str, str | bool]] = {}
+    #: In the window, start Claude Code or Codex while you type. It gets nothing until you send.
+    start_early: bool = True
     #: A turn fails when its agent sends nothing for this long, while no command runs.
     silence_seconds: Positive = 600
     #: How long a turn waits for background work that its agent will go on after.

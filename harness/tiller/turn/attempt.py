@@ -171,7 +171,8 @@ class Attempt:
             services = turn.services
             origin = await origin_to_copy(services.tasks, task, services.routes, turn.settings)
             spec.fork = session_for(origin, route) if origin else None
-        provider, label = self._source.create(spec), self.offer.label
+        provider = await turn.services.early.take(spec, turn) or self._source.create(spec)
+        label = self.offer.label
         try:
             info = await provider.open(turn)
         except BaseException:

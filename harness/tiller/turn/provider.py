@@ -51,18 +51,31 @@ class Answered(Struct):
     reason: str = ""  # for the model: why not, in the host's or the user's words
 
 
-class TurnHost(Protocol):
-    """The host, as a provider sees it for the length of one turn."""
+class StartHost(Protocol):
+    """The host, as far as a provider needs it to start."""
 
     @property
     def access(self) -> Access: ...
 
     @property
-    def is_planning(self) -> bool:
-        """Whether the user wants a plan, and no work yet. The access is then read-only."""
+    def settings(self) -> Settings: ...
 
     @property
-    def settings(self) -> Settings: ...
+    def meter(self) -> Meter: ...
+
+    def emit(self, event: Event) -> None:
+        """Store an event, then show it. Never change one after this call."""
+
+    async def ask(self, text: str, options: list[str]) -> str | None:
+        """Put a question to the user. None where there is nobody to answer."""
+
+
+class TurnHost(StartHost, Protocol):
+    """The host, as a provider sees it for the length of one turn."""
+
+    @property
+    def is_planning(self) -> bool:
+        """Whether the user wants a plan, and no work yet. The access is then read-only."""
 
     @property
     def attachments(self) -> list[Attachment]:
@@ -71,9 +84,6 @@ class TurnHost(Protocol):
     @property
     def request(self) -> str:
         """The user's own words. A prompt may add replies, diffs and a check's output to them."""
-
-    @property
-    def meter(self) -> Meter: ...
 
     @property
     def working_seconds(self) -> float: ...
@@ -88,9 +98,6 @@ class TurnHost(Protocol):
     def stop(self, status: TurnStatus, error: str) -> None:
         """Ends the turn, with a reason, by cancelling the provider."""
 
-    def emit(self, event: Event) -> None:
-        """Store an event, then show it. Never change one after this call."""
-
     async def permit(
         self, call: ToolCall, *, sandbox: str | None = None, ask: bool = False
     ) -> Answered:
@@ -99,9 +106,6 @@ class TurnHost(Protocol):
         `sandbox` says how the call will be confined, if it is. With `ask`, a person must
         approve even what a rule allows.
         """
-
-    async def ask(self, text: str, options: list[str]) -> str | None:
-        """Put a question to the user. None where there is nobody to answer."""
 
     async def fill(self, text: str, fields: list[Field]) -> dict[str, FieldValue] | None:
         """Put a form to the user. None where they decline it, or there is nobody."""
@@ -155,6 +159,22 @@ class Provider(Protocol):
 
     async def close(self) -> None:
         """End everything that it started. Safe at any time, also after a failed `open`."""
+
+
+class StartsEarly(Provider, Protocol):
+    """A provider that can do the slow part of `open` before there is a turn."""
+
+    async def start_early(self, host: StartHost) -> None:
+        """Raises ProviderError. It asks no model, and adds to no history."""
+
+    async def adopt(self, spec: SessionSpec, host: TurnHost) -> bool:
+        """Takes the turn's spec for `open`, unless what the start read has changed since."""
+
+
+@runtime_checkable
+class EarlySource(Protocol):
+    def create_early(self, spec: SessionSpec) -> StartsEarly | None:
+        """None for a route whose start may leave a trace."""
 
 
 @runtime_checkable

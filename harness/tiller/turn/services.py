@@ -14,6 +14,7 @@ from tiller.store.projects import Grants
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
 from tiller.turn.check_commands import ProjectChecks
+from tiller.turn.early_start import EarlyStarts
 from tiller.turn.journal import Listener
 from tiller.turn.provider import RouteSource
 from tiller.turn.sessions import Sessions
@@ -48,5 +49,6 @@ class Services:
     listener: Listener
     attended: bool  # whether a person is there to answer
     stays_open: bool = False  # after a turn, and so can show a later one that an agent begins
+    early: EarlyStarts = field(default_factory=EarlyStarts)
     lent_servers: dict[str, dict[str, McpSettings]] = field(default_factory=dict)  # by task
     children: dict[str, ChildTurn] = field(default_factory=dict)  # that are running, by task

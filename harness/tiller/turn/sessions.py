@@ -109,6 +109,13 @@ class Sessions:
         listed = {task: self.processes(task) for task in (*self._idle, *self._in_turn)}
         return {task: processes for task, processes in listed.items() if processes}
 
+    def is_waiting(self, task: str, provider: str, read_only: bool) -> bool:
+        """Whether the task has an idle provider of this kind."""
+        if not (session := self._idle[task][0] if task in self._idle else None):
+            return False
+        own = (session.route.provider, session.read_only)
+        return session.provider.alive and own == (provider, read_only)
+
     def has_resumed(self, task: str) -> bool:
         return task in self._idle and self._idle[task][0].has_resumed
 

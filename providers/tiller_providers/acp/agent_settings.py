@@ -133,7 +133,7 @@ def _parse(text: str, source: str) -> Json:
 def project_denials(denials: Denials, workspace: Path) -> Json:
     """As settings for one run. A rule that only forbids needs no trust."""
     values: Json = {}
-    for file in (top / name for top in _project_folders(workspace) for name in denials.files):
+    for file in (top / name for top in project_folders(workspace) for name in denials.files):
         with suppress(OSError, UnicodeError, ProviderError):  # nor could the agent read it
             own = _parse(file.read_text("utf-8-sig"), "") if file.is_file() else {}
             for source, place in denials.lists.items():
@@ -148,7 +148,7 @@ def project_denials(denials: Denials, workspace: Path) -> Json:
 def forbidden_commands(pattern: str, workspace: Path) -> tuple[list[str], list[Path]]:
     """The deny rules in a project's files of `prefix_rule`, and the files that hold others too."""
     rules, unread = [], []
-    for file in (file for top in _project_folders(workspace) for file in top.glob(pattern)):
+    for file in (file for top in project_folders(workspace) for file in top.glob(pattern)):
         with suppress(OSError):  # nor could the agent read it
             text = file.read_text("utf-8-sig", errors="replace") if file.is_file() else ""
             found, is_whole = prefix_rules.forbidden(text)
@@ -173,7 +173,7 @@ def _nested(place: str, value: object) -> Json:
 
 
 def present(names: list[str], workspace: Path) -> list[str]:
-    folders = _project_folders(workspace)
+    folders = project_folders(workspace)
     return [name for name in names if any(os.path.exists(folder / name) for folder in folders)]
 
 
@@ -188,7 +188,7 @@ def present_below(names: list[str], workspace: Path) -> list[str]:
 
 def read_dotenv(name: str, workspace: Path) -> tuple[Path | None, list[str]]:
     """The nearest file of that name, and the names of the variables that it sets."""
-    files = (folder / name for folder in _project_folders(workspace))
+    files = (folder / name for folder in project_folders(workspace))
     if file := next(filter(os.path.isfile, files), None):
         with suppress(OSError), file.open(encoding="utf-8-sig", errors="replace") as text:
             return file, re.findall(_ASSIGNMENT, text.read(_DOTENV_BYTES))
@@ -196,11 +196,11 @@ def read_dotenv(name: str, workspace: Path) -> tuple[Path | None, list[str]]:
 
 
 def untrusted_folders(workspace: Path) -> Json:
-    marks = {str(folder): {"trust_level": "untrusted"} for folder in _project_folders(workspace)}
+    marks = {str(folder): {"trust_level": "untrusted"} for folder in project_folders(workspace)}
     return {"projects": marks}
 
 
-def _project_folders(workspace: Path) -> list[Path]:
+def project_folders(workspace: Path) -> list[Path]:
     """The workspace and its parents, but not the home folder, whose settings are the user's."""
     home = Path.home().resolve()
     above = [folder for folder in workspace.parents if not home.is_relative_to(folder)]

@@ -204,6 +204,18 @@ class Login(Struct, forbid_unknown_fields=True):
     endpoint: str | None = None  # names the server that gets the key, or else the login's token
 
 
+class Early(Struct, forbid_unknown_fields=True):
+    """For an agent that can start while the user types: a session with no prompt leaves no trace.
+
+    A change to what it read at its start makes Tiller start it again.
+    """
+
+    user_files: list[str]  # patterns, in its `state` folders
+    project_files: list[str]  # in the workspace and the folders above it
+    account: FileSign | None = None  # finds the login, in a file that it rewrites all the time
+    schedules: list[str] = []  # a project's files from which a session may prompt itself
+
+
 class Auto(Struct, forbid_unknown_fields=True):
     """What Auto may choose once the agent is ticked, besides its default model's efforts."""
 
@@ -240,6 +252,7 @@ class Definition(Struct, forbid_unknown_fields=True, kw_only=True):
     terminal: Terminal = field(default_factory=Terminal)
     auto: Auto = field(default_factory=Auto)
     budget: Budget | None = None
+    early: Early | None = None
     error_log: ErrorLog | None = None
     quota: QuotaPools = field(default_factory=QuotaPools)
     dialect: Dialect = field(default_factory=Dialect)

@@ -193,13 +193,16 @@ def _has_login(agent: Definition, env: Mapping[str, str]) -> bool:
 
 
 def _shows(sign: FileSign, env: Mapping[str, str], key: str = "") -> bool:
+    return bool(re.search(sign.pattern.replace("{key}", key), text_of(sign, env)))
+
+
+def text_of(sign: FileSign, env: Mapping[str, str]) -> str:
     if not (files := expand(sign.files, env)):
-        return False
+        return ""
     try:
-        text = files[0].read_text("utf-8-sig", errors="replace") if files[0].is_file() else ""
+        return files[0].read_text("utf-8-sig", errors="replace") if files[0].is_file() else ""
     except OSError:
-        return False
-    return bool(re.search(sign.pattern.replace("{key}", key), text))
+        return ""
 
 
 def _is_remote(url: str) -> bool:

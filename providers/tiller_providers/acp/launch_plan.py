@@ -1,12 +1,13 @@
 """Plans an agent's start in one workspace: command, settings, trust and sandbox."""
 
 import asyncio
+from pathlib import Path
 
 from msgspec import Struct
 
 from tiller.model.events import Notice
 from tiller.permissions.sandbox import guard_variables
-from tiller.turn.provider import SessionSpec, TurnHost
+from tiller.turn.provider import SessionSpec, StartHost
 from tiller.workspace.worktree_paths import environment_for
 from tiller_providers.acp import agent_settings, launch
 from tiller_providers.acp.agent_settings import merged, policy_arguments, settings_variables
@@ -32,7 +33,7 @@ class LaunchPlan(Struct):
 
 
 async def plan_launch(
-    agent: Definition, spec: SessionSpec, memory: Memory, host: TurnHost, gate: Gate, guard: Guard
+    agent: Definition, spec: SessionSpec, memory: Memory, host: StartHost, gate: Gate, guard: Guard
 ) -> LaunchPlan:
     settings, user_env = spec.settings, await lookup_environment(spec.settings)
     argv = launch.command(agent, user_env)
@@ -72,22 +73,29 @@ async def plan_launch(
     if has_servers and agent.trust_env and await _may_trust(agent, spec, memory, host):
         plan.env |= agent.trust_env
     plan.rests_on_trust = not distrust and memory.is_trusted(spec.project)
-    if spec.read_only or settings.agents.confine:
-        from tiller.permissions.sandbox import can_nest, confine_agent
+    if is_confined(spec):
+        from tiller.permissions.sandbox import can_nest
 
         plan.lacks_own_sandbox = bool(agent.nesting_note) and not can_nest()
-        plan.argv = await asyncio.to_thread(
-            confine_agent,
-            argv,
-            workspace=spec.workspace,
-            write_workspace=not spec.read_only,
-            state=[*state, *filter(None, [gate.folder, guard.folder])],
-            deny=[*settings.managed.deny, *settings.permissions.deny],
-        )
+        writable = [*state, *filter(None, [gate.folder, guard.folder])]
+        plan.argv = await asyncio.to_thread(confined, argv, spec, writable)
     return plan
 
 
-def _forbidden_commands(pattern: str, spec: SessionSpec, host: TurnHost) -> list[str]:
+def is_confined(spec: SessionSpec) -> bool:
+    return spec.read_only or spec.settings.agents.confine
+
+
+def confined(argv: list[str], spec: SessionSpec, state: list[Path]) -> list[str]:
+    from tiller.permissions.sandbox import confine_agent
+
+    deny = [*spec.settings.managed.deny, *spec.settings.permissions.deny]
+    return confine_agent(
+        argv, workspace=spec.workspace, write_workspace=not spec.read_only, state=state, deny=deny
+    )
+
+
+def _forbidden_commands(pattern: str, spec: SessionSpec, host: StartHost) -> list[str]:
     rules, unread = agent_settings.forbidden_commands(pattern, spec.workspace)
     for file in unread:
         text = f"Tiller cannot read every rule in {file}. Those hold once you trust the project."
@@ -104,7 +112,7 @@ def _past_the_proxy(env: dict[str, str]) -> dict[str, str]:
     return {"no_proxy": hosts, "NO_PROXY": hosts}
 
 
-async def _may_trust(agent: Definition, spec: SessionSpec, memory: Memory, host: TurnHost) -> bool:
+async def _may_trust(agent: Definition, spec: SessionSpec, memory: Memory, host: StartHost) -> bool:
     question = (
         f"{agent.name} uses MCP servers only in a folder that it trusts. There it also loads the "
         "project's own settings, which can run commands. May it trust this project?"
@@ -115,7 +123,7 @@ async def _may_trust(agent: Definition, spec: SessionSpec, memory: Memory, host:
 
 
 async def _project_restrictions(
-    agent: Definition, spec: SessionSpec, memory: Memory, host: TurnHost, env: dict[str, str]
+    agent: Definition, spec: SessionSpec, memory: Memory, host: StartHost, env: dict[str, str]
 ) -> Distrust | None:
     """What to switch off so that the project neither picks the account nor grants itself more."""
     ignoring = f"{agent.name} runs without this project's own settings and instructions"

@@ -16,8 +16,8 @@ from tiller.model.events import Attachment, BackgroundProcess, Notice, Steer, To
 from tiller.model.route import Route
 from tiller.store.sessions import SessionLinks
 from tiller.turn.attachments import as_text, content_of, media_of
-from tiller.turn.provider import ProviderError, Session, SessionSpec, TurnHost
-from tiller_providers.acp.agent_settings import merged
+from tiller.turn.provider import ProviderError, Session, SessionSpec, StartHost, TurnHost
+from tiller_providers.acp.agent_settings import merged, present
 from tiller_providers.acp.definition import Definition
 from tiller_providers.acp.failures import BudgetSpent, SignInNeeded, explain
 from tiller_providers.acp.guard import Guard
@@ -51,6 +51,7 @@ class AcpProvider:
         self._gate = Gate(spec.workspace)
         self._guard = Guard(agent, spec.workspace)
         self._plan = LaunchPlan([], {})
+        self._inputs: object = None  # of an early start
         self._has_run = False  # a prompt, in the present process
         self._rests_on_trust = False
         self._lacks_own_sandbox = False
@@ -65,14 +66,27 @@ class AcpProvider:
             return False  # it has the project's settings loaded
         return self._session is not None and self._session.connection.alive
 
+    async def start_early(self, host: StartHost) -> None:
+        """An earlier session is resumed only by `open`, since it could go back to work at once."""
+        from tiller_providers.acp.start_inputs import start_inputs
+
+        early = self._agent.early
+        assert early
+        self._inputs = await start_inputs(self._agent, self._spec, self._memory)
+        session = await self._launch(host)
+        if not (self._spec.resume or present(early.schedules, self._spec.workspace)):
+            await session.create(self._memory)
+
+    async def adopt(self, spec: SessionSpec, host: TurnHost) -> bool:
+        from tiller_providers.acp.start_inputs import start_inputs
+
+        self._spec, self._gate.opened_for = spec, host
+        inputs = await start_inputs(self._agent, spec, self._memory)
+        return inputs == self._inputs and self.alive and not self.has_resumed
+
     async def open(self, host: TurnHost) -> Session:
-        plan = await plan_launch(
-            self._agent, self._spec, self._memory, host, self._gate, self._guard
-        )
-        self._rests_on_trust = plan.rests_on_trust
-        self._lacks_own_sandbox = plan.lacks_own_sandbox
         with self._noting_sign_out():
-            session = await self._start(plan, host)
+            session = self._session or await self._launch(host)
             resumed = self._spec.resume is not None and await session.resume(self._spec.resume)
             failure = session.resume_failure
             if resumed:
@@ -80,10 +94,10 @@ class AcpProvider:
             elif not self._spec.resume and self._spec.fork and await session.fork(self._spec.fork):
                 await self._restore(session, self._spec.fork)
                 resumed = True
-            else:
+            elif not session.id:
                 if not self.alive:  # loading the old session broke it
                     await session.close()
-                    session = await self._start(plan, host)
+                    session = await self._start(self._plan, host)
                 await session.create(self._memory)
             await self._set_options(session, host)
             await session.read_quota(0)
@@ -220,7 +234,15 @@ class AcpProvider:
             *([self._session.close()] if self._session else []),
         )
 
-    async def _start(self, plan: LaunchPlan, host: TurnHost) -> AgentSession:
+    async def _launch(self, host: StartHost) -> AgentSession:
+        plan = await plan_launch(
+            self._agent, self._spec, self._memory, host, self._gate, self._guard
+        )
+        self._rests_on_trust = plan.rests_on_trust
+        self._lacks_own_sandbox = plan.lacks_own_sandbox
+        return await self._start(plan, host)
+
+    async def _start(self, plan: LaunchPlan, host: StartHost) -> AgentSession:
         self._plan, self._has_run = plan, False
         if budget := self._agent.budget:
             limit = budget.setting(host.meter.dollars_left)

@@ -261,9 +261,11 @@ class AgentSession:
             result = await self.call("session/fork", {"sessionId": id, **self._place})
         except ProviderError:
             return False
-        self.id = text_at(result, "sessionId")
+        if (copy := text_at(result, "sessionId")) in ("", id):
+            return False
+        self.id = copy
         self.options.read(result)
-        return self.id not in ("", id)
+        return True
 
     async def set_extras(self, wanted: Mapping[str, str | bool]) -> list[str]:
         """Returns those that are not on offer, which can depend on the model."""

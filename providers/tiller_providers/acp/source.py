@@ -7,7 +7,7 @@ from tiller.model.enums import Access
 from tiller.model.route import AgentOption, Billing, Choice, Offer, Route
 from tiller.settings.schema import Settings
 from tiller.store.database import KeyValues
-from tiller.turn.provider import OwnSessions, Provider, SessionSpec
+from tiller.turn.provider import OwnSessions, SessionSpec, StartsEarly
 from tiller_providers.acp.auto_models import before_first_run, models_for_auto
 from tiller_providers.acp.definition import Definition, definitions, entry_environment, resembled
 from tiller_providers.acp.launch import inherited_keys, lookup_environment, status_of
@@ -71,11 +71,14 @@ class AcpSource:
             _lacks(offer, "reasoning level", levels)
         return offer
 
-    def create(self, spec: SessionSpec) -> Provider:
+    def create(self, spec: SessionSpec) -> StartsEarly:
         from tiller_providers.acp.provider import AcpProvider  # a listing needs none of it
 
         agent = definitions(spec.settings)[spec.route.provider]
         return AcpProvider(agent, spec, Memory(self._memos, agent))
+
+    def create_early(self, spec: SessionSpec) -> StartsEarly | None:
+        return self.create(spec) if definitions(spec.settings)[spec.route.provider].early else None
 
     def sessions(self, agent: str, settings: Settings) -> OwnSessions:
         from tiller_providers.acp.own_sessions import AgentSessions

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from tiller.base.ids import new_id
 from tiller.model.events import Notice
-from tiller.turn.provider import Answered, TurnHost
+from tiller.turn.provider import Answered, StartHost, TurnHost
 from tiller_providers.mcp.hub import Hub, failure
 from tiller_providers.rpc.connection import METHOD_NOT_FOUND, Connection, RpcError
 from tiller_providers.rpc.fields import Json, table_at, text_at
@@ -39,11 +39,11 @@ class Gate:
         self._told = ""
         self._callers: dict[Caller, asyncio.StreamWriter] = {}
         self._host: TurnHost | None = None
-        self._opened_for: TurnHost | None = None
+        self.opened_for: StartHost | None = None
         self._ruled: list[tuple[str, Json, Answered]] = []
         self._pause_timer: TimerPause = nullcontext
 
-    async def leave_out_own(self, agent: str, env: Mapping[str, str], host: TurnHost) -> None:
+    async def leave_out_own(self, agent: str, env: Mapping[str, str], host: StartHost) -> None:
         """The agent starts the servers of its own settings itself, and would list them twice."""
         servers = {name: entry for name, entry in host.settings.mcp.items() if entry.enabled}
         if not servers or host.access == "read-only":
@@ -61,10 +61,10 @@ class Gate:
             own_copy = f"{SOURCES[agent].name} has {names} in its own MCP settings"
             host.emit(Notice(f"{own_copy}, so those calls do not pass through Tiller."))
 
-    async def open(self, host: TurnHost) -> list[Json]:
+    async def open(self, host: StartHost) -> list[Json]:
         """The `mcpServers` of the agent's session."""
         await self.hub.begin_turn(host)
-        self._opened_for = host
+        self.opened_for = host
         if not self.hub.has_servers:
             return []
         try:
@@ -89,7 +89,7 @@ class Gate:
 
     async def begin_turn(self, host: TurnHost, pause_timer: TimerPause) -> None:
         """`pause_timer` keeps a wait at the gate from counting as the agent's silence."""
-        if self.folder and host is not self._opened_for:
+        if self.folder and host is not self.opened_for:
             with self._announcing_changes():
                 await self.hub.begin_turn(host)
         self._host, self._pause_timer = host, pause_timer

@@ -14,7 +14,7 @@ from tiller.base.redaction import mask, masked
 from tiller.errors import TillerError
 from tiller.model.events import Notice, ToolCall
 from tiller.settings.schema import McpSettings
-from tiller.turn.provider import TurnHost
+from tiller.turn.provider import StartHost
 from tiller_providers.rpc.fields import Json, at, table_at, text_at
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ class Hub:
             )
         return "\n\n".join(parts)
 
-    async def begin_turn(self, host: TurnHost) -> None:
+    async def begin_turn(self, host: StartHost) -> None:
         """Start what is not running. One that hung at its start is not waited for again."""
         wanted = {
             name: entry
@@ -92,11 +92,11 @@ class Hub:
         self._warnings.clear()
         await asyncio.gather(*(self._ready(name, entry, host) for name, entry in wanted.items()))
 
-    async def refresh(self, name: str, host: TurnHost) -> None:
+    async def refresh(self, name: str, host: StartHost) -> None:
         await self._servers[name].refresh()
         self._update_tools(name, host)
 
-    async def call(self, tool: McpTool, arguments: Json, host: TurnHost) -> Json:
+    async def call(self, tool: McpTool, arguments: Json, host: StartHost) -> Json:
         """For a call that has been permitted. Returns MCP's result, also for a failure."""
         try:
             return masked(await self._servers[tool.server].call(tool.tool, arguments))
@@ -107,7 +107,7 @@ class Hub:
     async def close(self) -> None:
         await asyncio.gather(*(server.close() for server in self._servers.values()))
 
-    async def _ready(self, name: str, entry: McpSettings, host: TurnHost) -> None:
+    async def _ready(self, name: str, entry: McpSettings, host: StartHost) -> None:
         await load_library()
         from tiller_providers.mcp.server import Server
 
@@ -119,7 +119,7 @@ class Hub:
         self._servers[name] = Server(name, entry, self._workspace)
         return await self.refresh(name, host)
 
-    def _update_tools(self, name: str, host: TurnHost) -> None:
+    def _update_tools(self, name: str, host: StartHost) -> None:
         if problem := self._servers[name].problem:
             without = f"The turn goes on without the MCP server {name}"
             self._warn_once(host, f"{without}, which {problem.rstrip('.')}.")
@@ -127,7 +127,7 @@ class Hub:
         if tools != self.tools:
             self.tools = dict(sorted(tools.items()))
 
-    def _tools_of(self, server: str, host: TurnHost) -> list[McpTool]:
+    def _tools_of(self, server: str, host: StartHost) -> list[McpTool]:
         tools = []
         for listed in self._servers[server].tools:
             name, schema = listed["name"], table_at(listed, "inputSchema")
@@ -141,7 +141,7 @@ class Hub:
             tools.append(McpTool(name_for(server, name), server, name, description, schema, reads))
         return tools
 
-    def _warn_once(self, host: TurnHost, text: str) -> None:
+    def _warn_once(self, host: StartHost, text: str) -> None:
         if text not in self._warnings:
             self._warnings.add(text)
             host.emit(Notice(text, "warning"))

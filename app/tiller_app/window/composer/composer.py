@@ -157,6 +157,15 @@ class Composer(QWidget):
         draft.route, draft.access = draft.route or self.draft.route, self._level
         return draft
 
+    def likely_route(self) -> tuple[str, Access] | None:
+        """With its access, for a draft that one agent would answer now."""
+        draft, pick = self.draft, self.foresight.pick
+        if draft.collaborative or draft.replaces or draft.is_sending or not draft.text.strip():
+            return None
+        picked = (pick.route or pick.likely) if pick else None
+        route = draft.route or (self._task.route if self._task else None) or picked
+        return (route, "read-only" if draft.plan else self._level) if route else None
+
     def recall_from(self, prompts: Callable[[], list[str]]) -> None:
         """Of the open task. With none open, Up recalls what began the tasks of this run."""
         self.box.history = lambda: prompts() if self._task else self._sent

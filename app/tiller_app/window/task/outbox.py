@@ -7,8 +7,9 @@ from pathlib import Path
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget
 
+from tiller.base.ids import new_id
 from tiller.errors import TillerError
-from tiller.model.enums import Mode
+from tiller.model.enums import Access, Mode
 from tiller.model.events import Event, Prompt, Result
 from tiller.model.task import Message, NewTask, Task
 from tiller_app.window.bridge import Bridge
@@ -27,15 +28,22 @@ class Outbox(QObject):
         super().__init__(parent)
         self._bridge, self._window = bridge, parent
         self._sending: dict[str, tuple[Draft, Call[Result]]] = {}  # by task
+        self._next_task = new_id("t")  # an agent that starts early must know its task
         bridge.events.connect(self._heard)
         bridge.task_created.connect(self._created)
+
+    def expect(self, to: str | Path, route: str, access: Access, *, worktree: bool) -> None:
+        """Has the agent started for a task, or for a new one in a folder."""
+        task = NewTask(to, worktree, self._next_task) if isinstance(to, Path) else to
+        self._bridge.call(self._bridge.host.turns.expect, task, route, access)
 
     def start(self, workspace: str, draft: Draft, choice: WorktreeChoice) -> None:
         def send(mode: Mode, worktree: bool | None) -> None:
             if worktree is None:
                 self._mark(draft, is_sending=False)
             else:
-                self._send(NewTask(Path(workspace), worktree), draft, mode)
+                id, self._next_task = self._next_task, new_id("t")
+                self._send(NewTask(Path(workspace), worktree, id), draft, mode)
 
         def place(mode: Mode, is_set_up: bool) -> None:
             if is_set_up or draft.route:

@@ -1,9 +1,10 @@
 """A task's header, chat, composer and side pane; with no task, the screen that starts one."""
 
 from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QTextCursor
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
     from tiller_app.window.landing.button import LandingButton
     from tiller_app.window.task.conversation import Conversation
     from tiller_app.window.terminal.panel import TerminalPanel
+
+EXPECT_EVERY_MS = 200
 
 
 class TaskPage(FoldingSplit):
@@ -63,6 +66,12 @@ class TaskPage(FoldingSplit):
         self._outbox.created.connect(self._created)
         self._outbox.draft_changed.connect(self._editor.changed)
         index.changed.connect(self._follow_index)
+        self._edited: Draft | None = None  # one that is only shown starts no agent
+        self._expecting = QTimer(self, singleShot=True, interval=EXPECT_EVERY_MS)
+        self._expecting.timeout.connect(self._expect)
+        self.composer.draft_edited.connect(self._expect_soon)
+        self.composer.foresight.changed.connect(self._expect)
+        self.start.worktree.box.toggled.connect(self._expect)
 
     @cached_property
     def landing(self) -> "LandingButton":
@@ -128,7 +137,7 @@ class TaskPage(FoldingSplit):
         self.keep_stray_draft()
         if self.task:
             self.conversation.open(None)
-        self.task, self.workspace = None, workspace
+        self.task, self.workspace, self._edited = None, workspace, None
         self.start.show_project(workspace)
         self._middle.setCurrentWidget(self.start)
         self.composer.show_draft(self.drafts[""])
@@ -212,6 +221,17 @@ class TaskPage(FoldingSplit):
             self.conversation.set_read_only(self.activity == "elsewhere")
         self.offer_pane(bool(self.task))
         self.changed.emit()
+
+    def _expect_soon(self) -> None:
+        self._edited = self.composer.draft
+        if not self._expecting.isActive():
+            self._expecting.start()
+
+    def _expect(self) -> None:
+        is_typed = self._edited is self.composer.draft and self.activity == "idle"
+        if is_typed and self.workspace and (likely := self.composer.likely_route()):
+            to = self.task.id if self.task else Path(self.workspace)
+            self._outbox.expect(to, *likely, worktree=self.start.worktree.box.isChecked())
 
     def _follow_index(self) -> None:
         if self.task and (task := self._index.tasks.get(self.task.id)):
