@@ -14,9 +14,10 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from playwright import async_api as playwright
 
-from tiller.browser import installation
+from tiller.browser import fields, installation
 from tiller.browser.origins import Origin, OriginProxy, origin_of
 from tiller.browser.page import BrowserError, Control, Page, Verb
+from tiller.browser.sent import Outbox
 from tiller_resources import FOLDER
 
 if TYPE_CHECKING:
@@ -56,16 +57,17 @@ class RequestMonitor:
         self.refused: BrowserError | None = None
         self.left_out: set[str] = set()  # the origins of scripts, styles and frames not loaded
         self.loading: set[playwright.Request] = set()
-        self.has_socket = False  # a WebSocket can send data without a request
+        self.outbox = Outbox()
         self._proxy = proxy
         page.context.on("request", self._requested)
         page.context.on("requestfinished", lambda request: self.loading.discard(request))
         page.context.on("requestfailed", lambda request: self.loading.discard(request))
+        page.context.on("response", lambda response: self.outbox.answered(response))
         self.follow(page)
 
     def follow(self, page: playwright.Page) -> None:
         self._page = page
-        page.on("websocket", lambda _: setattr(self, "has_socket", True))
+        page.on("websocket", lambda socket: self.outbox.follow(socket))
         page.on("download", lambda download: self._refuse("download", download.url))
 
     def raise_refusal(self) -> None:
@@ -182,22 +184,25 @@ class Tab:
             if verb == "fill":
                 await element.fill(value or "")
             elif verb == "select":
-                await element.select_option(label=value)
+                await fields.choose(self._page, element, control, value or "")
             elif verb == "click":
                 await element.evaluate(_IN_THIS_TAB)
                 await element.click(trial=True)
                 await element.click(timeout=0)  # it waits for the page that follows
             else:
-                await element.set_checked(verb == "check")
+                await fields.tick(element, verb == "check")
             await self._settle(STILL_SECONDS if verb == "click" else STILL_AFTER_TYPING)
         return await self.snapshot()
 
-    async def holds(self, control: Control | None, value: str) -> bool:
-        """Whether the control has this value. Snapshots mask secrets, so the page is asked."""
-        if control is None or control.kind != "secret":
-            return control is not None and control.value == value
+    async def held(self, control: Control) -> list[fields.Held]:
+        """What the control would send. Snapshots mask secrets, so the page is asked."""
         async with self._in_time("page_failed", "The page could not be read"):
-            return await (await self._element(control)).input_value() == value
+            return await fields.held(await self._element(control))
+
+    async def drafts(self) -> list[tuple[str, str]]:
+        """The name and text of every field, hidden ones too."""
+        async with self._in_time("page_failed", "The page could not be read"):
+            return await fields.drafts(self._page)
 
     @asynccontextmanager
     async def _in_time(self, name: str, what: str) -> AsyncIterator[None]:

@@ -21,6 +21,7 @@ VERBS: dict[str, tuple[Verb, ...]] = {  # by the kind of control
     "text": ("fill",),
     "secret": ("fill",),
     "select": ("select",),
+    "search": ("select", "fill"),  # a list that shows its options as one types
     "checkbox": ("check", "uncheck", "click"),
     "radio": ("check", "click"),
     "link": ("click",),
@@ -119,7 +120,7 @@ class Control(Struct, frozen=True):
     label: str
     value: str  # "true" or "false" for a box. A secret's is a mask
     name: str = ""  # the field's name in its form
-    group: str = ""  # the legend above a field
+    group: str = ""  # the legend or heading above a field
     options: tuple[str, ...] = ()
     target: str = ""  # where a link or a form leads
     form: int = -1  # which of the page's forms it belongs to
@@ -134,6 +135,11 @@ class Control(Struct, frozen=True):
         return other is not None and self == replace(other, value=self.value, options=self.options)
 
 
+class Message(Struct, frozen=True):
+    text: str
+    tone: Literal["good", "bad", ""] = ""  # as the page's markup has it
+
+
 class Page(Struct, dict=True):
     url: str
     title: str
@@ -142,6 +148,7 @@ class Page(Struct, dict=True):
     controls: list[Control]
     statuses: list[str]  # status messages, such as the reply to a form
     is_cut: bool  # the page was too large for one snapshot
+    messages: list[Message] = []  # the statuses, and whatever else is styled as a notice
 
     @cached_property
     def planted(self) -> str | None:
@@ -158,7 +165,7 @@ class Page(Struct, dict=True):
         then, now = proposed_on.control(ref), self.control(ref)
         if now is None:
             return Action(verb, "", then.label if then else "", value, changed=then is not None)
-        if verb == "select" and value not in now.options:
+        if verb == "select" and now.kind == "select" and value not in now.options:
             value = None
         return Action(verb, now.kind, now.label, value, changed=not now.is_like(then))
 
