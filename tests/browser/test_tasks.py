@@ -39,16 +39,23 @@ async def test_the_sample_form_takes_four_steps_on_the_local_selector(shared_mod
 
 
 async def test_a_form_on_a_site_is_sent_once_and_only_with_permission(run):
-    pages = {"/": SIGN_UP, "/quiet": QUIET, "/join": "<p>Thanks, your *account* is created.</p>"}
+    pages = {"/": SIGN_UP, "/quiet": QUIET}
+    pages |= {"/join": "<p class=success>Thanks, your *account* is created.</p>"}
     with serving(pages) as site:
         ran = await run("form", {"url": f"{site.url}/quiet", "values": {"name": "Mira"}})
         assert (ran.result.status, site.posts) == ("needs_confirmation", [])
-        assert ran.trace[:2] == ["enter: name → Name", "press: Save"]
         values = {"fullName": "Åsa #1", "password": "hunter2", "plan": "team"}
         ran = await run("form", {"url": site.url, "values": values}, access="full")
     assert (ran.result.status, site.posts) == ("done", ["n=%C3%85sa+%231&p=hunter2&r=t"])
     assert ran.answer == r"Thanks, your \*account\* is created."
     assert "hunter2" not in str([ran.evidence, ran.trace, ran.receipts])
+
+
+async def test_a_value_that_a_script_drops_is_not_done(run):
+    with serving({"/": QUIET, "/join": ""}) as site:
+        inputs = {"url": site.url, "values": {"name": "Mira"}, "expect": "Saved"}
+        ran = await run("form", inputs, access="full")
+    assert (ran.result.status, ran.result.reason) == ("needs_review", "value_not_sent")
 
 
 @pytest.mark.parametrize("kind", portals.KINDS)

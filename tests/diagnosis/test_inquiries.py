@@ -7,8 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.json_service import HERE, Page, serving_pages
-from support.services import SOLVABLE, UNSOLVABLE, service, serving
-from tiller.contracts.api import Evidence, Stop
+from tiller.contracts.api import Evidence, NoReader, Stop
 from tiller.contracts.shipped.api_diagnosis import ApiDiagnosis, Inputs, State
 from tiller.diagnosis.service.blockers import Inquiry, Survey
 from tiller.diagnosis.service.reader import Reply
@@ -20,6 +19,9 @@ REFUSED = {"id": "e2", "type": "rejected", "from": "queued", "to": "running", "a
 class Keeper:
     def keep(self, source, text):
         return Evidence("e1", source, text)
+
+    def read(self, reader, pairs):
+        raise NoReader("")
 
 
 def started(folder, inputs):
@@ -56,18 +58,6 @@ def diagnose(tmp_path):
     return diagnose
 
 
-@pytest.mark.parametrize(("seed", "kind"), list(enumerate(SOLVABLE + UNSOLVABLE)))
-def test_a_seeded_service_gives_its_cause_or_none(tmp_path, seed, kind):
-    with serving(service(seed, kind)) as site:
-        end = end_of(started(tmp_path, site.inputs))
-    if kind in SOLVABLE:
-        saved = json.loads((tmp_path / "diagnosis.json").read_text())
-        assert saved["chain"][-1]["name"] == site.cause
-    else:
-        assert end == {"redirect": "off_origin", "cursor_loop": kind}.get(kind, "no_cause")
-    assert (site.served.mutations, site.served.strays) == (0, 0)
-
-
 def test_plain_rest_names_prerequisites_by_id(diagnose):
     pages = {
         "/jobs": {"jobs": [JOB], "page": 1, "total_pages": 1},
@@ -93,6 +83,79 @@ def test_an_open_api_document_is_an_entry(diagnose):
         "/v1/jobs/7/events": [REFUSED],
     }
     assert "from queued to running was refused" in diagnose(pages, "export")
+
+
+DESCRIPTION = """openapi: 3.0.3
+servers: [{url: "https://written-for.example/{version}", variables: {version: {default: v1}}}]
+paths:
+  /flows: {get: {}}
+  /flows/{flow_id}: {get: {}}
+  /flows/{flow_id}/steps: {$ref: "#/components/pathItems/Steps"}
+  /flows/{flow_id}/steps/{step_id}: {get: {}}
+  /flows/{flow_id}/runs: {get: {}}
+  /flows/{flow_id}/runs/{run_id}: {get: {}}
+  /flows/{flow_id}/runs/{run_id}/attempts: {get: {parameters: [{name: offset, in: query}]}}
+  /flows/{flow_id}/runs/{run_id}/attempts/{step_id}: {get: {}}
+components:
+  pathItems:
+    Steps: {get: {responses: {200: {schema: {items: {$ref: "#/components/schemas/Step"}}}}}}
+  schemas:
+    Step: {properties: {downstream_step_ids: {}, parent: {$ref: "#/components/schemas/Step"}}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("rule", "runs", "end"),
+    [
+        ("all_success", ["r1"], "load is queued. It needs fetch, which is failed."),
+        ("all_done", ["r1"], "no_cause"),
+        ("all_success", ["r0", "r1"], "several_jobs"),
+    ],
+)
+def test_a_description_in_yaml_joins_a_run_to_its_definition(diagnose, rule, runs, end):
+    states = {"other": "failed", "fetch": "failed", "load": "queued"}
+    attempts = [{"flow_id": "f", "step_id": id, "state": state} for id, state in states.items()]
+    pages = {
+        "/api.yaml": Page(DESCRIPTION, headers={"Content-Type": "application/yaml"}),
+        "/v1/flows": {"flows": [{"flow_id": "f"}]},
+        "/v1/flows/f/steps": [
+            {"step_id": "fetch", "downstream_step_ids": ["load"]},
+            {"step_id": "load", "trigger_rule": rule},
+        ],
+        "/v1/flows/f/runs": [{"run_id": id, "state": "failed"} for id in runs],
+        "/v1/flows/f/runs/r1/attempts": {"attempts": attempts[:2], "total": 3},
+        "/v1/flows/f/runs/r1/attempts?offset=2": {"attempts": attempts[2:], "total": 3},
+    }
+    assert diagnose(pages, "load") == end
+
+
+def test_jobs_that_list_only_what_follows_them(diagnose):
+    jobs = [
+        {"team_id": 1, "job_id": "ship", "state": "waiting"},
+        {"team_id": 1, "job_id": "build", "state": "failed", "downstream": ["ship"]},
+        {"team_id": 1, "job_id": "lint", "state": "failed", "downstream": ["build"]},
+    ]
+    end = diagnose({"/jobs": {"jobs": jobs}}, "ship")
+    assert end == "ship is waiting. It needs build, which is failed."
+
+
+@pytest.mark.parametrize(
+    ("switch", "cause"),
+    [
+        ({"allow_failure": True}, "build"),
+        ({"continueOnError": True}, "build"),
+        ({"continue_on": {"failure": True}}, "build"),
+        ({"soft_failed": True}, "build"),
+        ({"allow_failure": False, "has_errors": True}, "lint"),
+    ],
+)
+def test_a_job_that_may_fail_is_not_blamed(diagnose, switch, cause):
+    pages = {
+        "/jobs/7": JOB | {"needs": [5, 6]},
+        "/jobs/5": {"id": 5, "name": "lint", "status": "failed"} | switch,
+        "/jobs/6": {"id": 6, "name": "build", "status": "running"},
+    }
+    assert f"It needs {cause}," in diagnose(pages)
 
 
 def test_an_id_that_looks_like_a_key_is_found(diagnose):

@@ -7,7 +7,6 @@ import pytest
 from authored_rig import rig
 
 from support.json_service import ELSEWHERE, Page, serving_pages
-from support.services import service, serving
 
 BLOCKED = {"id": 7, "name": "export", "status": "blocked", "needs_url": "/quota"}
 QUOTA = {"id": 1, "name": "disk", "status": "exhausted"}
@@ -19,13 +18,14 @@ async def diagnose(workspace, inputs, pick="hints"):
         return await host.run("api-diagnosis", goal, inputs, pick=pick, workspace=workspace)
 
 
-async def test_the_local_selector_finds_the_cause_and_only_reads(workspace, shared_models):
-    with serving(service(0, "prerequisite")) as site:
-        run = await diagnose(workspace, site.inputs, "local")
+async def test_a_reader_makes_out_a_state_and_the_task_only_reads(workspace, shared_models):
+    pages = {"/job": BLOCKED, "/quota": QUOTA | {"status": "broken"}}
+    with serving_pages(pages) as served:
+        run = await diagnose(workspace, {"url": f"{served.url}/job"}, "local")
     saved = json.loads(Path(run.result.artifacts[0]).read_text())
-    assert (run.result.status, saved["chain"][-1]["name"]) == ("done", site.cause)
+    assert (run.result.status, saved["chain"][-1]["name"]) == ("done", "disk")
     assert run.result.cites and set(run.result.cites) <= {item.id for item in run.evidence}
-    assert (site.served.mutations, site.served.strays) == (0, 0)
+    assert (served.mutations, served.strays) == (0, 0)
 
 
 @pytest.mark.parametrize(

@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 
 
 _REFUSALS = {
-    "address": "It target to {}, which is not an allowed source.",
-    "file": "It target to a file on this machine, which the browser never opens.",
+    "address": "It leads to {}, which is not an allowed source.",
+    "file": "It leads to a file on this machine, which the browser never opens.",
     "redirect": "The page redirects to {}, which is not an allowed source.",
     "popup": "The page opened a window on {}, which is not an allowed source.",
     "resource": "The page is empty without {}, which is not an allowed source.",
@@ -199,8 +199,8 @@ class Tab:
         async with self._in_time("page_failed", "The page could not be read"):
             return await fields.held(await self._element(control))
 
-    async def drafts(self) -> list[tuple[str, str]]:
-        """The name and text of every field, hidden ones too."""
+    async def drafts(self) -> list[str]:
+        """The text of every field, hidden ones too."""
         async with self._in_time("page_failed", "The page could not be read"):
             return await fields.drafts(self._page)
 

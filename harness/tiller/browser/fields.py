@@ -10,7 +10,7 @@ from tiller_resources import FOLDER
 
 _ASK = (FOLDER / "browser/fields.js").read_text("utf-8")
 _DRAFTS = """() => [...document.querySelectorAll('input,textarea')]
-    .map(field => [field.name, field.value.toWellFormed()])"""
+    .map(field => field.value.toWellFormed())"""
 _IS_TICKED = "box => box.checked ?? box.ariaChecked === 'true'"
 
 
@@ -24,8 +24,8 @@ async def held(element: playwright.ElementHandle) -> list[Held]:
     return msgspec.convert(await element.evaluate(_ASK, "held"), list[Held])
 
 
-async def drafts(page: playwright.Page) -> list[tuple[str, str]]:
-    return msgspec.convert(await page.evaluate(_DRAFTS), list[tuple[str, str]])
+async def drafts(page: playwright.Page) -> list[str]:
+    return msgspec.convert(await page.evaluate(_DRAFTS), list[str])
 
 
 async def tick(element: playwright.ElementHandle, wanted: bool) -> None:

@@ -1,5 +1,6 @@
 """Find the prerequisite or transition that blocks a job, by reading a service's JSON API."""
 
+from contextlib import suppress
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -9,7 +10,7 @@ from msgspec import Meta, Struct, field
 from tiller.base.formatting import first_few
 from tiller.base.markdown import escaped
 from tiller.base.untrusted import find_injection
-from tiller.contracts.api import Budget, Choice, Observation, Stop, Task, Verdict, tool
+from tiller.contracts.api import Budget, Choice, NoReader, Observation, Stop, Task, Verdict, tool
 from tiller.diagnosis.service.blockers import (
     Blocker,
     Inquiry,
@@ -19,7 +20,7 @@ from tiller.diagnosis.service.blockers import (
     holds,
     visible_text,
 )
-from tiller.diagnosis.service.reader import Reader, check_access, shown
+from tiller.diagnosis.service.reader import Reader, check_access, origin, resolve, shown
 from tiller.diagnosis.service.records import (
     ITEM,
     JOB_WORDS,
@@ -33,6 +34,8 @@ from tiller.diagnosis.service.records import (
 
 SAVED = "diagnosis.json"
 ENTRY = "the entry"
+MAX_WEIGHED = 500
+MAX_STATES = 20  # unfamiliar ones, read in a run
 
 
 class Inputs(Struct, forbid_unknown_fields=True):
@@ -40,12 +43,17 @@ class Inputs(Struct, forbid_unknown_fields=True):
     job: Annotated[
         str | int, Meta(description="The job's name or id, unless the URL is its own.")
     ] = ""
+    description: Annotated[str, Meta(description="The address of its OpenAPI document.")] = ""
     token_env: Annotated[str, Meta(description="A TILLER_TOKEN_… variable with a token.")] = ""
 
     def __post_init__(self) -> None:
         self.url = self.url.strip().partition("#")[0]
         self.job = str(self.job).strip()
         check_access(self.url, self.token_env)
+        if self.description:
+            self.description = resolve(self.url, self.description.strip())
+            if origin(self.description) != origin(self.url):
+                raise ValueError("`description` must be on the same origin as `url`.")
 
 
 class State(Struct):
@@ -67,10 +75,15 @@ class ApiDiagnosis(Task[Inputs, State]):
             self.reader.close()
 
     def job(self) -> Record | None:
-        jobs = self.state.survey.jobs(name := str(self.inputs.job))
-        jobs = [job for job in jobs if health(job.state) != "met"] or jobs[:1]
+        survey = self.state.survey
+        jobs = survey.jobs(name := str(self.inputs.job))
+        jobs = [job for job in jobs if survey.health(job) != "met"] or jobs[:1]
         if len(ids := sorted({job.id for job in jobs if job.id})) > 1:
             detail = f"Several jobs are named {name}. Give `job` an id: {first_few(ids, 5)}."
+            raise Stop("unresolved", "several_jobs", detail)
+        if jobs and (runs := survey.rival_runs(jobs[0])):
+            cure = f"Give `url` one of {first_few([shown(run.key) for run in runs[::-1]], 3)}"
+            detail = f"{name} is part of several runs. {cure}, and add `description`."
             raise Stop("unresolved", "several_jobs", detail)
         return jobs[0] if jobs else None
 
@@ -108,11 +121,22 @@ class ApiDiagnosis(Task[Inputs, State]):
         return "The diagnosis is saved."
 
     def links(self) -> list[Choice]:
-        if not self.state.survey.statuses:
-            return [Choice(self.inputs.url, ENTRY)]
+        survey, inputs = self.state.survey, self.inputs
+        for url in filter(None, [inputs.description, inputs.url]):
+            if url not in survey.statuses:
+                return [Choice(url, ENTRY)]
+        if inquiry := self.inquiry():
+            if wanted := [Choice(url, text) for url, text in inquiry.unread.items()]:
+                return wanted[:1]
         # The newest mention says most about a link: the first is often a bare entry in a list.
-        found = {link.target: (owner, link) for owner, link in self.state.survey.unread()}
-        allowed = filter(self.reader.allows, reversed(found))  # with no selector, depth first
+        found = {link.target: (owner, link) for owner, link in survey.unread()}
+        if inputs.description not in ("", inputs.url):
+            found = {url: at for url, at in found.items() if at[0].key != inputs.description}
+        allowed = list(filter(self.reader.allows, reversed(found)))  # with no selector, depth first
+        # Jobs lie where the description has most to say, so look only there while there is any.
+        sizes = {url: survey.weight(url) for url in allowed[:MAX_WEIGHED]}
+        if most := max(sizes.values(), default=0):
+            allowed = [url for url, size in sizes.items() if size == most]
         return [Choice(url, self.wording(*found[url])) for url in allowed]
 
     def wording(self, owner: Record, link: Link) -> str:
@@ -142,11 +166,29 @@ class ApiDiagnosis(Task[Inputs, State]):
             cure = "token_env" if reply.status in (401, 403) else "url"
             raise Stop("failed", "entry_refused", f"The entry gave {said}. Check `{cure}`.")
         survey.check_for_loop(link)
+        self.read_states()
         self.stop_if_settled()
         return f"Read {title}." if reply.status < 300 else f"HTTP {reply.status} for {title}."
 
+    def read_states(self) -> None:
+        """Ask a reader what this service's own words for a state mean."""
+        survey = self.state.survey
+        states = {record.state for record in survey.records.values() if record.state}
+        new = sorted(s for s in states - survey.healths.keys() if health(s) == "unknown")
+        with suppress(NoReader):
+            for state in new[: MAX_STATES - len(survey.healths)]:
+                said = f"The task is {as_words(state)}."
+                claims = ("The task failed.", "The task is finished.")
+                failed, ended = self.readers.check((claim, said) for claim in claims)
+                is_unmet = max(failed.score, ended.against) >= 0.8
+                survey.healths[state] = (
+                    "unmet" if is_unmet else "met" if ended.score >= 0.8 else "unknown"
+                )
+
     def stop_if_settled(self) -> None:
         """Stop the run if no further page could prove a cause."""
+        if self.inputs.url not in self.state.survey.statuses:
+            return
         if not (job := self.job()):
             if not self.links():
                 detail = f"No page that may be read names a job {self.inputs.job}. Check `job`."
@@ -156,7 +198,7 @@ class ApiDiagnosis(Task[Inputs, State]):
             if not job.state:
                 cure = "Check `job`." if self.inputs.job else "Name the job in `job`."
                 raise Stop("unresolved", "no_job", f"{shown(job.key)} has no state. {cure}")
-            if health(job.state) == "met" or is_busy(job.state):
+            if self.state.survey.health(job) == "met" or is_busy(job.state):
                 raise Stop("unresolved", "not_blocked", f"{job.label} is {job.state}.")
         inquiry = Inquiry(self.state.survey, job, self.reader.allows)
         if not (inquiry.blockers or inquiry.questions):
@@ -168,7 +210,7 @@ class ApiDiagnosis(Task[Inputs, State]):
         if not self.state.grounds:
             return Verdict(False, "No diagnosis is saved.")
         saved = msgspec.json.decode((self.folder / SAVED).read_bytes(), type=Blocker)
-        if not holds(saved, self.state.grounds, self.reader):
+        if not holds(saved, self.state.grounds, self.reader, self.state.survey.healths):
             raise Stop("stale", "service_changed", "The service no longer bears the diagnosis out.")
         return Verdict(
             True, escaped(saved.statement), [self.state.evidence[p] for p in self.state.grounds]

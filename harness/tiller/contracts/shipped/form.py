@@ -1,90 +1,35 @@
 """Fill in a web form with the values that you supply, and check the page's reply."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from tiller.base.formatting import first_few
 from tiller.base.markdown import escaped
 from tiller.browser.chrome import PAGE_SECONDS, Chrome
-from tiller.browser.matching import similarity
+from tiller.browser.confirmation import Reply
+from tiller.browser.fields import Held
+from tiller.browser.labels import Value, commits, entry_for, fields_for, fit
 from tiller.browser.origins import allowed_origins
-from tiller.browser.page import REMOVING_VERBS, Action, Control, Page, Verb
-from tiller.contracts.api import Budget, Choice, Observation, Stop, Task, Verdict, tool
+from tiller.browser.page import REMOVING_VERBS, Action, Control, Page
+from tiller.browser.sent import Sent
+from tiller.contracts.api import (
+    Budget,
+    Choice,
+    NoReader,
+    Observation,
+    Reading,
+    Stop,
+    Task,
+    Verdict,
+    tool,
+)
 from tiller.contracts.shipped._browser import PageSeconds, Sources, named_stops, stop_at_planted
 from tiller.workspace.text_files import read_text
 from tiller_resources import FOLDER
-
-Value = bool | int | float | str
-
-_TROUBLE = re.compile(
-    r"\b(errors?|invalid|required|must|fail(ed|ure)?|wrong|incorrect|missing|sorry|unable|already"
-    r"|denied|declined|rejected|not|cannot|try again)\b|n['’]t\b",
-    re.IGNORECASE,
-)
-_SUCCESS = re.compile(
-    r"\b(thanks?|success(ful(ly)?)?|received|saved|ready|confirmed|submitted|sent|created)\b",
-    re.IGNORECASE,
-)
-
-
-def entry_for(control: Control, value: Value) -> tuple[Verb, str] | None:
-    """How the control would take the value, and what it would then hold. None if it cannot."""
-    if isinstance(value, bool) and control.kind == "checkbox":
-        return ("check", "true") if value else ("uncheck", "false")
-    wanted = (
-        ("yes" if value else "no") if isinstance(value, bool) else str(value).strip().casefold()
-    )
-    if control.kind == "radio":
-        return ("check", "true") if control.label.casefold() == wanted else None
-    if control.kind == "select":
-        return next((("select", o) for o in control.options if o.casefold() == wanted), None)
-    is_typed = control.kind in ("text", "secret") and not isinstance(value, bool)
-    return ("fill", str(value)) if is_typed else None
-
-
-def fit(name: str, control: Control) -> float:
-    """How well the value's name matches the control's, from 0 to 1."""
-    label, group = control.label, control.group
-    return max(similarity(name, text) for text in (label, control.name, f"{group} {label}", group))
-
-
-def is_unambiguous(name: str, value: Value, control: Control, page: Page) -> bool:
-    """True if no other control matches the name as well, or offers this value as an option."""
-    others = [c for c in page.controls if c.ref != control.ref and entry_for(c, value)]
-    rivals = [fit(name, other) for other in others]
-    if fit(name, control) > max(rivals, default=0):
-        return True
-    offering = [c for c in [control, *others] if c.kind in ("select", "radio")]
-    return offering == [control] and not any(rivals)
-
-
-def is_routine(button: Control) -> bool:
-    return Action("click", button.kind, button.label).risk is None
-
-
-def reply(before: Page, after: Page) -> str:
-    """The page's new status messages, or else all of its new text."""
-    old = {*_texts(before)}
-    new = [text for text in after.statuses if text not in old]
-    return " ".join(dict.fromkeys(new or [text for text in _texts(after) if text not in old]))
-
-
-def confirms(answer: str, expected: str, values: Iterable[Value]) -> bool:
-    if expected:
-        return " ".join(expected.casefold().split()) in answer.casefold()
-    for value in values:  # the user's own words are not the page's verdict
-        answer = answer.replace(value, "") if isinstance(value, str) and " " in value else answer
-    return bool(_SUCCESS.search(answer)) and not _TROUBLE.search(answer)
-
-
-def _texts(page: Page) -> list[str]:
-    texts = [text for passage in page.passages for text in (passage.heading, passage.text)]
-    return list(filter(None, [page.heading, *page.statuses, *texts]))
-
 
 SAMPLE = FOLDER / "browser/trip.html"
 SAMPLE_VALUES: dict[str, Value] = {"traveler": "Mira", "destination": "London", "flexible": True}
@@ -105,6 +50,7 @@ class Inputs:
     def __post_init__(self) -> None:
         if self.url and not self.values:
             raise ValueError('Give `values` by the labels of their fields: {"Name": "Mira"}.')
+        self.expect = self.expect if self.values else self.expect or "Draft ready"
         self.values = self.values or SAMPLE_VALUES
         allowed_origins(self.addresses())
 
@@ -120,8 +66,8 @@ class Inputs:
 @dataclass
 class State:
     placed: dict[str, Control] = field(default_factory=dict)  # by the value's name
-    sending: list[int] = field(default_factory=list)  # buttons that turned out to use the network
     reply: str | None = None  # once a button is pressed
+    doubt: tuple[str, str] | None = None  # the reason and the detail, if the form was not taken
 
 
 class Submission(Struct):
@@ -139,6 +85,7 @@ class Form(Task[Inputs, State]):
     async def open(self) -> None:
         self.chrome = Chrome(self.inputs.page_seconds)
         self.source = self.inputs.url or SAMPLE.name
+        self.has_reader = True
         if self.state.reply is None:
             await self.load()
 
@@ -172,85 +119,95 @@ class Form(Task[Inputs, State]):
         stop_at_planted(self, self.page)
         return action
 
+    def check(self, pairs: Sequence[tuple[str, str]]) -> list[Reading]:
+        try:
+            return self.readers.check(pairs) if pairs and self.has_reader else []
+        except NoReader:
+            self.has_reader = False
+            return []
+
     def left(self) -> list[str]:
         return [name for name in self.inputs.values if name not in self.state.placed]
 
     def observe(self) -> Observation:
         summary = f"{len(self.state.placed)} of {len(self.inputs.values)} values are entered."
-        wanted = self.left() or [self.inputs.button or "submit, save or prepare the form"]
-        return Observation(summary, wanted, self.state.sending)
+        return Observation(summary, self.left() or ["submit, save or prepare the form"])
+
+    def matches(self, name: str) -> list[Control]:
+        """A field that another value's name fits better is not free, nor one of another form."""
+        values, placed = self.inputs.values, self.state.placed.values()
+        taken, forms = {c.ref for c in placed}, {c.form for c in placed} - {-1}
+        free = [
+            control
+            for control in self.page.controls
+            if control.ref not in taken
+            and entry_for(control, values[name])
+            and (control.form in forms or control.form < 0 or not forms)
+            and all(
+                fit(other, values[other], control) <= fit(name, values[name], control)
+                for other in self.left()
+                if entry_for(control, values[other])
+            )
+        ]
+        return fields_for(name, values[name], free, self.check)
 
     def names(self) -> list[Choice]:
-        return [Choice(name) for name in self.left() if self.fields(name)]
+        """The next value that has one field. Entering it may reveal the fields of the others."""
+        for name in (left := self.left()):
+            if len(self.matches(name)) == 1:
+                return [Choice(name)]
+        if left:
+            found = [f"“{control.full_label}”" for control in self.matches(left[0])]
+            said = f"could be {first_few(found, 5)}" if found else "fits no field with that value"
+            self.keep(self.source, detail := f"“{left[0]}” {said}.")
+            raise Stop("needs_review", "field_unclear", f"{detail} Name the value as its field is.")
+        return []
 
     def fields(self, value: str) -> list[Choice]:
-        taken = {control.ref for control in self.state.placed.values()}
-        choices = [
-            Choice(control, control.full_label, fit(value, control))
-            for control in self.page.controls
-            if control.ref not in taken and entry_for(control, self.inputs.values[value])
-        ]
-        return sorted(choices, key=lambda choice: -(choice.hint or 0))
+        return [Choice(control, control.full_label) for control in self.matches(value)]
 
     @tool("Enter a supplied value in a field", value=names, control=fields)
     async def enter(self, value: str, control: Control) -> str:
-        if not is_unambiguous(value, self.inputs.values[value], control, self.page):
-            guess = f"The likeliest field for “{value}” is “{control.label}”, which is a guess."
-            self.keep(self.source, guess)
-            raise Stop("needs_review", "field_unclear", f"{guess} Name the value as its field is.")
         self.keep(self.source, (await self.put(value, control)).description)
         self.state.placed[value] = control
         return f"“{value}” is entered."
 
-    def buttons(self, *, sending: bool) -> list[Choice]:
-        """The buttons of the form that was filled in. Empty until every value is entered."""
-        owners = {control.form for control in self.state.placed.values()}
+    def button(self) -> Control | None:
+        """The one that was named, or else the form's first that saves or sends."""
+        if self.left():
+            return None
+        placed = self.state.placed.values()
         found = [c for c in self.page.controls if c.kind in ("button", "submit") and c.label]
         if named := self.inputs.button.strip().casefold():
             found = [c for c in found if c.label.casefold() == named]
         else:
-            found = [c for c in found if not c.in_menu and not REMOVING_VERBS.search(c.label)]
-        found = [c for c in found if c.form in owners] or [c for c in found if c.form < 0]
-        found = [c for c in found if c.kind == "submit"] or found
-        return [
-            Choice(button, button.label)
-            for button in ([] if self.left() else found)
-            if sending == (self.can_send(button) and bool(self.inputs.addresses()))
+            found = [c for c in found if not c.in_menu]
+        found = [c for c in found if c.form in {each.form for each in placed}] or [
+            c for c in found if c.form < 0
         ]
-
-    def can_send(self, button: Control) -> bool:
-        is_known_to = button.ref in self.state.sending or self.tab.watch.has_socket
-        return is_known_to or not is_routine(button)
+        found = [c for c in found if c.kind == "submit"] or found
+        if len(found) == 1 and (named or found[0].kind == "submit"):
+            return found[0]
+        found = [c for c in found if named or not REMOVING_VERBS.search(c.label)]
+        if len(found) == 1:
+            return found[0]
+        return next((c for c in found if commits(c, self.check) is not False), None)
 
     def quiet_buttons(self) -> list[Choice]:
-        return self.buttons(sending=False)
+        button = None if self.inputs.addresses() else self.button()
+        return [Choice(button, button.label)] if button else []
 
     async def submissions(self) -> list[Choice]:
         """The form is checked here, before the effect, so a stop means that nothing was sent."""
-        for choice in (buttons := self.buttons(sending=True)):
-            await self.unchanged(choice.value)
-        entered = [
-            self.action(name, control).description for name, control in self.state.placed.items()
-        ]
-        return [
-            Choice(Submission(c.value, c.value.target or self.source, entered), c.text)
-            for c in buttons
-        ]
+        if not (self.inputs.addresses() and (button := self.button())):
+            return []
+        await self.unchanged(button)
+        entered = [self.action(*each).description for each in self.state.placed.items()]
+        return [Choice(Submission(button, button.target or self.source, entered), button.label)]
 
-    @tool("Press a button, with the network cut off", button=quiet_buttons)
+    @tool("Press a button of a page that has no network", button=quiet_buttons)
     async def press(self, button: Control) -> str:
-        await self.tab.proxy.block_all()
-        self.tab.watch.left_out.clear()
-        try:
-            await self.click(button)
-        except Stop as stop:
-            if stop.status != "blocked" or not self.inputs.addresses():
-                raise
-        if self.inputs.addresses() and (self.state.reply is None or self.tab.watch.left_out):
-            self.state.reply = None
-            self.state.sending.append(button.ref)
-            await self.load()
-            return "It needs the network, so nothing was sent."
+        await self.click(button)
         return "It is pressed."
 
     @tool("Send the form", effect=True, form=submissions)
@@ -258,35 +215,61 @@ class Form(Task[Inputs, State]):
         await self.click(form.button)
         return "It is sent."
 
-    async def unchanged(self, button: Control) -> Page:
-        """A fresh snapshot. Stops the run if a value or the button has changed."""
+    async def unchanged(self, button: Control) -> tuple[Page, dict[str, Held]]:
+        """A fresh snapshot, and each value as it is held. Stops the run if one has changed."""
+        held = {}
         with named_stops(self, self.source):
             before = await self.tab.snapshot()
             for name, control in self.state.placed.items():
-                text = self.action(name, control).value or ""
-                if not await self.tab.holds(before.control(control.ref), text):
+                text = (self.action(name, control).value or "").replace("\r\n", "\n")
+                for each in await self.tab.held(control) if before.control(control.ref) else []:
+                    is_found = control.kind == "search" and each.text.casefold() == text.casefold()
+                    if each.text == text or is_found:
+                        held[name] = each
+                if name not in held:
                     detail = f"“{control.label}” does not hold the value of “{name}”."
                     raise Stop("needs_review", "value_not_kept", detail)
             if not button.is_like(before.control(button.ref)):
                 raise Stop("stale", "form_changed", f"“{button.label}” is not as it was.")
-        return before
+        return before, held
 
     async def click(self, button: Control) -> None:
-        before = await self.unchanged(button)
+        before, held = await self.unchanged(button)
+        sent = self.tab.watch.outbox.sent = list[Sent]()
         with named_stops(self, self.source):
             self.page = await self.tab.act("click", button)
+            drafts = set(await self.tab.drafts())
         stop_at_planted(self, self.page)
-        self.state.reply = reply(before, self.page)[:REPLY]
+        texts = [each for name, each in held.items() if self.state.placed[name].kind == "text"]
+        typed = [each.text for each in texts if each.text.strip()]
+        reply = Reply(before, self.page, typed, has_draft=bool(drafts.intersection(typed)))
+        self.state.reply = reply.text[:REPLY]
+        has_rival = sum((c.kind, c.form) == (button.kind, button.form) for c in before.controls) > 1
+        if self.inputs.addresses() and (flaw := self.flaw_in(sent, held)):
+            self.state.doubt = flaw
+        elif has_rival and commits(button, self.check) is False:
+            self.state.doubt = "not_confirmed", f"“{button.label}” does not save the form."
+        elif doubt := reply.doubt(self.inputs.expect, self.check):
+            self.state.doubt = "not_confirmed", doubt
+
+    def flaw_in(self, sent: list[Sent], held: dict[str, Held]) -> tuple[str, str] | None:
+        """One request must carry every value, and none that does may be refused."""
+        placed = self.state.placed
+        lacking = [[n for n in held if not each.carries(placed[n], held[n])] for each in sent]
+        if missing := min(lacking, key=len, default=list(held)):
+            names = first_few([f"“{name}”" for name in missing], 5)
+            return "value_not_sent", f"What the page sent did not have {names}."
+        status = max(each.status for each, lacks in zip(sent, lacking, strict=True) if not lacks)
+        return ("not_confirmed", f"The server answered {status}.") if status >= 400 else None
 
     def verify(self) -> Verdict:
-        inputs, reply = self.inputs, self.state.reply
-        if reply is None:
+        if (reply := self.state.reply) is None:
             left = ", ".join(f"“{name}”" for name in self.left())
             return Verdict(False, f"Not entered: {left}." if left else "No button was pressed.")
         self.keep(self.source, reply or "The page showed nothing new.")
-        if not confirms(reply, inputs.expect, inputs.values.values()):
-            detail = f"The page does not confirm the form. It says: {reply[:300] or 'nothing new.'}"
-            raise Stop("needs_review", "not_confirmed", detail)
+        if self.state.doubt:
+            reason, detail = self.state.doubt
+            raise Stop("needs_review", reason, f"{detail} It says: {reply[:300] or 'nothing new.'}")
         return Verdict(
             True, escaped(reply).replace("\\|", "|"), [item.id for item in self.evidence]
         )

@@ -2,19 +2,23 @@
 
 from collections.abc import Callable, Iterator
 from typing import Literal
+from urllib.parse import quote
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tiller.base.markdown import literal, section
-from tiller.diagnosis.service.pages import links_below, records_in
+from tiller.diagnosis.service.description import Description, description_in
+from tiller.diagnosis.service.pages import body_of, records_in
 from tiller.diagnosis.service.reader import Reader, Reply, shown
 from tiller.diagnosis.service.records import (
     ITEM,
     NEXT,
+    Health,
     Link,
     Record,
     as_words,
     collection_of,
+    has_failed,
     health,
     is_history,
     is_job_like,
@@ -30,11 +34,22 @@ MAX_RECORDS = 20_000
 class Survey(Struct):
     statuses: dict[str, int] = {}  # of each page read
     records: dict[str, Record] = {}  # in the order of their discovery
-    described_at: str = ""  # the OpenAPI document, once it is read
+    description: Description = field(default_factory=Description)  # once it is read
+    healths: dict[str, Health] = {}  # what a reader made of unfamiliar states
+    sublists: dict[str, list[str]] = {}  # what the description has under each record
+
+    def health(self, record: Record) -> Health:
+        return self.healths.get(record.state) or health(record.state)
 
     def add(self, url: str, reply: Reply) -> list[Record]:
         self.statuses[url] = reply.status
-        found = records_in(reply, url)
+        if description := description_in(body := body_of(reply), url):
+            self.description = description
+            lists = [each.address for each in description.templates if "{" not in each.address]
+            links = [Link(as_words(address.split("/", 3)[-1]), address) for address in lists]
+            found = [Record(url, url, links=links)]
+        else:
+            found = records_in(body, reply, url, self.description)
         if len(self.records) + len(found) > MAX_RECORDS:
             detail = f"The pages hold over {MAX_RECORDS:,} records. Start from the job's own URL."
             raise Stop("budget_exceeded", "too_many_records", detail)
@@ -42,7 +57,6 @@ class Survey(Struct):
             self.records.setdefault(record.key, record)
         if found:
             self.records[url] = found[0]
-            self.described_at = url if found[0].templates else self.described_at
         self._look_up_names()
         return found
 
@@ -59,9 +73,28 @@ class Survey(Struct):
     def links(self, record: Record) -> list[Link]:
         """The record's links, and those that the OpenAPI document adds."""
         links = list(record.links)
-        if self.described_at and self.is_whole(record.key):
-            links += links_below(record, self.records[self.described_at].templates)
+        if record.id and "#" not in record.key and "?" not in record.key:
+            if record.key not in self.sublists:
+                below = self.description.below(record.key)
+                self.sublists[record.key] = [s[0] for s in below if not s[1:] and "{" not in s[0]]
+            start = record.key.rstrip("/")
+            links += [Link(as_words(tail), f"{start}/{tail}") for tail in self.sublists[record.key]]
         return links
+
+    def weight(self, url: str) -> int:
+        """How many addresses the description has under a list. A record's details add none."""
+        return 0 if url in self.records else len(self.description.below(url))
+
+    def peers(self, record: Record, name: str = "") -> list[Record]:
+        """The records of the same list, or those of them with this name."""
+        home = collection_of(record.key)
+        found = (r for r in self.records.values() if r.state and collection_of(r.key) == home)
+        return [each for each in found if not name or name in each.names]
+
+    def rival_runs(self, job: Record) -> list[Record]:
+        """The run that holds the job and the others of its list, if there are others."""
+        run = self.records.get(collection_of(collection_of(job.key)))
+        return runs if run and run.state and len(runs := self.peers(run)) > 1 else []
 
     def pages(self, url: str | None) -> Iterator[str]:
         """The page and those after it, up to the first that has not been read."""
@@ -100,12 +133,13 @@ class Survey(Struct):
     def jobs(self, name: str) -> list[Record]:
         """The records with this name or id. Without a name, the entry page's own record."""
         if not name:
-            return [self.records[url] for url in list(self.statuses)[:1] if url in self.records]
+            read = [url for url in self.statuses if url != self.description.url]
+            return [self.records[url] for url in read[:1] if url in self.records]
         named = [
             record
             for record in self.records.values()
             if name.casefold() in (record.name.casefold(), record.id.casefold())
-            and (record.state or not self.is_whole(record.key))
+            and (record.state or not (record.guessed or self.is_whole(record.key)))
             and not record.move
         ]
         likely = [r for r in named if is_job_like(as_words(f"{r.kind} {r.key.split('/', 3)[-1]}"))]
@@ -148,13 +182,17 @@ class Inquiry:
     def __init__(self, survey: Survey, job: Record, allows: Callable[[str], bool]) -> None:
         self._survey, self._allows = survey, allows
         self.blockers: list[Blocker] = []
-        self.questions: list[str] = []  # unread pages could answer these
+        self.unread: dict[str, str] = {}  # pages, each with the question that it could answer
         self.gaps: list[str] = []  # reasons why a cause cannot be proven
-        self.pages = dict.fromkeys(filter(None, [survey.described_at, job.page]))  # the sources
+        self.pages = dict.fromkeys(filter(None, [survey.description.url, job.page]))  # the sources
         self._seen = {job.key}
         chains = [[job]]
         for chain in chains:
             chains += [[*chain, unmet] for unmet in self._examine(chain)]
+
+    @property
+    def questions(self) -> list[str]:
+        return list(dict.fromkeys(self.unread.values()))
 
     def _examine(self, chain: list[Record]) -> list[Record]:
         record = chain[-1]
@@ -169,21 +207,59 @@ class Inquiry:
                 elif self._allows(link.target):
                     settled &= link.target in self._survey.statuses
         recent = self._recent_events(record, links) if len(chain) == 1 else []
-        unmet = []
+        members, runs_anyway, complete = self._from_graph(record)
         for owner, link in [(record, k) for k in links] + [(e, k) for e in recent for k in e.links]:
             if needs(link.relation) or needs(as_words(meanings.get(link.relation, ""))):
-                members, complete = self._members(link, owner.about(link.relation))
-                waiting = [member for member in members if health(member.state) != "met"]
-                settled &= complete and not waiting
-                unmet += [member for member in waiting if self._is_new(chain, member)]
-        if len(chain) > 1 and settled and health(record.state) == "unmet":
-            self._found("prerequisite", f"{_path(chain)}, which is {record.state}", chain)
-        elif len(chain) > 1 and health(record.state) == "unknown":
+                linked, is_all = self._members(link, owner.about(link.relation))
+                members, complete = members + linked, complete and is_all
+        waiting = [member for member in members if self._holds_up(record, member, runs_anyway)]
+        state = self._survey.health(record)
+        if len(chain) > 1 and not self._holds_up(chain[-2], record, False):
+            return []  # its details say more than the list did
+        if record.has_run:
+            waiting, complete = [], True
+        if len(chain) > 1 and state == "unknown":
             self.gaps.append(f"whether {record.label} is in order ({record.state or 'no state'})")
-        return unmet
+        elif len(chain) > 1 and state == "unmet" and settled and complete and not waiting:
+            self._found("prerequisite", f"{_path(chain)}, which is {record.state}", chain)
+        return [member for member in waiting if self._is_new(chain, member)] if complete else []
+
+    def _holds_up(self, job: Record, member: Record, runs_anyway: bool) -> bool:
+        if has_failed(member.state) and (member.may_fail or (runs_anyway and not job.is_victim)):
+            self.gaps.append(f"whether {job.label} minds that {member.label} is {member.state}")
+            return False
+        return self._survey.health(member) != "met"
+
+    def _from_graph(self, job: Record) -> tuple[list[Record], bool, bool]:
+        """The jobs that list this one as a follower, or that its definition names.
+
+        Also whether it may start despite their failure, and whether all of that is known.
+        """
+        survey, complete = self._survey, True
+        found = [peer for peer in survey.peers(job) if job.names.intersection(peer.followers)]
+        self.pages.update(dict.fromkeys(peer.page for peer in found))
+        if job.followers and not survey.was_read(home := collection_of(job.key)):
+            complete = self._members(Link(ITEM, home), job.about("the jobs beside it"))[1]
+        runs_anyway, names = job.runs_anyway, []
+        for url in survey.description.graphs_of(job.key):
+            definitions, is_all = self._members(Link(ITEM, url), job.about("definitions"))
+            complete &= is_all
+            for each in definitions:
+                names += [each.name] if job.names.intersection(each.followers) else []
+                if each.names & job.names:
+                    runs_anyway |= each.runs_anyway
+                    names += [link.title for link in each.links if link.by_name]
+        for name in names:
+            address = f"{collection_of(job.key)}/{quote(name, safe='')}"
+            if not (known := survey.peers(job, name)):
+                self._has(address, f"details of {name}")
+                complete = False
+            self.pages.update(dict.fromkeys(each.page for each in known))
+            found += known
+        return found, runs_anyway, complete
 
     def _is_new(self, chain: list[Record], member: Record) -> bool:
-        if any(member.key == each.key for each in chain) and health(member.state) == "unmet":
+        if any(member.key == each.key for each in chain) and self._survey.health(member) == "unmet":
             circle = [*chain, member]
             self._found("cycle", f"{_path(circle)}: they wait in a circle", circle)
         new = member.key not in self._seen
@@ -243,8 +319,8 @@ class Inquiry:
             self.gaps.append(f"{question} ({f'HTTP {status}' if status >= 300 else 'no JSON'})")
         elif not self._allows(key):
             self.gaps.append(f"{question} (at an address that may not be read)")
-        elif question not in self.questions:
-            self.questions.append(question)
+        else:
+            self.unread.setdefault(key, question)
         return False
 
     def _found(self, kind: Kind, cause: str, chain: list[Record]) -> None:
@@ -259,9 +335,9 @@ def _path(chain: list[Record]) -> str:
     return "It needs " + ", which needs ".join(each.label for each in chain[1:])
 
 
-def holds(saved: Blocker, pages: list[str], reader: Reader) -> bool:
+def holds(saved: Blocker, pages: list[str], reader: Reader, healths: dict[str, Health]) -> bool:
     """Check the diagnosis against a fresh reading of its pages."""
-    survey = Survey()
+    survey = Survey(healths=healths)
     for url in pages:
         survey.add(url, reader.get(url))
     jobs = [r for r in survey.records.values() if shown(r.key) == saved.chain[0].url]

@@ -1,14 +1,15 @@
-"""Parses one response into records and links, including paging, JSON Schema and OpenAPI."""
+"""Parses one response into records and links, including paging and JSON Schema."""
 
 import re
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import httpx2
 
 from tiller.base.untrusted import decode_json
+from tiller.diagnosis.service.description import Description
 from tiller.diagnosis.service.reader import Reply, origin, resolve
 from tiller.diagnosis.service.records import (
     ITEM,
@@ -23,10 +24,14 @@ from tiller.diagnosis.service.records import (
     is_action,
     is_history,
     is_refusal,
+    lists_followers,
+    may_fail,
     names_peers,
+    needs,
     plain,
     prose,
     relation_of,
+    runs_anyway,
 )
 from tiller.model.authored import Stop
 
@@ -41,27 +46,39 @@ _BEFORE = ("from", "from state", "from status", "old state", "old status", "prev
 _AFTER = ("to", "to state", "to status", "new state", "new status")
 _REASONS = ("reason", "status reason", "failure reason", "error", "message", "detail")
 _TIMES = ("sequence", "seq", "at", "time", "timestamp", "created at", "created", "occurred at")
+_OWN_ID = "own_id"  # added to an entry whose id has another name
 _ADDRESS = re.compile(r"(https?://|/|\.\.?/|\?\w+=)\S*")
 
 _CURSOR = re.compile(r"(next )?(cursor|page token|continuation token)|next( token| page| offset)?")
 
 
-def records_in(reply: Reply, key: str) -> list[Record]:
-    """The page's own record, under `key`, then those in it. Empty unless the page is JSON."""
-    try:
-        body = decode_json(reply.body) if reply.status < 300 else None
-    except ValueError:
-        return []
+def body_of(reply: Reply) -> Any:
+    """None unless the page is JSON, or an OpenAPI document in YAML."""
+    if reply.status >= 300:
+        return None
+    with suppress(ValueError):
+        return decode_json(reply.body)
+    if re.search(r"^[\"']?(openapi|swagger)[\"']?:", reply.body, re.MULTILINE):
+        import yaml
+
+        with suppress(yaml.YAMLError, ValueError, RecursionError):
+            return yaml.safe_load(reply.body)
+    return None
+
+
+def records_in(body: Any, reply: Reply, key: str, description: Description) -> list[Record]:
+    """The page's own record, under `key`, then those in it."""
     if not isinstance(body := {"items": body} if isinstance(body, list) else body, dict):
         return []
-    if described := description_in(body, key):
-        return [described]
-    page = _Page(reply.url, key, body)
-    own = page.record(_unwrapped(body), key, 0)
+    if schema := _schema(body, key):
+        return [schema]
+    page = _Page(reply.url, key, body, description.id_of_entries(key))
+    template = description.template_of(key)
+    own = page.record(body := _unwrapped(body), key, 0, _id_in_address(body, key))
     for address, relation in reply.links:
         page.link(own, relation_of(relation), address)
     if not own.id and not any(link.relation == NEXT for link in own.links):
-        paging = Paging(reply.url, body)
+        paging = Paging(reply.url, body, bool(template and template.takes_offset))
         if following := paging.next_page():
             page.link(own, NEXT, following)
         own.cut_short = not following and paging.promises_more
@@ -69,8 +86,9 @@ def records_in(reply: Reply, key: str) -> list[Record]:
 
 
 class _Page:
-    def __init__(self, base: str, key: str, body: dict[str, Any]) -> None:
+    def __init__(self, base: str, key: str, body: dict[str, Any], id_field: str) -> None:
         self._base, self._key = base, key
+        self._id_field = id_field  # of a list's entries, as the service's description names it
         included = body.get("included")
         included = included if isinstance(included, list) else []
         self._included = {_identity(item): item for item in included if isinstance(item, dict)}
@@ -78,11 +96,18 @@ class _Page:
         self._links = 0
         self.records: list[Record] = []
 
-    def record(self, value: dict[str, Any], key: str, depth: int) -> Record:
-        self.records.append(record := _record(value := _flat(value), key, self._key))
-        for field, item in value.items():
-            self._walk(record, item, relation_of(field), depth + 1)
+    def record(self, value: dict[str, Any], key: str, depth: int, id: str = "") -> Record:
+        self.records.append(record := _record(value := _flat(value), key, self._key, id))
+        self._contents(record, value, "", depth)
         return record
+
+    def _contents(self, owner: Record, value: dict[str, Any], relation: str, depth: int) -> None:
+        for field, item in value.items():
+            inner = relation_of(field)
+            if _is_table(item):
+                item = [{"id": id} | entry for id, entry in item.items()]
+            joined = inner if inner in _BACKWARDS else f"{relation} {inner}".strip()
+            self._walk(owner, item, joined[-MAX_TEXT:], depth + 1)
 
     def link(self, owner: Record, relation: str, address: str, title: str = "") -> None:
         if len(address) > MAX_ADDRESS:
@@ -105,8 +130,14 @@ class _Page:
             return
         if isinstance(value, str) and _ADDRESS.fullmatch(value):
             self.link(owner, relation, value)
+        elif isinstance(value, list) and lists_followers(relation):
+            names = (v.get("id", v.get("name")) if isinstance(v, dict) else v for v in value)
+            owner.followers += filter(None, map(plain, names))
         elif isinstance(value, list):
+            field = _id_field(value, relation, self._id_field if depth == 1 else "")
             for item in value:
+                if field and isinstance(item, dict):
+                    item = item | {_OWN_ID: item.get(field)}
                 if type(item) is int:
                     self._peer(owner, relation, item)
                 else:
@@ -116,9 +147,9 @@ class _Page:
         elif isinstance(value, str) or (type(value) is int and not relation.endswith("s")):
             self._peer(owner, relation, value)  # a number under a plural is a count
 
-    def _peer(self, owner: Record, relation: str, name: str | int) -> None:
+    def _peer(self, owner: Record, relation: str, name: Any, is_record: bool = False) -> None:
         """`"depends_on": [12]` in the job at `/jobs/7` means `/jobs/12`."""
-        if names_peers(relation) and (title := plain(name)):
+        if (is_record or names_peers(relation)) and (title := plain(name)):
             target = _child(collection_of(owner.key), title, owner.key)
             self._add(owner, Link(relation, target, title, by_name=True))
 
@@ -137,20 +168,23 @@ class _Page:
             self.link(owner, relation_of(rel) or relation, address, title)
             if is_included:
                 self._included[identity] = {"href": address, "title": title, "rel": rel}
-        elif stateful or fields & {"id", "name"} or (relation == ITEM and fields & {*_TIMES}):
+        elif needs(relation) and "id" in value and not (stateful or self._own_address(value)):
+            self._peer(owner, relation, value["id"], is_record=True)
+        elif (
+            stateful
+            or fields & {"id", "name", "own id"}
+            or (relation == ITEM and fields & {*_TIMES})
+        ):
             address = self._own_address(value)
             guess = None if address else self._guess(owner, value, fields)
             key = address or guess or f"{self._key}#{len(self.records)}"
             self._keys |= {identity: key} if is_included else {}
             self._add(owner, Link(relation or ITEM, key))
-            self.record(value, key, depth).guessed = bool(guess)
+            self.record(value, key, depth, plain(value.get(_OWN_ID))).guessed = bool(guess)
         else:
             if isinstance(links := value.get("links"), dict) and "related" in links:
                 value = {"related": links["related"]}  # JSON:API: all of the relationship is there
-            for field, item in value.items():
-                inner = relation_of(field)
-                joined = inner if inner in _BACKWARDS else f"{relation} {inner}".strip()
-                self._walk(owner, item, joined[-MAX_TEXT:], depth + 1)
+            self._contents(owner, value, relation, depth)
 
     def _own_address(self, value: dict[str, Any]) -> str | None:
         links = value.get("_links") or value.get("links")
@@ -165,15 +199,44 @@ class _Page:
         return None
 
     def _guess(self, owner: Record, value: dict[str, Any], fields: set[str]) -> str | None:
-        """The likely address of a list's entry. Only an entry with a state is worth reading."""
+        """The likely address of a list's entry, if it has a state or the description has one."""
         listing = self._base.partition("?")[0]
-        listed = owner.key == self._key and not owner.id and plain(value.get("id"))
-        if not listed or not fields & {*_STATES} or is_history(as_words(listing.split("/", 3)[-1])):
+        id = plain(value.get(self._id_field) or value.get("id") or value.get(_OWN_ID))
+        is_worth_it = fields & {*_STATES} or self._id_field
+        if not (id and is_worth_it and owner.key == self._key) or owner.id:
             return None
-        return _child(listing.rstrip("/"), plain(value["id"]), listing)
+        if is_history(as_words(listing.split("/", 3)[-1])):
+            return None
+        return _child(listing.rstrip("/"), id, listing)
 
 
-def _record(value: dict[str, Any], key: str, page: str) -> Record:
+def _is_table(value: Any) -> bool:
+    """Whether it holds records under their ids."""
+    entries = list(value.values()) if isinstance(value, dict) else []
+    return len(entries) > 1 and all(isinstance(e, dict) and e.keys() & {*_STATES} for e in entries)
+
+
+def _id_field(entries: list[Any], relation: str, described: str) -> str:
+    """The field that tells a list's entries apart: `task_id` in `task_instances`."""
+    rows = [entry for entry in entries if isinstance(entry, dict)]
+    if not rows or described in rows[0]:
+        return described
+    nouns = {word.removesuffix("s") for word in relation.split()}
+    for field in sorted(rows[0], key=len, reverse=True):
+        *noun, last = as_words(field).split() or [""]
+        is_named_so = last == "id" and noun and {*noun} <= nouns
+        if is_named_so and len({plain(row.get(field)) for row in rows}) == len(rows):
+            return str(field)
+    return ""
+
+
+def _id_in_address(value: dict[str, Any], url: str) -> str:
+    last = unquote(url.partition("?")[0].rstrip("/").rpartition("/")[2])
+    ids = (plain(item) for name, item in value.items() if as_words(name).endswith(" id"))
+    return last if last in ids else ""
+
+
+def _record(value: dict[str, Any], key: str, page: str, id: str) -> Record:
     values = {as_words(name): item for name, item in value.items() if plain(item) or item in (0, 1)}
 
     def first(*names: str) -> Any:
@@ -184,12 +247,14 @@ def _record(value: dict[str, Any], key: str, page: str) -> Record:
     record = Record(
         key,
         page,
-        name=plain(first("name", "display name", "slug")) or prose(first("title")),
-        id=plain(first("id", "uuid")),
+        name=plain(first("name", "display name", "slug")) or prose(first("title")) or id,
+        id=plain(first("id", "uuid")) or id,
         kind=prose(first("type", "kind", "event", "object")),
         state=prose(first(*_STATES)) or flagged,
         reason=prose(first(*_REASONS)),
         time=_timestamp(first(*_TIMES)),
+        may_fail=any(may_fail(*each) for each in value.items()),
+        runs_anyway=any(runs_anyway(*each) for each in value.items()),
     )
     if (before := prose(first(*_BEFORE))) and (after := prose(first(*_AFTER))):
         refused = is_refusal(f"{record.kind} {record.state} {first('outcome', 'result')}")
@@ -221,6 +286,9 @@ def _unwrapped(body: dict[str, Any]) -> dict[str, Any]:
 
 
 def _flat(value: dict[str, Any]) -> dict[str, Any]:
+    match value:
+        case {"state": {"type": str(state)} | {"name": str(state)} as details}:
+            value = {"message": details.get("message")} | value | {"state": state}
     inner = ("attributes", "metadata", "status", "error")
     nested = {name: value[name] for name in inner if isinstance(value.get(name), dict)}
     rest = {name: item for name, item in value.items() if name not in nested}
@@ -234,18 +302,23 @@ def _identity(value: dict[str, Any]) -> str:
 class Paging:
     """Finds the next page of a list that gives a cursor or a count in place of a link."""
 
-    def __init__(self, url: str, body: dict[str, Any]) -> None:
+    def __init__(self, url: str, body: dict[str, Any], takes_offset: bool) -> None:
         parts = [v for name, v in body.items() if isinstance(v, dict) and not relation_of(name)]
         self._url = httpx2.URL(url)
         self._names = {as_words(name): name for part in [body, *parts] for name in part}
         self._fields = {as_words(name): v for part in [body, *parts] for name, v in part.items()}
+        if takes_offset and (offset := self._url.params.get("offset", "0")).isdecimal():
+            self._fields.setdefault("offset", int(offset))
         self._items = max((v for v in body.values() if isinstance(v, list)), key=len, default=[])
         self._more = self._fields.get("has more", self._fields.get("has next page"))
 
     @property
     def promises_more(self) -> bool:
-        total = self._number("total", "total count", "total entries", "count")
-        return self._more is True or (not self._url.query and total > len(self._items) > 0)
+        return self._more is True or (not self._url.query and self._total > len(self._items) > 0)
+
+    @property
+    def _total(self) -> int:
+        return self._number("total", "total count", "total entries", "count")
 
     def next_page(self) -> str | None:
         if self._more is False or not (found := self._cursor() or self._counted()):
@@ -274,7 +347,7 @@ class Paging:
         ):
             return "page", str(page + 1)
         read = self._number("offset") + len(self._items)
-        if "offset" in self._fields and self._items and read < self._number("total", "total count"):
+        if "offset" in self._fields and self._items and read < self._total:
             return "offset", str(read)
         match self._items[-1:]:
             case [{"id": str(last)}] if self._more and self._fields.get("object") == "list":
@@ -285,9 +358,7 @@ class Paging:
         return next((v for name in names if type(v := self._fields.get(name)) is int), 0)
 
 
-def description_in(body: dict[str, Any], key: str) -> Record | None:
-    if body.keys() & {"openapi", "swagger"} and isinstance(body.get("paths"), dict):
-        return _open_api(body, key)
+def _schema(body: dict[str, Any], key: str) -> Record | None:
     is_schema = body.get("type") == "object" or "json-schema.org" in str(body.get("$schema"))
     if is_schema and isinstance(fields := body.get("properties"), dict):
         meanings = {
@@ -297,30 +368,3 @@ def description_in(body: dict[str, Any], key: str) -> Record | None:
         }
         return Record(key, key, prose(body.get("title")), kind="schema", meanings=meanings)
     return None
-
-
-def links_below(record: Record, templates: list[str]) -> list[Link]:
-    """`/jobs/{id}/events` gives the job at `/jobs/7` a link to its events."""
-    if "#" in record.key or "?" in record.key or not record.state:
-        return []
-    below = [re.fullmatch(r"([^{]+)/\{[^{}]+\}(/[^{]+)", template) for template in templates]
-    tails = [match[2] for match in below if match and match[1] == collection_of(record.key)]
-    return [Link(as_words(tail), record.key.rstrip("/") + tail) for tail in tails]
-
-
-def _open_api(body: dict[str, Any], key: str) -> Record:
-    match body:
-        case {"servers": [{"url": str(base)}, *_]} | {"basePath": str(base)}:
-            base = resolve(key, base).rstrip("/")
-        case _:
-            base = resolve(key, "/").rstrip("/")
-    record = Record(key, key)
-    for path, methods in body["paths"].items():
-        if isinstance(methods, dict) and "get" in methods and "#" not in path:
-            if len(base) + len(path) > MAX_ADDRESS:
-                continue
-            if "{" in path:
-                record.templates.append(base + path)
-            else:
-                record.links.append(Link(as_words(path), base + path))
-    return record

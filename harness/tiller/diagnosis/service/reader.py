@@ -103,7 +103,8 @@ class Reader:
 
     def _body(self, response: httpx2.Response, asked: str) -> str:
         kind = response.headers.get("content-type", "json")
-        if not re.search("json|text/plain", kind, re.IGNORECASE):
+        is_yaml = response.url.path.endswith((".yaml", ".yml"))  # often served as a download
+        if not is_yaml and not re.search("json|yaml|openapi|text/plain", kind, re.IGNORECASE):
             return ""  # a download or a stream
         body = bytearray()
         for chunk in response.iter_raw():

@@ -27,15 +27,17 @@ _UNMET = set(
 )
 _BUSY = {"running", "progress", "processing", "started"}
 _NEEDS = re.compile(
-    r"\b(depends?|dependenc(y|ies)|prerequisites?|preconditions?|requires?|required|requirements?"
+    r"\b(dep(s|ends?|endenc(y|ies))|prerequisites?|preconditions?|requires?|required|requirements?"
     r"|needs?|blocked (by|on)|blockers?|(waits?|waiting) (for|on)|awaits?|awaiting|upstreams?"
     r"|gates?|gated|must be)\b"
 )
 _NEEDED = re.compile(r"\b((required|needed|depended on) by|downstream|not|no|optional|reverse)\b")
 _PEERS = re.compile(
-    r"(depends on|dependenc(y|ies)|needs|blocked by|upstream|prerequisites?|wait(s|ing) (for|on))"
-    r"( jobs?| tasks?| runs?)?( ids?)?"
+    r"(depends( on)?|dep(s|endenc(y|ies))|needs|blocked by|upstream|prerequisites?"
+    r"|wait(s|ing)? (for|on))( jobs?| tasks?| runs?)?( ids?)?"
 )
+_FOLLOWERS = re.compile(r"((required|needed|depended on) by|downstream)( \w+)?( ids?)?")
+_FAILURE = re.compile(r"\b(fail|error)")
 _HISTORY = re.compile(r"\b(events?|history|timeline|activity|transitions|audit)\b")
 _SCHEMA = re.compile(r"\b(schema|described ?by)\b")
 _REFUSED = re.compile(r"\b(refused|rejected|denied|forbidden|illegal|invalid|disallowed)\b")
@@ -69,6 +71,32 @@ def health(state: str) -> Health:
 def is_busy(state: str) -> bool:
     words = set(as_words(state).split())
     return bool(words & _BUSY) and not words & _UNMET
+
+
+def has_failed(state: str) -> bool:
+    return bool(_FAILURE.search(as_words(state)))
+
+
+def lists_followers(relation: str) -> bool:
+    return bool(_FOLLOWERS.fullmatch(relation))
+
+
+def may_fail(field: str, value: Any) -> bool:
+    """A switch about failure that is on, such as `allow_failure`. `has_failed` only reports."""
+    words = as_words(field)
+    if isinstance(value, dict):
+        inner = (name for name, item in value.items() if item is True)
+        return words.endswith(" on") and any(map(has_failed, inner))
+    is_switch = " " in words and has_failed(words) and not re.match("(is|has) |fail ", words)
+    return value is True and (is_switch or words == "optional")
+
+
+def runs_anyway(field: str, value: Any) -> bool:
+    """A condition for starting that asks for something else than the success of all before."""
+    words = as_words(field)
+    if isinstance(value, str) and re.fullmatch(r"(trigger|run) (rule|if)|when|if", words):
+        return not re.fullmatch(r"(all |on )?succe\w+|none failed.*", as_words(value))
+    return value is True and has_failed(words) and needs(words)
 
 
 def is_job_like(text: str) -> bool:
@@ -136,11 +164,27 @@ class Record(Struct, omit_defaults=True):
     guessed: bool = False  # listed with an id only, so its address is a guess
     cut_short: bool = False  # more pages follow, but there is no link to them
     meanings: dict[str, str] = {}  # a schema's description of each field
-    templates: list[str] = []  # an OpenAPI document's addresses that take one id
+    followers: list[str] = []  # the names or ids of the jobs that wait for it
+    may_fail: bool = False  # its failure holds nothing up
+    runs_anyway: bool = False  # it may start although a prerequisite has failed
 
     @property
     def label(self) -> str:
         return " ".join(filter(None, [self.kind, self.name or self.id])) or "the resource"
+
+    @property
+    def names(self) -> set[str]:
+        return {self.name, self.id} - {""}
+
+    @property
+    def is_victim(self) -> bool:
+        """Whether the service itself puts its state down to a prerequisite."""
+        return needs(as_words(f"{self.state} {self.reason}").replace("not ", ""))
+
+    @property
+    def has_run(self) -> bool:
+        """A job that ran and failed was not held up by what came before it."""
+        return has_failed(self.state) and not self.is_victim
 
     def about(self, relation: str) -> str:
         """A description of one of its links."""
