@@ -90,3 +90,12 @@ def test_an_echo_of_the_values_is_not_a_confirmation(has_draft, more, is_taken):
     after = Page("/next", "", "", is_cut=False, **parts)
     reply = Reply(before, after, ["Slow search"], has_draft)
     assert (reply.doubt("Slow search", no_reader) is None) == is_taken
+
+
+def test_a_name_that_fits_two_fields_picks_neither():
+    first, last = controls = [
+        Control(1, "text", "First name", ""),
+        Control(2, "text", "Last name", ""),
+    ]
+    assert fields_for("first_name", "Mira", controls, no_reader) == [first]
+    assert fields_for("name", "Mira", controls, no_reader) == [first, last]

@@ -14,14 +14,13 @@ from tiller.browser.origins import origin_of
 from tiller.browser.page import VERBS, Action, Control, Page, Passage
 from tiller.browser.research import DATA, PAGE, Claim, Dossier, Mismatch, audit, claims_on
 from tiller.contracts.api import Evidence
-from tiller.contracts.shipped.form import confirms, is_unambiguous
 
 ACTIONS = st.builds(
     Action,
     st.sampled_from(["click", "fill", "select", "check"]),
     st.sampled_from(["", *VERBS]),
     st.sampled_from(["", "Next", "Name", "Card number", "Delete", "Pay now"]),
-    st.sampled_from([None, "x"]),
+    st.sampled_from([None, "x", "Delete"]),
     st.booleans(),
 )
 
@@ -36,7 +35,8 @@ def page(heading, *texts, link=None):
 def test_no_prefix_on_the_menu_holds_an_action_in_doubt(actions):
     longest = max(map(int, BrowserActionFamily("", actions).menu().ids))
     for action in actions[:longest]:
-        assert action.label in ("Next", "Name") or action.verb == "fill"
+        said = action.value if action.verb == "select" else action.label  # a list's option acts
+        assert said in ("Next", "Name", "x") or action.verb == "fill"
         assert action.label != "Card number" and not action.changed
         assert action.kind not in ("", "secret", "submit")
     assert longest == len(actions) or actions[longest].risk
@@ -105,26 +105,6 @@ async def test_the_audit_checks_the_files_the_evidence_and_the_sources(tmp_path,
     else:
         with pytest.raises(Mismatch, match=cause):
             await audited
-
-
-def test_a_field_is_a_guess_unless_it_is_named_best_or_alone_offers_the_value():
-    form = page("Form")
-    first, last, city = form.controls = [
-        Control(1, "text", "First name", ""),
-        Control(2, "text", "Last name", ""),
-        Control(3, "select", "City", "", options=("Rome",)),
-    ]
-    assert is_unambiguous("first_name", "Mira", first, form)
-    assert is_unambiguous("destination", "rome", city, form)
-    for name, control in [("first_name", last), ("name", first), ("surname", last)]:
-        assert not is_unambiguous(name, "Mira", control, form)
-
-
-def test_only_a_reply_that_confirms_a_form_does():
-    assert confirms("Thanks, we have it.", "", [])
-    assert confirms("Ticket 7 is OPEN", "ticket 7 is open", [])
-    for reply in ("Sorry, it was not saved.", "Page 2", "You wrote: many thanks"):
-        assert not confirms(reply, "", ["many thanks"])
 
 
 def test_plain_prose_is_not_taken_for_an_order():

@@ -51,6 +51,14 @@ async def test_a_form_on_a_site_is_sent_once_and_only_with_permission(run):
     assert "hunter2" not in str([ran.evidence, ran.trace, ran.receipts])
 
 
+async def test_a_form_past_its_limits_is_refused_before_any_step(run):
+    with serving({"/": f"{SIGN_UP}<p>{'word ' * 200_001}"}) as site:
+        ran = await run("form", {"url": site.url, "values": {str(n): n for n in range(101)}})
+        assert "at most 100" in ran.result.error and not site.requests
+        ran = await run("form", {"url": site.url, "values": {"Full name": "Mira"}}, access="full")
+    assert (ran.result.reason, ran.result.steps, site.posts) == ("page_too_large", 0, [])
+
+
 async def test_a_value_that_a_script_drops_is_not_done(run):
     with serving({"/": QUIET, "/join": ""}) as site:
         inputs = {"url": site.url, "values": {"name": "Mira"}, "expect": "Saved"}

@@ -33,6 +33,8 @@ class Reply:
         tones = {message.tone for message in self.messages}
         if "bad" in tones:
             return "The page reports a problem."
+        if self.after.is_cut:
+            return "The reply is too large to read whole."
         expected = " ".join(expected.casefold().split())
         if expected not in " ".join([*self.notices, *self.texts]).casefold():
             return "The page does not show the expected text."

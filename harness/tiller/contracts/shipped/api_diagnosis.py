@@ -125,9 +125,8 @@ class ApiDiagnosis(Task[Inputs, State]):
         for url in filter(None, [inputs.description, inputs.url]):
             if url not in survey.statuses:
                 return [Choice(url, ENTRY)]
-        if inquiry := self.inquiry():
-            if wanted := [Choice(url, text) for url, text in inquiry.unread.items()]:
-                return wanted[:1]
+        if (inquiry := self.inquiry()) and inquiry.unread:
+            return [Choice(*next(iter(inquiry.unread.items())))]
         # The newest mention says most about a link: the first is often a bare entry in a list.
         found = {link.target: (owner, link) for owner, link in survey.unread()}
         if inputs.description not in ("", inputs.url):

@@ -34,13 +34,15 @@ from tiller_resources import FOLDER
 SAMPLE = FOLDER / "browser/trip.html"
 SAMPLE_VALUES: dict[str, Value] = {"traveler": "Mira", "destination": "London", "flexible": True}
 REPLY = 2000  # characters
+#: Authored: Values for one form.
+MAX_VALUES = 100
 
 
 @dataclass
 class Inputs:
     url: Annotated[str, Meta(description="A web address or an HTML file. Else a sample.")] = ""
     values: Annotated[
-        dict[str, Value], Meta(max_length=100, description="What to enter, by each field's label.")
+        dict[str, Value], Meta(description="What to enter, by each field's label.")
     ] = field(default_factory=dict)
     button: Annotated[str, Meta(description="The label of the button to press.")] = ""
     expect: Annotated[str, Meta(description="Text that shows once the form is taken.")] = ""
@@ -50,6 +52,8 @@ class Inputs:
     def __post_init__(self) -> None:
         if self.url and not self.values:
             raise ValueError('Give `values` by the labels of their fields: {"Name": "Mira"}.')
+        if len(self.values) > MAX_VALUES:
+            raise ValueError(f"One run enters at most {MAX_VALUES} `values`.")
         self.expect = self.expect if self.values else self.expect or "Draft ready"
         self.values = self.values or SAMPLE_VALUES
         allowed_origins(self.addresses())
@@ -102,6 +106,8 @@ class Form(Task[Inputs, State]):
                 self.page = await self.tab.show(read_text(file))
             else:
                 self.page = await self.tab.open(inputs.url)
+        if self.page.is_cut:  # the part that is left out may hold a better field, or an error
+            raise Stop("budget_exceeded", "page_too_large", "The page is too large to read whole.")
         stop_at_planted(self, self.page)
         for name, control in self.state.placed.items():
             if not control.is_like(self.page.control(control.ref)):

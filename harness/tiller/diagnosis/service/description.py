@@ -52,7 +52,11 @@ class Description(Struct):
 
     def below(self, url: str) -> list[list[str]]:
         """The further steps of each address under this one."""
-        if not (own := self.template_of(url)):
+        if not (own := self.template_of(url)):  # it may list `/jobs/{id}/events` alone
+            depth = len(_steps(url))
+            starts = ["/".join(_steps(each.address)[:depth]) for each in self.templates]
+            own = Description(templates=[*map(Template, starts)]).template_of(url)
+        if not own:
             return []
         start = _shape(own.address)
         longer = (each.address for each in self.templates)
