@@ -5,7 +5,7 @@ import sys
 from contextlib import contextmanager
 
 import pytest
-from PySide6.QtCore import QEventLoop, Qt, QTimer
+from PySide6.QtCore import QEventLoop, QPoint, Qt, QTimer
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication, QLabel
 
@@ -14,6 +14,9 @@ from tiller.errors import TillerError
 from tiller.model.task import Task
 from tiller.store.tasks import TaskStore
 from tiller_app.window.launch import open_window
+from tiller_app.window.pages.live import LiveQuery
+from tiller_app.window.review.line_rows import LinesRow
+from tiller_app.window.review.source import ReviewSource
 from tiller_app.window.rows.items import Piece
 from tiller_app.window.rows.text_row import TextRow
 
@@ -30,11 +33,46 @@ def pause(milliseconds):
 
 
 def wait_for(condition, seconds=30):
-    for _ in range(seconds * 100):
+    waited = 0
+    while waited < seconds * 1000:
         if value := condition():
             return value
-        pause(10)
+        pause(step := 10 if waited < 500 else 40)  # a long wait should not cost much CPU
+        waited += step
     raise AssertionError("waited in vain")
+
+
+def settle():
+    """Returns once every page and diff has what it asked the core for."""
+
+    def is_reading(window):
+        queries, sources = window.findChildren(LiveQuery), window.findChildren(ReviewSource)
+        return any(query._began for query in queries) or any(s._is_loading for s in sources)
+
+    pause(1)
+    wait_for(lambda: not any(map(is_reading, QApplication.topLevelWidgets())))
+    pause(1)
+
+
+def place_of(diffs, mark):
+    """On the number of a line, in the last column that shows it."""
+    for row in (row for row in diffs.rows.values() if isinstance(row, LinesRow)):
+        for y in range(4, row.height(), 6):
+            point = QPoint(20 + row.width() // 2 * diffs.is_split, y)
+            if row.piece.marks[row.line_at(point)] == mark:
+                return row.pos() + point
+    return None
+
+
+def click_link(ui, path):
+    def place():
+        for row in (row for row in ui.chat.rows.values() if isinstance(row, TextRow)):
+            for x in range(0, row.width(), 8):
+                if path in row.link_at(QPoint(x, 8)):
+                    return row.pos() + QPoint(x, 8)
+        return None
+
+    QTest.mouseClick(ui.chat, Qt.MouseButton.LeftButton, pos=wait_for(place))
 
 
 def store_task(workspace, events, title="A stored task", status="done"):

@@ -21,7 +21,7 @@ from support.folders import repository
 from support.pages import bare_machine, dialog
 from support.teams import HANG, agent, say
 from support.terminal import flood_entry
-from support.window import opened, pause, wait_for
+from support.window import opened, settle, wait_for
 from tiller_app.window.pages.settings import SECTIONS
 
 pytestmark = pytest.mark.qt_log_ignore("This plugin does not support", extend=True)  # offscreen
@@ -32,7 +32,7 @@ class Walk:
         self.names, self.unnamed, self.dialogs = set(), set(), set()
 
     def look(self, screen):
-        pause(60)
+        settle()
         for widget in filter(is_control, QApplication.allWidgets()):
             name = QAccessible.queryAccessibleInterface(widget).text(QAccessible.Text.Name)
             self.names.add(name)
@@ -46,6 +46,7 @@ class Walk:
         self.dialogs.add(type(shown).__name__)
         self.look(screen)
         shown.reject() if isinstance(shown, QDialog) else shown.close()
+        wait_for(lambda: not (QApplication.activeModalWidget() or QApplication.activePopupWidget()))
 
 
 def is_control(widget: QWidget):
@@ -75,11 +76,13 @@ def test_every_control_on_every_screen_has_a_name(machine, workspace):
     wait_for(lambda: ui.buttons("Allow once"))
     ui.type("a queued message")
     ui.click("Queue")
+    ui.see("a queued message", ui.composer.queue)
     walk.look("a request")
     ui.click("Allow once")
     wait_for(lambda: ui.transcript.prompts == 2 and ui.buttons("Allow once"))
+    wait_for(ui.window.commands["stop"].isEnabled)
     ui.window.run("stop")
-    ui.result()
+    ui.result(2)
     pane = ui.page.conversation.pane
     pane.show_changes(ui.transcript.results[0], "a.txt")
     for tab in reversed(pane.tabs.buttons.values()):
@@ -95,17 +98,16 @@ def test_every_control_on_every_screen_has_a_name(machine, workspace):
     for command in ("decisions", "insights", "policy"):
         ui.window.run(command)
         walk.look(command)
-        for tab in ui.buttons("", ui.window.shown):
-            if tab.property("kind") == "segment":
-                tab.click()
-                walk.look(f"{command}, {tab.text()}")
+        for tab in [b for b in ui.buttons("", ui.window.shown) if b.property("kind") == "segment"]:
+            tab.click()
+            walk.look(f"{command}, {tab.text()}")
     for section in SECTIONS:
         ui.window.show_settings(section)
         walk.look(section)
-        for button in ui.buttons("Add", ui.window.settings):
-            if button.text().endswith("…") and not button.menu():
-                button.click()
-                walk.look_at_dialog(f"{section}, {button.text()}")
+        adders = ui.buttons("Add", ui.window.settings)
+        for words in [b.text() for b in adders if b.text().endswith("…") and not b.menu()]:
+            ui.click(words, ui.window.settings)
+            walk.look_at_dialog(f"{section}, {words}")
     ui.window.resize(720, 480)
     walk.look("narrow settings")
     ui.window.run("prompt")

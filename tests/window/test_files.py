@@ -7,21 +7,20 @@ from unittest.mock import patch
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PySide6.QtCore import QPoint, Qt
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QImage
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
 from support.folders import plant, repository
 from support.review import numbered, scripted
-from support.window import opened, wait_for
+from support.window import click_link, opened, wait_for
 from tiller.errors import TillerError
 from tiller.workspace import browsing
 from tiller_app.window.files import text as text_module
 from tiller_app.window.files.quick_open import QuickOpen
 from tiller_app.window.rows.markdown import to_html
 from tiller_app.window.rows.mentions import Mention
-from tiller_app.window.rows.text_row import TextRow
 
 pytestmark = pytest.mark.qt_log_ignore("This plugin does not support")  # pop-ups, offscreen
 FILES = {"a.py", "src/b.ts", "/w/a.py", "my notes.md", "/w/my notes.md", "Makefile", "p/[id]/é.js"}
@@ -95,17 +94,6 @@ def test_only_what_lies_in_the_workspace_is_opened(workspace):
     for name in ("in", str(workspace / "a")):
         assert browsing.read(workspace, name)[::3] == ("a", "one\ntwo")
     assert browsing.list_folder(workspace, "") == ["out/", "a", "in", "loop", "pipe", "s"]
-
-
-def click_link(ui, path):
-    def place():
-        for row in (row for row in ui.chat.rows.values() if isinstance(row, TextRow)):
-            for x in range(0, row.width(), 8):
-                if path in row.link_at(QPoint(x, 8)):
-                    return row.pos() + QPoint(x, 8)
-        return None
-
-    QTest.mouseClick(ui.chat, Qt.MouseButton.LeftButton, pos=wait_for(place))
 
 
 def test_a_link_opens_its_line_and_other_files_are_found(qapp, home, workspace):

@@ -10,9 +10,10 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QCheckBox, QDialog
 
+from support.acp_rig import ANSWERED, request
 from support.folders import git, plant, repository
 from support.review import numbered, scripted, tool
-from support.window import DIALOGS, opened, pause, wait_for
+from support.window import DIALOGS, opened, pause, place_of, settle, wait_for
 from tiller.errors import TillerError
 from tiller.host.review import FileDiff, Hunk
 from tiller_app.window.editor import editor_command
@@ -25,7 +26,21 @@ EDIT = "sed 's/^line 2$/line two/; s/^line 20$/line twenty/' a.py > c && mv c a.
 
 
 def editing(command=EDIT):
-    return [tool("1"), {"run": command}, tool("1", "completed")]
+    """It waits for an answer first, so that Tiller knows of the call before the files change."""
+    return [tool("1"), request("_test/ping"), ANSWERED, {"run": command}, tool("1", "completed")]
+
+
+def edit(ui):
+    """Runs the turn, and returns its task once the pane shows the finished diff."""
+    task = ui.run("Edit").task
+    wait_for(lambda: ui.page.conversation.pane.changes.can_undo)
+    shown(ui)
+    return task
+
+
+def shown(ui):
+    settle()
+    ui.page.conversation.pane.changes.list.lay_out()
 
 
 def dialog_of(ui):
@@ -40,7 +55,7 @@ def project(qapp, workspace):
 def test_undo_lists_marks_and_conflicts_and_can_be_undone(home, project):
     scripted(home, [{"run": "echo n > notes"}, {"sleep": 0.4}, *editing()])
     with opened(project) as ui:
-        ui.run("Edit")
+        edit(ui)
         pane = ui.page.conversation.pane
         ui.see("notes marked", pane)
         plant(project, {"b": "user\n", "a.py": numbered(_2="line two", _9="x", _20="line twenty")})
@@ -62,11 +77,12 @@ def test_undo_lists_marks_and_conflicts_and_can_be_undone(home, project):
 def test_a_hunk_is_reverted_and_comments_go_back(home, project):
     log = scripted(home, editing(), []) / "received.jsonl"
     with opened(project) as ui:
-        ui.run("Edit")
+        edit(ui)
         pane = ui.page.conversation.pane.changes
         ui.click("Revert hunk", pane)
         wait_for(lambda: "line two" not in ui.words(pane) and "line twenty" in ui.words(pane))
         assert (project / "a.py").read_text() == numbered(_20="line twenty")
+        shown(ui)
         lines = next(row for _, row in sorted(pane.list.rows.items()) if type(row) is LinesRow)
         assert lines.piece.words[3:5] == [[(5, 7)], [(5, 11)]]
         where = lines.pos() + QPoint(100, lines.height() * 9 // 16)
@@ -75,13 +91,13 @@ def test_a_hunk_is_reverted_and_comments_go_back(home, project):
         ui.click("Send 1 comment", pane)
         ui.result(2)
         assert "a.py, line 20:\\n> line twenty\\nUse digits" in log.read_text()
-        assert not pane.list.comments
+        wait_for(lambda: not pane.list.comments)
 
 
 def test_unsent_comments_outlast_a_restart_and_their_file(home, project):
     log = scripted(home, editing("echo B > b"), []) / "received.jsonl"
     with opened(project) as ui:
-        id = ui.run("Edit").task
+        id = edit(ui)
         ui.see("B", ui.page.conversation.pane.changes.list)
         ui.window.run("changes")
         ui.press(Qt.Key.Key_C)
@@ -104,7 +120,7 @@ def test_commands_undo_every_marked_file_and_fork(home, project):
     scripted(home, [{"run": "echo x > c; echo x > d"}])
     with opened(project) as ui:
         assert not ui.window.commands["undo"].isEnabled()
-        id = ui.run("Edit").task
+        id = edit(ui)
         wait_for(ui.window.commands["undo"].isEnabled)
         ui.window.run("undo")
         dialog = dialog_of(ui)
@@ -120,7 +136,7 @@ def test_commands_undo_every_marked_file_and_fork(home, project):
 def test_in_a_narrow_window_the_keys_uncover_the_chat(home, project):
     scripted(home, editing())
     with opened(project, size=(760, 600)) as ui:
-        ui.run("Edit")
+        edit(ui)
         for command, target in (("prompt", ui.composer.box), ("chat", ui.chat)):
             ui.window.run("changes")
             assert not ui.chat.isVisible()
@@ -156,16 +172,6 @@ def test_the_pane_follows_the_disk_and_counts_the_time(home, project):
         assert seconds() == spent > 0
 
 
-def place_of(diffs, mark):
-    """On the number of a line, in the last column that shows it."""
-    for row in (row for row in diffs.rows.values() if isinstance(row, LinesRow)):
-        for y in range(4, row.height(), 6):
-            point = QPoint(20 + row.width() // 2 * diffs.is_split, y)
-            if row.piece.marks[row.line_at(point)] == mark:
-                return row.pos() + point
-    return None
-
-
 def test_viewed_is_kept_until_the_file_changes_and_the_base_counts_commits(home, project):
     git(project, "branch", "trunk")
     git(project, "checkout", "-qb", "topic")
@@ -178,11 +184,11 @@ def test_viewed_is_kept_until_the_file_changes_and_the_base_counts_commits(home,
         return [line.path for line in pane.paths.lines if line.badge == "check"]
 
     with opened(project) as ui:
-        id, pane = ui.run("Edit").task, ui.page.conversation.pane.changes
+        id, pane = edit(ui), ui.page.conversation.pane.changes
         ui.see("line two", pane)
         ui.click("Viewed", pane.list.rows[0])
         ui.see("1 of 2 viewed", pane)
-        assert ticked() == ["a.py"] and "line two" not in ui.words(pane)
+        wait_for(lambda: ticked() == ["a.py"] and "line two" not in ui.words(pane))
     with opened(project) as ui:
         ui.open_task(id)
         pane = ui.page.conversation.pane.changes
@@ -190,6 +196,7 @@ def test_viewed_is_kept_until_the_file_changes_and_the_base_counts_commits(home,
         ui.choose(pane.scope, "Base branch > trunk")
         ui.see("Against trunk", pane)
         ui.see("committed", pane)
+        shown(ui)
         assert [line.label for line in pane.paths.lines] == ["a.py", "b", "lib", "early.py"]
         assert ticked() == ["a.py"]
         plant(project, {"a.py": numbered(_2="again")})
@@ -200,11 +207,12 @@ def test_viewed_is_kept_until_the_file_changes_and_the_base_counts_commits(home,
 def test_a_split_diff_takes_a_range_more_context_and_an_agents_finding(home, project):
     log = scripted(home, editing(), []) / "received.jsonl"
     with opened(project) as ui:
-        id, pane = ui.run("Edit").task, ui.page.conversation.pane.changes
+        id, pane = edit(ui), ui.page.conversation.pane.changes
         ui.click("Split diff", pane)
         ui.see("11 more lines", pane)
         ui.click("11 more lines", pane)
         ui.see("line 11", pane)
+        shown(ui)
         start, end = (place_of(pane.list, mark) for mark in ((" ", "1"), (" ", "3")))
         QTest.mousePress(pane.list, Qt.MouseButton.LeftButton, pos=start)
         QTest.mouseMove(pane.list, end)

@@ -38,7 +38,11 @@ def test_a_button_that_moves_the_task(flag, button, ui_with):
     if flag == "--quota":
         ui.choose(ui.composer.route, "big")
     ui.send("go")
-    ui.click("Why")
+    if flag == "--quota":
+        ui.result()
+    else:
+        ui.see("Step 1")
+        ui.click("Why")
     wait_for(lambda: ui.buttons(button))
     ui.choose(ui.composer.access, "Ask: ask before edits and commands")
     ui.click(button)
