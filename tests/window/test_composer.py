@@ -144,7 +144,7 @@ def test_the_access_level_is_sent_and_its_caveat_is_only_in_settings(flooded, wo
     ui.choose(ui.composer.access, "Read only")
     ui.run("go")
     assert "A sandbox keeps it" not in ui.words()
-    ui.window.show_settings("agents")
+    ui.window.show_settings("permissions")
     ui.see(ui.core(lambda core: core.host.routes.catalog.find("flood", "ask")[1].caveat))
     ui.window.run("prompt")
     assert not (workspace / "a.txt").exists()

@@ -151,7 +151,7 @@ def test_run_asks_once_and_each_folder_has_its_port(ui, tmp_path):
     ui.see(f"localhost:{port}", panel)
     other = replace(ui.page.task, workspace=str(tmp_path))
     assert ui.core(lambda core: core.host.terminals.start(other, (24, 80))).port != int(port)
-    ui.click("Stop server")
+    ui.click("Stop", ui.page.conversation.pane)
     wait_for(lambda: "Stopped" in panel.current.view.model.text())
     ui.click("Run")
     wait_for(lambda: panel.current and panel.current.is_running and panel.current.url)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from datetime import datetime
 from functools import lru_cache
+from pathlib import Path
 
 _SPACES_AND_JOINERS = re.compile("[\u00a0\u1680\u2000-\u200a\u200c\u200d\u202f\u205f\u3000]")
 
@@ -76,3 +77,9 @@ def near_time(when: datetime) -> str:
     when = when.astimezone()
     days = abs((when.date() - datetime.now().date()).days)
     return f"{when:{'%H:%M' if not days else '%a %H:%M' if days < 7 else '%b %d %H:%M'}}"
+
+
+def from_home(path: str) -> str:
+    """With ~ for the user's home folder."""
+    whole, home = Path(path), Path.home()
+    return f"~/{whole.relative_to(home)}" if home in whole.parents else path

@@ -1,5 +1,7 @@
 """Sums up a task for a list, from the last events of its transcript."""
 
+from itertools import takewhile
+
 from tiller.model.events import CheckRun, Prompt, Request, Result, Undone
 from tiller.model.task import Glance
 from tiller.store.tasks import TaskStore
@@ -38,4 +40,13 @@ def _glance(tasks: TaskStore, id: str) -> Glance:
         elif isinstance(event, Result) and event.changes:
             added = sum(change.added or 0 for change in event.changes)
             glance.lines = added, sum(change.removed or 0 for change in event.changes)
+    if glance.lines and len(turns := _changed_by_turn(tasks, id)) > 1:
+        glance.lines, glance.files = None, len(set().union(*turns))  # their lines do not add up
     return glance
+
+
+def _changed_by_turn(tasks: TaskStore, id: str) -> list[list[str]]:
+    """Since the last undo."""
+    latest = tasks.latest_events(id, ("result", "undo"), _MOST)
+    kept = takewhile(lambda event: not isinstance(event, Undone), latest)
+    return [event.changed_files for event in kept if isinstance(event, Result) and event.changes]

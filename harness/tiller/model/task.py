@@ -86,7 +86,8 @@ class Glance(Struct):
     request: str = ""  # the tag of what waits for the user
     check: str = ""  # the command of the latest check, unless files have changed since
     has_passed: bool = False
-    lines: tuple[int, int] | None = None  # added and removed, by the latest turn that changed files
+    lines: tuple[int, int] | None = None  # added and removed, if one turn has changed files
+    files: int = 0  # changed, if several turns have
 
 
 class Hit(Struct):

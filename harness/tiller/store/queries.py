@@ -26,7 +26,7 @@ _GROUP_CONDITIONS = {
 }
 _HAS_CHANGED = """EXISTS (
     SELECT 1 FROM decisions AS d WHERE d.seq = filed.seq AND (
-        d.source = 'selector' AND d.applied IS NOT d.fallback
+        d.source = 'selector' AND d.applied IS NOT d.fallback AND d.outcome IS NOT 'offered'
         OR d.family = 'route' AND d.source != 'user' AND d.applied NOT NULL
         AND d.outcome IS NOT 'effort kept' AND json_array_length(d.candidates) > 1
     ))"""

@@ -219,9 +219,10 @@ class RunningLane:
                 case Started():
                     self.shown = replace(self.shown, route=event.label)
                     if event.caveat and event.route != self._parent.route:
-                        self._parent.warn(self.shown.title, f"{event.label}. {event.caveat}")
+                        caveat = f"{event.label}. {event.caveat}"
+                        self._parent.warn(self.shown.title, caveat, is_standing=True)
                 case Notice(level="warning"):
-                    self._parent.warn(self.shown.title, event.text)
+                    self._parent.warn(self.shown.title, event.text, is_standing=event.is_standing)
                 case ToolCall():
                     self._doing = event.command or event.title
                     self._commands.discard(event.id)

@@ -24,11 +24,11 @@ class Parent:
     slot: LentSlot = dataclasses.field(default_factory=LentSlot)
     warned: set[str] = dataclasses.field(default_factory=set)
 
-    def warn(self, lane: str, text: str) -> None:
+    def warn(self, lane: str, text: str, *, is_standing: bool) -> None:
         """Show a warning once, however many lanes report it."""
         if text not in self.warned:
             self.warned.add(text)
-            self.turn.emit(Notice(f"{lane}: {text}", "warning"))
+            self.turn.emit(Notice(f"{lane}: {text}", "warning", is_standing))
 
 
 class Member:

@@ -7,7 +7,7 @@ from typing import Any
 from PySide6.QtCore import QMargins
 from PySide6.QtWidgets import QWidget
 
-from tiller.base.formatting import clipped, counted
+from tiller.base.formatting import clipped, counted, from_home
 from tiller.model.events import Diff, Plan, PlanEntry, ToolCall
 from tiller_app import wording
 from tiller_app.window.bridge import Bridge
@@ -118,7 +118,8 @@ class ToolRow(Folded):
         call = self._entry.event
         self.line.is_open = self._entry.is_open
         words, subject = self._title(call)
-        self.line.describe(words, subject, ink="text" if call.status in RUNNING else "muted")
+        shown = subject if call.command else from_home(subject)
+        self.line.describe(words, shown, ink="text" if call.status in RUNNING else "muted")
         self.line.file = "" if call.command or subject.startswith("/") else subject
         self._show_state(self._entry.edits)
         if call.diffs and not self._entry.edits:

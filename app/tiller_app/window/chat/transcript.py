@@ -31,7 +31,7 @@ from tiller.model.events import (
     Undone,
     Usage,
 )
-from tiller.model.plans import is_build_prompt
+from tiller.model.plans import edited_plan, is_build_prompt
 from tiller.model.receipt import Receipt
 from tiller.model.task import in_context
 from tiller_app import wording
@@ -127,7 +127,7 @@ class Transcript:
             case Prompt():
                 self._begin_turn(event)
             case Steer():
-                self._say(event)
+                self._say(event, event.text)
             case Limited():
                 self._add(entry := Entry(event))
                 self._supersede(Limited, entry)
@@ -273,11 +273,17 @@ class Transcript:
         self._ended_by, self._was_red, self._is_named = "", False, False
         self._supersede(Result)
         self._supersede(Limited)
+        words = prompt.text
         if (plan := self._latest.get(ProposedPlan)) and plan.event.state in ("open", "pending"):
             is_built = is_build_prompt(prompt.text)
             plan.event = replace(plan.event, state="approved" if is_built else "open", by="user")
+            if edited := edited_plan(prompt.text):  # the card shows it, rendered
+                plan.event, words = (
+                    replace(plan.event, text=edited),
+                    "Build the plan as I edited it.",
+                )
         self._supersede(ProposedPlan)
-        self._prompts.append(self._say(prompt))
+        self._prompts.append(self._say(prompt, words))
         if prompt.replaces:
             self._forget_context()
             kept = set(map(id, in_context(entry.event for entry in self._prompts)))
@@ -285,9 +291,9 @@ class Transcript:
                 entry.is_current = id(entry.event) in kept
                 entry.version += 1
 
-    def _say(self, message: Prompt | Steer) -> Entry[Any]:
+    def _say(self, message: Prompt | Steer, words: str) -> Entry[Any]:
         is_typed = not (isinstance(message, Prompt) and message.by_agent)
-        for piece in cut(message.text.strip(), "prompt") if is_typed else []:
+        for piece in cut(words.strip(), "prompt") if is_typed else []:
             piece.gap = 2 * GAP if piece.is_first else 0
             self._add(piece)
         self._add(entry := Entry(message, gap=2 if is_typed else 2 * GAP, turn=self.prompts))

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from tiller_app.window.bridge import Bridge
@@ -16,6 +17,8 @@ ABOUT = (
 
 
 class CheckLine(QWidget):
+    left = Signal()  # the part that has the keyboard is about to go
+
     def __init__(self, bridge: Bridge) -> None:
         super().__init__()
         self._bridge = bridge
@@ -79,6 +82,8 @@ class CheckLine(QWidget):
         self._read()
 
     def _put(self, *parts: Part) -> None:
+        if (focused := self.window().focusWidget()) and self.isAncestorOf(focused):
+            self.left.emit()
         clear(self._line)
         add(self._line, *parts)
         self.setFixedHeight(20 if parts else 0)

@@ -116,6 +116,7 @@ class Composer(QWidget):
         self.setMinimumWidth(1)
         column(self.queue, frame, self.note, self.check, on=self, spacing=6)
         self.foresight.changed.connect(self._show_route)
+        self.check.left.connect(self.box.setFocus)
         self.box.escaped.connect(self.stop_pressed)
         self.box.focus_changed.connect(partial(restyle, frame, "focused"))
         self.box.submitted.connect(self._submit)

@@ -31,7 +31,6 @@ class LandingButton(QWidget):
         self._base: Base | None = None
         self._is_updating = False
         self.main = Button("Open pull request", self._do_the_usual, "primary")
-        self.main.setIcon(icon("git-pull-request", "on_accent"))
         self.more = Button("", kind="primary")
         self.more.setIcon(icon("chevron-down", "on_accent"))
         self.more.setAccessibleName("More ways to land")
@@ -89,6 +88,9 @@ class LandingButton(QWidget):
         if self._has_pull_to_show:
             words = self._landing.summary
         self.main.setText("Updating…" if self._is_updating else words)
+        is_merged = self._landing.pull and self._landing.pull.state == "merged"
+        picture = "git-pull-request" if self._base.remote and not is_merged else "git-merge"
+        self.main.setIcon(icon(picture, "on_accent"))
         is_free = self._task.status not in ACTIVE and not self._is_updating
         self.main.setEnabled(is_free or self._has_pull_to_show)
         self.more.setEnabled(is_free)

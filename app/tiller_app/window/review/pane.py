@@ -67,11 +67,12 @@ class ChangesPane(QWidget):
         self._nothing.setMargin(40)
         self._middle = QStackedWidget()
         self._beside = ListBeside("List the changed files", self.paths, self._middle)
-        self._hint = ElidedLabel(role="small")
+        self._hint, self._foot = ElidedLabel(role="small"), QWidget()
         self.list.removed.connect(self._judge)
         self._send = Button("", self._send_comments, "primary")
         self._lay_out()
         self.source.loaded.connect(self._show)
+        self._beside.insist(False)
         self._set_split(self._memory.text("diff") == "split")
         self.list.notes_changed.connect(self._keep_notes)
         self.list.filled.connect(self._show_paths)
@@ -159,7 +160,9 @@ class ChangesPane(QWidget):
         self._middle.addWidget(self._nothing)
         self._middle.addWidget(self.list)
         foot = row(self._hint, STRETCH, self._send, margins=(16, 8, 12, 8))
-        parts = bar, self._strip, Divider(), self._beside, Divider(), foot
+        column(Divider(), foot, on=self._foot, spacing=0)
+        self._foot.hide()
+        parts = bar, self._strip, Divider(), self._beside, self._foot
         column(*parts, on=self, spacing=0).setStretch(3, 1)
 
     def _show(self, loaded: LoadedReview | None) -> None:
@@ -211,6 +214,7 @@ class ChangesPane(QWidget):
         self._send.setText(f"Send {counted(count, 'comment')}")
         self._send.setVisible(bool(count))
         self._send.setEnabled(is_idle)
+        self._foot.setVisible(has_files or bool(count))
 
     def _time_it(self) -> None:
         task = self.source.task

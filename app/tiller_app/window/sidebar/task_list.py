@@ -19,6 +19,7 @@ from PySide6.QtCore import (
 from PySide6.QtGui import QColor, QFont, QFontMetrics, QKeyEvent, QPainter
 from PySide6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
+from tiller.base.formatting import counted
 from tiller.model.landing import Landing
 from tiller.model.task import ACTIVE, Glance, Task
 from tiller_app.window.icons import icon
@@ -119,6 +120,8 @@ class Lines:
             tone = "warning" if glance.check and not glance.has_passed else tone
             if glance.lines and any(glance.lines):
                 when = "+{:,} −{:,}".format(*glance.lines)
+            elif glance.files:
+                when = counted(glance.files, "file")
         detail = " · ".join(filter(None, ["Archived" if task.archived else state, when]))
         ink = _DOTS.get(tone, tone)
         return Line(task.project, task.title, task.id, detail, ink, icon=_ICONS[tone])

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
+from PySide6.QtCore import QEvent
 from PySide6.QtGui import QGuiApplication, QResizeEvent
+from PySide6.QtWidgets import QWidget
 
 from tiller.model.task import Task
 from tiller_app.window.bridge import Bridge
@@ -39,8 +41,8 @@ class RunBar(Card):
         self.setVisible(state != "done")
 
 
-ROOM_FOR_ALL = 520
-ROOM_FOR_PLACE = 170  # a long title gives way first
+SHORTEST_TITLE, LONGEST_TITLE = 140, 280  # what it keeps from the meters, and from the branch
+SHORTEST_PLACE = 70
 
 
 class TaskHeader(Header):
@@ -53,7 +55,7 @@ class TaskHeader(Header):
         self.meters = Label(role="small")
         self.pane_button = IconButton("panel-right", "Side pane", toggle_pane)
         self.pane_button.setToolTip(f"Side pane  {keys_of('side_pane')}")
-        self.apply = Button("Apply…", kind="quiet")
+        self.apply = Button("Apply…", kind="quiet", picture="folder-input")
         self.apply.setToolTip("Review the worktree's changes, and merge them into your folder")
         self.back = Button("Back to the team", kind="link")
         self.more = IconButton("ellipsis", "More", None)
@@ -83,8 +85,31 @@ class TaskHeader(Header):
             self.look_up_branch()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        self.place.setVisible(has_room := self.width() >= ROOM_FOR_ALL)
-        self._copy.setVisible(has_room and bool(self._branch))
+        self._fit()
+
+    def event(self, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.LayoutRequest:
+            self._fit()
+        return super().event(event)
+
+    def show_meters(self, text: str) -> None:
+        self.meters.setText(text)
+        self._fit()
+
+    def _fit(self) -> None:
+        """Where room is short, the branch gives way first, then the meters, and the title last."""
+
+        def taken(*parts: QWidget) -> int:
+            return sum(part.sizeHint().width() + self.body.spacing() for part in parts)
+
+        buttons = self.back, self.apply, self.more, self.pane_button
+        room = self.body.contentsRect().width() - taken(*(b for b in buttons if not b.isHidden()))
+        room -= taken(self.meters)
+        self.meters.setVisible(room >= min(taken(self.title), SHORTEST_TITLE))
+        room -= min(taken(self.title), LONGEST_TITLE) + taken(self._copy)
+        self._copy.setVisible(room >= 0 and bool(self._branch))
+        self.place.setVisible(room >= min(taken(self.place), SHORTEST_PLACE))
+        self.place.setMaximumWidth(max(room, 0))
 
     def look_up_branch(self) -> None:
         if workspace := self._workspace:
@@ -97,7 +122,5 @@ class TaskHeader(Header):
             is_own = workspace != self._project
             self.place.setText(branch or ("worktree" if is_own else project_name(self._project)))
             self._branch = branch or ""
-            self._copy.setVisible(bool(branch) and self.width() >= ROOM_FOR_ALL)
             self.place.setToolTip(tooltip(f"{workspace}\n{branch or ''}".strip()))
-            self.place.setMinimumWidth(0)  # which would count in its size hint
-            self.place.setMinimumWidth(min(self.place.sizeHint().width(), ROOM_FOR_PLACE))
+            self._fit()

@@ -243,7 +243,7 @@ class TaskPage(FoldingSplit):
             self.drafts.forget(gone)
 
     def _conversation_changed(self) -> None:
-        self.header.meters.setText(self.conversation.meters())
+        self.header.show_meters(self.conversation.meters())
         self.changed.emit()
 
     def _created(self, draft: Draft, task: Task) -> None:
@@ -319,5 +319,7 @@ class TaskPage(FoldingSplit):
         """And show the place where the answer will come."""
         assert self.task
         self.uncover_chat()
+        if self.composer.isVisible():  # what had the keyboard is about to go
+            self.composer.box.setFocus()
         self.conversation.chat.follow()
         self._outbox.send(self.task.id, self.composer.addressed(draft))

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import QCheckBox, QMenu, QScrollArea, QWidget
 
+from tiller.base.formatting import from_home
 from tiller.model.enums import Access
 from tiller.model.task import Task
 from tiller_app.window.bridge import Bridge
@@ -71,7 +71,7 @@ class StartScreen(QScrollArea):
         self._greeting.setText(
             f"What should be done in {name}?" if workspace else "Open a project to begin"
         )
-        self.project.setText(_short(workspace) if workspace else "Choose a folder")
+        self.project.setText(from_home(workspace) if workspace else "Choose a folder")
 
     def add_setup(self) -> None:
         """Later than the first screen, since it needs the core's modules."""
@@ -99,18 +99,13 @@ class StartScreen(QScrollArea):
         for workspace in list(dict.fromkeys(filter(None, known)))[:LISTED_PROJECTS]:
             add_action(
                 menu,
-                _short(workspace),
+                from_home(workspace),
                 partial(self.project_chosen.emit, workspace),
                 checked=workspace == self._workspace,
             )
         menu.addSeparator()
         add_action(menu, "Open Folder…", self.folder_requested.emit)
         add_action(menu, "Run an Authored Task…", self.authored_task_requested.emit)
-
-
-def _short(workspace: str) -> str:
-    path, home = Path(workspace), Path.home()
-    return f"~/{path.relative_to(home)}" if home in path.parents else workspace
 
 
 _MEANING = (

@@ -42,7 +42,7 @@ class TerminalPanel(QWidget):
         self._current: dict[str, Tab] = {}  # by task; none while its terminal is folded away
         self._runs: dict[str, RunTab] = {}
         self._processes: dict[str, Tab] = {}
-        self._height = OPEN_HEIGHT
+        self._height = 0  # as it was when last open
         self.run_button = Button("Run", self.run)
         self.run_button.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         self.run_button.customContextMenuRequested.connect(self._show_run_menu)
@@ -204,7 +204,7 @@ class TerminalPanel(QWidget):
         self._offer_quote()
         run = self._runs.get(self._task.id) if self._task else None
         is_running = bool(run and run.is_running)
-        self.run_button.setText("Stop server" if is_running else "Run")
+        self.run_button.setText("Stop" if is_running else "Run")
         self.run_button.setIcon(icon("square" if is_running else "play", "text"))
         tip = f"The project's dev command ({keys_of('run')}). Right-click to change it."
         self.run_button.setToolTip(tooltip(tip))
@@ -217,7 +217,8 @@ class TerminalPanel(QWidget):
         self.setMinimumHeight(LEAST_HEIGHT if is_open else STRIP_HEIGHT)
         self.setMaximumHeight(ANY_HEIGHT if is_open else STRIP_HEIGHT)
         if isinstance(split := self.parent(), QSplitter) and is_open != was_open:
-            height = self._height if is_open else STRIP_HEIGHT
+            usual = min(OPEN_HEIGHT, split.height() // 3)
+            height = (self._height or usual) if is_open else STRIP_HEIGHT
             split.setSizes([split.height() - height, height])
 
     def _offer_quote(self) -> None:

@@ -28,7 +28,7 @@ SLICE_SECONDS = 0.004  # of parsing, before the window has its turn again
 SLICE_BYTES = 128
 POLL_MILLISECONDS = 500
 TAIL_LINES = 500
-TITLE_LIMIT = 24
+TITLE_LIMIT = 18
 _ADDRESS = re.compile(r"(https?)://(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\]):(\d{2,5})\D")
 _ADDRESS_BYTES = 20_000  # a server names its address as it starts
 

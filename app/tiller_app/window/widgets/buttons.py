@@ -24,7 +24,12 @@ Kind = Literal["", "primary", "danger", "link", "nav", "menu", "segment", "quiet
 
 class Button(QPushButton):
     def __init__(
-        self, text: str, on_click: Callable[[], object] | None = None, kind: Kind = ""
+        self,
+        text: str,
+        on_click: Callable[[], object] | None = None,
+        kind: Kind = "",
+        *,
+        picture: str = "",
     ) -> None:
         super().__init__()
         self.setProperty("kind", kind)
@@ -34,6 +39,8 @@ class Button(QPushButton):
             self.setSizePolicy(QSizePolicy.Policy.Maximum, QSizePolicy.Policy.Fixed)
         if kind == "link":
             self.setCursor(Qt.CursorShape.PointingHandCursor)
+        if picture:
+            self.setIcon(icon(picture, "on_accent" if kind == "primary" else "muted"))
         if on_click:
             self.clicked.connect(lambda: on_click())
 

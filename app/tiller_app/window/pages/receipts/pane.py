@@ -53,7 +53,7 @@ class ReceiptPane(QWidget):
         sides = row(spacing=0)
         sides.addWidget(self.words, 1)
         sides.addWidget(self.raw, 1)
-        copy = Button("Copy JSON", self._copy)
+        copy = Button("Copy JSON", self._copy, picture="copy")
         self.keep = KeepButton(bridge)
         self._actions = row(
             row(self.keep, self._open, STRETCH),

@@ -165,7 +165,7 @@ class Entries(Setting):
         self.field = Field(f"New entry for: {title}", hint=f"Add one, such as {example}")
         self.field.returnPressed.connect(self._add)
         self.body.insertLayout(1, self._entries)
-        self.body.insertLayout(2, row(self.field, Button("Add", self._add)))
+        self.body.insertLayout(2, row(self.field, Button("Add", self._add, picture="plus")))
 
     def show_value(self, value: list[str]) -> None:
         if value != self._shown:
@@ -195,7 +195,7 @@ class OwnFiles(Line):
     """The user's skills or roles. It looks again when the user comes back from their folder."""
 
     def __init__(self, bridge: Bridge, noun: str, find: Callable[[], Call[FoundFiles]]) -> None:
-        show = Button("Show the folder", self._open_folder)
+        show = Button("Show the folder", self._open_folder, picture="folder-open")
         show.setAccessibleDescription(f"Of {noun}s")
         super().__init__("Looking…", "", show)
         self._bridge, self._noun = bridge, noun

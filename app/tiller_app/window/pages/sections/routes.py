@@ -21,17 +21,20 @@ class AgentsSection(Section):
         self.absent = AbsentList(bridge, editable=True)
         self._none = Label("Looking for agents…", "muted", wrap=True)
         self._add_route = Button(
-            "Add a model route…", lambda: ModelRouteForm(bridge, self, self._agents).open()
+            "Add a model route…",
+            lambda: ModelRouteForm(bridge, self, self._agents).open(),
+            picture="plus",
         )
         self._add_route.setEnabled(False)
-        add_agent = Button("Add an agent…", lambda: AgentForm(bridge, self).open())
+        add_agent = Button("Add an agent…", lambda: AgentForm(bridge, self).open(), picture="plus")
         self.group(
             "Agents",
             "Tick those that Auto may send your code to. You can pin any agent for a task.",
             self._none,
             self.routes,
-            row(add_agent, self._add_route, STRETCH, self.absent.switch, spacing=5),
+            row(self.absent.switch, STRETCH),
             self.absent,
+            row(add_agent, self._add_route, STRETCH, spacing=6),
         )
         refusals = Entries(
             bridge,
@@ -103,7 +106,7 @@ class ModelsSection(Section):
             "Each is a route of its own. Tick those that Auto may send your code to.",
             self.routes,
             self.offers,
-            Button("Add a model…", lambda: ModelForm(bridge, self).open()),
+            Button("Add a model…", lambda: ModelForm(bridge, self).open(), picture="plus"),
         )
         self.routes.changed.connect(watch_routes(self, bridge, self._show).now)
 

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from tiller_selectors.registry import BackendInfo
 
 MODES = {
-    "normal": ("Normal", "No selector: the fallback always runs."),
+    "normal": ("Off", "No model is asked. Fixed rules pick the agent."),
     "local": ("Local", "A small model on this machine picks. It sends nothing anywhere."),
     "hosted": ("Hosted", "A service picks, from a short, redacted summary."),
 }
@@ -135,7 +135,9 @@ class _LocalStatus(Line):
     def __init__(self, bridge: Bridge) -> None:
         self.state, selector = Pill("Looking…"), bridge.core.setup.selector
         self.start = Button(
-            "Download", lambda: bridge.call(selector.prepare_local).then(None, self._renew)
+            "Download",
+            lambda: bridge.call(selector.prepare_local).then(None, self._renew),
+            picture="download",
         )
         super().__init__("Status", "", self.state, self.start)
         self.start.hide()
@@ -162,7 +164,7 @@ class HostedRows(Rows):
         self.address.field.setPlaceholderText("http://127.0.0.1:8000")
         self.model = Text(bridge, "selector.hosted.model", "Model", "Empty takes the default.")
         self.key = _Key(bridge)
-        test = Button("Test connection", self._test)
+        test = Button("Test connection", self._test, picture="plug")
         self.trial = Line("Connection", "Sends one fixed question, with nothing of yours.", test)
         super().__init__(service, self.address, self.key, self.model, self.trial)
         bridge.settings_changed.connect(self._show_settings)

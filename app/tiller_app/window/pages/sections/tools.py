@@ -37,8 +37,12 @@ class ToolsSection(Section):
             self._rows,
             self._offered,
             row(
-                Button("Add a server…", lambda: ServerForm(bridge, self).open()),
-                Button("Import from your agents…", lambda: ImportForm(bridge, self).open()),
+                Button("Add a server…", lambda: ServerForm(bridge, self).open(), picture="plus"),
+                Button(
+                    "Import from your agents…",
+                    lambda: ImportForm(bridge, self).open(),
+                    picture="import",
+                ),
                 STRETCH,
             ),
         )
@@ -74,10 +78,21 @@ class ServerLine(Line):
     browser_wanted = Signal(str)  # from the core's thread
 
     def __init__(self, bridge: Bridge, name: str, entry: McpSettings) -> None:
-        self.enabled, self._trying = Tick("On", entry.enabled), Button("Test", self._try)
+        self.enabled, self._trying = (
+            Tick("On", entry.enabled),
+            Button("Test", self._try, picture="plug"),
+        )
         self._account = Button("Sign in…", self._sign_in_or_out)
-        edit = Button("Edit…", lambda: ServerForm(bridge, self, name, entry).open())
-        controls = [self._account, self.enabled, self._trying, edit, Button("Remove", self._remove)]
+        edit = Button(
+            "Edit…", lambda: ServerForm(bridge, self, name, entry).open(), picture="pencil"
+        )
+        controls = [
+            self._account,
+            self.enabled,
+            self._trying,
+            edit,
+            Button("Remove", self._remove, picture="trash-2"),
+        ]
         super().__init__(name, target_of(entry), *controls)
         self._bridge, self.name, self.entry = bridge, name, entry
         self._is_signed_in = False

@@ -126,14 +126,18 @@ class OfferList(QWidget):
         return line
 
     def _key_line(self, api: str) -> Line:
-        use = Button("Use it…", lambda: ModelForm(self._bridge, self, api=api).open())
+        use = Button(
+            "Use it…", lambda: ModelForm(self._bridge, self, api=api).open(), picture="key-round"
+        )
         vendor = APIS[api].partition(",")[0]
         return Line(f"You have a key for {vendor}", "The built-in agent can work with it.", use)
 
 
 class DeviceOffer(Line):
     def __init__(self, bridge: Bridge, model: DeviceModel) -> None:
-        self.download = Button(f"Download {size_in_words(model.bytes)}", self._start)
+        self.download = Button(
+            f"Download {size_in_words(model.bytes)}", self._start, picture="download"
+        )
         self.cancel = Button("Cancel", lambda: self.job.cancel() if self.job else None)
         hint = "It fits this machine's memory and needs no account. Your code stays here."
         super().__init__(f"Run {model.name} on this machine", hint, self.download, self.cancel)

@@ -10,7 +10,6 @@ from tiller.settings.schema import Account
 from tiller_app.setup.agents import RouteState, Survey
 from tiller_app.window.bridge import Bridge
 from tiller_app.window.calls import Call
-from tiller_app.window.icons import icon
 from tiller_app.window.pages.elements import ROW_MARGINS, Line, Note, Rows, TextBox, Tick
 from tiller_app.window.pages.live import Job
 from tiller_app.window.pages.setup.route_forms import AgentForm, ModelForm
@@ -85,13 +84,12 @@ class RouteRow(QWidget):
         self.tick.setAccessibleDescription("Auto may send your code to it")
         self.tick.clicked.connect(self._save_tick)
         self.detail, self.keys, self.note = Note(), Note(), Note()
-        self.install = Button("Install adapter", self._install, "primary")
-        self.sign_in = Button("Sign in", self._sign_in, "primary")
-        self.sign_in.setIcon(icon("log-in", "on_accent"))
-        self.check = Button("Check", self._check)
+        self.install = Button("Install adapter", self._install, "primary", picture="download")
+        self.sign_in = Button("Sign in", self._sign_in, "primary", picture="log-in")
+        self.check = Button("Check", self._check, picture="refresh-cw")
         self.use_key = Button("Use the API key", lambda: self._choose_account("key"))
         self.use_login = Button("Use its login", lambda: self._choose_account("login"))
-        self.repair = Button("Edit…", self.edit)
+        self.repair = Button("Edit…", self.edit, picture="pencil")
         self.cancel = Button("Cancel", lambda: self._job.cancel() if self._job else None)
         self.more = MenuButton("More", self._list_more)
         self._busy = QProgressBar(minimum=0, maximum=0)
@@ -125,9 +123,7 @@ class RouteRow(QWidget):
         self.tick.setText(route.offer.label)
         self.tick.setChecked(route.allowed)
         self.state.set(*_status(route))
-        is_in_use = self._editable and route.allowed and not route.offer.problem
-        caveat = route.offer.caveat if is_in_use else None
-        self.detail.say("\n".join(filter(None, [_detail(route), caveat])))
+        self.detail.say(_detail(route))
         agent = route.agent
         is_withheld, is_passed = (
             bool(agent and agent.withheld_keys),
