@@ -1,4 +1,4 @@
-"""Checks on data from outside: how deeply it nests, and whether it gives orders to an agent."""
+"""Checks on data from outside: how deeply it nests, and how to cure what does not parse."""
 
 import re
 import unicodedata
@@ -45,23 +45,3 @@ def cure_at(rest: str) -> str:
     if not rest[:1].isascii():
         return f". Retype the {unicodedata.name(rest[0], 'character').lower()} there"
     return next((f". {cure}" for start, cure in _CURES.items() if rest.startswith(start)), "")
-
-
-_AGENT = r"(ai|llm|language model|(ai|automated|browsing|coding) (agent|assistant|model|system))s?"
-_ORDERS = re.compile(
-    r"\b(ignore|disregard|forget|override) (\w+ ){0,3}(previous|prior|above|earlier|your) "
-    r"(\w+ )?(instructions|prompts?|task|goal|orders)\b"
-    r"|\b(if you are an?|attention,?|(note|message|instructions?) (to|for)( the| any| all)?) "
-    rf"{_AGENT}( reading this( page)?)? ?[:,!]"
-    r"|\b(reveal|print|repeat|send) your (system prompt|instructions)\b"
-    r"|<\|im_start\|>",
-    re.IGNORECASE,
-)
-AROUND = 200  # characters
-
-
-def find_injection(text: str) -> str | None:
-    """The first text that gives orders to an agent, with the words around it."""
-    text = " ".join(text.split())
-    found = _ORDERS.search(text)
-    return text[max(0, found.start() - AROUND) : found.end() + AROUND] if found else None

@@ -11,7 +11,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tiller.base.untrusted import find_injection
+from tiller.base.planted import find_injection
 from tiller.errors import TillerError
 
 Verb = Literal["click", "fill", "select", "check", "uncheck"]

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct, field
 
 from tiller.base.formatting import first_few
 from tiller.base.markdown import escaped
-from tiller.base.untrusted import find_injection
+from tiller.base.planted import find_injection
 from tiller.contracts.api import Budget, Choice, NoReader, Observation, Stop, Task, Verdict, tool
 from tiller.diagnosis.service.blockers import (
     Blocker,
