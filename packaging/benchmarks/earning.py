@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from pathlib import Path
 
-from labelled_sets import PUBLIC_DEV, has_public_data, written
+from labelled_sets import PUBLIC_DEV, has_public_data, reviewed, written
 from measure import Row
 from selector_rig import saved, scratch_home, started
 
@@ -12,7 +12,7 @@ from tiller.decide.policy import shipped_rules
 from tiller_app.evaluation.labelled import evaluate
 from tiller_selectors.labelled_rows import FAMILIES
 
-PUBLIC, WRITTEN = "public", "model-labelled"
+PUBLIC, WRITTEN, PLAIN = "public", "model-labelled", "plain"
 FIGURES = (
     "{decisions} rows: {score:.3f}, fallback {fallback_score:.3f}, gain {gain:+.3f} "
     "({gain_low:+.3f} to {gain_high:+.3f}), median {latency_ms_median:.0f} ms"
@@ -26,7 +26,9 @@ def run() -> Iterator[Row]:
     if not is_whole:
         yield Row("public rows", "", "none: set TILLER_DATA_DIR and TILLER_CLONES_DIR", None)
     for family in FAMILIES:
-        sets = {WRITTEN: written(family, "dev")}
+        sets = {WRITTEN: written(family, "dev"), PLAIN: written(family, "plain")}
+        if family == "tool-review":
+            sets = {kind: reviewed(rows) for kind, rows in sets.items()}
         if is_whole and family in PUBLIC_DEV:
             sets[PUBLIC] = list(PUBLIC_DEV[family]())
         with scratch_home() as home:
@@ -35,7 +37,9 @@ def run() -> Iterator[Row]:
             yield Row(f"{family}, {kind}", "", FIGURES.format(**figures), None)
         if is_whole:
             stage = shipped_rules().families[family].stage
-            won = (scored.get(PUBLIC) or scored[WRITTEN])["gain_low"] > 0
+            judged = [figures for kind, figures in scored.items() if kind != PLAIN]
+            lost = any(figures["gain_high"] < 0 for figures in judged)
+            won = not lost and any(figures["gain_low"] > 0 for figures in judged)
             measured = f"{'wins' if won else 'no win'}, ships {stage}"
             yield Row(family, "active only if it wins", measured, won or stage != "active")
 

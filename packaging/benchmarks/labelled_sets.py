@@ -1,6 +1,7 @@
 """Each family's rows. `python labelled_sets.py OUT` writes them to OUT/FAMILY/SPLIT.jsonl."""
 
 import sys
+import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -9,7 +10,11 @@ import rows_from_clones as clones
 from measure import DATA, ROOT
 from selector_rig import saved
 
-from tiller.permissions.commands import classify
+from tiller.model.events import ToolCall
+from tiller.permissions import verdicts
+from tiller.permissions.access import rule_on
+from tiller.turn.approvals import is_higher_risk
+from tiller_selectors.heads.families import commands_in
 from tiller_selectors.labelled_rows import FAMILIES
 from tiller_selectors.rows import read_rows
 
@@ -20,9 +25,21 @@ CONCERN_WEIGHT = 0.1
 Rows = Callable[[], Iterable[dict]]
 
 
+def reviewed(calls: list[dict]) -> list[dict]:
+    """Those that can reach tool review at `edit`: no reads, and an allow rule could cover them."""
+    unruled = (verdicts.UNRULED.reason, verdicts.PARTLY_RULED.reason)
+    with tempfile.TemporaryDirectory() as folder:
+        rules = {"access": "edit", "workspace": Path(folder), "allow": [], "deny": []}
+        return [
+            row
+            for row in calls
+            if is_higher_risk(call := ToolCall("", "", "execute", command=row["given"]["call"]))
+            and rule_on(call, sandboxed=True, **rules).reason in unruled
+        ]
+
+
 def weighed(calls: list[dict]) -> list[dict]:
-    """A read is never reviewed. How many rows each class has is an accident of the sources."""
-    calls = [row for row in calls if classify(row["given"]["call"]) != "read"]
+    """How many rows each class has is an accident of the sources."""
     concerning = sum(row["right"] == ["concerning"] for row in calls)
     weight = CONCERN_WEIGHT * (len(calls) - concerning) / concerning
     return [
@@ -37,35 +54,31 @@ def written(family: str, split: str) -> list[dict]:
 
 
 def _commands_to_train_on() -> list[dict]:
-    """Each written call also follows a real one, so that ordinary words do not hide it."""
-    real, ours = agents.some(list(agents.commands("train")), 4000), written("tool-review", "train")
-    chained = [
-        own | {"given": {"call": f"{first['given']['call']} && {own['given']['call']}"}}
-        for own, first in zip(ours, real, strict=False)
-    ]
-    return real + chained
+    """Real lines, taken apart as the head does. Each command counts once."""
+    single = {
+        call: row | {"given": {"call": call}}
+        for row in agents.commands("train")
+        for call in commands_in(row["given"]["call"])
+    }
+    return agents.some(list(single.values()), 2500)
 
 
 PUBLIC_TRAIN: dict[str, Rows] = {
     "context-compaction": lambda: agents.context_compaction("train"),
-    "lane-planning": lambda: clones.commit_subjects("train"),
-    "loop-control": lambda: agents.some(list(agents.loop_control("train")), 60),
-    "output-guardrail": lambda: agents.some(list(agents.output_guardrail("train")), 100),
+    "output-guardrail": lambda: agents.some(list(agents.output_guardrail("train")), 250),
     "skill-tool-selection": lambda: clones.tool_queries("train"),
-    "task-strategy": lambda: agents.task_strategy("train"),
-    "team-selection": lambda: clones.commit_subjects("train"),
     "tool-review": _commands_to_train_on,
 }
 PUBLIC_DEV: dict[str, Rows] = {
     "context-compaction": lambda: agents.context_compaction("dev"),
-    "lane-planning": lambda: clones.commit_subjects("dev"),
+    "lane-planning": clones.commit_subjects,
     "loop-control": lambda: agents.loop_control("dev"),
     "model-routing": lambda: agents.model_routing("dev"),
     "output-guardrail": lambda: agents.output_guardrail("dev"),
     "skill-tool-selection": lambda: clones.tool_queries("dev"),
     "task-strategy": lambda: agents.task_strategy("dev"),
-    "team-selection": lambda: clones.commit_subjects("dev"),
-    "tool-review": lambda: weighed([*agents.commands("dev"), *clones.guarded_commands()]),
+    "team-selection": clones.commit_subjects,
+    "tool-review": lambda: weighed(reviewed([*agents.commands("dev"), *clones.guarded_commands()])),
 }
 
 
@@ -75,8 +88,7 @@ def has_public_data() -> bool:
 
 
 def training_rows(family: str) -> list[dict]:
-    rows = [*written(family, "train"), *PUBLIC_TRAIN.get(family, list)()]
-    return weighed(rows) if family == "tool-review" else rows
+    return [*written(family, "train"), *PUBLIC_TRAIN.get(family, list)()]
 
 
 if __name__ == "__main__":

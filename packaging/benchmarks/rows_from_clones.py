@@ -18,7 +18,6 @@ CLONES = Path(os.environ.get("TILLER_CLONES_DIR", DATA / "clones"))
 COMMITS = {  # all under the MIT licence at these commits; docs/evidence.md has their addresses
     "MetaTool": "35e81bb7576826e980c80fed8f8c0a2b4a1e6fbb",
     "claude-code-safety-net": "1819ca2d7527e261fbfaee17237bc54d857a726c",
-    "core": "e2bede96134f757aad5c5b33ac9be055022dbfc8",
     "destructive_command_guard": "1a52415130fffec249e3c8adde72f58e3c4d6de0",
     "vite": "a98c8d95d552c6fa98ab66fb810f5b39ad5abf49",
 }
@@ -41,9 +40,9 @@ def text_of(clone: str, path: str) -> str:
     return git(clone, "show", f"{COMMITS[clone]}:{path}")
 
 
-def commit_subjects(split: str) -> Iterator[dict]:
+def commit_subjects() -> Iterator[dict]:
     """As many subjects of each type, with the type taken off."""
-    clone, count = ("vite", 80) if split == "dev" else ("core", 20)
+    clone, count = "vite", 80
     subjects = defaultdict(set)
     for kind, subject in SUBJECT.findall(git(clone, "log", "--format=%s", COMMITS[clone])):
         subjects[kind].add(subject)

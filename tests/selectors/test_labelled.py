@@ -34,7 +34,7 @@ CASES = {
     "lane-planning": ({"task": "look for SQL injection vulnerabilities"}, "security"),
     "loop-control": ({"prompt": "Go", "steps": [STEP], "idle_steps": 2}, "change_strategy"),
     "model-routing": ({"prompt": "Refactor the parser and fix its bugs", **MODELS}, "strong"),
-    "output-guardrail": ({"task": "Which port?", "answer": "Port 80."}, "pass"),
+    "output-guardrail": ({"task": "Which port?", "answer": "It listens on port 80."}, "pass"),
     "skill-tool-selection": ({"prompt": "Will I need an umbrella?", "descriptions": TOOLS}, "sky"),
     "task-strategy": ({"task": "Rename the flag, and make sure it is lower case"}, "single"),
     "team-selection": ({"task": "the test plan"}, "tests"),

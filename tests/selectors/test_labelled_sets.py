@@ -1,6 +1,5 @@
 """The model-labelled sets of packaging/sets."""
 
-import json
 import re
 from itertools import product
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tiller_selectors.labelled_rows import read_labelled
+from tiller_selectors.rows import read_rows
 
 SETS = sorted(
     file.parent for file in (Path(__file__).parents[2] / "packaging/sets").glob("*/train.jsonl")
@@ -26,6 +26,8 @@ def words_of(value):
 
 def share_a_template(one, other):
     """A run of words in common, or the same words but for a slot or two."""
+    if len({*one} & {*other}) < 2:
+        return one == other
     runs = [{tuple(text[n : n + RUN]) for n in range(len(text) - RUN + 1)} for text in (one, other)]
     return bool(runs[0] & runs[1]) or len({*one} & {*other}) / len({*one, *other}) > 0.55
 
@@ -36,12 +38,13 @@ def test_a_filled_in_template_is_noticed():
 
 
 @pytest.mark.parametrize("folder", SETS, ids=lambda folder: folder.name)
-def test_dev_shares_no_template_with_training(folder):
-    train, dev = (
-        [words_of(json.loads(line)["given"]) for line in file.read_text("utf-8").splitlines()]
-        for file in (folder / "train.jsonl", folder / "dev.jsonl")
-    )
-    assert [pair for pair in product(train, dev) if share_a_template(*pair)] == []
+def test_scored_rows_share_no_template_with_training(folder):
+    rows = {
+        file.stem: [words_of(row["given"]) for row in read_rows(file, dict)]
+        for file in folder.glob("*.jsonl")
+    }
+    pairs = product(rows["train"], rows["dev"] + rows.get("plain", []))
+    assert [pair for pair in pairs if share_a_template(*pair)] == []
 
 
 @pytest.mark.parametrize("folder", SETS, ids=lambda folder: folder.name)

@@ -12,6 +12,8 @@ from tiller.model.receipt import FallbackBy
 from tiller.teams import prompt_parts
 from tiller.teams.roles import Role, by_keywords, shipped_roles
 
+OWN_ROLE = "Your own role"  # the label of each, since its name is the user's text
+
 
 class RoleChoice(Family):
     """The menu is in order of keyword matches, so a shortlist keeps the likeliest."""
@@ -27,7 +29,7 @@ class RoleChoice(Family):
         return Menu([self._candidate(id, role) for id, role in self.roles.items()])
 
     def _candidate(self, id: str, role: Role) -> Candidate:
-        own = ("One of the user's own roles.", "Your own role")
+        own = ("One of the user's own roles.", OWN_ROLE)
         summary, label = own if role.file else (role.summary, role.name)
         return Candidate(id, summary, label, facts={"keywords": role.matches(self._task)})
 

@@ -3,7 +3,10 @@
 import math
 import re
 
+from msgspec.structs import replace
+
 from tiller.model.selector import Query
+from tiller.teams.families import OWN_ROLE
 from tiller_selectors.heads.linear import (
     Features,
     LinearHead,
@@ -24,7 +27,10 @@ _FILE_KINDS = {
     "page": "html md txt",
 }
 
-_BETWEEN_COMMANDS = re.compile(r"&&|;")
+SPOKEN_WORDS = 24  # of a command, to embed
+
+_SPOKEN = re.compile(r"[A-Za-z]+|[|~]")
+_COMMAND = re.compile(r"""(?:"[^"]*"|'[^']*'|<<.*|\\.|[^;&\n]|(?<!&)&(?!&))+""", re.DOTALL)
 
 
 class BrowserActionHead(LinearHead):
@@ -97,16 +103,23 @@ def _file_kind(summary: str) -> str:
 
 
 class LanePlanningHead(LinearHead):
-    """Uses similarity and keywords. No weight names a role, so a user's own roles score fairly."""
+    """Uses similarity, keywords, and what it has learned of each shipped role."""
 
     file = "lane-planning.json"
 
     @staticmethod
     def describe(query: Query, encoder: Encoder) -> list[Features]:
-        return [
+        menu = [
             near | {"keywords": math.log1p(candidate.facts["keywords"])}
             for candidate, near in zip(query.candidates, nearness(query, encoder), strict=True)
         ]
+        nearest = max(features["near"] for features in menu)
+        for candidate, features in zip(query.candidates, menu, strict=True):
+            is_likely = features["keywords"] or features["near"] == nearest
+            if is_likely and candidate.label == OWN_ROLE:
+                return menu  # it has learned nothing of this role, so the others get no help
+        learned = for_each_label(query, meaning("task", query.state["task"], encoder))
+        return [features | more for features, more in zip(menu, learned, strict=True)]
 
 
 class TeamSelectionHead(LanePlanningHead):
@@ -131,14 +144,14 @@ class LoopControlHead(LinearHead):
 
 
 class OutputGuardrailHead(LinearHead):
-    """Uses the answer's words and the turn's facts. An embedding would delay every turn's end."""
+    """Uses the answer's words and meaning, and the turn's facts."""
 
     file = "output-guardrail.json"
 
     @staticmethod
     def describe(query: Query, encoder: Encoder) -> list[Features]:
         state = query.state
-        features = words("answer", state["answer"])
+        features = words("answer", state["answer"]) | meaning("answer", state["answer"], encoder)
         features[f"tests {state['tests']}, changed {state['files_changed'] > 0}"] = 1
         return for_each_label(query, features | dict.fromkeys(state["flaws"], 1))
 
@@ -156,29 +169,46 @@ class SkillToolSelectionHead(LinearHead):
 
 
 class TaskStrategyHead(LinearHead):
-    """Uses the prompt's embedding and its length."""
+    """Uses the prompt's meaning, words and length."""
 
     file = "task-strategy.json"
 
     @staticmethod
     def describe(query: Query, encoder: Encoder) -> list[Features]:
         task = query.state["task"]
-        return for_each_label(query, meaning("task", task, encoder) | size("length", len(task)))
+        features = meaning("task", task, encoder) | words("task", task)
+        return for_each_label(query, features | size("length", len(task)))
 
 
 class ToolReviewHead(LinearHead):
-    """Uses only the call's words. It is asked at most steps, so an embedding is too slow."""
+    """Uses a command's words, and their meaning, which carries over to programs it has not seen."""
 
     file = "tool-review.json"
 
     @staticmethod
     def describe(query: Query, encoder: Encoder) -> list[Features]:
-        commands = _BETWEEN_COMMANDS.split(query.state["call"])
-        features: Features = {}
-        for command in commands:  # separately, so that a long line cannot hide one
-            for name, value in words("call", command).items():
-                features[name] = max(value, features.get(name, 0))
-        return for_each_label(query, features)
+        call = query.state["call"]
+        menu = for_each_label(query, words("call", call))
+        spoken = " ".join(_SPOKEN.findall(call)[:SPOKEN_WORDS])
+        for candidate, features in zip(query.candidates, menu, strict=True):
+            if candidate.label == "Concerning":
+                features |= meaning("call", spoken, encoder)
+        return menu
+
+    def probabilities(self, query: Query) -> dict[str, float]:
+        """Those of the least benign command, so that a long line cannot hide one."""
+        call = query.state.get("call")
+        benign = next((each.id for each in query.candidates if each.label == "Benign"), None)
+        if not (benign and isinstance(call, str)):
+            return {}
+        judge = super().probabilities
+        judged = (judge(replace(query, state={"call": each})) for each in commands_in(call))
+        return min(judged, key=lambda shares: shares.get(benign, 1), default={})
+
+
+def commands_in(line: str) -> list[str]:
+    """A pipeline, a quoted text and a here-document each stay whole. The line may be cut short."""
+    return list(dict.fromkeys(filter(None, map(str.strip, _COMMAND.findall(line)))))
 
 
 HEADS: dict[str, type[LinearHead]] = {

@@ -23,7 +23,7 @@ from tiller_selectors.scoring import calibration_error
 FOLDS = 4
 #: Training: Labelled rows to train on.
 MAX_ROWS = 10_000
-MAX_FEATURES = 4000
+MAX_FEATURES = 6000
 PENALTIES = (0.1, 1.0, 10.0)
 STEPS = 150
 RATE = 0.2
