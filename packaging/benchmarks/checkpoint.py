@@ -24,7 +24,7 @@ def run() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name).resolve()
         with patch.dict(os.environ, TILLER_HOME=str(folder / "data"), GIT_CONFIG_GLOBAL=os.devnull):
-            yield from _rows(_repository(folder / "project"), folder)
+            yield from _rows(generated_repository(folder / "project", FILES), folder)
 
 
 def _rows(workspace: Path, folder: Path) -> Iterator[Row]:
@@ -63,8 +63,8 @@ def _rows(workspace: Path, folder: Path) -> Iterator[Row]:
         yield Row("an empty command in the sandbox, 100,000 files", "none", measured, None)
 
 
-def _repository(workspace: Path) -> Path:
-    for number in range(FILES):
+def generated_repository(workspace: Path, files: int) -> Path:
+    for number in range(files):
         folder = workspace / f"{number // 1000}/{number // 25 % 40}"
         if number % 25 == 0:
             folder.mkdir(parents=True)

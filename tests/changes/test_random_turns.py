@@ -13,7 +13,7 @@ import pytest
 from support.folders import git, plant, repository
 from support.review import Bench, contents, shell
 from tiller.model.events import Permission, ToolCall
-from tiller.workspace import disk, ignored_files, snapshot
+from tiller.workspace import disk, ignored_files, seeding, snapshot
 
 SEEDS = int(os.environ.get("TILLER_TEST_SEEDS", "12"))
 LARGE = 2_000  # bytes, in place of the real limit
@@ -54,6 +54,9 @@ async def test_an_undo_loses_nothing_that_the_turn_left(bench, workspace, monkey
     for module in (disk, ignored_files, snapshot):
         monkeypatch.setattr(module, "MAX_FILE_BYTES", LARGE)
     monkeypatch.setattr(ignored_files, "MAX_FOLDER_ENTRIES", 4)
+    monkeypatch.setattr(seeding, "MAX_FILE_BYTES", LARGE)
+    if seed % 2:
+        monkeypatch.setattr(seeding, "FROM_BYTES", 0)
     chance, serial, other = random.Random(seed), count(), Bench(workspace)
 
     def line():

@@ -221,10 +221,21 @@ class Shadow:
             shutil.rmtree(self.folder)
         elif names & ids:
             if self.recall().tree not in map(tree_of, left):
-                self.forget()  # the index would keep the released contents alive
+                self._narrow_index(max(left, key=lambda id: (self.refs / id).stat().st_mtime))
             self.forget_ignored()
             for command in ("repack -adnq --window=2", "prune --expire=now"):
                 self.read(*command.split(), index=INDEX)
+
+    def _narrow_index(self, id: str) -> None:
+        """Drop what this checkpoint lacks, or the index would keep released contents alive."""
+        memory = self.recall()
+        if not (memory.tree and memory.index == stamp_at(self.index) and self.workspace.is_dir()):
+            self.forget()
+            return
+        names = self.read("diff-tree", "-r", "-z", "--name-only", memory.tree, tree_of(id))
+        self.root = Path(os.fsdecode(memory.root))
+        self.remember(replace(memory, index="", tree=""))
+        self.drop_files(split(names))
 
     def _pack_as_deltas(self, blobs: list[bytes]) -> None:
         """Keeps the versions of large files in one pack, where each costs only what it changed."""

@@ -6,12 +6,13 @@ import stat
 import time
 from collections.abc import Collection
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from tiller.errors import TillerError
-from tiller.workspace import ignore_rules, ignored_files
+from tiller.workspace import ignore_rules, ignored_files, seeding
 from tiller.workspace.git import GitError, shown, split
 from tiller.workspace.git_head import HEAD_QUERY, parse_head, read_stashes
 from tiller.workspace.project import Repository, repository_at
@@ -67,12 +68,12 @@ def look(shadow: Shadow) -> Checkpoint:
     started = time.time_ns()
     head = shadow.git.start(*HEAD_QUERY, cwd=shadow.workspace)
     try:
-        memory = Snapshot(shadow).take()
+        memory = Snapshot(shadow, may_seed=True).take()
     except GitError:  # a file changed while git read it, or the index is damaged
         shadow.git.reap()
         shadow.forget()
         head = shadow.git.start(*HEAD_QUERY, cwd=shadow.workspace)
-        memory = Snapshot(shadow).take()
+        memory = Snapshot(shadow, may_seed=False).take()
     internals = {name + b".git" for name in [b"", *memory.nested]}
     others = memory.leftovers.difference(memory.skipped) | internals
     try:
@@ -96,7 +97,7 @@ def look(shadow: Shadow) -> Checkpoint:
 class Snapshot:
     """One pass over the workspace. The caller holds the shadow's lock."""
 
-    def __init__(self, shadow: Shadow) -> None:
+    def __init__(self, shadow: Shadow, *, may_seed: bool) -> None:
         self._shadow = shadow
         self._enclosing = ignore_rules.choose_root(shadow)
         self._base = os.path.join(bytes(shadow.workspace), b"")
@@ -107,6 +108,12 @@ class Snapshot:
             shadow.forget()
             shadow.configure()
             self._last = IndexState(*usable)
+            if may_seed and self._enclosing and seeding.is_worthwhile(self._enclosing):
+                try:
+                    unusual = seeding.seed(shadow, self._enclosing)
+                    self._last.permissions = dict(islice(unusual.items(), _MAX_PERMISSIONS))
+                except OSError:  # the repository is on another volume, or git is tidying it
+                    shadow.forget()
         self._next = replace(self._last, skipped={}, recent={})
         self._next.permissions = dict(self._last.permissions)
         self._exclusions = ignore_rules.exclusions(shadow)

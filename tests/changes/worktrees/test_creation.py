@@ -1,5 +1,6 @@
 import asyncio
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -12,11 +13,13 @@ from support.host import NORMAL, first, seen, start
 from support.mac import not_utf8
 from support.terminal import configure, flood_entry
 from tiller.base.paths import worktrees_folder
+from tiller.changes.worktrees import copying
 from tiller.errors import TillerError, UsageError
 from tiller.model.events import Notice, Text, ToolCall
 from tiller.model.task import Message, NewTask
 from tiller.permissions import sandbox
 from tiller.store.projects import Worktrees
+from tiller.system.clones import clone
 
 
 def notices(host):
@@ -220,3 +223,25 @@ async def test_a_second_writer_in_a_folder_is_told(project, host, home):
     assert "also writing" not in notices(host)
     await (await start(host, project, route="flood"))[1]
     assert "“First”" in notices(host) and "--worktree" in notices(host)
+
+
+@pytest.mark.parametrize("can_clone", [True, False])
+async def test_packages_come_along_where_the_disk_can_clone(
+    project, branch_off, monkeypatch, can_clone
+):
+    monkeypatch.setattr(copying, "clone", lambda *paths: can_clone and shutil.copy(*paths))
+    plant(project, {".gitignore": "node_modules/\ndata/\n", "data/rows": "", "web/own/a.js": ""})
+    plant(project, {"web/node_modules/left/index.js": "left"})
+    (project / "web/node_modules/own").symlink_to("../own")
+    _, copy = await branch_off(project)
+    assert not (copy / "data").exists()
+    assert (copy / "web/node_modules/left/index.js").exists() == can_clone
+    assert ((copy / "web/node_modules/own").resolve() == copy / "web/own") == can_clone
+
+
+def test_a_clone_is_whole_or_not_there(tmp_path):
+    plant(tmp_path, {"a": "content"})
+    (tmp_path / "a").chmod(0o750)
+    made = clone(str(tmp_path / "a"), str(tmp_path / "b"))
+    found = [(f.read_text(), f.stat().st_mode & 0o777) for f in tmp_path.glob("b")]
+    assert found == [("content", 0o750)] * made

@@ -17,7 +17,7 @@ from tiller.base.paths import data_folder
 from tiller.errors import TillerError
 from tiller.store.projects import Worktree, Worktrees
 from tiller.workspace.checkpoints import Checkpoints
-from tiller.workspace.git import Argument, Git
+from tiller.workspace.git import Argument, Git, without_filters
 from tiller.workspace.project import NOTE, repository_at
 from tiller.workspace.shadow import opened
 from tiller.workspace.worktree_paths import SUPPORT
@@ -51,6 +51,12 @@ class UserGit:
             env={"GIT_LITERAL_PATHSPECS": "0"},
         )
         return self._git.output(process, feed, check=check)
+
+    def refresh_index(self) -> None:
+        """Note which files are unchanged, or each `git status` would read them all."""
+        env = without_filters(self._git, self._folder)
+        refresh = ("-c", f"core.hooksPath={os.devnull}", "update-index", "-q", "--refresh")
+        self._git.ask(*refresh, cwd=self._folder, env=env)
 
     def check_stop(self) -> None:
         self._git.seconds_left()

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from tiller.base.formatting import first_few
 from tiller.base.ids import new_id
+from tiller.changes.worktrees.copying import PACKAGE_FOLDERS
 from tiller.model.events import Event, Notice, ToolCall
 from tiller.model.task import Task
 from tiller.permissions.scratch import Scratch
@@ -23,7 +24,6 @@ from tiller.workspace.worktree_paths import WorktreePaths, is_venv
 
 MAX_SECONDS = 20 * 60
 OUTPUT_LIMIT = 8_000
-_PACKAGE_FOLDERS = ("node_modules", "vendor", "Pods")
 
 
 async def set_up(tasks: TaskStore, task: Task, emit: Callable[[Event], None]) -> None:
@@ -91,7 +91,7 @@ def connect(workspace: Path, env: Mapping[str, str]) -> list[str]:
     except OSError as error:
         warnings.append(f"The project's packages may be missing here: {error.strerror}.")
     installed = (
-        (folder / name).relative_to(source) for folder in folders for name in _PACKAGE_FOLDERS
+        (folder / name).relative_to(source) for folder in folders for name in PACKAGE_FOLDERS
     )
     if absent := [
         str(n) for n in installed if (source / n).is_dir() and not (paths.root / n).exists()
