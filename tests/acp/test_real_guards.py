@@ -116,7 +116,7 @@ def test_secrets_and_denied_commands_are_refused_and_the_rest_runs(
     reasons = [line["reason"] for line in of_type(lines, "permission") if line["state"] == "denied"]
     assert sum("protected" in reason for reason in reasons) >= 4
     assert sum("deny rule" in reason for reason in reasons) == 1
-    assert not any("hook" in line["text"] for line in of_type(lines, "notice"))
+    assert not [line["text"] for line in of_type(lines, "notice") if "hook" in line["text"]]
 
 
 @isolated

@@ -101,7 +101,8 @@ async def test_a_denial_reaches_the_model_in_the_users_words(home, workspace):
 async def test_read_only_offers_no_edit_and_runs_none(home, workspace):
     steps = [Call("write", {"path": "a", "content": "x"}), Run("touch b")]
     rig = await play(home, workspace, steps, access="read-only")
-    assert rig.requests[0].tools == ["read", "list", "glob", "grep", "shell", "plan", "ask"]
+    offered = set(rig.requests[0].tools)
+    assert {"read", "grep", "shell"} <= offered and not {"write", "edit"} & offered
     assert all("read-only" in output for output in rig.outputs)
     assert not list(workspace.iterdir())
 

@@ -28,6 +28,7 @@ from tiller_providers.rpc.connection import PERMISSION, RpcError
 from tiller_providers.rpc.fields import Json, amount_at, at, table_at, text_at
 
 HOOK_VARIABLE = "TILLER_HOOK"
+REFUSED = "Tiller refused this"
 _SHOWN_FILES = 5
 
 
@@ -192,12 +193,12 @@ class Guard:
             names = [str(path).removeprefix(f"{self._workspace}/") for path in secrets]
             await host.permit(ToolCall(call.id, call.title, "read", paths=list(map(str, secrets))))
             return (
-                f"Tiller refused this, since it would show {', '.join(names[:_SHOWN_FILES])}, "
+                f"{REFUSED}, since it would show {', '.join(names[:_SHOWN_FILES])}, "
                 "which may hold secrets. Go on without them. Narrow a search or a diff to other "
                 "files."
             )
         if needs_ruling and not (answer := await host.permit(call)).allowed:
-            return f"Tiller refused this. {answer.reason}"
+            return f"{REFUSED}. {answer.reason}"
         return None
 
     def _inspect(self, call: ToolCall, settings: Settings) -> tuple[list[Path], bool]:

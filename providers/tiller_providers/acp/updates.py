@@ -11,6 +11,7 @@ from tiller.turn.prompts import SlashCommand
 from tiller.turn.provider import ProviderError, TurnHost
 from tiller_providers.acp.definition import Definition
 from tiller_providers.acp.failures import explain, is_limit_notice, is_overload_notice
+from tiller_providers.acp.guard import REFUSED
 from tiller_providers.acp.tool_calls import MAX_OUTPUT, ToolCalls, clip
 from tiller_providers.acp.usage import Meter, RunningCost
 from tiller_providers.rpc.connection import (
@@ -152,6 +153,8 @@ class Updates:
 
     def _notice(self, update: Json) -> None:
         text = ": ".join(filter(None, [text_at(update, "title"), text_at(update, "description")]))
+        if REFUSED in text:  # the refusal has its own row
+            return
         severity = text_at(update, "severity")
         if severity == "error":
             self._reply = (self._reply + text)[-_KEPT_REPLY:]
