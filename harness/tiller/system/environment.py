@@ -25,6 +25,7 @@ from tiller.base import paths, redaction
 from tiller.system import guard
 from tiller.system.lineage import Lineage
 from tiller.system.machine import ASKING_SHELL, is_from_a_launcher
+from tiller.system.proxy import proxy_variables
 
 SHELL_SECONDS = 10.0
 _LAST_VARIABLE = "TILLER_END_OF_ENVIRONMENT=1"
@@ -75,12 +76,13 @@ def adopt_login_environment() -> str | None:
 async def user_environment(needing: Iterable[str] = ()) -> dict[str, str]:
     """For a program that Tiller starts. `needing` are programs to seek on the shell's PATH too."""
     if is_from_a_launcher():
-        return _merged((await asyncio.wrap_future(ask_login_shell())).variables)
+        env = _merged((await asyncio.wrap_future(ask_login_shell())).variables)
+        return env | proxy_variables(env)
     path = os.environ["PATH"]
     if any(os.sep not in name and not shutil.which(name) for name in needing):
         variables, _ = await asyncio.wrap_future(ask_login_shell())
         path = _joined(path, variables["PATH"])
-    return {**os.environ, "PATH": path}
+    return {**os.environ, "PATH": path} | proxy_variables(os.environ)
 
 
 def find_program(program: str, user_env: Mapping[str, str]) -> str | None:

@@ -11,6 +11,7 @@ import httpx2
 
 from tiller.base.loopback import is_loopback
 from tiller.errors import NetworkError
+from tiller.system.proxy import is_proxy_set
 
 # Where other tools are told of a company's authority. httpx2 itself reads SSL_CERT_FILE,
 # SSL_CERT_DIR and the Keychain.
@@ -25,6 +26,8 @@ def client_options(url: str, *, is_private: bool = True) -> dict[str, Any]:
     address = urlsplit(url)
     is_encrypted = address.scheme == "https"
     may_proxy = not is_loopback(address.hostname) and (is_encrypted or not is_private)
+    if may_proxy and not is_proxy_set(os.environ):  # httpx2 skips the system's exceptions
+        may_proxy = not proxy_bypass(address.hostname or "")
     if may_proxy:
         _check_proxies()
     return {"trust_env": may_proxy, "verify": _ssl_context() if is_encrypted else True}
