@@ -73,7 +73,7 @@ def test_a_pinned_task_asks_finishes_and_goes_on_with_another_model(
     assert wanted in last.model and level in json.dumps(options)
 
 
-@cases(NAMES, "claude")
+@cases([*NAMES, "copilot"], "claude")  # whose first run unpacks its program
 @isolated
 async def test_read_only_blocks_writes_that_were_let_through(name, rig, tmp_path, monkeypatch):
     if sandbox.problem():

@@ -14,6 +14,7 @@ import pytest
 
 from model_server import Call, Say
 from support import gh, json_service, manual, sites, system_one
+from support.processes import write_program
 from support.terminal import wait_for
 from tiller.browser import installation
 
@@ -171,6 +172,28 @@ def sessions(reader):
 def models(reader):
     _keychain(reader)
     reader.with_model([Say("Fixed.")])
+
+
+@scene("agents#sign-in-to-a-server")
+def sign_in(reader):
+    from anyio.from_thread import start_blocking_portal
+
+    from support.mcp_web import Accounts, serving
+
+    _keychain(reader)
+    portal = reader.running.enter_context(start_blocking_portal())
+    origin = reader.running.enter_context(
+        portal.wrap_async_context_manager(serving((accounts := Accounts()).app))
+    )
+    reader.settings += f'[mcp.linear]\nurl = "{origin}/mcp"\n[mcp.github]\ncommand = ["true"]\n'
+    visit = "import sys, urllib.request; urllib.request.urlopen(sys.argv[1])"
+    browser = write_program(reader.user / "browser", f'{sys.executable} -c "{visit}" "$1"')
+    reader.variables["BROWSER"] = str(browser)
+
+    def after(_command):
+        assert accounts.issued
+
+    return after
 
 
 @scene("auto#change-the-policy")
