@@ -1,6 +1,7 @@
 """What a server says reaches the model, and a server that is lost comes back."""
 
 import json
+from base64 import b64encode
 
 import pytest
 from mcp.server.mcpserver import MCPServer
@@ -11,6 +12,7 @@ from support.builtin_rig import play, results
 from support.mcp_web import serving
 from tiller.errors import TillerError
 from tiller.settings.schema import McpSettings
+from tiller_providers.builtin.tools.mcp import MAX_IMAGES
 from tiller_providers.mcp.hub import MAX_INSTRUCTIONS, name_for
 from tiller_providers.mcp.variables import resolve
 
@@ -45,6 +47,17 @@ async def test_whatever_a_server_answers_reaches_the_model(home, workspace, note
     *shown, no_code, with_data = results(rig.requests[-1])
     assert shown == [said for _, said in REPLIES]
     assert "no code" in no_code and "why not" in with_data
+
+
+async def test_the_images_of_a_result_reach_the_model(home, workspace, notes):
+    data = b64encode(b"\x89PNG\r\n" + bytes(30)).decode()
+    image = {"type": "image", "mimeType": "image/jpeg", "data": data}
+    file = {"type": "resource", "resource": {"uri": "file:///a.png", "blob": data}}
+    parts = [text("The page"), image | {"data": "AAAA"}, file, *[image] * MAX_IMAGES]
+    steps = [Call(MISBEHAVE, {"reply": json.dumps({"result": {"content": parts}})}), Say("ok")]
+    rig = await play(home, workspace, steps, rest=notes.entry('env = { FLAWED = "1" }'))
+    assert str(rig.requests[-1].body).count(f"data:image/png;base64,{data}") == MAX_IMAGES
+    assert rig.outputs[0].count("not shown") == 2 and data not in rig.outputs[0]
 
 
 async def test_instructions_are_quoted_and_cut(home, workspace, notes):

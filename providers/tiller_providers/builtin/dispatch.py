@@ -85,7 +85,7 @@ class Dispatch:
             text = masked(done.text, call.command or " ".join([*call.paths, call.input]))
         text = _valid(clip(text, bench.text_limit + SHOWN_INPUT))
         text = text if text.strip() else "[No output]"  # Anthropic refuses blank text
-        given: Content = [text, done.image] if done.image else text
+        given: Content = [text, *done.images] if done.images else text
         self._history.add_result(part, given, done.learned or Memory())
         if not is_described:
             call = replace(call, input=_valid(clip(masked(str(part.args or "")), SHOWN_INPUT)))

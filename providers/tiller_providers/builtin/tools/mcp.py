@@ -1,18 +1,23 @@
 """The tools of MCP servers: their calls, and their schemas as the model APIs accept them."""
 
+from base64 import b64decode
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 from pydantic import InstanceOf
+from pydantic_ai.messages import BinaryContent
 
 from tiller.model.enums import Focus
 from tiller.model.events import ToolCall
+from tiller.turn.attachments import MAX_BYTES, media_type_of
 from tiller.turn.provider import Answered
 from tiller_providers.builtin.tools.tool import Done, Tool, Workbench
 from tiller_providers.mcp.hub import McpTool
 from tiller_providers.rpc.fields import Json, at, table_at, tables_at, text_at
 
+#: MCP: Images of one result that the built-in agent sees. It is told of the rest.
+MAX_IMAGES = 4
 _COMBINERS = ("allOf", "anyOf", "oneOf")
 _NOT_AT_THE_TOP = (*_COMBINERS, "enum", "not")
 _DATA = ("const", "default", "enum", "examples")
@@ -49,11 +54,27 @@ class McpCall(Tool):
 
     async def run(self, call: ToolCall, bench: Workbench) -> Done:
         result = await bench.hub.call(self.tool, self.arguments, bench.host)
-        return Done(_text_of(result), ok=not result.get("isError"))
+        texts: list[str] = []
+        images: list[BinaryContent] = []
+        for part in tables_at(result, "content"):
+            if bench.takes_images and len(images) < MAX_IMAGES and (image := _image(part)):
+                images.append(image)
+                texts.append(f"[Image {len(images)}, attached]")
+            else:
+                texts.append(_part_text(part))
+        text = "\n".join(texts) or "It returned nothing."
+        return Done(text, ok=not result.get("isError"), images=images)
 
 
-def _text_of(result: Json) -> str:
-    return "\n".join(map(_part_text, tables_at(result, "content"))) or "It returned nothing."
+def _image(part: Json) -> BinaryContent | None:
+    """Only one that the model APIs take, whatever the server calls it."""
+    try:
+        content = b64decode(text_at(part, "data", "resource.blob"))
+    except ValueError:
+        return None
+    kind = media_type_of(content)
+    fits = kind.startswith("image/") and len(content) <= MAX_BYTES["image"]
+    return BinaryContent(content, media_type=kind) if fits else None
 
 
 def _part_text(part: Json) -> str:

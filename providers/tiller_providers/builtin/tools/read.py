@@ -50,7 +50,7 @@ class Read(Tool):
     def _read(self, path: Path, bench: Workbench) -> Done:
         require(path, bench)
         if image := _image(path, bench):
-            return Done(f"The image {bench.shown(path)}:", image=image)
+            return Done(f"The image {bench.shown(path)}:", images=[image])
         text = read_text(path)
         guidance = _unseen_instructions(path, bench)
         learned = Memory(seen={str(resolve(path)): stamp(text)}, instructed=set(guidance))

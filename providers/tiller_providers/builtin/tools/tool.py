@@ -107,7 +107,7 @@ class Done(Struct):
     text: str
     ok: bool = True
     learned: Memory | None = None
-    image: BinaryContent | None = None
+    images: list[BinaryContent] = []
 
 
 class Arguments(BaseModel):
