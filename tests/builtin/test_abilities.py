@@ -179,6 +179,8 @@ def test_a_name_with_an_odd_space_can_be_mentioned(workspace):
     for name in ("Shot 9.41\u202fAM.png", "a\u00a0b", "資料\u3000一", "👩\u200d💻"):
         (workspace / name).write_text("x")
         assert [each.name for each in mentioned(f'see @"{name}"', workspace)] == [name]
+    typed = mentioned('see @"Shot 9.41 AM.png"', workspace)
+    assert [each.name for each in typed] == ["Shot 9.41\u202fAM.png"]
     assert "Shot 9.41\u202fAM.png" in FileIndex(workspace).search("Shot")
 
 

@@ -12,6 +12,7 @@ from tiller.model.events import Attachment
 from tiller.model.task import Task
 from tiller.store.database import KeyValues
 from tiller.turn.attachments import adopt, check_limits, link, relinked
+from tiller.workspace.spelling import as_on_disk
 
 LISTING_SECONDS = 1.0  # an agent lists them just after it has opened a session
 
@@ -105,6 +106,7 @@ def mentioned(prompt: str, workspace: Path) -> list[Attachment]:
     found = []
     for quoted, bare in list(dict.fromkeys(_MENTION.findall(prompt)))[:MAX_MENTIONS]:
         spellings = [quoted] if quoted else [bare, bare.rstrip(_PUNCTUATION)]
-        links = (link(workspace, each) for each in spellings if each.strip("./"))
+        paths = (as_on_disk(workspace / each) for each in spellings if each.strip("./"))
+        links = (link(workspace, path) for path in paths)
         found.append(next(filter(None, links), None))
     return list(filter(None, found))

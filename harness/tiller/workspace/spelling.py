@@ -55,3 +55,20 @@ class Spellings:
             with suppress(OSError):
                 self._listings[folder] = set(os.listdir(self._base + folder))
         return self._listings[folder]
+
+
+def as_on_disk(path: Path) -> Path:
+    """A user or a model types a plain space where a name has another, as macOS's screenshots do."""
+    if " " not in str(path) or os.path.lexists(path):
+        return path
+    found = Path(path.anchor)
+    for part in path.parts[1:]:
+        if " " in part and not os.path.lexists(found / part):
+            with suppress(OSError, ValueError):  # there is no such name, or there are several
+                (part,) = [name for name in os.listdir(found) if _plain_spaces(name) == part]
+        found /= part
+    return found
+
+
+def _plain_spaces(name: str) -> str:
+    return "".join(" " if unicodedata.category(letter) == "Zs" else letter for letter in name)

@@ -2,9 +2,7 @@
 
 import asyncio
 import os
-import unicodedata
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, ClassVar, Protocol, TypedDict, TypeVar, cast
 
@@ -18,6 +16,7 @@ from tiller.model.events import Notice, ToolCall
 from tiller.permissions.scratch import Scratch
 from tiller.turn.provider import Answered, TurnHost
 from tiller.turn.skills import Skill
+from tiller.workspace.spelling import as_on_disk
 from tiller_providers.builtin.history import Memory
 from tiller_providers.mcp.hub import Hub
 
@@ -81,7 +80,7 @@ class Workbench:
     def about(self, action: str, name: str) -> About:
         """The title and the paths of a call on one file or folder."""
         path = self.workspace / (os.path.expanduser(name) if name.startswith("~/") else name)
-        path = _as_on_disk(path)
+        path = as_on_disk(path)
         shown = "the workspace" if path == self.workspace else self.shown(path)
         return {"title": f"{action} {shown}", "paths": [str(path)]}
 
@@ -153,20 +152,3 @@ class Tool(Arguments):
 
     async def run(self, call: ToolCall, bench: Workbench) -> Done:
         raise NotImplementedError
-
-
-def _as_on_disk(path: Path) -> Path:
-    """A model types a plain space where a name has another, as macOS's screenshots do."""
-    if " " not in str(path) or os.path.lexists(path):
-        return path
-    found = Path(path.anchor)
-    for part in path.parts[1:]:
-        if " " in part and not os.path.lexists(found / part):
-            with suppress(OSError, ValueError):  # there is no such name, or there are several
-                (part,) = [name for name in os.listdir(found) if _plain_spaces(name) == part]
-        found /= part
-    return found
-
-
-def _plain_spaces(name: str) -> str:
-    return "".join(" " if unicodedata.category(letter) == "Zs" else letter for letter in name)
