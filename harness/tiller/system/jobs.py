@@ -58,8 +58,9 @@ class Job:
 class Jobs:
     """Agents give each command a session of its own, and keep their helpers in theirs."""
 
-    def __init__(self, child: Child) -> None:
-        self._child = child
+    def __init__(self, child: Child, *, awaits_commands: bool = False) -> None:
+        """A program that waits for each command's end has no job among its own children."""
+        self._child, self._awaits_commands = child, awaits_commands
         self._jobs: dict[str, Job] = {}
         self._own: set[psutil.Process] = set()  # the program, and its MCP and language servers
 
@@ -79,7 +80,11 @@ class Jobs:
         """The new jobs, each with the index of the command that most likely started it."""
         own_sessions = set(map(_session, self._own))
         groups: dict[int | None, set[psutil.Process]] = {}
-        for process in set(self._unclaimed()) - self._own:
+        new = set(self._unclaimed()) - self._own
+        if self._awaits_commands:
+            own_pids = {process.pid for process in self._own}
+            own_sessions |= {_session(p) for p in new if _is_helper(p, own_pids)}
+        for process in new:
             session, arguments = _session(process), " ".join(_words(process)[1:])
             if session and session not in own_sessions:
                 groups.setdefault(session, set()).add(process)
@@ -132,6 +137,13 @@ def _likeliest(commands: Sequence[str], members: set[psutil.Process]) -> int:
         return len(words & seen) ** 2 / max(len(words), 1), index
 
     return max(range(len(commands)), key=likeness)
+
+
+def _is_helper(process: psutil.Process, parents: set[int]) -> bool:
+    """A shell's orphan may get the same parent in a sandbox, but it does not lead its session."""
+    with suppress(*_FAILURES):
+        return process.ppid() in parents and _session(process) == process.pid
+    return False
 
 
 def _words(process: psutil.Process) -> list[str]:

@@ -42,7 +42,7 @@ class Background:
         self.on_working: Callable[[], object] = lambda: None
         self.on_idle: Callable[[], object] = lambda: None
         self._signs = signs
-        self._jobs = Jobs(child)
+        self._jobs = Jobs(child, awaits_commands=signs.awaits_commands)
         self._tasks: dict[str, _Task] = {}
         self._announced: list[Job] = []
 

@@ -78,6 +78,7 @@ class BackgroundSigns(Struct, forbid_unknown_fields=True):
     task_begun: list[Sign] = []
     task_ended: list[Sign] = []
     task_dropped: list[Sign] = []  # it will not go back to work for that one
+    awaits_commands: bool = False  # it has no background mode, so its children are its helpers
 
 
 class Denials(Struct, forbid_unknown_fields=True):
