@@ -19,6 +19,7 @@ from tiller_app.wiring import unattended_host
 from tiller_providers.acp import retries
 from tiller_providers.acp.definition import Definition
 from tiller_providers.acp.failures import explain
+from tiller_providers.acp.usage import Meter, RunningCost
 from tiller_providers.prices import estimate
 from tiller_providers.rpc.connection import RpcError
 
@@ -84,6 +85,16 @@ async def test_retries_are_borne_until_the_next_would_come_too_late(monkeypatch)
             watch.note("Overloaded", wait=120)
             await asyncio.sleep(30)
     assert isinstance(watch.failure, Overloaded)
+
+
+def test_a_relayed_cost_counts_at_once_and_only_once():
+    meter = Meter(RunningCost(0))
+    meter.add_cost(0.25, is_a_subagents=False)
+    meter.add_cost(1, is_a_subagents=True)
+    assert (meter.usage.cost, meter.usage.estimated) == (1.25, False)
+    meter.read_update({"cost": {"amount": 0.5, "currency": "USD"}})
+    meter.add_cost(0.25, is_a_subagents=False)  # the last one may come after the report
+    assert meter.usage.cost == 1.5
 
 
 async def test_a_missing_cost_is_estimated_and_a_reported_one_replaces_it(rig):

@@ -208,7 +208,21 @@ def test_silent_retries_at_an_overload_are_shown_and_end_the_turn(name, play):
 
 @cases(["opencode", "qwen"])
 @isolated
-def test_a_budget_stops_an_agent_that_takes_none(name, play, home):
-    configure(home, "[budget]\ndollars = 0.1")
-    result = play(name, limit_scenarios.spending())[-1]
+def test_a_budget_stops_an_agent_that_takes_none(name, play, home, tmp_path):
+    def name_a_model_with_a_price():
+        if (file := tmp_path / "user/.qwen/settings.json").exists():
+            file.write_text(file.read_text().replace('"one"', '"gpt-5.4"'))
+
+    configure(home, "[budget]\ndollars = 0.05")
+    lines = play(name, limit_scenarios.spending(), prepare=name_a_model_with_a_price)
+    assert lines[-1]["status"] == "budget_exceeded" and len(lines[-1]["changed_files"]) < 14
+    assert not of_type(lines, "process")  # OpenCode's own git commands are none
+
+
+@cases(["opencode"])
+@isolated
+def test_the_budget_holds_for_a_subagent(name, play, home):
+    configure(home, "[budget]\ndollars = 0.03")
+    steps, own = scenarios.subagent(name, limit_scenarios.spending())
+    result = play(name, steps, subagents=own)[-1]
     assert result["status"] == "budget_exceeded" and len(result["changed_files"]) < 14

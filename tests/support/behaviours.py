@@ -164,7 +164,7 @@ def overload(trial):
 
 
 def _is_a_limit(trial, steps):
-    with trial.playing(steps, "[agents]\nsilence_seconds = 45"):
+    with trial.playing(steps):
         lines = trial.run(status="failed")
     assert of_type(lines, "limit"), lines[-1]["error"]
 

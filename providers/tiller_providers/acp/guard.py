@@ -236,9 +236,12 @@ class Guard:
 
 
 async def _relay(peer: Peer, request: Json) -> str:
-    """What the agent does not forward: a retry, or a subagent's call or request for permission."""
+    """What the agent does not forward: a retry, a cost, or a subagent's call or request."""
     if request["relay"] == "retry":
         peer.retries.note(text_at(request, "message"), wait=amount_at(request, "wait") or 0)
+        return "ok"
+    if request["relay"] == "cost":
+        peer.on_notification("session/update", {"update": {**request, "sessionUpdate": "_cost"}})
         return "ok"
     call = table_at(request, "call")
     if request["relay"] != "permission":

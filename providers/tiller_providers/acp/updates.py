@@ -17,7 +17,7 @@ from tiller_providers.acp.usage import Meter, RunningCost
 from tiller_providers.rpc.connection import (
     RpcError,
 )
-from tiller_providers.rpc.fields import Json, table_at, tables_at, text_at
+from tiller_providers.rpc.fields import Json, amount_at, table_at, tables_at, text_at
 from tiller_providers.rpc.framing import FramingError
 
 #: Agents: What an agent says and thinks in one turn, in characters. The turn fails.
@@ -125,6 +125,8 @@ class Updates:
                 self.merge_call(update)
             case "usage_update":
                 self.meter.read_update(update)
+            case "_cost":  # from the guard's relay
+                self.meter.add_cost(amount_at(update, "cost") or 0, bool(update.get("ofSubagent")))
         if dialect.model_at and not parent:
             self.meter.name_model(text_at(update, dialect.model_at))
         self._show_usage()

@@ -41,6 +41,7 @@ class Meter:
         self._cost = cost
         self._is_priced = cost.total is not None
         self._reported: float | None = None
+        self._relayed = self._of_subagents = 0.0  # by request, for an agent that reports late
         self._requests: list[int] = []  # the size of each, for agents that count only at the end
         self._is_between_requests = True
         self._hears_of_requests = False
@@ -56,6 +57,14 @@ class Meter:
             self._is_between_requests, self._hears_of_requests = False, True
             self._cost.context = used
         self._change(context_used=used, context_size=size)
+
+    def add_cost(self, dollars: float, is_a_subagents: bool) -> None:
+        """Of one request. The agent's own report will hold it too, unless it is a subagent's."""
+        if is_a_subagents:
+            self._of_subagents += dollars
+        else:
+            self._relayed += dollars
+        self._change()
 
     def end_step(self, characters: int) -> None:
         """The calls of one reply have ended, and added that much to the context."""
@@ -101,8 +110,10 @@ class Meter:
     def _change(self, **changes: int | None) -> None:
         usage = replace(self.usage, **changes)
         model = self.model or self._cost.model
-        guess = None if self._reported else prices.estimate(model, *self._tokens(usage))
-        usage.cost, usage.estimated = self._reported or guess or None, bool(guess)
+        known = max(self._reported or 0, self._relayed)
+        guess = None if known else prices.estimate(model, *self._tokens(usage))
+        usage.cost = round((known or guess or 0) + self._of_subagents, 9) or None
+        usage.estimated = bool(guess)
         if usage != Usage():
             usage.model = model
         self.usage = usage

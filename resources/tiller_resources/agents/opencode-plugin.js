@@ -1,5 +1,6 @@
 // Runs Tiller's hook before each tool call, keeps the user's own denials in force, and passes on
-// what OpenCode does not send over ACP: its retries, and the calls and requests of subagents.
+// what OpenCode does not send over ACP: its retries, the cost of each request, and the calls and
+// requests of subagents.
 import { spawn } from "node:child_process"
 
 const ASKING = { bash: "bas?", edit: "edi?", webfetch: "webfetc?", websearch: "websearc?" }
@@ -111,6 +112,11 @@ async function relayRequest(client, { id, sessionID, permission, metadata, tool 
   await client.postSessionIdPermissionsPermissionId({ path: { id: sessionID, permissionID: id }, body: { response } })
 }
 
+function relayCost({ type, cost, sessionID }) {
+  if (type !== "step-finish" || !cost) return
+  told = told.then(() => runHook({ relay: "cost", cost, ofSubagent: subagents.has(sessionID) })).catch(() => {})
+}
+
 function relayRetry({ type, message, next }) {
   if (type === "retry") runHook({ relay: "retry", message, wait: (next - Date.now()) / 1000 }).catch(() => {})
 }
@@ -123,6 +129,7 @@ export const Tiller = async ({ client, directory }) => ({
   event: async ({ event: { type, properties } }) => {
     if (type === "session.created" && properties.info.parentID) subagents.add(properties.info.id)
     if (type === "message.part.updated") relayStep(properties.part)
+    if (type === "message.part.updated") relayCost(properties.part)
     if (type === "session.status") relayRetry(properties.status)
     // The turn may have been stopped, and the request with it.
     if (type === "permission.asked") relayRequest(client, properties).catch(() => {})
