@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 import subprocess
 import sys
 
@@ -175,6 +176,7 @@ async def test_an_agent_is_not_given_a_server_that_it_has(
         subprocess.run([claude, "mcp", "add", "mine", "--", *notes.command], cwd=workspace)
         _, turn = await start(host, workspace, route="claude")
         assert (await turn).status == "done"
-    tools = {name for request in model.requests for name in request.tools if "__add" in name}
+    # Claude Code names these tools in a message, and defines one only when the model searches.
+    tools = set(re.findall(r"mcp__\w+__add\b", str([request.body for request in model.requests])))
     assert tools == {"mcp__mine__add", "mcp__tiller__other__add"}
     assert any("has notes in its own MCP settings" in each.text for each in seen(host, Notice))

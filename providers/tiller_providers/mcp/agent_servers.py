@@ -110,7 +110,8 @@ def is_same(name: str, entry: McpSettings, other: Found) -> bool:
         (theirs.url or "").rstrip("/"),
     ):
         return False
-    is_alike = (ours.env, ours.headers, ours.cwd) == (theirs.env, theirs.headers, theirs.cwd)
+    folders = {ours.cwd, theirs.cwd} - {None}  # a project's server gets one without asking
+    is_alike = (ours.env, ours.headers) == (theirs.env, theirs.headers) and len(folders) < 2
     return is_alike or name.lower() == other.name.lower()
 
 
