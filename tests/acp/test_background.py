@@ -100,6 +100,24 @@ async def test_a_process_is_listed_and_stopped_but_the_agents_helper_is_not(rig,
         assert helper.status() != psutil.STATUS_ZOMBIE and not provider.processes()
 
 
+async def test_a_turn_ends_though_the_agent_holds_its_answer_for_a_command(rig):
+    def event(type):
+        return {"method": "github.com/copilot/sessionEvent", "params": {"type": type}}
+
+    start = "import subprocess; subprocess.Popen(['sleep', '600'], start_new_session=True)"
+    working, idle = event("assistant.turn_start"), event("assistant.idle")
+    serve = [command("npm run dev"), {"run": f'{sys.executable} -Sc "{start}"'}, DONE]
+    held = [working, *serve, say("Up."), idle]
+    rig.script(held, [working, say("Done."), idle, END], id="copilot")
+    rig.awaits_background = False
+    async with rig.opened() as provider:
+        await provider.run("go", rig)
+        assert rig.text == "Up." and len(provider.processes()) == 1
+        rig.awaits_background = True  # its own answer says that nothing is left to wait for
+        await provider.run("more", rig)
+    assert rig.text.endswith("Done.") and not any("Waiting" in n.text for n in rig.of(Notice))
+
+
 async def test_a_turn_waits_for_background_work_only_so_long(rig):
     rig.script([BEGUN, say("Started."), END], id="claude")
     rig.configure(agents={"background_seconds": 0.1})

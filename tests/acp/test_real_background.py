@@ -33,7 +33,7 @@ def play(workspace, tmp_path, monkeypatch):
     return play
 
 
-@cases(scenarios.RESUMING, "claude")
+@cases([*scenarios.RESUMING, "copilot"], "claude")
 @isolated
 def test_work_after_a_background_command_is_checked_and_can_be_undone(name, play, workspace):
     start = scenarios.in_background(name, "sleep 3; echo built > built.txt")
@@ -47,7 +47,7 @@ def test_work_after_a_background_command_is_checked_and_can_be_undone(name, play
     assert not list(workspace.glob("*.txt"))
 
 
-@cases(scenarios.RESUMING)
+@cases([*scenarios.RESUMING, "copilot"])
 @isolated
 async def test_in_the_window_later_work_is_a_turn_of_its_own(
     name, workspace, tmp_path, monkeypatch
@@ -94,7 +94,7 @@ def test_work_after_a_background_subagent(name, play):
     assert (lines[-1]["status"], lines[-1]["changed_files"]) == ("done", ["after.txt"])
 
 
-@cases(NAMES)
+@cases([*NAMES, "copilot"])
 @isolated
 def test_a_server_is_listed_and_not_waited_for(name, play):
     lines = play(name, [scenarios.in_background(name, SERVER), Run("echo 1 > a"), Say("It is up.")])
@@ -176,6 +176,28 @@ def test_a_project_that_is_not_trusted_still_denies_for_one_agent(name, play, ho
     configure(home, '[permissions]\nallow = ["mkdir", "touch"]')
     lines = play(name, [Run("touch a"), Run("mkdir denied"), Say("Finished.")], access="edit")
     assert lines[-1]["changed_files"] == ["a"] and not (workspace / "denied").exists()
+
+
+@cases(["copilot"])
+@isolated
+def test_a_subagent_works_beside_a_server_and_the_next_turn_too(
+    name, workspace, tmp_path, monkeypatch
+):
+    async def talk():
+        host = build_host(stays_open=True)
+        try:
+            first = await host.turns.send(NewTask(workspace), Message("Go.", name, "full"))
+            second = await host.turns.send(first.task, "More.")
+            socket.create_connection(("127.0.0.1", 8123)).close()
+        finally:
+            await host.close()
+        return [(result.status, sorted(result.changed_files)) for result in (first, second)]
+
+    steps, own = scenarios.subagent(name, [Run("sleep 2; touch a")])
+    steps = [scenarios.in_background(name, SERVER), *steps, Run("sleep 2; touch b"), Say("Up.")]
+    with ScriptedModel([*steps, Run("touch c"), Say("Done.")], subagents=own) as model:
+        use_agents(monkeypatch, [name], model.url, tmp_path / "user")
+        assert asyncio.run(talk()) == [("done", ["a", "b"]), ("done", ["c"])]
 
 
 @cases(["claude"])

@@ -77,6 +77,16 @@ class Background:
     def holds_turn(self) -> bool:
         return any(task.holds_turn for task in self._tasks.values())
 
+    @property
+    def has_only_commands_left(self) -> bool:
+        """It has done the work of a prompt, and what that started is still running."""
+        is_done = self.began.is_set() and not (self.is_working or self.holds_turn)
+        return is_done and bool(self._jobs.running())
+
+    def note_nothing_left(self) -> None:
+        self.is_working = self.has_news = False
+        self._tasks.clear()
+
     def is_awaited(self, seconds: float) -> bool:
         """Whether the agent waits for something that may come in that time. A server never does."""
         self._forget_wake_ups(before=time.time() - _LATE_SECONDS)

@@ -78,6 +78,8 @@ class BackgroundSigns(Struct, forbid_unknown_fields=True):
     task_begun: list[Sign] = []
     task_ended: list[Sign] = []
     task_dropped: list[Sign] = []  # it will not go back to work for that one
+    subscription: dict[str, Any] = {}  # in `_meta` of Tiller's capabilities, to get the signs
+    holds_prompt: bool = False  # it answers a prompt only once its background commands have ended
     awaits_commands: bool = False  # it has no background mode, so its children are its helpers
 
 

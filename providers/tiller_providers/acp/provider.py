@@ -172,7 +172,7 @@ class AcpProvider:
                 watching = _watch_for_loops(updates.ended, prompt or GO_ON, host, advise)
                 async with watching, waiting.listing_processes():
                     if prompt is not None:
-                        result = await self._prompt(session, turn, prompt, host)
+                        result = await self._prompt(session, turn, waiting, prompt, host)
                         is_refused = requests.was_refused or requests.plans.is_held_back
                         updates.conclude(result, was_refused=is_refused)
                     await self._see_through(session, turn, waiting, host, prompt is None)
@@ -287,7 +287,9 @@ class AcpProvider:
         if not self._spec.route.model and model and find(model.values, default):
             await session.follow(Route(self._spec.route.provider, default))
 
-    async def _prompt(self, session: AgentSession, turn: Turn, text: str, host: TurnHost) -> Json:
+    async def _prompt(
+        self, session: AgentSession, turn: Turn, waiting: Waiting, text: str, host: TurnHost
+    ) -> Json:
         if self._lacks_own_sandbox and not text.startswith("/"):
             text += f"\n\n{self._agent.nesting_note}"
         if not (self._agent.dialect.shows_mcp_instructions or text.startswith("/")):
@@ -298,7 +300,15 @@ class AcpProvider:
         }
         self._note_sent(session, text)
         call = session.connection.start("session/prompt", params)
-        return await self._finish(session, turn, call, host)
+        if not self._agent.background.holds_prompt:
+            return await self._finish(session, turn, call, host)
+        holding = asyncio.create_task(waiting.for_a_held_answer(call))
+        try:
+            result = await self._finish(session, turn, call, host)
+            await holding
+            return result
+        finally:
+            holding.cancel()
 
     async def _see_through(
         self, session: AgentSession, turn: Turn, waiting: Waiting, host: TurnHost, is_own: bool

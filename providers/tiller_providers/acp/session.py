@@ -201,7 +201,8 @@ class AgentSession:
             )
 
     def _can_show(self) -> Json:
-        can: Json = {"session": {"notices": {}, "compaction": {}}, "_meta": _EXTENSIONS}
+        meta = _EXTENSIONS | self._agent.background.subscription
+        can: Json = {"session": {"notices": {}, "compaction": {}}, "_meta": meta}
         return can | {"subagents": {}} if self._agent.dialect.child_sessions else can
 
     def use_servers(self, servers: list[Json]) -> None:

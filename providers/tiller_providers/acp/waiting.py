@@ -13,6 +13,7 @@ from tiller.turn.provider import TurnHost
 from tiller.turn.sessions import ending_with_agent
 from tiller_providers.acp.session import AgentSession
 from tiller_providers.acp.updates import Updates
+from tiller_providers.rpc.fields import Json
 
 LOOK_SECONDS = 0.5
 NEWS_SECONDS = 3.0  # for an agent to go back to work, once a task has ended
@@ -48,6 +49,15 @@ class Waiting:
             else:
                 for event in ending_with_agent(self._background.processes()):
                     self._host.emit(event)
+
+    async def for_a_held_answer(self, call: asyncio.Future[Json | Exception]) -> None:
+        """For an agent that would answer only when its commands end, which a server never does."""
+        self._background.began.clear()
+        while not (await asyncio.wait([call], timeout=LOOK_SECONDS))[0]:
+            if self._background.has_only_commands_left:
+                self._connection.assume(call, {"stopReason": "end_turn"})
+                return
+        self._background.note_nothing_left()
 
     async def until_resumed(self, deadline: float) -> bool:
         """Whether it has gone back to work, or else has nothing that this turn should wait for."""

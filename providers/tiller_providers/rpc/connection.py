@@ -100,6 +100,11 @@ class Connection:
         self._calls[id := next(self._ids)] = call
         return call, partial(self._settle, {"id": id})
 
+    def assume(self, call: asyncio.Future[Json | Exception], result: Json) -> None:
+        """Ends the wait for a request. The peer's own answer will be ignored."""
+        for id in [id for id, open in self._calls.items() if open is call]:
+            self._settle({"id": id, "result": result})
+
     async def finish(
         self,
         call: asyncio.Future[Json | Exception],
