@@ -6,9 +6,12 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from PySide6.QtCore import Qt
 
+from model_server import Say, ScriptedModel
 from support.acp_rig import Rig, select
 from support.own_sessions import keep_session
 from support.processes import write_program
+from support.real_agents import cases, isolated, use_agents
+from support.terminal import json_lines
 from support.window import wait_for
 from tiller.model.quota import QuotaWindow
 from tiller.store.quotas import Quotas
@@ -66,6 +69,22 @@ def test_a_task_is_handed_back_and_gets_what_was_done_there(ui_with, rig, worksp
     keep_session(rig, first, ("Warm it.", "It is warm now."))
     opened.resolve().unlink()  # as the script does at its end
     ui.see("It is warm now.")
+
+
+@cases(["claude"])
+@isolated
+def test_a_real_agent_goes_on_in_the_terminal(name, ui_with, workspace, tmp_path, monkeypatch):
+    with ScriptedModel([Say("The cache is cold."), Say("It is warm now.")]) as model:
+        use_agents(monkeypatch, [name], model.url, tmp_path / "user")
+        write_program(tmp_path / "user/bin/x-terminal-emulator", 'echo "Warm it." | "$2"')
+        task = json_lines("run", "Why?", "--route", name, "--cwd", workspace)[-1]["task"]
+        ui = ui_with()
+        ui.open_task(task)
+        wait_for((command := ui.window.commands["hand_back"]).isEnabled)
+        command.trigger()
+        wait_for(lambda: ui.core(lambda core: core.host.tasks.get(task)).turns == 2, 120)
+        ui.see("It is warm now.")
+    assert "The cache is cold." in str([each for each in model.requests if not each.side][-1].body)
 
 
 def test_an_option_is_set_from_the_route_menu(ui_with, rig):
