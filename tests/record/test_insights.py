@@ -50,6 +50,16 @@ def test_only_an_applied_pick_counts_for_the_selector(store):
     assert cells(store, "days")[0][1:] == ["7", "1"]
 
 
+def test_a_pick_that_was_also_the_fallback_is_no_credit(store):
+    add(store, Outcome(outcome="done"), **PICK, source="selector", fallback="a")
+    add(store, **PICK, source="selector", fallback="b")
+    assert [row[0] for row in cells(store, "deciders")] == ["Selector", "Selector agreed"]
+    assert cells(store, "days")[0][1:] == cells(store, "routes")[0][1:3] == ["2", "1"]
+    assert cells(store, "decisions")[0][2:4] == ["2", "1"]
+    agreed = ReceiptFilter(**sections(store)["deciders"].figures[1].behind)
+    assert [each.fallback for each in store.find(agreed)] == ["a"]
+
+
 def test_an_unknown_cost_is_never_zero(store):
     add(store, **PICK)
     store.record(turn(task="t_1", cost=0.5, selector_cost=0.25, input_tokens=7, output_tokens=1))

@@ -89,6 +89,11 @@ for id in ("chat", "keywords", "neither"):
     receipt.excluded = [Excluded("a", "A", f"at its usage limit until {id}")]
     receipts.add(receipt)
     tasks.append("t_1", [receipt])
+for id in ("same", "other"):
+    receipt = Receipt(id=id, time=now(), family="focus", mode="local", stage="active", policy="p")
+    receipt.status, receipt.source, receipt.latency_ms = "selected", "selector", 3.0
+    receipt.applied, receipt.fallback = id, "same"
+    receipts.add(receipt)
 call = ToolCall(id="c", title="make", kind="execute")
 tasks.append("t_1", [Permission("r", call, "denied", "user", "The user denied it. Use b.")])
 print(receipts.verify().head)
@@ -112,6 +117,11 @@ def test_facts_that_0_2_0_stored_as_prose_become_fields(home, tmp_path):
     assert sections["menu_rules"][0].cells == ["Route", "at its usage limit", "3"]
     whys = {figure.cells[1].partition(": ")[2] for figure in sections["deciders"]}
     assert whys == {"chat model.", "keywords.", ""}
+    assert sections["decisions"][0].cells[:5] == ["Focus", "Selected", "2", "1", "3 ms"]
+    assert sum(figure.size for figure in sections["latency"]) == 2
+    store.conclude("same", Outcome(outcome="done"))
+    assert [each.id for each in store.find(ReceiptFilter(source="agreed"))] == ["same"]
+    assert store.tallies(ReceiptFilter(family="focus"))[0].count == 2
 
 
 WRITES_A_KEY = """

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
+from tiller.decide.receipt_text import has_added
 from tiller.errors import UsageError
 from tiller.host.host import Host
 from tiller.host.ownership import INTERRUPTED
@@ -37,8 +38,8 @@ def measure(host: Host, run: Run) -> None:
     run.routes = [started.route for started in _of(Started, events)]
     run.unproven = [route for route in run.routes if not is_real(host, route)]
     for family in sorted({receipt.family for receipt in receipts}):
-        run.decisions[family] = Counter(r.status for r in receipts if r.family == family)
-    run.applied_picks = sum(receipt.source == "selector" for receipt in receipts)
+        run.decisions[family] = Counter(_status(r) for r in receipts if r.family == family)
+    run.applied_picks = sum(map(has_added, receipts))
     run.figures = _figures(host, run.id, events, receipts)
     run.cost_estimated = any(usage.estimated for usage in _of(Usage, events))
     run.spent_dollars = _reported_cost(host, run.id, events, receipts)
@@ -52,6 +53,11 @@ def measure(host: Host, run: Run) -> None:
     others = figures.selector_seconds + sum(check.seconds or 0 for check in checks)
     figures.worker_seconds = round(max(0, (result.seconds or 0) - others), 3)
     run.oddities = list(_oddities(result, events))
+
+
+def _status(receipt: Receipt) -> str:
+    """A pick that was also the fallback is no credit to the selector."""
+    return "agreed" if receipt.source == "selector" and not has_added(receipt) else receipt.status
 
 
 def _figures(host: Host, id: str, events: list[Event], receipts: list[Receipt]) -> Figures:

@@ -173,7 +173,7 @@ def _caveats(ledger: Ledger, pairs: list[Pair], unproven: list[str]) -> list[str
             "Only runs that have their partner in the other mode are scored."
         )
     if pairs and not any(on.applied_picks for _, on in pairs):
-        caveats.append("No pick of the selector was applied, so both modes ran on the fallbacks.")
+        caveats.append("The selector changed no decision, so both modes ran on the fallbacks.")
     if any(run.cost_estimated for pair in pairs for run in pair):
         caveats.append("Some routes reported no cost, so theirs is an estimate from their tokens.")
     if any(run.figures.approvals for pair in pairs for run in pair):

@@ -11,7 +11,7 @@ from msgspec import Struct
 from tiller.base.formatting import duration, money, sentence_case
 from tiller.decide.receipt_text import FALLBACK_CHOOSERS
 from tiller.model.receipt import Kind
-from tiller.store.index import CONFIDENCE_BANDS, LATENCY_EDGES
+from tiller.store.index import AGREED, CONFIDENCE_BANDS, LATENCY_EDGES
 from tiller.store.queries import NONE, Count, split, total
 from tiller.store.receipts import EFFORT_KEPT, MODEL_CHOSEN, ReceiptStore, Tally
 
@@ -94,7 +94,9 @@ def deciders(counts: Sequence[Count]) -> Section:
     for key, alike in split(counts, "source", "status", "reason", "fallback_by"):
         chooser = FALLBACK_CHOOSERS.get(key.pop("fallback_by"))
         who, why = sentence_case(key["status"]), key["reason"]
-        if key["source"] != "fallback":
+        if key["source"] == AGREED:
+            who = "Selector agreed"
+        elif key["source"] != "fallback":
             who = "Selector" if key["source"] == "selector" else "Pinned"
         elif key["status"] == "selected":
             who, why = "Only observed", "The pick was recorded, and the fallback was used."
@@ -103,7 +105,7 @@ def deciders(counts: Sequence[Count]) -> Section:
         cells = [who, why, f"{alike.count:,}", share(alike.count, whole)]
         figures.append(Figure(cells, key | {"count": alike.count}, key, alike.count))
     figures.sort(key=lambda figure: (figure.values["source"] != "selector", -figure.size))
-    note = "Only a selected pick in an active family counts for the selector."
+    note = "The selector is credited only where its pick was used and was not the fallback."
     headings = ("Who, or kind of fallback", "Why", "Count", "Share")
     return Section("deciders", "Who decided", headings, figures, note, text_columns=2)
 
@@ -219,7 +221,7 @@ def tasks(store: ReceiptStore, ids: Sequence[str], count: int) -> Section:
 
 def _has_placed_a_task(count: Count) -> bool:
     if count.family == "model-routing":
-        return count.source == "selector"
+        return count.source in ("selector", AGREED)
     return count.family == "route" and count.outcome not in (MODEL_CHOSEN, EFFORT_KEPT)
 
 

@@ -20,6 +20,7 @@ Facet = Kind | Literal["latency", "calibration"]
 SOURCES = {"receipt": "decisions", "approval": "approvals", "turn": "turns"}
 LATENCY_EDGES = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000)  # in ms, between the bands
 CONFIDENCE_BANDS = 10
+AGREED = "agreed"  # the source of a pick that was also the fallback, and so added nothing
 _CHECKED = {"check passed": True, "check failed": False}
 
 
@@ -128,6 +129,8 @@ def _receipt(row: sqlite3.Row) -> tuple[list[Group | None], Sums]:
     ms, hit = row["latency_ms"], _hit(row)
     shared = {name: row[name] for name in ("mode", "family", "status", "source")}
     shared["asked"] = ms is not None
+    if row["source"] == "selector" and row["applied"] == row["fallback"]:
+        shared["source"] = AGREED
     rules = sorted({entry.rule or entry.reason for entry in _named(row["excluded"])})
     main = Group(
         facet="receipt",

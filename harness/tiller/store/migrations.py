@@ -138,6 +138,22 @@ RECEIPTS = [
         coalesce(fallback_by, {_OLD_FALLBACK_BY}) AS fallback_by, cost_estimated
     FROM receipts AS r
     LEFT JOIN outcomes AS o ON o.seq = (SELECT max(seq) FROM outcomes WHERE receipt = r.id);
+
+    -- Picks that only agreed with the fallback move to twins of their groups, with negative ids.
+    INSERT INTO groups
+    SELECT -id, randomblob(12), facet, mode, family, status, 'agreed', asked, band, reason,
+        applied, outcome, verdict, decider, menu, rules, fallback_by
+    FROM groups WHERE source = 'selector';
+    UPDATE filed SET main = -main, latency = -latency, calibration = -calibration
+    WHERE seq IN (SELECT seq FROM decisions WHERE source = 'selector' AND applied = fallback);
+    DELETE FROM totals WHERE grp IN (SELECT id FROM groups WHERE source = 'selector');
+    INSERT INTO totals
+    SELECT facet, substr(time, 1, span) AS day, groups.id, project, count(*), sum(ms), sum(cost),
+        sum(costed), sum(uncosted), sum(input_tokens), sum(output_tokens), sum(untokened),
+        sum(worker_cost), sum(worker_costed), sum(confidence), sum(hits)
+    FROM filed CROSS JOIN groups CROSS JOIN (SELECT 0 AS span UNION ALL SELECT 10)
+    WHERE groups.id IN (main, latency, calibration) AND +source IN ('selector', 'agreed')
+    GROUP BY groups.id, day, project;
     """,
 ]
 
