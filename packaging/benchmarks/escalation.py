@@ -9,6 +9,8 @@ from selector_rig import menus_of_four, route_rows, saved, scratch_home
 
 WHAT = "a red check on dev, menus of four"
 MENUS_A_TASK = 20  # the draw of menus alone moves a figure by about a point
+# Three points more than the strongest route with no check, at 75% of its cost.
+LEAST_SOLVED, MOST_COST = 0.85, 0.74
 
 
 def run() -> Iterator[Row]:
@@ -19,4 +21,6 @@ def run() -> Iterator[Row]:
         file = saved(menus_of_four(route_rows("dev"), MENUS_A_TASK), home / "menus.jsonl")
         (figures,) = asyncio.run(evaluated([(file, "red")]))
     yield Row(f"{WHAT}, catches half", "", beside(figures, ""), None)
-    yield Row(f"{WHAT}, catches all", "", beside(figures, "ceiling_"), None)
+    holds = figures["ceiling_resolved"] >= LEAST_SOLVED and figures["ceiling_cost"] <= MOST_COST
+    target = f"{LEAST_SOLVED:.1%} at ${MOST_COST:.2f}"
+    yield Row(f"{WHAT}, catches all", target, beside(figures, "ceiling_"), holds)

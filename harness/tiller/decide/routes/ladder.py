@@ -18,6 +18,9 @@ from tiller.model.route import Offer, RouteRecord
 MAX_ATTEMPTS = 3
 # Shares of tasks solved. Another vendor's model fails on other tasks, which makes up for this much.
 NEARLY_AS_STRONG = 0.06
+# Dollars that a first attempt's success is worth at most, among models with no efforts. There a
+# step of one preference saves too little: docs/evidence.md.
+START_WORTH = 4
 _THRIFTIER: dict[Preference, Preference] = {
     "best": "balanced",
     "balanced": "cheap",
@@ -39,14 +42,17 @@ def held_back(menu: dict[str, Evidence], preference: Preference) -> list[str]:
     They are those dearer than the best value at the next preference down. Where that is no step
     down, the cheap tier starts.
     """
-    costs = {id: each.expected.cost for id, each in menu.items() if each.expected}
+    outlooks = {id: each.expected for id, each in menu.items() if each.expected}
     usual, start, cheapest = (
         list(menu)[value.best(list(menu.values()), "ordinary", each)]
         for each in (preference, _THRIFTIER[preference], "cheap")
     )
+    if not any(each.prior.effort for each in menu.values()):
+        worth = min(value.WORTH[_THRIFTIER[preference]], START_WORTH)
+        start = max(outlooks, key=lambda id: value.value(menu[id], outlooks[id], worth))
     if start == usual and menu[cheapest].tier != menu[usual].tier:
         start = cheapest
-    return [id for id, cost in costs.items() if cost > costs[start]]
+    return [id for id, outlook in outlooks.items() if outlook.cost > outlooks[start].cost]
 
 
 def rungs_of(
@@ -77,8 +83,11 @@ def following(failed: Sequence[Rung], menu: Sequence[Rung]) -> list[Rung]:
     if len(failed) >= MAX_ATTEMPTS:
         return []
     tried, last = [rung.id for rung in failed], failed[-1]
-    floor = max(rung.solved for rung in failed) - NEARLY_AS_STRONG
-    able = [r for r in menu if r.solved >= floor and (r.may_repeat or r.id not in tried)]
+    strongest = max(rung.solved for rung in failed)
+    able = [r for r in menu if r.solved >= strongest - NEARLY_AS_STRONG]
+    able = [r for r in able if r.may_repeat or r.id not in tried]
+    if len(failed) > 1:  # what two models have failed, a weaker third one seldom solves
+        able = [r for r in able if r.may_repeat or r.solved >= strongest]
     able = [r for r in able if r.vendor != last.vendor or r.solved >= last.solved]
     able.sort(key=lambda rung: (tried.count(rung.id) > 1, -rung.value))
     if not able:
