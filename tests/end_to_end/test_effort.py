@@ -22,6 +22,8 @@ def test_quick_work_runs_low_and_a_hard_follow_up_high(
         use_agents(monkeypatch, [agent], model.url, tmp_path / "user")
         (picked,) = json_lines("routes", "pick", QUICK)
         assert picked["reason"].endswith("low: quick work.") and not model.requests
+        (listed,) = [row for row in json_lines("routes") if row["id"] == agent]
+        assert listed["models"], "it must know the models, and their billing, before the first turn"
         task = []
         for prompt, wanted in [(QUICK, ["low"]), (HARD, ["high", "xhigh"])]:
             model.requests.clear()

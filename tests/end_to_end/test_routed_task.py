@@ -33,7 +33,7 @@ def test_from_the_terminal(weights, home, workspace, tmp_path, monkeypatch):
             os.write(keyboard, b"y\n")
             result = json.loads(run.stdout.readlines()[-1])
 
-    assert (result["status"], result["route"]) == ("done", "codex#high")
+    assert (result["status"], result["route"]) == ("done", "codex#xhigh")
     assert result["changed_files"] == ["totals.py"] and broken_project.passes(workspace)
     (receipt,) = json_lines("decisions", "list", "--family", "route")
     assert (receipt["status"], receipt["source"]) == ("selected", "selector")

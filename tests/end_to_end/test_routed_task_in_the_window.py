@@ -24,14 +24,14 @@ def test_the_selector_picks_and_the_agent_fixes_the_test(
             assert not broken_project.passes(workspace)
             ui.click("Allow once")
             result = ui.result(seconds=90)
-            assert (result.status, result.route) == ("done", "codex#high")
+            assert (result.status, result.route) == ("done", "codex#xhigh")
             assert result.changed_files == ["totals.py"] and broken_project.passes(workspace)
 
             (receipt,) = ui.core(
                 lambda core: list(core.host.stores.receipts.find(ReceiptFilter(family="route")))
             )
-            assert (receipt.status, receipt.fallback) == ("selected", "codex#high")
+            assert (receipt.status, receipt.fallback) == ("selected", "codex#xhigh")
             ui.click("Why")
             ui.click("Receipt")
-            ui.see("Codex · high: the best value", ui.window.decisions)
+            ui.see("Codex · xhigh: the best value", ui.window.decisions)
             ui.see("Finished, unchecked", ui.window.decisions)

@@ -41,6 +41,10 @@ class RouteService:
         """Find out which agents and models are there. Call it before reading the routes."""
         await self.catalog.prepare()
 
+    async def meet(self) -> None:
+        """Start each newly allowed agent once, with no prompt, to learn its models and quota."""
+        await self.catalog.meet(self._settings.current.permissions.access)
+
     def listings(self, access: Access | None = None) -> list[Listing]:
         """Every route, the default one first. By default for a new task."""
         return self.catalog.listings(access or self._settings.current.permissions.access)

@@ -86,6 +86,7 @@ class Offer(Struct, kw_only=True):
     models: list[Choice] = []
     reasoning_levels: list[Choice] = []
     options: list[AgentOption] = []
+    is_unmet: bool = False  # it has not yet named the models that Auto would choose from
     for_auto: list[Model] = []  # what allowing this route lets Auto choose from
 
 

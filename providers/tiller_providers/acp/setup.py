@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -42,6 +42,8 @@ from tiller_providers.rpc.fields import Json, at, table_at, tables_at, text_at
 _NOTHING_TO_START = ("missing", "needs_adapter", "disabled")
 _DETAILS = {"ready": "its last handshake succeeded", "unchecked": "installed, not yet started"}
 SIGN_IN_SECONDS = 600
+#: Agents: How long Auto waits for a newly allowed agent to name its models, in seconds.
+MEET_SECONDS = 60
 _QUOTA_SECONDS = 6
 _INSTALL_SECONDS = 900
 _NPM_FLAGS = ("--ignore-scripts", "--no-audit", "--no-fund", "--save-exact", "--loglevel=http")
@@ -75,17 +77,17 @@ class AgentSetup:
             return before
         memory = Memory(self._memos, agent)
         try:
-            async with _probe(agent, settings, user_env) as session:
-                await session.create(memory)
-                await session.turn_asking_on()
-                memory.update(signed_out=await session.is_signed_out())
-                session.on_quota = memory.keep_quota
-                await session.read_quota(_QUOTA_SECONDS)
-        except SignInNeeded:
-            memory.update(signed_out=True, failure=None)
+            await _shake_hands(agent, settings, user_env, memory)
         except ProviderError as error:
             memory.update(signed_out=False, failure=mask(str(error)))
         return self._state(agent, settings, user_env)
+
+    async def meet(self, id: str, settings: Settings) -> None:
+        """A check that nobody asked for, so a brief fault must not take it off the menu."""
+        agent, user_env = _find(id, settings), await lookup_environment(settings)
+        with suppress(ProviderError, TimeoutError):
+            async with asyncio.timeout(MEET_SECONDS):
+                await _shake_hands(agent, settings, user_env, Memory(self._memos, agent))
 
     async def learn_options(self, route: Route, settings: Settings) -> None:
         """Its options depend on the model. Raises ProviderError."""
@@ -146,6 +148,20 @@ def _find(id: str, settings: Settings) -> Definition:
     if id.lower() not in agents:
         raise UsageError(f"There is no agent {id!r}. Pick one of: {', '.join(agents)}.")
     return agents[id.lower()]
+
+
+async def _shake_hands(
+    agent: Definition, settings: Settings, user_env: Mapping[str, str], memory: Memory
+) -> None:
+    try:
+        async with _probe(agent, settings, user_env) as session:
+            await session.create(memory)
+            await session.turn_asking_on()
+            memory.update(signed_out=await session.is_signed_out())
+            session.on_quota = memory.keep_quota
+            await session.read_quota(_QUOTA_SECONDS)
+    except SignInNeeded:
+        memory.update(signed_out=True, failure=None)
 
 
 @asynccontextmanager

@@ -23,6 +23,11 @@ class AcpSource:
     async def prepare(self, settings: Settings) -> None:
         self._user_env = await lookup_environment(settings)
 
+    async def meet(self, route: Route, settings: Settings) -> None:
+        from tiller_providers.acp.setup import AgentSetup  # a listing needs none of it
+
+        await AgentSetup(self._memos).meet(route.provider, settings)
+
     def routes(self, settings: Settings) -> list[Route]:
         return [Route(id) for id in definitions(settings)]
 
@@ -61,7 +66,7 @@ class AcpSource:
         if seen.worker:
             offer.for_auto = models_for_auto(agent, seen, route.model)
         elif not route.model and self._is_the_known_program(agent):
-            offer.for_auto = before_first_run(agent)
+            offer.for_auto, offer.is_unmet = before_first_run(agent), bool(agent.auto.models)
         offer.like = offer.for_auto[0].like if offer.for_auto else None
         if (access == "read-only" or settings.agents.confine) and (why := _sandbox_problem()):
             offer.problem, offer.cure = "no sandbox can start to confine it", why

@@ -41,6 +41,9 @@ class BuiltinSource:
         if awaited and (left := self._waits_until - time.monotonic()) > 0:
             await asyncio.wait([asyncio.wrap_future(key) for key in awaited], timeout=left)
 
+    async def meet(self, route: Route, settings: Settings) -> None:
+        """Its models are all in the settings."""
+
     def routes(self, settings: Settings) -> list[Route]:
         return [Route("builtin", name) for name in settings.models]
 

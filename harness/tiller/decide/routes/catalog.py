@@ -1,5 +1,6 @@
 """Which routes Auto may use, and why the others are off the menu, usage limits included."""
 
+import asyncio
 import difflib
 import re
 from collections.abc import Sequence
@@ -119,6 +120,9 @@ class OfferSource(Protocol):
     async def prepare(self, settings: Settings) -> None:
         """Do any slow discovery that the other methods need. Quick when already done."""
 
+    async def meet(self, route: Route, settings: Settings) -> None:
+        """Learn the models of a route whose offer `is_unmet`. It sends no prompt."""
+
     def routes(self, settings: Settings) -> list[Route]:
         """One route for each provider or model that it knows, usable or not."""
 
@@ -138,6 +142,15 @@ class RouteCatalog(Generic[Source]):
     async def prepare(self) -> None:
         for source in self._sources:
             await source.prepare(self._settings.current)
+
+    async def meet(self, access: Access) -> None:
+        """Have each allowed agent name its models once: its default may be billed on top."""
+        settings = self._settings.current
+        usable = [row.offer for row in self.listings(access) if not row.reason]
+        unmet = {offer.route.provider: offer.route for offer in usable if offer.is_unmet}
+        await asyncio.gather(
+            *(self.find(route.id, access)[0].meet(route, settings) for route in unmet.values())
+        )
 
     def known(self) -> list[Route]:
         """One route for each agent and each model, usable or not."""
