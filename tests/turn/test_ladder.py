@@ -5,7 +5,7 @@ import pytest
 
 from support.host import NORMAL, finish, receipts, seen, start
 from support.review import scripted_entry, tool
-from support.terminal import configure
+from support.terminal import configure, flood_entry
 from tiller.errors import UsageError
 from tiller.model.events import CheckRun, FailedAttempt, Started
 from tiller.permissions import sandbox
@@ -129,6 +129,25 @@ async def test_a_red_standing_check_is_the_goal_of_a_prompt_that_names_it(host, 
     assert (result.status, passes(host)) == ("done", {"one": 0, "two": 1})
 
 
+@needs_sandbox
+async def test_a_red_standing_check_is_the_goal_once_the_agent_takes_it_up(
+    host, home, workspace, tmp_path
+):
+    def writing(text):
+        return [tool("c"), {"run": f"echo {text} > a.txt"}, tool("c", "completed")]
+
+    one = scripted_entry(tmp_path / "one", "one", writing("bad"), writing("worse"))
+    two = scripted_entry(tmp_path / "two", "two", writing("good"))
+    aside = flood_entry("aside", "--write", "b.txt", "b", tier="cheap")
+    configure(home, NORMAL, '[permissions]\naccess = "full"', one, two, aside)
+    host.projects.checks.set(str(workspace), GOOD)
+    await finish(host, workspace, "Añade un fichero", route="aside")
+    assert seen(host, CheckRun)[-1].status == "failed_before"
+    result = await finish(host, workspace, "Las pruebas no pasan, arréglalo")
+    assert (result.status, result.route, passes(host)["two"]) == ("done", "two", 1)
+    assert "failed before this turn" in (tmp_path / "one/received.jsonl").read_text()
+
+
 @pytest.mark.parametrize(
     ("prompt", "expected"),
     [
@@ -137,6 +156,7 @@ async def test_a_red_standing_check_is_the_goal_of_a_prompt_that_names_it(host, 
         ("make the unit tests pass", True),
         ("`make check` complains", True),
         ("see test_total", True),
+        ("修复test_total的错误", True),
         ("Write test_refund", False),
         ("Speed up test_slow", False),
         ("Add a test for the parser", False),
@@ -178,6 +198,13 @@ async def test_the_ladder_starts_lower_only_on_red(home, models, check, expected
     receipt, rungs = await player.play(Row(1, "Add an export", outcomes))
     assert all(part in rung for part, rung in zip(expected, rungs, strict=True)), rungs
     assert ("starts low" in receipt.reason) == (check == "red")
+
+
+async def test_models_with_no_efforts_start_cheap_and_end_with_the_strongest(home):
+    models = ["claude-opus-4-8", "claude-opus-4-6", "minimax-m3"]
+    row = Row(1, "Add an export", dict.fromkeys(models, Attempt()))
+    _, rungs = await Player(None, "best", "red", "normal").play(row)
+    assert rungs == ["minimax-m3", "claude-opus-4-8"]
 
 
 def test_a_replayed_retry_is_another_run():

@@ -13,7 +13,8 @@ _FAILING_NAME = re.compile(
     r"^ *(?:FAILED|FAIL:|ERROR:?|--- FAIL:) ([^\s(]\S*)|^test (\S+) \.\.\. FAILED|^ *● (.+)",
     re.MULTILINE,
 )
-_TEST_NAME = re.compile(r"\btest_\w+|\bTest[A-Z_]\w+|\b\w+(?:[._](?:test|spec)|Tests?)\b")
+# ASCII, since Chinese and Japanese put no space around a name.
+_TEST_NAME = re.compile(r"\btest_\w+|\bTest[A-Z_]\w+|\b\w+(?:[._](?:test|spec)|Tests?)\b", re.ASCII)
 _SUBJECT, _STATE = r"(?:tests?|specs?|suite|checks?|build|ci)", r"(?:fail\w*|broken?|red)"
 _ASKS_FOR_A_PASS = re.compile(
     rf"\b(?:{_STATE}(?: \w+)? {_SUBJECT}|{_SUBJECT}(?: \w+){{0,2}} {_STATE}"
@@ -24,7 +25,7 @@ _ASKS_FOR_A_PASS = re.compile(
 
 
 def is_about(prompt: str, command: str, output: str | None = None) -> bool:
-    """Whether the prompt asks for this failure to be fixed. With no output yet, whether it may."""
+    """Whether the prompt plainly asks to fix this failure. With no output yet, whether it may."""
     prompt = prompt[:READ_CHARACTERS]
     if f"`{command}`" in prompt or _ASKS_FOR_A_PASS.search(prompt):
         return True

@@ -67,6 +67,8 @@ class AgentLoop:
                 await self._check.close()
 
     async def _first_decision(self) -> Receipt:
+        if not self._turn.pin:
+            await self._turn.services.routes.meet(self._turn.access)
         state: CheckState = "green" if self._check else "none"
         if self._check and self._routing.has_choice():
             state = await self._check.state()
@@ -108,6 +110,10 @@ class AgentLoop:
             attempt.note_check(run, was_red=self._check.was_red, is_first=not self._routing.failed)
             if run.status == "passed":
                 break
+            may_ask = run.status == "failed_before" and attempt.knows_conversation
+            if may_ask and await self._check.is_taken_up(run, attempt.send):
+                attempt.has_repaired = True
+                continue
             if run.status != "failed" or turn.access == "read-only":
                 raise TillerError(why_not_done(run))
             self._repair = repair_prompt(run)
