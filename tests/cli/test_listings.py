@@ -1,10 +1,13 @@
 import os
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
 from support.terminal import TILLER, configure, flood_entry, json_lines, tiller
+from tiller.store.stores import Stores
+from tiller.turn.check_commands import ProjectChecks
 
 
 @pytest.fixture
@@ -34,6 +37,21 @@ def test_decisions_are_filtered_shown_and_counted(task):
     tallies = json_lines("decisions", "stats", "--section", "decisions")
     (tally,) = [each for each in tallies if each["family"] == "route"]
     assert (tally["count"], tally["applied_by_selector"], tally["cost"]) == (1, 0, None)
+
+
+def test_a_pick_shows_the_ladder_of_a_failing_check_too(home, workspace):
+    configure(home, '[selector]\nmode = "normal"', flood_entry(), flood_entry("less", tier="cheap"))
+    with closing(Stores()) as stores:
+        ProjectChecks(stores.memos).set(str(workspace), "touch ran")
+
+    def pick(prompt, *options):
+        return json_lines("routes", "pick", prompt, "--cwd", workspace, *options)[0]
+
+    both = pick("Fix the failing tests")
+    assert (both["route"], both["ladder_if_red"]) == ("flood", ["less", "flood"])
+    assert pick("Add an export")["ladder_if_red"] is None
+    assert pick("Add an export", "--check", "red")["ladder"] == ["less", "flood"]
+    assert not (workspace / "ran").exists()
 
 
 def test_routes_say_what_is_off_the_menu_and_why(home):

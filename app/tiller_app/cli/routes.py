@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 
 from tiller.base.formatting import near_time
 from tiller.errors import TillerError, UsageError
+from tiller.model.enums import CheckState
 from tiller.model.quota import Quota
 from tiller_app.cli.output import JsonFlag, say, say_json, say_table, tell
 from tiller_app.wiring import prepared_host
@@ -70,28 +71,41 @@ def _windows(quota: Quota | None) -> list[dict[str, object]]:
     return [asdict(window) for window in quota.windows] if quota else []
 
 
-async def pick(prompt: str, /, *, cwd: Path | None = None, json: JsonFlag = False) -> None:
-    """Print what Auto would choose for a prompt, and why. Nothing runs, and no receipt is kept.
+async def pick(
+    prompt: str,
+    /,
+    *,
+    cwd: Path | None = None,
+    check: CheckState | None = None,
+    json: JsonFlag = False,
+) -> None:
+    """Print what Auto would choose for a prompt, and why. No turn runs, and no receipt is kept.
 
     Args:
         prompt: The task.
-        cwd: The project's folder.
+        cwd: The project's folder, whose standing check is looked up but not run.
+        check: How the task's check stands before the turn. On red, Auto starts lower.
     """
     if not prompt.strip():
         raise UsageError("The prompt is empty. Say what the task is.")
     if cwd and not cwd.is_dir():
         raise UsageError(f"There is no folder {cwd}.")
     async with prepared_host() as host:
-        picked = await host.picks.pick(prompt, typing=False)
+        await host.routes.meet()
+        picked, red = await host.picks.pick(prompt, typing=False, check=check or "none"), None
+        if not check and host.picks.may_start_low(prompt, cwd or Path()):
+            red = await host.picks.pick(prompt, typing=False, check="red")
     if not picked.route:
         raise TillerError(picked.reason)
     if json:
-        say_json([asdict(picked)])
+        say_json([asdict(picked) | {"ladder_if_red": red and red.ladder}])
         return
     say(picked.route)
     say(picked.reason)
     if later := picked.ladder[1:]:
         say(f"If a check fails: {', then '.join(later)}.")
+    if red and red.ladder != picked.ladder:
+        say(f"If the project's check fails already: {', then '.join(red.ladder)}.")
 
 
 async def allow(id: str, /) -> None:
@@ -102,6 +116,7 @@ async def allow(id: str, /) -> None:
     """
     async with prepared_host() as host:
         host.routes.allow(id)
+        await host.routes.meet()
         offer = host.routes.offer(id)
     tell(f"Auto may use {offer.label}.")
     if offer.problem:

@@ -1,5 +1,7 @@
 """What Auto would choose for a prompt. It starts no agent, and leaves no receipt."""
 
+from pathlib import Path
+
 from msgspec import Struct
 
 from tiller.decide.families.route import EffortFamily, ModelRoutingFamily, RouteFamily
@@ -11,6 +13,7 @@ from tiller.decide.service import DecisionContext
 from tiller.model.enums import Access, CheckState, Mode
 from tiller.turn.check_output import is_about
 from tiller.turn.services import Services
+from tiller.workspace.spelling import real_path
 
 ON_SENDING = "picks when you send"
 
@@ -36,6 +39,7 @@ class PickService:
         mode: Mode | None = None,
         *,
         typing: bool = True,
+        check: CheckState = "none",
     ) -> Pick:
         """A prompt that is still being typed never goes to a hosted selector."""
         await self._catalog.prepare()
@@ -44,7 +48,7 @@ class PickService:
         if typing and settings.managed.mode(mode) == "hosted":
             mode = "local"
         listings = self._catalog.choices(access)
-        return await self._decide(self._family(prompt, listings), listings, access, mode)
+        return await self._decide(self._family(prompt, listings, check), listings, access, mode)
 
     async def foresee(self, prompt: str, project: str, task: str | None, access: Access) -> Pick:
         """What sending it now would run. With no route, the label says when that will be known."""
@@ -59,7 +63,7 @@ class PickService:
         pick = await self._decide(self._family(prompt, listings), listings, access, mode)
         goal = known.verify if known else None
         check = goal or self._services.checks.get(project)
-        if pick.route and check and (goal or is_about(prompt, check)):
+        if pick.route and (goal or self.may_start_low(prompt, project)):
             red = await self._decide(self._family(prompt, listings, "red"), listings, access, mode)
             if red.route != pick.route:
                 why = f"{red.label} if the check fails now, and {pick.label} if it passes."
@@ -68,6 +72,11 @@ class PickService:
             why = f"{pick.label}, and then its model is chosen."
             return Pick(None, ON_SENDING, why, [], pick.route)
         return pick
+
+    def may_start_low(self, prompt: str, project: Path | str) -> bool:
+        """Whether the project's check, if it fails now, would be this prompt's goal."""
+        check = self._services.checks.get(str(real_path(project)))
+        return bool(check and is_about(prompt, check))
 
     async def _next_effort(
         self, prompt: str, route: str, listings: list[Listing], access: Access, mode: Mode
