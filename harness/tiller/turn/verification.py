@@ -31,7 +31,7 @@ from tiller.workspace.checkpoints import Checkpoints
 from tiller.workspace.shadow import Checkpoint
 from tiller.workspace.worktree_paths import WorktreePaths
 
-#: Checks: How long Auto waits to learn how the check stands before a turn, in seconds.
+#: Checks: The wait to learn how the check stands before a turn, in seconds. It counts as passing.
 WAIT_SECONDS = 10
 OUTPUT_LIMIT = 16_000
 _NOT_RUNNABLE = (126, 127)  # the shell's own: not executable, not found

@@ -42,7 +42,7 @@ from tiller_providers.rpc.fields import Json, at, table_at, tables_at, text_at
 _NOTHING_TO_START = ("missing", "needs_adapter", "disabled")
 _DETAILS = {"ready": "its last handshake succeeded", "unchecked": "installed, not yet started"}
 SIGN_IN_SECONDS = 600
-#: Agents: How long Auto waits for a newly allowed agent to name its models, in seconds.
+#: Agents: The wait for a new agent to name its models, in seconds. Auto takes its default model.
 MEET_SECONDS = 60
 _QUOTA_SECONDS = 6
 _INSTALL_SECONDS = 900
