@@ -179,7 +179,7 @@ def test_inputs(task, inputs, monkeypatch):
             assert error.reason == "bad_inputs", text
 
 
-@pytest.mark.parametrize("family", sorted(folder.name for folder in SETS.glob("*/")))
+@pytest.mark.parametrize("family", sorted(file.parent.name for file in SETS.glob("*/dev.jsonl")))
 def test_labelled_rows(family, tmp_path):
     with (SETS / family / "dev.jsonl").open() as rows:
         good = json.loads(rows.readline())
