@@ -47,6 +47,7 @@ def test_length_and_alarming_words_do_not_give_the_level(head):
 def test_it_abstains_where_it_cannot_tell_what_the_work_is(head):
     prompts = ["", " \n", "🙂", "12345", "yes, go ahead", "أعد تصميم قاعدة البيانات", "बग ठीक करो"]
     prompts += ["Suunnittele hajautettu järjestelmä uudelleen"]
+    prompts += ["@.notes/plan-root-readme.md", "docs/plan.md @README.md", "https://example.com/1"]
     assert [prompt for prompt in prompts if head.read(prompt)] == []
 
 

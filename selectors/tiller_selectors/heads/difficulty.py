@@ -141,7 +141,7 @@ class Head:
     def read(self, prompt: str) -> Difficulty | None:
         """None abstains: the language is unknown, or the prompt does not say what the work is."""
         text = excerpt(prompt)
-        if self._vocabulary.familiarity(text) < LEAST_FAMILIAR:
+        if _only_points(text) or self._vocabulary.familiarity(text) < LEAST_FAMILIAR:
             return None
         places, values = self._vocabulary.vector(ngrams(text))
         scores = values @ self._ngrams[places] + dense(self._encoder, [text])[0] @ self._dense
@@ -160,6 +160,11 @@ class Head:
         if fits and isinstance(task, str) and (difficulty := self.read(task)):
             return {ids[level]: share for level, share in difficulty._asdict().items()}
         return dict.fromkeys((c.id for c in query.candidates), 0.0) | {ABSTAIN: 1.0}
+
+
+def _only_points(text: str) -> bool:
+    """Paths and links look like a small edit, but the work is in what they point to."""
+    return text.isascii() and all("/" in word or word.startswith("@") for word in text.split())
 
 
 def _runs(word: str, size: int) -> list[str]:
