@@ -49,6 +49,18 @@ def plain_rules(train: list[Prompt]) -> dict[str, Rule]:
     }
 
 
+def labelled_turns() -> dict[str, dict[str, list[str]]]:
+    """Recorded prompts by level. Only a task's first prompt can be sent to low effort."""
+    files = (DATA / f"focus/{split}.jsonl.gz" for split in ("train", "dev"))
+    turns = {turn["id"]: turn for file in files for turn in read_rows(file, dict)}
+    found = {when: {level: [] for level in TARGETS} for when in ("first", "later")}
+    for mark, id in map(str.split, (SETS / "recorded.txt").read_text().splitlines()):
+        for level, texts in found["later" if turns[id]["turn"] else "first"].items():
+            if level.startswith(mark):
+                texts.append(turns[id]["task"])
+    return found
+
+
 def real_prompts() -> dict[str, list[str]]:
     issues, features, turns = (
         list(read_rows(DATA / name / "dev.jsonl.gz", dict)) for name in ("route", "ladder", "focus")
@@ -86,9 +98,17 @@ def run() -> Iterator[Row]:
         yield called_quick(f"{level} prompts", [prompt.text for prompt in prompts], limits)
         yield called_quick("in English", [p.text for p in prompts if p.language == "en"])
         yield called_quick("in other languages", [p.text for p in prompts if p.language != "en"])
+    typed = read_prompts(SETS / "typed")
+    for level, limits in TARGETS.items():
+        texts = [prompt.text for prompt in typed if prompt.label == level]
+        yield called_quick(f"{level} prompts written in haste", texts, limits)
     unread = [prompt.text for prompt in test if prompt.language == UNREAD]
     yield called_quick("prompts in unknown languages", unread, (0, 0))
     if DATA.is_dir():
+        for when, levels in labelled_turns().items():
+            for level, texts in levels.items():
+                limits = TARGETS[level] if when == "first" else None
+                yield called_quick(f"real {level} prompts, {when} in a task", texts, limits)
         yield from (called_quick(what, texts) for what, texts in real_prompts().items())
 
     answered = [(answer, p.label) for p in known if (answer := head.read(p.text))]
