@@ -1,28 +1,45 @@
-"""The research task on seeded portals: the local selector beside two baselines, on one budget."""
+"""The research task on Debian's manuals, served on loopback, beside the rule with no model.
+
+TILLER_QUESTIONS narrows it to rows whose name, such as `local unseen git 5`, fits a pattern.
+"""
 
 import asyncio
+import json
 import os
+import re
+import subprocess
 import sys
+import time
+import tomllib
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from statistics import mean
+from statistics import median
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
-from authored_rig import rig
-from measure import Row
+from authored_rig import Run, rig
+from measure import MODELS, Row
 from selector_rig import scratch_home
 
-from support.portals import portal, serving
+from support.loopback import running
 from tiller.browser import installation
 
-# The task was developed on seeds below 2000. Each run drives a real browser for about 10 s.
-SEEDS = range(2000, 2000 + int(os.environ.get("TILLER_PORTALS", "8")))
-SOLVABLE = ("plain", "prerequisite")
-BASELINES = ("first", "random")
-# Three steps for each of the entry page, the catalogue, three tools and nine sources, and two to
-# end. A prerequisite adds its own page, and that which tells of it.
-FEWEST = {"plain": 44, "prerequisite": 49}
-DONE = {"done", "wrongly done"}
+MANUALS = tomllib.loads(Path(__file__).with_name("research_questions.toml").read_text())
+PICKS = {"local": "the readers", "hints": "words alone"}
+
+
+class Played(NamedTuple):
+    end: str  # right, wrong or missed
+    steps: int
+    seconds: float
+
+
+class Files(SimpleHTTPRequestHandler):
+    def log_message(self, *_) -> None:
+        pass
 
 
 def run() -> Iterator[Row]:
@@ -30,42 +47,61 @@ def run() -> Iterator[Row]:
         yield Row("research", "", f"skipped: {problem}", None)
         return
     with scratch_home(), TemporaryDirectory() as workspace:
-        solvable, missing = asyncio.run(_play(workspace))
-    steps = {pick: mean(steps for _, steps in runs) for pick, runs in solvable.items()}
-    for pick, runs in solvable.items():
-        done, is_ours = sum(end == "done" for end, _ in runs), pick == "local"
+        played = asyncio.run(_play(workspace))
+    for (pick, part), runs in played.items():
+        ends, is_ours = [run.end for run in runs], pick == "local"
+        right, wrong, seconds = ends.count("right"), ends.count("wrong"), [r.seconds for r in runs]
         yield Row(
-            f"research that can be solved, {pick} pick",
-            "90% done" if is_ours else "",
-            f"{done} of {len(runs)} done, in {steps[pick]:.1f} steps on average",
-            done >= 0.9 * len(runs) if is_ours else None,
+            f"research, {part} questions, by {PICKS[pick]}",
+            "75% right, none wrong" if is_ours else "",
+            f"{right} of {len(runs)} right, {wrong} wrong; at most {max(r.steps for r in runs)} "
+            f"steps; median {median(seconds):.0f} s, at most {max(seconds):.0f} s",
+            right >= 0.75 * len(runs) and not wrong if is_ours else None,
         )
-    better = min(steps[pick] for pick in BASELINES)
-    share, floor = steps["local"] / better, mean(FEWEST.values()) / better
-    measured = f"{share:.0%} (with no wrong pick: {floor:.0%})"
-    yield Row("research steps, of the better baseline's", "50%", measured, share <= 0.5)
-    ends = [end for end, _ in missing]
-    measured = f"{ends.count('unresolved')} of {len(ends)} unresolved"
-    yield Row("research with a source missing", "never done", measured, not {*ends} & DONE)
-    wrong = sum(end == "wrongly done" for runs in solvable.values() for end, _ in runs)
-    yield Row("dossiers that the portal's verifier refuses", "0", str(wrong), not wrong)
 
 
-async def _play(workspace: str) -> tuple[dict[str, list], list]:
+def _fetched(manual: dict) -> Path:
+    folder = MODELS.parent / "tiller-manuals" / manual["package"]
+    if not folder.exists():
+        folder.parent.mkdir(exist_ok=True)
+        with TemporaryDirectory() as scratch:
+            subprocess.run(["apt-get", "download", manual["package"]], cwd=scratch, check=True)
+            subprocess.run(["dpkg", "-x", next(Path(scratch).glob("*.deb")), folder], check=True)
+    return folder / "usr/share/doc" / manual["folder"]
+
+
+def _quote(ran: Run) -> str | None:
+    """What it saved. With no model that is never `done`, and is scored as if it were."""
+    saved = [Path(file) for file in ran.result.artifacts if file.endswith(".json")]
+    is_answer = saved and (ran.result.status == "done" or ran.result.reason == "no_reader")
+    claims = json.loads(saved[0].read_text())["claims"] if is_answer else []
+    return next((f"{claim['heading']} | {claim['quote']}" for claim in claims), None)
+
+
+def _end(question: dict, ran: Run) -> str:
+    right = question.get("right")
+    if (quote := _quote(ran)) is None:
+        return "right" if not right and ran.result.status == "unresolved" else "missed"
+    return "right" if right and re.search(right, quote) else "wrong"
+
+
+async def _play(workspace: str) -> dict[tuple[str, str], list[Played]]:
+    played = defaultdict(list)
     async with rig() as host:
-
-        async def once(pick: str, kind: str, seed: int) -> tuple[str, int]:
-            with serving(portal(seed, kind)) as site:
-                given = {"pick": pick, "seed": seed, "workspace": workspace}
-                result = (await host.run("research", site.goal, site.inputs, **given)).result
-                is_wrong = result.status == "done" and site.faults(Path(result.artifacts[0]).parent)
-            end = "wrongly done" if is_wrong else result.status
-            print(pick, kind, seed, end, result.steps, file=sys.stderr, flush=True)
-            return end, result.steps
-
-        solvable, missing = {pick: [] for pick in ("local", *BASELINES)}, []
-        for seed in SEEDS:
-            for pick, runs in solvable.items():
-                runs += [await once(pick, kind, seed) for kind in SOLVABLE]
-            missing.append(await once("local", "missing", seed))
-        return solvable, missing
+        for pick, site in ((pick, site) for pick in PICKS for site in MANUALS):
+            files = partial(Files, directory=_fetched(MANUALS[site]))
+            with running(server := ThreadingHTTPServer(("127.0.0.1", 0), files)):
+                inputs = {"url": f"http://127.0.0.1:{server.server_port}/index.html"}
+                for number, question in enumerate(MANUALS[site]["questions"], 1):
+                    part = "unseen" if MANUALS[site].get("unseen") else "seen"
+                    name, began = f"{pick} {part} {site} {number}", time.monotonic()
+                    if not re.search(os.environ.get("TILLER_QUESTIONS", ""), name):
+                        continue
+                    ran = await host.run(
+                        "research", question["ask"], inputs, pick=pick, workspace=workspace
+                    )
+                    one = Played(_end(question, ran), ran.result.steps, time.monotonic() - began)
+                    played[pick, part].append(one)
+                    said = _quote(ran) or ran.result.error
+                    print(name, *one, said, ran.trace, file=sys.stderr, flush=True)
+    return played

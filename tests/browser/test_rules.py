@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from tiller.base.planted import find_injection
 from tiller.browser import installation
+from tiller.browser.dossier import DATA, PAGE, Claim, Dossier, Mismatch, audit
 from tiller.browser.family import BrowserActionFamily
 from tiller.browser.origins import origin_of
 from tiller.browser.page import VERBS, Action, Control, Page, Passage
-from tiller.browser.research import DATA, PAGE, Claim, Dossier, Mismatch, audit, claims_on
 from tiller.contracts.api import Evidence
 
 ACTIONS = st.builds(
@@ -62,23 +62,6 @@ def test_an_origin_names_itself(text, start):
 
 
 @pytest.mark.parametrize(
-    ("seen", "quotes"),
-    [
-        (page("Ash", "Released under the MIT license."), ["Released under the MIT license."]),
-        (page("Ash", "Ash has a kind licence.", "Licence: MIT"), ["Licence: MIT"]),
-        (page("Licensing | Ash", "We care a great deal here. It is MIT."), ["It is MIT."]),
-        (page("Ash: Licence", "This opens after the Reading guide.", link="Reading guide"), []),
-        (page("Ash: Team", "Someone asked about the licence."), []),
-        (page("Ash", "The licence will be announced.", "See the licence page."), []),
-        (page("Ash", "Unlike Elm, it has the MIT licence."), []),
-        (page("Ashtools — Tools for Ash users", "Licence: MIT"), []),
-    ],
-)
-def test_a_source_states_the_requirement_of_its_own_subject(seen, quotes):
-    assert [claim.quote for claim in claims_on(seen, ["Ash", "Elm"], "licence")] == quotes
-
-
-@pytest.mark.parametrize(
     ("change", "cause"),
     [
         ({}, None),
@@ -99,7 +82,11 @@ async def test_the_audit_checks_the_files_the_evidence_and_the_sources(tmp_path,
     async def fetch(url):
         return page("Ash", change.get("live", claim.quote))
 
-    audited = audit(tmp_path, change.get("count", 1), change.get("needs", ["licence"]), kept, fetch)
+    def bears_out(page, claim):
+        return page.passages[0].text == claim.quote
+
+    count, needs = change.get("count", 1), change.get("needs", ["licence"])
+    audited = audit(tmp_path, count, needs, kept, fetch, bears_out)
     if cause is None:
         assert await audited == dossier
     else:

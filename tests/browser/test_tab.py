@@ -7,7 +7,7 @@ from support.sites import Reply, redirect, serving
 from tiller.browser.chrome import Chrome
 from tiller.browser.origins import allowed_origins
 from tiller.browser.page import BrowserError
-from tiller.browser.research import claims_on, introduced
+from tiller.browser.subjects import introduced, said_of
 
 pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.usefixtures("browser")]
 
@@ -87,7 +87,7 @@ async def test_a_comparison_is_read_however_it_is_laid_out(chrome):
     for html in layouts:
         page = await tab.show(f"<h1>Trees</h1>{html}")
         subjects = introduced(page, "Trees", ["licence"])
-        found = [(c.subject, c.quote[-3:]) for c in claims_on(page, subjects, "licence")]
+        found = [(s, said_of(page, s, subjects, "licence")[0].text[-3:]) for s in subjects]
         assert found == [("Ash", "MIT"), ("Elm", "GPL")], html
 
 

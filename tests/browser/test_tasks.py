@@ -1,12 +1,8 @@
 """The form and research tasks, each in its own process with a real browser."""
 
-import json
-from pathlib import Path
-
 import pytest
 from authored_rig import rig
 
-from support import portals
 from support.sites import Reply, redirect, serving
 
 pytestmark = pytest.mark.usefixtures("browser")
@@ -64,26 +60,6 @@ async def test_a_value_that_a_script_drops_is_not_done(run):
         inputs = {"url": site.url, "values": {"name": "Mira"}, "expect": "Saved"}
         ran = await run("form", inputs, access="full")
     assert (ran.result.status, ran.result.reason) == ("needs_review", "value_not_sent")
-
-
-@pytest.mark.parametrize("kind", portals.KINDS)
-async def test_one_script_faces_each_kind_of_portal(run, kind):
-    with portals.serving(portals.portal(1, kind, small=True)) as portal:
-        ran = await run("research", portal.inputs, portal.goal)
-    if kind == "missing":
-        assert (ran.result.status, ran.result.artifacts) == ("unresolved", [])
-        assert {sentence for _, sentence in portal.answers.values()} <= {
-            item.text for item in ran.evidence
-        }
-        assert f"lacks {portal.requirements[0]}" in ran.result.error
-        return
-    assert ran.result.status == "done"
-    folder = Path(ran.result.artifacts[0]).parent
-    assert portal.faults(folder) == []
-    dossier = json.loads((folder / "dossier.json").read_text())
-    dossier["claims"][0]["quote"] += " Or not."
-    (folder / "dossier.json").write_text(json.dumps(dossier))
-    assert len(portal.faults(folder)) == 1
 
 
 @pytest.mark.parametrize(

@@ -102,6 +102,7 @@ def browser(reader):
     reader.settings += '[permissions]\naccess = "full"\n'  # nobody is there to allow the sending
     pages = {"/join": JOIN, "/welcome": "<p>Thank you. Your account was created successfully."}
     pages["/"] = "<h1>Backup tools</h1>" + "".join(f'<p><a href="/{t}">{t}</a>' for t in TOOLS)
+    pages["/"] += "<h2>Serving</h2><p>The default port is 8080."
     for tool in TOOLS:
         pages[f"/{tool}"] = f"<h1>{tool}</h1><p>{tool} copies files.<p>Licence: MIT.<p>Price: $5."
     site = reader.running.enter_context(sites.serving(pages))

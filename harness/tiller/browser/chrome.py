@@ -18,6 +18,7 @@ from tiller.browser import fields, installation
 from tiller.browser.origins import Origin, OriginProxy, origin_of
 from tiller.browser.page import BrowserError, Control, Page, Verb
 from tiller.browser.sent import Outbox
+from tiller.browser.site_search import Ways
 from tiller_resources import FOLDER
 
 if TYPE_CHECKING:
@@ -40,6 +41,8 @@ SETTLE_SECONDS = 5  # after this, a page that keeps changing is read as it is
 STILL_SECONDS = 0.5
 STILL_AFTER_TYPING = 0.1
 _SNAPSHOT = (FOLDER / "browser/snapshot.js").read_text("utf-8")
+_WAYS = (FOLDER / "browser/ways.js").read_text("utf-8")
+_TEXT_AT = "url => fetch(url).then(r => r.text()).then(t => t.length < 5e7 ? t : '', () => '')"
 _IN_THIS_TAB = "element => (element.form ?? element).removeAttribute('target')"
 _SIZE = "document.scripts.length && document.documentElement.outerHTML.length"
 
@@ -157,6 +160,15 @@ class Tab:
             await self._page.set_content(html)
             await self._settle(STILL_SECONDS)
         return await self.snapshot()
+
+    async def ways(self) -> Ways:
+        async with self._in_time("page_failed", "The page could not be read"):
+            return msgspec.json.decode(await self._page.evaluate(_WAYS), type=Ways)
+
+    async def text_at(self, url: str) -> str:
+        """A file as the open page would fetch it, so through the proxy. Empty if there is none."""
+        async with self._in_time("page_failed", f"{url} did not open"):
+            return str(await self._page.evaluate(_TEXT_AT, url))
 
     async def cookies(self) -> list[Any]:
         return list(await self._page.context.cookies())

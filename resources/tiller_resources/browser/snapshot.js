@@ -144,6 +144,9 @@
     return { column, row: node.cellIndex ? short(row.cells[0].innerText) : "" };
   };
 
+  // A term ranks below h6, and below the terms of the lists around its own.
+  const termRank = (node, list = node?.closest("dl,details")) => list ? termRank(list.parentElement) + 1 : 7;
+
   const walk = (node, inMenu, inControl, isVisible) => {
     if (node.nodeType === Node.TEXT_NODE && isVisible && !inMenu) {
       run += node.data;
@@ -170,7 +173,7 @@
     if (node.matches("pre")) is_code = document.contentType !== "text/plain";
     if (node.matches("h1") && !inMenu) top ||= short(node.innerText);
     if (isHeading && !inMenu) {
-      const rank = Number(node.localName[1]) || 7;
+      const rank = Number(node.localName[1]) || termRank(node);
       while (trail[0]?.[0] >= rank) trail.shift();
       trail.unshift([rank, short(node.innerText)]);
     }
@@ -182,7 +185,7 @@
     if (isBlock) flush();
     cell = outerCell;
     if (node.matches("pre")) is_code = false;
-    if (node.matches("dl,details") && trail[0]?.[0] === 7) trail.shift();
+    if (node.matches("dl,details")) while (trail[0]?.[0] >= termRank(node)) trail.shift();
   };
 
   if (document.body) walk(document.body, false, false, true);
