@@ -89,7 +89,7 @@ def read_answer(body: bytes, headers: Mapping[str, str], question: str) -> Answe
     if ABSTAIN not in picked.probabilities:
         raise Malformed("The reply lacked a probability for an option.")
     usage = reply.usage if isinstance(reply.usage, dict) else {}
-    tokens = [_amount(usage.get(name)) for name in ("input_tokens", "output_tokens")]
+    read, written = (_amount(usage.get(name)) for name in ("input_tokens", "output_tokens"))
     request_id = headers.get("x-typesafe-request-id") or reply.id or headers.get("x-request-id")
     return Answer(
         None if picked.choice == ABSTAIN else picked.choice,
@@ -97,7 +97,8 @@ def read_answer(body: bytes, headers: Mapping[str, str], question: str) -> Answe
         _identifier(reply.model) or "unknown",
         _amount(usage.get("cost")),
         _identifier(request_id),
-        *(None if count is None else int(count) for count in tokens),
+        None if read is None else int(read),
+        None if written is None else int(written),
     )
 
 
