@@ -149,4 +149,4 @@ def test_no_prompt_gets_too_many_lanes_or_loses_a_part(prompt, count):
 )
 def test_only_the_users_own_words_order_lanes(around, seats):
     prompt = around.format("one agent on security, one on the tests")
-    assert len(prompt_parts.seats_ordered(prompt)) == seats
+    assert len(prompt_parts.seats_named(prompt)) == seats

@@ -30,7 +30,8 @@ async def test_no_reply_and_no_output_reaches_a_family_that_needs_no_yes(
     selector.choose = choose
     (project / "output").write_text(OUTPUT)
     with builtin_server.RawModel(respond) as model:
-        builtin_rig.configure(home, model.url, mode="hosted")
+        observed = '[families]\nteam-selection = "observe"'
+        builtin_rig.configure(home, model.url, mode="hosted", rest=observed)
         id = (await finish(host, project, "Hi", access="full")).task
         await host.turns.send(
             id, Message("Tidy up", collaborative=True, verify="cat output; false")

@@ -148,6 +148,8 @@ class RunningLane:
         self._silence: asyncio.TimerHandle | None = None
         self._commands: set[str] = set()  # that are running
         self._has_hung = False
+        if seat.waits:
+            self.shown = replace(self.shown, doing="Starts when the lanes above have ended")
         parent.turn.emit(self.shown)
 
     @property
@@ -176,6 +178,11 @@ class RunningLane:
             else:
                 self._parent.services.tasks.update(task, status=result.status)
             await self._end(result)
+
+    def drop(self) -> None:
+        """Close a lane that waited for others in vain."""
+        self._parent.services.tasks.update(self._member.task, status="cancelled")
+        self._show(status="cancelled", error="The lanes that it builds on did not finish.")
 
     async def merge(self) -> None:
         try:

@@ -3,53 +3,77 @@
 import re
 from itertools import pairwise
 
+from tiller.teams.orders import ITEM, Order, order_in, series
+
 READ_CHARACTERS = 20_000  # lanes are looked for in the start of a prompt; each gets all of it
 
 _FENCED = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
-_ITEM = re.compile(r"^(?:[-*•]|\d{1,2}[.)])[ \t]+(\S.*)", re.MULTILINE)
-_FIRST_SEAT = re.compile(r"\bone agent (?:on|for|to) ", re.IGNORECASE)
-_NEXT_SEAT = re.compile(
-    r"(?:[,;.\n]\s{0,4}(?:[-*] )?(?:and )?| and )(?:one|another|a third)(?: agent)? (?:on|for|to) ",
-    re.IGNORECASE,
-)
-_ORDER = re.compile(r"\bone agent on |\b(?:use|put|assign) one agent (?:for|to) ", re.IGNORECASE)
 # Quotations and diffs are ignored, so that pasted text cannot start extra agents.
 _QUOTED = re.compile(
     r'^(?:diff --git |@@ -\d)(?s:.*)|^ *>.*|"[^"]*"|“[^“”]*”|`[^`\n]*`', re.MULTILINE
 )
-_SENTENCE_END = re.compile(r"[.!?](?:\s|\Z)|\n")
-_LOOKS = re.compile(
-    r"\W*(?:please |can you |could you )?(?:review|audit|explain|summari[sz]e|analy[sz]e|assess"
-    r"|compare|describe|evaluate|inspect|investigate|research|what|why|how|which|where)\b",
+_WAITS = re.compile(
+    r"^(?:recommend|pick|choose|decide|rank|summari[sz]e|synthesi[sz]e|combine|consolidate)s?\b"
+    r"(?= (?:one|which|what|the (?:best|better|winner)|them|it|an? |between)|$)"
+    r"|^(?:then|finally|lastly|once|after|when)\b|\b(?:afterwards|at the end)\b"
+    r"|\b(?:their|the others'?|the|those) (?:findings|results|reports|work)\b(?! (?:page|of|table))"
+    r"|\b(?:the other two|the above|what they|based on (?:that|th[eo]se|both))\b"
+    r"|\bboth$|\b(?:makes?|gives?|writes?) (?:a|the) (?:recommendation|verdict)\b",
     re.IGNORECASE,
 )
+_ABOUT_THEIR_CHANGE = re.compile(
+    r"(?:(?:review|test|check|verify|document)s?|\w+ (?:the )?(?:tests|docs) for) (?:it|that)\b",
+    re.IGNORECASE,
+)
+_NOT_A_JOB = re.compile(r"(?:the|an?|its|with|without|for|in|but|so|which|not)\b|\S+$", re.I)
+_STUDY = (
+    r"review|audit|explain|summari[sz]e|analy[sz]e|assess|compare|describe|evaluate|inspect"
+    r"|investigate|research"
+)
+_LOOKS = re.compile(
+    rf"\W*(?:please |can you |could you )?(?:{_STUDY}|what|why|how|which|where)\b", re.IGNORECASE
+)
+_STUDIES = re.compile(rf"\b(?:{_STUDY})s?\b", re.IGNORECASE)
 _CHANGES = re.compile(
     r"\b(?:add|apply|build|convert|correct|create|delete|edit|fix|implement|improve|make|migrate"
     r"|patch|refactor|remove|rename|replace|rewrite|save|update|upgrade|write"
     r"|address|clean|extract|mend|move|optimi[sz]e|repair|resolve|simplify|split|tidy)\b"
-    r"|(?:^|\band |\bthen )change\b",
+    r"|(?:^|\band |\bthen )change\b|^(?:adds|builds|fixes|implements|updates|writes)\b",
     re.IGNORECASE,
 )
 
 
-def seats_named(prompt: str) -> list[str]:
-    """Each agent's job in a prompt such as "one agent on this, one on that"."""
+def ordered(prompt: str) -> Order | None:
+    """The agents that the user's own words ask for."""
     text = _prose(prompt)
-    if not (first := _FIRST_SEAT.search(text)):
-        return []
-    seats = _NEXT_SEAT.split(text[first.end() :])
-    return _several([_SENTENCE_END.split(seat, 1)[0] for seat in seats])
+    order, whole = order_in(_QUOTED.sub("…", text)), order_in(text)
+    # A job keeps what it quotes, such as a file's name.
+    return whole if order and whole and whole.count == order.count else order
 
 
-def seats_ordered(prompt: str) -> list[str]:
-    """Like `seats_named`, unless the prompt only describes a program that has agents."""
-    own_words = _QUOTED.sub("", _prose(prompt))
-    return seats_named(own_words) if _ORDER.search(own_words) else []
+def seats_named(prompt: str) -> list[str]:
+    order = ordered(prompt)
+    return order.jobs if order else []
 
 
 def parts_named(prompt: str) -> list[str]:
     """The seats that it names, or else the items of its list."""
-    return seats_named(prompt) or _several(_ITEM.findall(_prose(prompt)))
+    return seats_named(prompt) or _several(ITEM.findall(_prose(prompt)))
+
+
+def jobs_in_series(prompt: str) -> list[str]:
+    """The clauses of a last sentence such as "compare them, weigh the risks, and pick one"."""
+    sentence = re.split(r"[.!?:]\s+|\n", _prose(prompt).strip(" \n.!?"))[-1]
+    jobs = series(sentence)
+    return jobs if len(jobs) > 2 and not any(map(_NOT_A_JOB.match, jobs)) else []
+
+
+def waits(part: str, before: list[str]) -> bool:
+    """Whether the part builds on those before it."""
+    part = part[:READ_CHARACTERS].strip(" .")
+    if _ABOUT_THEIR_CHANGE.match(part) and any(map(asks_for_change, before)):
+        return True
+    return bool(before and _WAITS.search(part))
 
 
 def parts_for(prompt: str, count: int) -> list[str]:
@@ -59,6 +83,8 @@ def parts_for(prompt: str, count: int) -> list[str]:
     """
     if parts := parts_named(prompt):
         return shared_out(parts, count)
+    if (order := ordered(prompt)) and order.count:
+        return []  # its clauses are about the agents, and are not their jobs
     text = _prose(prompt)
     for body in (text.partition(": ")[2], text):
         for between in (r"[;\n]", r"(?<=[.!?]) ", r", (?:and )?| and "):
@@ -76,6 +102,10 @@ def shared_out(parts: list[str], count: int) -> list[str]:
 
 def asks_for_change(text: str) -> bool:
     return bool(_CHANGES.search(_prose(text)))
+
+
+def names_work(text: str) -> bool:
+    return bool(_LOOKS.match(text) or _STUDIES.search(_prose(text))) or asks_for_change(text)
 
 
 def only_looks(text: str) -> bool:

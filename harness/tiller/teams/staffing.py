@@ -18,6 +18,7 @@ from tiller.teams.families import (
     TaskStrategyFamily,
     TeamSelectionFamily,
 )
+from tiller.teams.orders import Order
 from tiller.teams.roles import Role, load_catalog
 from tiller.teams.strategy import MAX_LANES, Strategy
 from tiller.turn.check_commands import propose
@@ -30,21 +31,24 @@ MAX_UNASKED_LANES = 4
 
 async def promote(strategy: Strategy, turn: TurnContext) -> None:
     roles = load_catalog().roles
-    if strategy.kind == "single" and (seats := _seats_asked_for(strategy.request, roles)):
-        strategy.kind = "multitask"
-        turn.emit(Notice(f"Your prompt asks for {seats} agents, so each gets a lane."))
+    if strategy.kind == "single" and (order := order_for(strategy.request, roles)):
+        strategy.kind = "multitask" if order.count else "team"
+        strategy.lanes = min(order.count, MAX_LANES) or None
+        asked = f"{order.count} agents, so each gets a lane" if order.count else "a team"
+        if order.count > MAX_LANES:
+            asked = f"{order.count} agents, and gets the most that can run: {MAX_LANES}"
+        turn.emit(Notice(f"Your prompt asks for {asked}."))
     if turn.task.turns == 1 and not strategy.is_simple:
         await _weigh(strategy, roles, turn)
 
 
-def _seats_asked_for(request: str, roles: list[Role]) -> int:
-    """The seats that the prompt asks for.
-
-    They must read as roles, so that a prompt about a game's agents starts no team.
-    """
-    seats = prompt_parts.seats_ordered(request)
-    are_roles = sum(any(role.matches(seat) for role in roles) for seat in seats) > 1
-    return min(len(seats), MAX_LANES) if are_roles else 0
+def order_for(request: str, roles: list[Role]) -> Order | None:
+    """It must speak of some role's work, so that a prompt about a game's agents starts no team."""
+    order = prompt_parts.ordered(request)
+    if not order:
+        return None
+    is_work = any(role.matches(request) for role in roles) or prompt_parts.names_work(request)
+    return order if is_work else None
 
 
 async def _weigh(strategy: Strategy, roles: list[Role], turn: TurnContext) -> None:
@@ -123,6 +127,7 @@ class Seat(Struct):
     part: str = ""  # of the request; without one, the role's side of all of it
     writes: bool = False
     named: str = ""  # its part, where the user worded it and no chat model did
+    waits: bool = False  # for the seats before it
 
 
 class Staffing:
@@ -142,9 +147,13 @@ class Staffing:
         if strategy.lanes:
             self.parts = prompt_parts.parts_for(self._request, strategy.lanes)
         else:
+            named = prompt_parts.parts_named(self._request)
             most = MAX_LANES if prompt_parts.seats_named(self._request) else LARGEST_TEAM
-            self.parts = prompt_parts.shared_out(prompt_parts.parts_named(self._request), most)
-        self.size = strategy.lanes or len(self.parts)  # 0 leaves it open
+            parts = named or prompt_parts.jobs_in_series(self._request)
+            self.parts = prompt_parts.shared_out(parts, most)
+        order = prompt_parts.ordered(self._request)
+        count = min(order.count, MAX_LANES) if order else 0
+        self.size = strategy.lanes or len(self.parts) or count  # 0 leaves it open
 
     async def members(self, suggestion: Suggestion) -> list[Seat]:
         size = self.size or min(len(suggestion.members), LARGEST_TEAM) or self._size_by_keywords()
@@ -163,6 +172,7 @@ class Staffing:
             )
             seats.append(seat := await self._fill(family))
             seat.part, seat.named = part, named
+            seat.waits = prompt_parts.waits(part, [each.part for each in seats[:-1]])
             seat.writes = seat.role.writes and not only_looks and self._turn.access != "read-only"
         return seats
 

@@ -14,6 +14,7 @@ Kind = Literal["single", "team", "multitask", "verification"]
 MAX_LANES = 12
 SIMPLE_WORDS = 25  # a shorter prompt is never weighed for more than one agent
 MULTITASK = SlashCommand("multitask", "Split the prompt into N parallel lanes", "N PROMPT")
+_SEATS = re.compile(r"agent|reviewer|\blane|\ba team", re.IGNORECASE)
 
 
 class Strategy(Struct):
@@ -32,7 +33,7 @@ class Strategy(Struct):
 
     @property
     def may_name_seats(self) -> bool:
-        return "one agent " in self.request.lower() and command_name(self.request) is None
+        return bool(_SEATS.search(self.request)) and command_name(self.request) is None
 
     def may_be_promoted(self, *, is_fresh: bool) -> bool:
         return self.may_name_seats or (is_fresh and not self.is_simple)
