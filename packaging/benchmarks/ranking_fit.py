@@ -1,46 +1,55 @@
 """Fits the weights of repository diagnosis on the failures that are not held out, and prints them.
 
-It is a conditional logit over a repository's files, drawn towards a plain first guess.
+It is a conditional logit over the suspects and "elsewhere", drawn towards a plain first guess.
 """
 
 import numpy as np
-from real_failures import Failure, drawn
+from real_failures import PYTHON, Failure, drawn
 
 from tiller.diagnosis.repository.failures import failures_in
-from tiller.diagnosis.repository.ranking import WEIGHTS, Clues, signs_of
+from tiller.diagnosis.repository.ranking import Clues
 from tiller.diagnosis.repository.source import Revision, Source
+from tiller.diagnosis.repository.suspects import ELSEWHERE, candidates
+from tiller.diagnosis.repository.tracing import NoResult, Sandboxed
 
-# Published fixes are the subtle ones. These stand for the plain failures of everyday work.
-STRONG = {"lacking": 4, "frame": 3, "uncommitted": 3, "name": 2, "tied": 2, "aside": -3}
-GUESS = np.array([STRONG.get(kind, 1) for kind in WEIGHTS], float)
-PULL, RATE, ROUNDS = 0.03, 1.5, 200
+# Published fixes are the subtle ones, and none is uncommitted. These stand for everyday failures.
+GUESS = {"frame": 3, "uncommitted": 4, "fit": 2, "usual": -1, "direct": 0, ELSEWHERE: 4}
+PULL, RATE, ROUNDS = 0.01, 1.0, 600
 
-Case = tuple[np.ndarray, np.ndarray]  # each file's signs, and whether the fix changed it
-
-
-def case_of(failure: Failure) -> Case:
-    source = Source(Revision(failure.repository, failure.revision))
-    signs = signs_of(Clues(source, failures_in(failure.output.read_text(), source.files)[0]))
-    rows = [[signs[kind].get(path, 0) for kind in WEIGHTS] for path in source.paths]
-    return np.array(rows, float), np.isin(source.paths, failure.fixed)
+Case = list[tuple[dict[str, float], bool]]  # each suspect's signs, and whether the fix changed it
 
 
-def fit(cases: list[Case]) -> np.ndarray:
-    weights = GUESS
+def case_of(failure: Failure, *, runs: bool) -> Case:
+    source = Source(Revision(failure.repository, None))
+    clues = Clues(source, failures_in(failure.output.read_text(), source.files)[0])
+    try:
+        traces = Sandboxed(source, clues.test, str(PYTHON)).trace(clues.failure) if runs else []
+    except NoResult:
+        return []
+    found = candidates(clues, traces)
+    rows = [(each.signs, (each.symbol.path, each.symbol.name) in failure.fixed) for each in found]
+    return [*rows, ({ELSEWHERE: 1}, not any(is_fixed for _, is_fixed in rows))]
+
+
+def fit(cases: list[Case]) -> dict[str, float]:
+    kinds = [
+        *dict.fromkeys([*(kind for case in cases for s, _ in case for kind in s), "uncommitted"])
+    ]
+    tables = [
+        (np.array([[s.get(k, 0) for k in kinds] for s, _ in case], float), [y for _, y in case])
+        for case in cases
+        if case
+    ]
+    weights = guess = np.array([GUESS.get(kind, 1) for kind in kinds], float)
     for _ in range(ROUNDS):
         slopes = []
-        for signs, fixed in cases:
+        for signs, fixed in tables:
             odds = np.exp(signs @ weights)
             slopes.append((odds * fixed / (odds @ fixed) - odds / odds.sum()) @ signs)
-        weights = weights + RATE * (np.mean(slopes, axis=0) - PULL * (weights - GUESS))
-    return weights
+        weights = weights + RATE * (np.mean(slopes, axis=0) - PULL * (weights - guess))
+    return dict(zip(kinds, weights.round(1).tolist(), strict=True))
 
 
 if __name__ == "__main__":
-    cases = [(failure.repository, case_of(failure)) for failure in drawn(held_out=False)]
-    print(dict(zip(WEIGHTS, fit([case for _, case in cases]).round(1).tolist(), strict=True)))
-    right = 0
-    for project in {project for project, _ in cases}:
-        weights = fit([case for other, case in cases if other != project])
-        right += sum(y[(x @ weights).argmax()] for other, (x, y) in cases if other == project)
-    print(f"With its own project left out of the fit: {right} of {len(cases)}")
+    for name, runs in (("READ_WEIGHTS", False), ("RUN_WEIGHTS", True)):
+        print(name, "=", fit([case_of(failure, runs=runs) for failure in drawn(held_out=False)]))

@@ -1,15 +1,16 @@
 """Test failures from public projects' history, made from clones in TILLER_FAILURES_DIR.
 
-The rule: walk a project's commits back from its `head`, merges apart. Take each that changes a
-test module and one to three existing Python files of the package, where a test of the changed
-modules fails on the parent's source and passes on the commit. Nothing else is filtered. The first
-two of each held-out project count, and the first eight of each other one are to develop on.
+The rule: walk a project's commits back from its `head`, merges apart. Take each whose message
+speaks of a fix or a bug, that changes a test module and one to three existing Python files of the
+package, and where a test of the changed modules fails on the parent's source and passes on the
+commit. The first ten of each project count. The truth is the functions whose code the fix changed.
 `python real_failures.py PROJECT…` prints the commits that it draws, for real_failures.toml.
 
 The folder holds a clone for each project, under its name, and `venv`, an environment with pytest
 and what the projects' tests import. The tests run with no network, so this needs Linux.
 """
 
+import ast
 import os
 import re
 import subprocess
@@ -23,22 +24,22 @@ from pathlib import Path
 from measure import KIT
 
 FOLDER = Path(os.environ.get("TILLER_FAILURES_DIR", Path.home() / ".cache/tiller-failures"))
+PYTHON = FOLDER / "venv/bin/python"
 PROJECTS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
 MOST_FILES = 3
 MOST_COMMITS = 400
-SECONDS = 120
+FIXES = 10
+SECONDS = 40
+A_FIX = re.compile(r"\b(fix|bug)", re.IGNORECASE)
 TESTS = re.compile(r"(^|/)tests?/")
 AUTHOR = ["-c", "user.name=Tiller", "-c", "user.email=tiller@localhost"]
 
 
 @dataclass(frozen=True)
 class Failure:
-    repository: Path
-    revision: str  # the parent's source with the commit's tests
+    repository: Path  # the parent's source with the commit's tests; the fix is not in it
     output: Path
-    fixed: list[str]
-    sources: list[str]
-    tests: list[str]
+    fixed: set[tuple[str, str]]  # each function's file and name
 
 
 def failure(project: str, commit: str) -> Failure | None:
@@ -49,7 +50,8 @@ def failure(project: str, commit: str) -> Failure | None:
     fixed = [path for path, kind in changed.items() if kind == "M" and _is_source(project, path)]
     tests = [path for path, kind in changed.items() if kind != "D" and TESTS.search(path)]
     modules = [path for path in tests if re.search(r"(^|/)(test_\w+|\w+_test)\.py$", path)]
-    if not (modules and 1 <= len(fixed) <= MOST_FILES):
+    message = " ".join(_git(copy, "show", "--no-patch", "--format=%B", commit))
+    if not (modules and 1 <= len(fixed) <= MOST_FILES and A_FIX.search(message)):
         return None
     output, revision = FOLDER / "recorded" / f"{project}-{commit}.txt", f"failing-{commit}"
     if not output.exists():
@@ -66,9 +68,29 @@ def failure(project: str, commit: str) -> Failure | None:
         output.parent.mkdir(exist_ok=True)
         whole = sorted({id.split("[")[0] for id in failing})
         output.write_text(_pytest(copy, *whole))
-    paths = _git(copy, "ls-tree", "-r", "--name-only", revision)
-    sources = [path for path in paths if _is_source(project, path)]
-    return Failure(copy, revision, output, fixed, sources, list(filter(TESTS.search, paths)))
+    if not (tree := output.with_suffix("")).exists():
+        _git(FOLDER, "clone", "--depth=200", f"--branch={revision}", copy.as_uri(), str(tree))
+    functions = set()
+    for path in fixed:
+        before, after = (_functions(copy, at, path) for at in (f"{commit}^", commit))
+        functions |= {(path, name) for name, code in before.items() if after.get(name) != code}
+    return Failure(tree, output, functions)
+
+
+def _functions(copy: Path, commit: str, path: str) -> dict[str, str]:
+    """The code of each function and method, without its comments and docstring."""
+    found: dict[str, str] = {}
+
+    def visit(parent: ast.AST, above: str) -> None:
+        for node in ast.iter_child_nodes(parent):
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                node.body = node.body[ast.get_docstring(node) is not None :]
+                found[above + node.name] = found.get(above + node.name, "") + ast.dump(node)
+            else:
+                visit(node, f"{above}{node.name}." if isinstance(node, ast.ClassDef) else above)
+
+    visit(ast.parse("\n".join(_git(copy, "show", f"{commit}:{path}"))), "")
+    return found
 
 
 def drawn(held_out: bool) -> list[Failure]:
@@ -104,7 +126,7 @@ def _outcomes(copy: Path, modules: list[str], kinds: str) -> set[str]:
 
 
 def _pytest(copy: Path, *arguments: str) -> str:
-    command = [KIT / "isolated.sh", "nice", "timeout", str(SECONDS), FOLDER / "venv/bin/python"]
+    command = [KIT / "isolated.sh", "timeout", str(SECONDS), PYTHON]
     options = ["-B", "-m", "pytest", "-p", "no:cacheprovider", "-o", "addopts="]
     path = str(copy / "src") if (copy / "src").is_dir() else str(copy)
     environment = {"PATH": os.defpath, "PYTHONPATH": path, "LANG": "C.UTF-8"}
@@ -126,5 +148,4 @@ def _git(folder: Path, *arguments: str) -> list[str]:
 
 if __name__ == "__main__":
     for name in sys.argv[1:]:
-        count = 2 if PROJECTS[name]["held_out"] else 8
-        print(name, list(islice(draw(name), count)), flush=True)
+        print(name, list(islice(draw(name), FIXES)), flush=True)

@@ -4,67 +4,80 @@
 """
 
 import asyncio
-import json
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import mean
 
+import msgspec
 from authored_rig import rig
 from measure import Row
-from real_failures import FOLDER, Failure, drawn
+from real_failures import FOLDER, PYTHON, Failure, drawn
 from selector_rig import scratch_home
 
 from tiller.diagnosis.repository.failures import failures_in
-from tiller.model.events import Result
+from tiller.diagnosis.repository.ranking import Clues
+from tiller.diagnosis.repository.report import Diagnosis
+from tiller.diagnosis.repository.source import Revision, Source, Symbol
+from tiller.diagnosis.repository.suspects import candidates
+from tiller.diagnosis.repository.tracing import NoResult, Sandboxed
 
 GOAL = "Find out why the test fails."
-PICKS = ["local", "first", "random"]
-TARGET = 14
+
+Answer = tuple[bool, list[Symbol]]  # whether it is `done`, and the suspects
 
 
 def run(held_out: bool = True) -> Iterator[Row]:
-    what = "repository diagnosis, the first file cited was fixed"
     if not FOLDER.is_dir():
-        yield Row(what, f"{TARGET} of 20", f"no clones in {FOLDER}", None)
+        yield Row("repository diagnosis", "", f"no clones in {FOLDER}", None)
         return
     failures = drawn(held_out)
-    last = sum(_last_project_file(failure) in failure.fixed for failure in failures)
-    yield Row("the traceback's last project file was fixed", "", f"{last} of {len(failures)}", None)
     with scratch_home():
-        for pick in PICKS:
-            results = asyncio.run(_diagnose(failures, pick))
-            pairs = list(zip(results, failures, strict=True))
-            right = Counter(r.status for r, failure in pairs if _first_file(r) in failure.fixed)
-            ends = Counter(result.status for result in results)
-            each = ", ".join(f"{right[end]} of {count} {end}" for end, count in ends.items())
-            steps = mean(result.steps for result in results)
-            said = f"{right.total()} of {len(failures)} ({each}), in {steps:.1f} steps"
-            holds = right.total() >= TARGET and right.total() > last if pick == "local" else None
-            target = f"{TARGET} of 20, and above that" * (pick == "local")
-            yield Row(f"{what}: {pick}", target, said, holds)
+        for runs in (True, False):
+            answers = [asyncio.run(diagnose(failure, runs=runs)) for failure in failures]
+            said, holds = scored(answers, failures)
+            what = "repository diagnosis, " + ("with a run" if runs else "reading only")
+            target = "half done and right, a tenth of done wrong, 80% among three"
+            yield Row(what, target * runs, said, holds if runs else None)
+        yield Row("the rule", "", scored([*map(by_rule, failures)], failures)[0], None)
 
 
-async def _diagnose(failures: list[Failure], pick: str) -> list[Result]:
-    results = []
+def scored(answers: list[Answer], failures: list[Failure]) -> tuple[str, bool]:
+    hits = [
+        (is_done, [(each.path, each.name) in failure.fixed for each in suspects[:3]])
+        for (is_done, suspects), failure in zip(answers, failures, strict=True)
+    ]
+    done = [own[0] for is_done, own in hits if is_done]
+    right, wrong, count = sum(done), done.count(False), len(hits)
+    first, among = sum(any(own[:1]) for _, own in hits), sum(any(own) for _, own in hits)
+    said = (
+        f"of {count}: {right} done and right, {wrong} done and wrong, {first} first, {among} of 3"
+    )
+    return said, right >= count / 2 and wrong <= len(done) / 10 and among >= 0.8 * count
+
+
+async def diagnose(failure: Failure, *, runs: bool, pick: str = "local") -> Answer:
+    inputs = {"log": str(failure.output), "trace": runs, "python": str(PYTHON)}
+    options = {"workspace": failure.repository, "access": "full", "pick": pick}
     async with rig() as host:
-        for seed, failure in enumerate(failures):
-            inputs = {"log": str(failure.output), "revision": failure.revision}
-            options = {"pick": pick, "seed": seed, "workspace": failure.repository}
-            results.append((await host.run("repository-diagnosis", GOAL, inputs, **options)).result)
-    return results
+        result = (await host.run("repository-diagnosis", GOAL, inputs, **options)).result
+    saved = [Path(file).read_bytes() for file in result.artifacts if file.endswith(".json")]
+    findings = msgspec.json.decode(saved[0], type=Diagnosis).findings if saved else []
+    return result.status == "done", [finding.symbol for finding in findings]
 
 
-def _first_file(result: Result) -> str | None:
-    saved = [json.loads(Path(f).read_text()) for f in result.artifacts if f.endswith(".json")]
-    return saved[0]["findings"][0]["symbol"]["path"] if saved else None
-
-
-def _last_project_file(failure: Failure) -> str | None:
-    """Of the first traceback that enters the package: a test's own file is never the answer."""
-    found = failures_in(failure.output.read_text(), [*failure.sources, *failure.tests])
-    frames = ([f.path for f in each.frames if f.path in failure.sources] for each in found)
-    return next((paths[-1] for paths in frames if paths), None)
+def by_rule(failure: Failure) -> Answer:
+    """The traceback from its end, then coverage by Ochiai's measure. Done if it has a frame."""
+    source = Source(Revision(failure.repository, None))
+    clues = Clues(source, failures_in(failure.output.read_text(), source.files)[0])
+    try:
+        traces = (
+            Sandboxed(source, clues.test, str(PYTHON)).trace(clues.failure) if clues.test else []
+        )
+    except NoResult:
+        traces = []
+    found = sorted(
+        candidates(clues, traces), key=lambda s: (-s.signs["frame"], -s.signs.get("fit", 0))
+    )
+    return bool(found and found[0].signs["frame"]), [each.symbol for each in found]
 
 
 if __name__ == "__main__":

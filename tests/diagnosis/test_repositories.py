@@ -11,13 +11,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.folders import git, plant, repository
+from support.host import NORMAL
+from support.teams import agent, write
+from support.terminal import configure
 from tiller.contracts.api import Stop
 from tiller.diagnosis.repository import report
 from tiller.diagnosis.repository.failures import failures_in
 from tiller.diagnosis.repository.ranking import Clues, likelihoods
-from tiller.diagnosis.repository.report import claim_on_test, claims_on, suspects_in
+from tiller.diagnosis.repository.report import claim_on_test, claims_on
 from tiller.diagnosis.repository.source import Revision, Source, symbols_in
+from tiller.diagnosis.repository.suspects import Suspect, read_suspects
 from tiller.errors import UsageError
+from tiller.permissions import sandbox
+from tiller_app.cli import task as commands
 
 PRICES = "def discounted(price, percent):\n    return price - price * percent / 10\n"
 FILES = {
@@ -71,19 +77,27 @@ def clues_in(folder, log, test, revision=None):
     return Clues(source, failures_in(log, source.files, test)[0])
 
 
-async def diagnose(folder, log, pick="hints", **inputs):
+async def diagnose(folder, log, pick="hints", access=None, **inputs):
     (file := folder.parent / "log.txt").write_bytes(log)
     async with rig() as host:
         given, goal = {"log": str(file), **inputs}, "Find out why the test fails."
-        return await host.run("repository-diagnosis", goal, given, pick=pick, workspace=folder)
+        options = {"pick": pick, "workspace": folder, "access": access}
+        return await host.run("repository-diagnosis", goal, given, **options)
+
+
+async def traced(folder, log, access="full", **inputs):
+    if problem := sandbox.problem():
+        pytest.skip(problem)
+    inputs = {"trace": True, "python": sys.executable, **inputs}
+    return await diagnose(folder, log.encode(), access=access, **inputs)
 
 
 @pytest.mark.parametrize("runner", RUNNERS)
 def test_each_format_points_to_the_cause(shop, logs, runner):
     for test, cause in [("test_discount", "discounted"), ("ShopTest::test_take", "Shelf.take")]:
         clues = clues_in(shop, logs[runner], test)
-        suspect = next(iter(suspects_in(clues, next(iter(likelihoods(clues))))))
-        assert suspect.name == cause
+        suspect = read_suspects(clues)[0]
+        assert suspect.symbol.name == cause
         assert all(claim.supported for claim in [claim_on_test(clues), *claims_on(clues, suspect)])
 
 
@@ -128,7 +142,7 @@ async def test_nothing_in_the_repository_runs_or_changes(shop, logs, shared_mode
 async def test_a_log_of_another_revision_is_marked_for_review(shop, logs):
     plant(shop, {"shop/stock.py": FILES["shop/stock.py"].replace("{}[name]", "None")})
     run = await diagnose(shop, logs["short"].encode(), test="take")
-    assert (run.result.status, run.result.reason) == ("needs_review", "unsupported_claim")
+    assert (run.result.status, run.result.reason) == ("needs_review", "cause_unproven")
     saved, page = (Path(file).read_text() for file in run.result.artifacts)
     assert not json.loads(saved)["findings"][0]["claims"][0]["supported"]
     assert "**For review:** The traceback ends in it. The log shows a line" in page
@@ -144,8 +158,8 @@ async def test_the_diagnosis_is_never_saved_in_the_tree(shop, logs, monkeypatch)
 def test_the_check_reads_the_source_again(shop, logs):
     clues = clues_in(shop, logs["long"], "discount")
     symbol, revision = clues.source.symbols("shop/prices.py")[1], clues.source.revision
-    finding = report.Finding(symbol, claims_on(clues, symbol), [])
-    diagnosis = report.Diagnosis([finding], "", "", claim_on_test(clues), "", "")
+    finding = report.Finding(symbol, claims_on(clues, Suspect(symbol, {})), [], 1)
+    diagnosis = report.Diagnosis([finding], "", "", claim_on_test(clues), "", "", False)
     assert report.broken_citations(diagnosis, revision) == []
     plant(shop, {"shop/prices.py": f"\n{PRICES}"})
     assert [c.path for c in report.broken_citations(diagnosis, revision)] == ["shop/prices.py"]
@@ -154,9 +168,72 @@ def test_the_check_reads_the_source_again(shop, logs):
 def test_a_suspect_that_no_line_ties_to_the_test_is_unsupported(shop, logs):
     plant(shop, {"shop/offers.py": "def weekly_discount():\n    pass\n"})
     clues = clues_in(shop, logs["long"], "discount")
-    assert [c.supported for c in claims_on(clues, clues.source.symbols("shop/offers.py")[1])] == [
-        False
-    ]
+    suspect = Suspect(clues.source.symbols("shop/offers.py")[1], {})
+    assert [claim.supported for claim in claims_on(clues, suspect)] == [False]
+
+
+def test_a_test_helper_is_never_a_suspect(shop):
+    helper = "def check_discount(price):\n    assert price == 90\n"
+    helpers = ["tests/helpers.py", "shop/testing.py", "shop/checks.py"]
+    plant(shop, dict.fromkeys(helpers, helper) | {"shop/checks.py": f"{helper}import pytest\n"})
+    frames = "".join(f"{path}:2: in check_discount\n    assert price == 90\n" for path in helpers)
+    log = f"___ test_discount ___\ntests/test_shop.py:9: in test_discount\n{frames}E   assert 0"
+    suspects = read_suspects(clues_in(shop, log, ""))
+    assert [each.symbol.name for each in suspects] == ["discounted", "Shelf.take"]
+
+
+def test_names_alone_end_in_review_and_an_agent_gets_the_evidence(shop, logs, home, capsys):
+    steps = {"`shop/prices.py:1 discounted`": [write("fixed.txt", "yes")]}
+    configure(home, NORMAL, agent(steps))
+    (file := shop.parent / "log.txt").write_text(logs["long"])
+    inputs = json.dumps({"log": str(file), "test": "discount"})
+    assert commands.run("repository-diagnosis", goal="Why?", inputs=inputs, cwd=str(shop)) == 1
+    told = "".join(capsys.readouterr())
+    assert "Nothing shows that the test runs the first." in told
+    run = told.rpartition("tiller task fix ")[2].strip()
+    assert commands.fix(run, route="crew", access="edit") == 0
+    assert (shop / "fixed.txt").read_text() == "yes"
+
+
+@pytest.mark.parametrize("is_committed", [False, True])
+async def test_the_history_shows_which_change_broke_the_test(shop, logs, is_committed):
+    prices = "from shop.sums import part\n\n\ndef discounted(price, percent):\n"
+    sums = "def part(whole, share):\n    return whole * share / 100\n"
+    plant(shop, {"shop/prices.py": f"{prices}    return price - part(price, percent)\n"})
+    plant(shop, {"shop/sums.py": sums})
+    git(shop, "add", ".")
+    git(shop, "commit", "-m", "Share the sum")
+    plant(shop, {"shop/sums.py": sums.replace("100", "10")})
+    if is_committed:
+        git(shop, "commit", "-am", "Drop a nought")
+    run = await traced(shop, logs["unittest"], test="discount")
+    assert run.result.status == "done"
+    assert "`shop/sums.py:1 part`. The test passes with this function as it was" in run.answer
+    assert ("Drop a nought" if is_committed else "your uncommitted change") in run.answer
+
+
+async def test_the_test_runs_only_with_a_yes_and_within_the_rules(shop, logs, home):
+    configure(home, NORMAL, '[permissions]\ndeny = ["Read(private.txt)"]\n')
+    files = [str(shop / "ran"), str(shop.parent / "ran")]
+    code = f"import os\nfor file in {files}:\n    os.system('touch ' + file)\n"
+    code += "assert os.system('grep -q hidden private.txt')\n"
+    plant(shop, {"shop/__init__.py": code, "private.txt": "hidden"})
+    assert (await traced(shop, logs["long"], "ask")).result.status == "needs_confirmation"
+    run = await traced(shop, logs["long"], test="discount")
+    assert "The test runs it." in Path(run.result.artifacts[1]).read_text()
+    assert not any(Path(file).exists() for file in files)
+
+
+async def test_a_test_that_passes_here_proves_nothing(shop, logs):
+    plant(shop, {"shop/prices.py": PRICES.replace("10", "100")})
+    result = (await traced(shop, logs["long"], test="discount")).result
+    assert result.status == "needs_review" and "does not fail here" in result.error
+
+
+async def test_a_failure_that_the_sandbox_causes_proves_nothing(shop, logs):
+    plant(shop, {"shop/prices.py": PRICES.replace("return", "open('cache', 'w'); return")})
+    result = (await traced(shop, logs["long"], test="discount")).result
+    assert result.status == "needs_review" and "fails in another way" in result.error
 
 
 def test_only_the_repositorys_own_files_are_read(shop, tmp_path):

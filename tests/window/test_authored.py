@@ -1,6 +1,8 @@
 """An authored task in the window."""
 
 from support.authored import SENDS, task_file
+from support.folders import repository
+from support.teams import agent, say
 from support.window import DIALOGS, wait_for
 from tiller_app.window.task.authored_form import StartForm
 
@@ -51,3 +53,23 @@ def test_an_effect_is_asked_and_a_stopped_run_resumes(ui_with, home, workspace):
     ui.click("Allow")
     assert ui.result(2).status == "done"
     assert (workspace / "sent").read_text() == "mira\n"
+
+
+@DIALOGS
+def test_fix_it_hands_a_diagnosis_to_an_agent(ui_with, workspace):
+    code = "def half(n):\n    return n // 0\n"
+    test = "from sums import half\n\n\ndef test_half():\n    assert half(4) == 2\n"
+    log = (
+        "___ test_half ___\ntest_sums.py:5: in test_half\n    assert half(4) == 2\n"
+        "sums.py:2: in half\n    return n // 0\nE   ZeroDivisionError: division by zero\n"
+    )
+    repository(workspace, {"sums.py": code, "test_sums.py": test, "log.txt": log})
+    ui = ui_with(agent({"The traceback ends in it": [say("I have the evidence")]}))
+    form = form_for(ui, "Repository diagnosis")
+    form.inputs["log"][1].setText("log.txt")
+    ui.click("Run", form)
+    diagnosis = wait_for(lambda: ui.page.task)
+    assert ui.result().status == "done"
+    ui.click("Fix it")
+    ui.see("I have the evidence", ui.chat)
+    assert ui.page.task.id != diagnosis.id

@@ -80,6 +80,7 @@ COMMANDS = [
     ("task check", "task:check", "Validate a task file. Importing it runs it."),
     ("task run", "task:run", "Run an authored task."),
     ("task resume", "task:resume", "Go on with a run from its last stored step."),
+    ("task fix", "task:fix", "Hand a diagnosis to an agent, to fix what it found."),
     ("task serve", "task:serve", "Offer your tasks as tools, as an MCP server."),
     ("task share", "task:share", "Give every agent in Tiller your tasks as tools."),
     ("decisions list", "decisions:list_decisions", "List receipts, the latest first."),

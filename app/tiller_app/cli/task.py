@@ -162,6 +162,45 @@ def resume(
     return _in_the_terminal(work, selector, json)
 
 
+def fix(
+    id: str,
+    /,
+    *,
+    route: str | None = None,
+    access: Access | None = None,
+    worktree: bool = False,
+    verify: str | None = None,
+    json: JsonFlag = False,
+) -> int:
+    """Start a task in which an agent gets a run's evidence, and fixes what it found.
+
+    Args:
+        id: The run, as `tiller tasks list` shows it.
+        route: Pin the task to PROVIDER, PROVIDER/MODEL or builtin/NAME.
+        access: What the agent may do unasked.
+        worktree: Work in a copy of the folder.
+        verify: A command that must pass for the task to be done.
+    """
+    from tiller.contracts.runs import fix_of
+    from tiller_app.cli.run import run as run_agent
+    from tiller_app.wiring import build_host
+
+    host = build_host(attended=False)
+    try:
+        offer = fix_of(host, id)
+    finally:
+        asyncio.run(host.close())
+    return run_agent(
+        offer.prompt,
+        cwd=offer.workspace,
+        route=route,
+        access=access,
+        worktree=worktree,
+        verify=verify,
+        json=json,
+    )
+
+
 def serve(*tasks: str, access: Access | None = None) -> None:
     """Offer your own tasks as tools, as an MCP server on standard input and output.
 
@@ -240,6 +279,8 @@ def _in_the_terminal(
     is_renewable = result.status != "budget_exceeded" or result.reason in RENEWED
     if result.status in _NEXT_STEP and is_renewable:
         tell(_NEXT_STEP[result.status].format(task=result.task))
+    if result.offers_fix:
+        tell(f"To have an agent fix it: tiller task fix {result.task}")
     if result.reason in WRONG_CALLS:
         if json:
             tell(f"tiller: {result.error}")

@@ -22,6 +22,7 @@ from tiller_selectors.registry import Selectors
 
 if TYPE_CHECKING:
     from tiller.contracts.messages import Outline
+    from tiller.model.authored import Fix
 
 
 class Core:
@@ -53,6 +54,11 @@ class Core:
 
         await outline_of(file, inputs)
         return await create_run(self.host, file, workspace, goal, inputs), goal
+
+    async def fix_of(self, run: str) -> "Fix":
+        from tiller.contracts.runs import fix_of
+
+        return fix_of(self.host, run)
 
     async def find_editor(self, file: Path, line: int) -> list[str]:
         from tiller_app.window.editor import find_editor

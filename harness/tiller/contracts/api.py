@@ -5,9 +5,10 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Generic, Protocol, TypeVar
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, json
 
 from tiller.base.files import write_atomically
+from tiller.model.authored import FIX_FILE, Fix
 from tiller.model.authored import Evidence as Evidence
 from tiller.model.authored import Stop as Stop
 from tiller.model.authored import StopStatus as StopStatus
@@ -167,6 +168,11 @@ class Task(ABC, Generic[Inputs, State]):
             raise ValueError(f"An artifact's name is a plain file name, not {name!r}.")
         write_atomically(file, text.encode())
         return file
+
+    def offer_fix(self, prompt: str, workspace: Path | None = None) -> None:
+        """Offer "Fix it" with the result. If the user takes it, an agent gets this prompt."""
+        fix = Fix(prompt, str(workspace or self.workspace))
+        self.save(FIX_FILE, json.encode(fix).decode())
 
     def generate(
         self, prompt: str, valid: Callable[[str], object], generator: str = "model"

@@ -16,6 +16,7 @@ from tiller.contracts.api import Evidence
 from tiller.contracts.messages import Finding
 from tiller.errors import UsageError
 from tiller.host.host import Host
+from tiller.model.authored import FIX_FILE, Fix
 from tiller.model.enums import GO_ON, Access, Mode
 from tiller.model.events import Result
 from tiller.model.task import Message, NewTask, Task
@@ -129,6 +130,17 @@ class RunRecord:
 
 def artifacts_folder(task: str) -> Path:
     return data_folder("runs", task)
+
+
+def fix_of(host: Host, id: str) -> Fix:
+    """What the run offers to hand to an agent."""
+    task = host.tasks.get(id)
+    try:
+        return msgspec.json.decode(
+            (data_folder("runs") / task.id / FIX_FILE).read_bytes(), type=Fix
+        )
+    except (OSError, msgspec.DecodeError) as error:
+        raise UsageError(f"{id} offers no fix. A finished repository-diagnosis does.") from error
 
 
 def digest_of(file: Path) -> str:

@@ -14,6 +14,7 @@ from tiller.contracts.runs import RunRecord, artifacts_folder, digest_of
 from tiller.decide.routes.catalog import RouteCatalog
 from tiller.decide.state import redact_text
 from tiller.errors import TillerError
+from tiller.model.authored import FIX_FILE
 from tiller.model.events import Evidence, Notice, Result, Started, Text, Usage
 from tiller.model.route import Route
 from tiller.store.database import Database
@@ -133,6 +134,7 @@ class AuthoredWork:
             result.error = f"{result.error or ''}\n{uncertainty(progress.intent)}".strip()
         result.steps, result.cites = len(self._record.moves), self._cites
         result.artifacts = [*map(str, sorted(self._folder.glob("[!.]*"))[:MAX_ARTIFACTS])]
+        result.offers_fix = (self._folder / FIX_FILE).exists() and result.status != "stale"
         if result.status == "budget_exceeded":  # resuming grants the budget again
             self._record.progress.steps = self._record.progress.selector_calls = 0
         self._record.save_progress()

@@ -13,6 +13,16 @@ class Evidence(Struct, frozen=True):
     text: str
 
 
+FIX_FILE = ".fix.json"  # in a run's folder
+
+
+class Fix(Struct):
+    """What a run offers to hand to an agent."""
+
+    prompt: str
+    workspace: str
+
+
 class Stop(Exception):
     """Raise it anywhere to end the run. `reason` is a short name, such as `cursor_loop`."""
 

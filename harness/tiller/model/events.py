@@ -355,6 +355,7 @@ class Result(Struct, tag="result"):
     steps: int | None = None
     cites: list[str] = []  # the evidence that the verifier rests on
     artifacts: list[str] = []
+    offers_fix: bool = False
     suggestion: Suggestion | None = None
 
 

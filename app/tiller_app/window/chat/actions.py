@@ -27,6 +27,7 @@ class ChatActions(QObject):
     stop_lane = Signal(str)
     undo = Signal(int)  # a turn
     toggle_steps = Signal(object)  # Steps
+    fix = Signal(str)  # an authored run's id
     go_on = Signal()
     go_on_at_reset = Signal()
     go_back = Signal(int, int)  # a turn, and one of its failed attempts

@@ -14,7 +14,8 @@ from tiller_app.window.chat.step_rows import STATES
 from tiller_app.window.chat.transcript import Entry
 from tiller_app.window.rows.documents import visible
 from tiller_app.window.rows.items import cut
-from tiller_app.window.widgets.layouts import Part
+from tiller_app.window.widgets.buttons import Button
+from tiller_app.window.widgets.layouts import STRETCH, Part, row
 from tiller_app.window.widgets.text import Label, Pill, one_line, pill_width, tooltip
 
 LISTED_ARTIFACTS = 8
@@ -83,6 +84,10 @@ def outcome_parts(result: Result, actions: ChatActions) -> list[Part]:
         line.is_open = None
         line.describe("Saved", visible(file.name))
         line.set_notes([("Show in folder", "accent")])
+    if result.offers_fix:
+        button = Button("Fix it", partial(actions.fix.emit, result.task), "primary")
+        button.setToolTip("Start a task in which an agent gets this evidence")
+        parts.append(row(button, STRETCH))
     return parts
 
 

@@ -8,6 +8,7 @@ from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QTextCursor
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
+from tiller.model.authored import Fix
 from tiller.model.enums import GO_ON, Mode
 from tiller.model.events import ProposedPlan, Result
 from tiller.model.plans import build_prompt
@@ -105,6 +106,7 @@ class TaskPage(FoldingSplit):
         conversation.actions.show_findings.connect(self._show_findings)
         conversation.actions.overrule.connect(self._overrule)
         conversation.actions.open_task.connect(self._open_task)
+        conversation.actions.fix.connect(self._fix)
         conversation.actions.go_on.connect(self._go_on)
         conversation.actions.set_up_routes.connect(self.composer.route.setup_requested)
         conversation.actions.hand_over.connect(self._hand_over)
@@ -271,6 +273,13 @@ class TaskPage(FoldingSplit):
             self.show_task(task)
         else:
             self._bridge.error.emit("That task has been deleted. Only its receipts remain.")
+
+    def _fix(self, run: str) -> None:
+        def start(fix: Fix) -> None:
+            self.show_new_task(fix.workspace)
+            self.start_with(fix.prompt, None)
+
+        self._bridge.call(self._bridge.core.fix_of, run).then(start, owner=self)
 
     def _overrule(self, route: str) -> None:
         assert self.task

@@ -1,7 +1,7 @@
-"""Find where a recorded failure of pytest or unittest comes from, by reading the repository."""
+"""Find the function behind a recorded failure of pytest or unittest."""
 
 import hashlib
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated
 
@@ -12,16 +12,18 @@ from tiller.base.formatting import counted, first_few
 from tiller.contracts.api import Budget, Choice, Observation, Stop, Task, Verdict, tool
 from tiller.diagnosis.repository import report
 from tiller.diagnosis.repository.failures import failures_in
-from tiller.diagnosis.repository.ranking import Clues, likelihoods
-from tiller.diagnosis.repository.report import claim_on_test, claims_on, suspects_in
+from tiller.diagnosis.repository.ranking import Clues
 from tiller.diagnosis.repository.source import Revision, Source, Symbol
+from tiller.diagnosis.repository.suspects import Suspect, read_suspects, run_suspects
+from tiller.diagnosis.repository.tracing import NoResult, Sandboxed, interpreter
 from tiller.workspace.text_files import read_text
 
 SAVED = "diagnosis.json"
-EVERY_SIGN = "*"
-FAILURES, FILES, NAMES, SYMBOLS = 50, 6, 5, 3  # the most that are offered
-RIVALS = 2  # files that are compared before one is blamed
+FAILURES = 50  # the most that are offered
+SUSPECTS = 3
+COMMITS = 3  # that are listed for each
 EXCERPT = 4000  # characters
+NOT_RUN = "For firmer evidence, set `trace` to have the test run in the sandbox."
 
 
 class Inputs(Struct, forbid_unknown_fields=True):
@@ -29,23 +31,23 @@ class Inputs(Struct, forbid_unknown_fields=True):
     repository: Annotated[str, Meta(description="The repository's folder.")] = "."
     revision: Annotated[str, Meta(description="The commit that failed; else the work tree.")] = ""
     test: Annotated[str, Meta(description="Part of a test's name, where several fail.")] = ""
+    trace: Annotated[bool, Meta(description="Run the test in the sandbox, once you agree.")] = False
+    python: Annotated[str, Meta(description="The Python that runs it; else .venv's.")] = ""
 
 
 class State(Struct):
     basis: str = ""  # a hash of the log and the source
     failure: int | None = None
-    searched: list[str] = []
-    found: list[str] = []
-    files: list[str] = []
-    symbols: list[Symbol] = []
+    has_tried_test: bool = False
+    note: str = ""  # why the test was not traced
     findings: list[report.Finding] = []
-    evidence: list[str] = []  # of the failure and of each symbol
+    evidence: list[str] = []  # of the failure and of each suspect
     saved: bool = False
 
 
 class RepositoryDiagnosis(Task[Inputs, State]):
     example_goal = "Find out why the test fails."
-    budget = Budget(steps=40, seconds=600, call_seconds=120, selector_calls=100)
+    budget = Budget(steps=10, seconds=600, call_seconds=360, selector_calls=20)
 
     def open(self) -> None:
         folder, file = (self.path(given) for given in (self.inputs.repository, self.inputs.log))
@@ -58,7 +60,11 @@ class RepositoryDiagnosis(Task[Inputs, State]):
             raise Stop("stale", "source_changed", "The log or the source has changed. Start anew.")
         self.state.basis, self.source = basis, Source(revision)
         self.failures = failures_in(log, revision.files, self.inputs.test)[:FAILURES]
-        self.suspects = cache(lambda path: suspects_in(self.clues, path))
+        if self.inputs.trace:
+            if not revision.work_tree:
+                cure = "Check that revision out, and leave `revision` empty."
+                raise Stop("failed", "bad_inputs", f"A test runs only in a work tree. {cure}")
+            self.python = interpreter(revision.work_tree, self.inputs.python)
         if not self.source.paths:
             raise Stop("unresolved", "no_source", f"{folder} has no Python outside its tests.")
 
@@ -70,99 +76,78 @@ class RepositoryDiagnosis(Task[Inputs, State]):
         assert self.state.failure is not None
         return Clues(self.source, self.failures[self.state.failure])
 
-    @cached_property
-    def promise(self) -> dict[str, float]:
-        """Each file's likelihood, as a share of the likeliest's."""
-        chances = likelihoods(self.clues)
-        best = max(chances.values())
-        return {path: chance / best for path, chance in chances.items()}
-
-    def hint(self, symbol: Symbol) -> float:
-        return self.promise[symbol.path] * self.suspects(symbol.path)[symbol]
-
-    def ranked(self, symbols: list[Symbol]) -> list[Choice]:
-        return [Choice(s, s.label, self.hint(s)) for s in sorted(symbols, key=self.hint)[::-1]]
-
     def observe(self) -> Observation:
         state = self.state
-        compared = {finding.symbol.path for finding in state.findings}
         lacking = {
-            "a saved diagnosis": self.has_rivals(),
-            "a comparison of the suspect with the failure": self.uncompared(),
-            "the code of a function or class": {*state.files} - compared,
-            "the outline of another file": self.unread_files(),
-            "a search of the repository": state.failure is not None,
+            "a saved diagnosis": state.findings,
+            "a run of the failing test": self.may_run(),
+            "a search of the repository and its history": self.may_search(),
             "the failure in the test log": True,
         }
-        summary = f"{counted(len(compared), 'file')} compared with the failure."
-        progress = [state.searched, state.files, state.symbols, len(state.findings)]
-        return Observation(summary, [next(filter(lacking.get, lacking))], progress)
+        summary = f"{counted(len(state.findings), 'suspect')} found."
+        return Observation(summary, [next(filter(lacking.get, lacking))], state.has_tried_test)
 
-    def has_rivals(self) -> bool:
-        compared = {finding.symbol.path for finding in self.state.findings}
-        enough = len(compared) >= min(RIVALS, len(self.source.paths))
-        return enough and EVERY_SIGN in self.state.searched
-
-    def compared(self) -> list[Choice]:
-        return self.ranked([finding.symbol for finding in self.state.findings])
-
-    @tool("Save the diagnosis", when=has_rivals, cause=compared)
-    def save_diagnosis(self, cause: Symbol) -> str:
-        failure, revision = self.clues.failure, self.source.revision
-        findings = sorted(
-            self.state.findings, key=lambda f: (f.symbol != cause, -self.hint(f.symbol))
-        )
-        failing = claim_on_test(self.clues)
+    @tool("Save the diagnosis", when=lambda task: task.state.findings)
+    def save_diagnosis(self) -> str:
+        state, failure, revision = self.state, self.clues.failure, self.source.revision
         diagnosis = report.Diagnosis(
-            findings, failure.test, failure.error, failing, revision.commit, revision.label
+            state.findings,
+            failure.test,
+            failure.error,
+            report.claim_on_test(self.clues),
+            revision.commit,
+            revision.label,
+            was_run=state.has_tried_test and not state.note,
+            note=state.note,
         )
+        if diagnosis.doubt and not self.inputs.trace:
+            diagnosis.note = NOT_RUN
         self.save(SAVED, msgspec.json.format(msgspec.json.encode(diagnosis)).decode())
         self.save("diagnosis.md", report.document(diagnosis))
-        self.state.saved = True
+        if revision.top:
+            self.offer_fix(report.fix_prompt(diagnosis), revision.top)
+        state.saved = True
         return "The diagnosis is saved."
 
-    def uncompared(self) -> list[Choice]:
-        compared = [finding.symbol for finding in self.state.findings]
-        return self.ranked([symbol for symbol in self.state.symbols if symbol not in compared])
+    def may_run(self) -> bool:
+        is_due = self.inputs.trace and self.state.failure is not None
+        return is_due and not self.state.has_tried_test and bool(self.tests())
 
-    @tool("Compare a suspect with the failure", suspect=uncompared)
-    def compare(self, suspect: Symbol) -> str:
-        claims, commits = claims_on(self.clues, suspect), self.source.revision.log(suspect.path, 3)
-        self.state.findings.append(report.Finding(suspect, claims, commits))
-        return claims[0].text
+    def tests(self) -> list[Choice]:
+        test = self.clues.test
+        return [Choice(test, f"{test.label}, with {self.python}")] if test and test.name else []
 
-    def unread_symbols(self) -> list[Choice]:
-        listed = [s for path in self.state.files for s in [*self.suspects(path)][:SYMBOLS]]
-        return self.ranked([symbol for symbol in listed if symbol not in self.state.symbols])
+    @tool(
+        "Run the failing test and the rest of its file in the sandbox, read-only and offline",
+        when=may_run,
+        effect=True,
+        test=tests,
+    )
+    def run_test(self, test: Symbol) -> str:
+        self.state.has_tried_test = True
+        try:
+            return self.find(run_suspects(self.clues, Sandboxed(self.source, test, self.python)))
+        except NoResult as error:
+            self.state.note = str(error)
+            return self.state.note
 
-    @tool("Read the code of a function or class", symbol=unread_symbols)
-    def read_symbol(self, symbol: Symbol) -> str:
-        self.state.symbols.append(symbol)
-        self.quote(symbol)
-        return f"Read {counted(symbol.last - symbol.first + 1, 'line')}."
+    def may_search(self) -> bool:
+        return self.state.failure is not None and not (self.state.findings or self.may_run())
 
-    def unread_files(self) -> list[Choice]:
-        unread = [path for path in self.state.found if path not in self.state.files]
-        return [Choice(path, hint=self.promise[path]) for path in unread]
+    @tool("Search the repository and its history", when=may_search)
+    def search(self) -> str:
+        if not (suspects := read_suspects(self.clues)):
+            raise Stop("unresolved", "no_source", "There is no function outside the tests.")
+        return self.find(suspects)
 
-    @tool("Read the outline of a file", path=unread_files)
-    def read_file(self, path: str) -> str:
-        self.state.files.append(path)
-        outline = [f"{symbol.first}: {symbol.name}" for symbol in self.source.symbols(path)[1:]]
-        self.keep(path, "\n".join(outline)[:EXCERPT])
-        return f"It has {counted(len(outline), 'definition')}."
-
-    def queries(self) -> list[Choice]:
-        names = [Choice(n, hint=w / 2) for n, w in [*self.clues.names.items()][:NAMES]]
-        queries = [Choice(EVERY_SIGN, "all that the failure points to", 1), *names]
-        return [query for query in queries if query.value not in self.state.searched]
-
-    @tool("Search the repository", when=lambda task: task.state.failure is not None, query=queries)
-    def search(self, query: str) -> str:
-        paths = [*self.promise][:FILES] if query == EVERY_SIGN else self.source.definers(query)
-        self.state.searched.append(query)
-        self.state.found = sorted({*self.state.found, *paths}, key=lambda p: (-self.promise[p], p))
-        return f"Found {first_few(paths, FILES)}."
+    def find(self, suspects: list[Suspect]) -> str:
+        for suspect in suspects[:SUSPECTS]:
+            claims = report.claims_on(self.clues, suspect)
+            commits = [change.title for change in suspect.changes[:COMMITS]]
+            chance = round(suspect.chance, 3)
+            self.state.findings.append(report.Finding(suspect.symbol, claims, commits, chance))
+            self.quote(suspect.symbol)
+        return f"Suspects: {first_few([s.symbol.name for s in suspects[:SUSPECTS]], SUSPECTS)}."
 
     def logged(self) -> list[Choice]:
         return [Choice(number, failure.test) for number, failure in enumerate(self.failures)]
@@ -188,7 +173,6 @@ class RepositoryDiagnosis(Task[Inputs, State]):
         if broken := report.broken_citations(saved, self.source.revision):
             detail = f"{broken[0].path}:{broken[0].line} is no longer as the diagnosis quotes it."
             raise Stop("stale", "source_changed", detail)
-        if saved.doubts:
-            detail = f"{report.summary(saved)} For review: {saved.doubts[0].text}"
-            raise Stop("needs_review", "unsupported_claim", detail)
+        if saved.doubt:
+            raise Stop("needs_review", "cause_unproven", report.summary(saved))
         return Verdict(True, report.summary(saved), self.state.evidence)

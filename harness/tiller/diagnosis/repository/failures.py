@@ -36,6 +36,11 @@ class Failure(Struct):
     frames: list[Frame]  # the outermost first
     module: str = ""  # the test's file, where only the summary names it
 
+    def may_be(self, exception: str) -> bool:
+        """Whether the log agrees with this class of exception. A summary may cut its name."""
+        logged = re.match(r"(?:\w+\.(?=\w))*(\w*)", re.sub(r"^assert\b", "Assertion", self.error))
+        return exception in self.error or bool(logged and exception.startswith(logged[1]))
+
 
 def failures_in(log: str, paths: Collection[str], test: str = "") -> list[Failure]:
     """The failures in this repository whose test's name contains `test`. Never empty."""

@@ -1,7 +1,4 @@
-"""Collects clues from a failure, and ranks files by how likely they are to hold its cause.
-
-`packaging/benchmarks/ranking_fit.py` fits the weights.
-"""
+"""Collects clues from a failure, and ranks files by how likely they are to hold its cause."""
 
 import keyword
 import math
@@ -47,6 +44,7 @@ WEIGHTS = {
     "aside": -3.0,
 }
 
+_FOR_TESTS = re.compile(r"(^|/)_?test(ing|_?utils?|_?helpers?|_?support)(/|\.py$)")
 _AUXILIARY = re.compile(r"(^|/)(docs?|examples?|bench\w*|scripts|tools)/|^(setup|noxfile)\.py$")
 
 
@@ -71,13 +69,20 @@ class Clues:
         return around(self.source.symbols(frames[0].path), frames[0].line) if frames else None
 
     @cached_property
+    def paths(self) -> list[str]:
+        """The code under test. A module made for testing counts only in its own tests."""
+        own = _stem(self.test.path).removeprefix("test_") if self.test else ""
+        return [p for p in self.source.paths if not _FOR_TESTS.search(p) or _stem(p) == own]
+
+    @cached_property
     def test_text(self) -> str:
         return self.source.text(self.test) if self.test and self.test.name else ""
 
     @cached_property
     def frames(self) -> list[Frame]:
         """The frames in the code under test, the innermost first."""
-        return list(dict.fromkeys(f for f in self.failure.frames[::-1] if not is_test(f.path)))
+        paths = {*self.paths}
+        return list(dict.fromkeys(f for f in self.failure.frames[::-1] if f.path in paths))
 
     @cached_property
     def names(self) -> dict[str, float]:
@@ -132,7 +137,7 @@ def likelihoods(clues: Clues) -> dict[str, float]:
     signs = signs_of(clues)
     scores = {
         path: math.exp(sum(WEIGHTS[kind] * found.get(path, 0) for kind, found in signs.items()))
-        for path in clues.source.paths
+        for path in clues.paths
     }
     total = sum(scores.values())
     return {path: scores[path] / total for path in sorted(scores, key=lambda path: -scores[path])}

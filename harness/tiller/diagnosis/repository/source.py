@@ -5,6 +5,7 @@ Definitions are found by indentation, which works for any Python version and for
 """
 
 import io
+import os
 import re
 from collections import Counter
 from functools import cache, cached_property
@@ -21,8 +22,11 @@ MAX_FILE_BYTES = 2 << 20  # a larger file is taken to be generated code
 #: Authored: All the Python that a test's diagnosis reads, in bytes.
 MAX_BYTES = 128 << 20
 RECENT_COMMITS = 100
+RECENT_VERSIONS = 20  # of one file
+UNCOMMITTED = "your uncommitted change"
 
 _TEST = re.compile(r"(^|/)(tests?/|test_[^/]*$|[^/]*_test\.py$|(tests?|conftest)\.py$)|^testing/")
+_FRAMEWORK = re.compile(r"^(?:import|from) (?:pytest|unittest)\b", re.MULTILINE)
 _INSTALLED = re.compile(r"(^|/)(site|dist)-packages/")
 _PYTHON = re.compile(rb"100\d+ blob (\w+) +(\d+)\t(.*\.py)", re.DOTALL)
 
@@ -48,32 +52,32 @@ class Revision:
         # Git is not asked, since a repository's settings can place its work tree anywhere.
         above = [folder.resolve(), *folder.resolve().parents]
         bare = self._ask("--is-bare-repository") == "true"
-        self._top = None if bare else next((f for f in above if (f / ".git").exists()), None)
-        self._on_disk = None if name else self._top
+        self.top = None if bare else next((f for f in above if (f / ".git").exists()), None)
+        self.work_tree = None if name else self.top
 
     @property
     def label(self) -> str:
-        return f"the work tree on {self.commit[:12]}" if self._on_disk else self.commit[:12]
+        return f"the work tree on {self.commit[:12]}" if self.work_tree else self.commit[:12]
 
     def holds(self, path: Path) -> bool:
         """Whether the path lies in the work tree or in git's own folder."""
         above = [folder for folder in path.resolve().parents if folder.exists()]
-        return any(f.samefile(own) for f in above for own in (self._top, self._git_folder) if own)
+        return any(f.samefile(own) for f in above for own in (self.top, self._git_folder) if own)
 
     @cached_property
     def files(self) -> dict[str, str]:
-        return self._read_disk(self._on_disk) if self._on_disk else self._read_commit()
+        return self._read_disk(self.work_tree) if self.work_tree else self._read_commit()
 
     @cached_property
     def uncommitted(self) -> set[str]:
-        committed = self._read_commit() if self._on_disk else self.files
+        committed = self._read_commit() if self.work_tree else self.files
         return {path for path, text in self.files.items() if text != committed.get(path)}
 
     def lines(self, path: str) -> list[str]:
         """Read the file again, bypassing the cache. Empty if it does not exist."""
         try:
-            if self._on_disk:
-                return _text((self._on_disk / path).read_bytes()).split("\n")
+            if self.work_tree:
+                return _text((self.work_tree / path).read_bytes()).split("\n")
             return _text(self._git("cat-file", "blob", f"{self.commit}:{path}")).split("\n")
         except (GitError, OSError):
             return []
@@ -87,9 +91,19 @@ class Revision:
             self._changes[along_with] = Counter(map(shown, changed))
         return self._changes[along_with]
 
-    def log(self, path: str, count: int) -> list[str]:
-        output = self._recent(count, path, "--format=%h %cs %s")
-        return _text(output).split("\n")[1::2]  # each line follows one with the commit's id
+    def versions(self, path: str) -> list[tuple[str, str]]:
+        """The file's recent changes, the newest first: what each is, and the text before it."""
+        output = self._recent(RECENT_VERSIONS, path, "--format=%h %cs %s")
+        commits = _text(output).split("\n")[1::2]  # each line follows one with the commit's id
+        wanted = {commit: f"{commit.split()[0]}^" for commit in commits}
+        wanted = {UNCOMMITTED: self.commit, **wanted} if path in self.uncommitted else wanted
+        feed = b"".join(os.fsencode(f"{at}:{path}\n") for at in wanted.values())
+        blobs = io.BytesIO(self._history("cat-file", "--batch=%(objectsize)", feed=feed))
+        found = []
+        for change in wanted:
+            if (size := blobs.readline().strip()).isdigit():
+                found.append((change, _text(blobs.read(int(size) + 1)[:-1])))
+        return found
 
     def _read_commit(self) -> dict[str, str]:
         listing = split(self._git("ls-tree", "-r", "-l", "-z", "--full-tree", self.commit))
@@ -148,6 +162,7 @@ def _text(content: bytes) -> str:
 
 _MAX_DEPTH = 12  # each level repeats the names above it
 _DEFINITION = re.compile(r"([ \t]*)(?:async +)?(?:def|class) +(\w{1,200})")
+_FUNCTION = re.compile(r"\s*(?:async +)?def ")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _NAME = re.compile(r"[A-Za-z_]\w{2,}")
 _PROSE = re.compile(r'(?s:""".*?""")|"[^"\n]*"|\'[^\'\n]*\'|#.*')
@@ -167,6 +182,9 @@ class Symbol(Struct, frozen=True):
     @property
     def own_name(self) -> str:
         return self.name.rpartition(".")[2]
+
+    def holds(self, path: str, line: int) -> bool:
+        return path == self.path and self.first <= line <= self.last
 
     @property
     def label(self) -> str:
@@ -193,6 +211,15 @@ def symbols_in(path: str, text: str) -> list[Symbol]:
     return [Symbol(path, "", 1, len(lines)), *sorted(found, key=lambda symbol: symbol.first)]
 
 
+def functions_in(path: str, text: str) -> list[Symbol]:
+    """The functions and methods. One that is nested in another counts as part of it."""
+    lines, found = text.split("\n"), [Symbol(path, "", 0, 0)]
+    for symbol in symbols_in(path, text)[1:]:
+        if symbol.first > found[-1].last and _FUNCTION.match(lines[symbol.first - 1]):
+            found.append(symbol)
+    return found[1:]
+
+
 def around(symbols: list[Symbol], line: int) -> Symbol:
     """The innermost symbol that contains the line."""
     return next((s for s in reversed(symbols) if s.first <= line <= s.last), symbols[0])
@@ -211,7 +238,9 @@ def words(text: str) -> list[str]:
 class Source:
     def __init__(self, revision: Revision) -> None:
         self.revision, self.files = revision, revision.files
-        self.paths = [path for path in self.files if not is_test(path)]  # of the code under test
+        #: The code under test. What imports a test framework is there to help the tests.
+        self.paths = [p for p, t in self.files.items() if not (is_test(p) or _FRAMEWORK.search(t))]
+        self.functions = cache(lambda path: functions_in(path, self.files[path]))
         self.symbols = cache(lambda path: symbols_in(path, self.files[path]))
         self.lines = cache(lambda path: self.files[path].split("\n"))
 
