@@ -12,6 +12,8 @@ from tiller_selectors.runtime import DTYPE, mx
 
 LAYERS = 6
 HEADS = 12
+# A command asks once or twice. Only a process that goes on asking keeps the weights in memory.
+PASSES_FROM_DISK = 3
 WORDS = "embeddings.word_embeddings.weight"
 # Abramowitz and Stegun 7.1.28: erfc(x) is this polynomial to the power of -16, within 3e-7.
 _ERFC = (1, 0.0705230784, 0.0422820123, 0.0092705272, 0.0001520143, 0.0002765672, 0.0000430638)
@@ -25,16 +27,12 @@ class Bert:
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self.tokenizer.no_padding()
         self.tokenizer.no_truncation()
-        stored = mx.load(str(file := folder / "model.safetensors"))
-        assert isinstance(stored, dict)
-        words = next(name for name in stored if name.endswith(WORDS))
-        del stored[words]
-        prefix = words.removesuffix(WORDS)
+        self._file, self._dtype = _WeightsFile(folder / "model.safetensors"), dtype
         # RoBERTa counts places from after its padding token.
-        self._first_place, self._epsilon = (2, 1e-5) if prefix == "roberta." else (0, 1e-12)
-        self._words, self._dtype = _WordVectors(file, words), dtype
-        self._weights = {n.removeprefix(prefix): a.astype(dtype) for n, a in stored.items()}
-        mx.eval(self._weights)
+        is_roberta = self._file.prefix == "roberta."
+        self._first_place, self._epsilon = (2, 1e-5) if is_roberta else (0, 1e-12)
+        self._kept: dict[str, mx.array] = {}
+        self._passes = 0
 
     def states(
         self, texts: list[list[int]], layers: int = LAYERS, segments: list[int] | None = None
@@ -44,12 +42,15 @@ class Bert:
         The texts are concatenated, so that they share one pass without padding.
         """
         shapes = [(len(list(run)), length) for length, run in itertools.groupby(texts, len)]
-        places = mx.array([place for text in texts for place in range(len(text))])
-        kinds = self._weights["embeddings.token_type_embeddings.weight"]
+        self._passes += 1
+        ids = [id for text in texts for id in text]
+        places = [self._first_place + place for text in texts for place in range(len(text))]
         x = (
-            self._words.of([id for text in texts for id in text]).astype(self._dtype)
-            + self._weights["embeddings.position_embeddings.weight"][places + self._first_place]
-            + kinds[mx.array(segments) if segments else 0]
+            self._file.rows(WORDS, ids).astype(self._dtype)
+            + self._weight("embeddings.position_embeddings.weight")[mx.array(places)]
+            + self._weight("embeddings.token_type_embeddings.weight")[
+                mx.array(segments) if segments else 0
+            ]
         )
         x = self._norm(x, "embeddings")
         for number in range(layers):
@@ -75,29 +76,52 @@ class Bert:
         return self._norm(x + self.linear(update, f"{name}.dense"), name)
 
     def linear(self, x: mx.array, name: str) -> mx.array:
-        return mx.addmm(self._weights[f"{name}.bias"], x, self._weights[f"{name}.weight"].T)
+        x = mx.addmm(self._weight(f"{name}.bias"), x, self._weight(f"{name}.weight").T)
+        if self._passes <= PASSES_FROM_DISK:
+            mx.eval(x)  # which frees the matrix before the next is read
+        return x
 
     def _norm(self, x: mx.array, name: str) -> mx.array:
-        weight, bias = (self._weights[f"{name}.LayerNorm.{part}"] for part in ("weight", "bias"))
+        weight, bias = (self._weight(f"{name}.LayerNorm.{part}") for part in ("weight", "bias"))
         return mx.fast.layer_norm(x, weight, bias, self._epsilon)
 
+    def _weight(self, name: str) -> mx.array:
+        if name in self._kept:
+            return self._kept[name]
+        weight = self._file.whole(name).astype(self._dtype)
+        if self._passes > PASSES_FROM_DISK:
+            self._kept[name] = weight
+        return weight
 
-class _WordVectors:
-    """Reads word vectors from disk. They are half of the model, and a text needs only a few."""
 
-    def __init__(self, file: Path, name: str) -> None:
+class _WeightsFile:
+    """Reads single arrays, or rows: word vectors are half of a model, and a text needs a few."""
+
+    def __init__(self, file: Path) -> None:
         self._file = os.open(file, os.O_RDONLY)
         weakref.finalize(self, os.close, self._file)
         header = int.from_bytes(os.pread(self._file, 8, 0), "little")
-        table = json.loads(os.pread(self._file, header, 8))[name]
-        self._start = 8 + header + table["data_offsets"][0]
-        self._row = table["shape"][1] * mx.float32.size
+        tables = json.loads(os.pread(self._file, header, 8))
+        self.prefix: str = next(n for n in tables if n.endswith(WORDS)).removesuffix(WORDS)
+        self._tables = {name.removeprefix(self.prefix): table for name, table in tables.items()}
+        self._start = 8 + header
 
-    def of(self, ids: list[int]) -> mx.array:
-        places = (self._start + id * self._row for id in ids)
-        rows = b"".join(os.pread(self._file, self._row, place) for place in places)
-        raw = mx.array(memoryview(rows))  # type: ignore[arg-type]  # it takes any buffer
-        return raw.view(mx.float32).reshape(len(ids), -1)
+    def whole(self, name: str) -> mx.array:
+        start, end = (table := self._tables[name])["data_offsets"]
+        return _floats(self._read(start, end - start)).reshape(table["shape"])
+
+    def rows(self, name: str, ids: list[int]) -> mx.array:
+        table = self._tables[name]
+        start, row = table["data_offsets"][0], table["shape"][1] * mx.float32.size
+        rows = b"".join(self._read(start + id * row, row) for id in ids)
+        return _floats(rows).reshape(len(ids), -1)
+
+    def _read(self, start: int, size: int) -> bytes:
+        return os.pread(self._file, size, self._start + start)
+
+
+def _floats(raw: bytes) -> mx.array:
+    return mx.array(memoryview(raw).cast("f"))  # type: ignore[arg-type]  # it takes any buffer
 
 
 def _runs(x: mx.array, shapes: Shapes) -> list[mx.array]:

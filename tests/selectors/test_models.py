@@ -12,7 +12,7 @@ from tiller.model.menu import Candidate
 from tiller.model.selector import Query, SelectorError
 from tiller_selectors import weights
 from tiller_selectors.backends import encoder, laya, llama_cpp, mlx_lm
-from tiller_selectors.bert import _gelu
+from tiller_selectors.bert import PASSES_FROM_DISK, _gelu
 from tiller_selectors.minilm import Encoder
 from tiller_selectors.prompts import LETTERS, LabelScorer, as_text, fitted
 from tiller_selectors.runtime import mx
@@ -40,6 +40,15 @@ def test_embeddings_match_the_reference(minilm):
     similar = (vectors @ vectors.T).tolist()
     found = [similar[0][1], similar[0][2], similar[1][2]]
     assert found == pytest.approx([0.6660, 0.1046, 0.1411], abs=2e-3)
+
+
+def test_weights_are_kept_only_after_the_first_passes_and_change_no_answer(minilm):
+    model = Encoder(minilm)
+    before = mx.get_active_memory()
+    answers = [model.embed(SENTENCES).tolist() for _ in range(PASSES_FROM_DISK)]
+    assert mx.get_active_memory() - before < 5e6
+    assert answers == [model.embed(SENTENCES).tolist()] * PASSES_FROM_DISK
+    assert mx.get_active_memory() - before > 20e6
 
 
 def test_the_quick_gelu_is_the_exact_one():

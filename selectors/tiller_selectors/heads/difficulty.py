@@ -1,20 +1,19 @@
 """The difficulty head. It reads whether a prompt asks for quick, ordinary or hard work.
 
 It is linear in the encoder's embedding and in the prompt's n-grams. The encoder knows English, so
-the n-grams carry the other languages, and tell when a language is unknown.
+the n-grams carry the other languages, and tell when a language is unknown. It does without NumPy,
+whose import would cost each `tiller run` on Auto 11 MB.
 """
 
 import math
 import re
 import unicodedata
 import zlib
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple, cast
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any, NamedTuple, cast
 
 from tiller.model.enums import Level
 from tiller.model.selector import ABSTAIN, Query
@@ -22,8 +21,7 @@ from tiller_selectors.minilm import Encoder
 from tiller_selectors.runtime import mx
 from tiller_selectors.scoring import softmax
 
-Floats = NDArray[np.float64]
-Keys = NDArray[np.uint32]
+Keys = list[int]
 
 FILE = "difficulty.safetensors"
 # An unclear prompt, such as "go ahead", does not say what the work is.
@@ -88,29 +86,34 @@ def ngrams(text: str) -> list[Keys]:
     return [_keys("word", words), _keys("run", runs)]
 
 
-def dense(encoder: Encoder, texts: list[str]) -> Floats:
+def dense(encoder: Encoder, texts: list[str]) -> mx.array:
     """One row a text: its embedding, its shapes, its length and the constant 1."""
     shapes = [
         [SHAPE_SCALE if shape.search(text) else 0.0 for shape in _SHAPES.values()]
         + [math.log1p(len(text.encode())) / 3, 1.0]
         for text in texts
     ]
-    embeddings = np.array(encoder.embed_at(texts, LAYERS, MAX_TOKENS), dtype=float)
-    return np.hstack([embeddings * EMBEDDING_SCALE, shapes])
+    embeddings = encoder.embed_at(texts, LAYERS, MAX_TOKENS)
+    return mx.concatenate([embeddings * EMBEDDING_SCALE, mx.array(shapes)], axis=1)
 
 
 class Vocabulary:
     """The n-grams seen in training. A rare one weighs more."""
 
-    def __init__(self, keys: Keys, rarity: Floats, familiar: NDArray[np.bool_]) -> None:
+    def __init__(
+        self, keys: Sequence[int], rarity: Sequence[float], familiar: Sequence[int]
+    ) -> None:
         self.keys, self.rarity = keys, rarity
         self.familiar = familiar  # whether it was seen in a language that the head reads
 
-    def vector(self, groups: list[Keys]) -> tuple[NDArray[np.intp], Floats]:
+    def vector(self, groups: list[Keys]) -> tuple[list[int], list[float]]:
         """The places and values of the known n-grams. Each group makes a unit vector."""
-        places = [self._places(keys) for keys in groups]
-        values = [self.rarity[at] / (np.linalg.norm(self.rarity[at]) or 1) for at in places]
-        return np.concatenate(places), np.concatenate(values)
+        places, values = list[int](), list[float]()
+        for known in map(self._places, groups):
+            length = math.hypot(*(rarities := [self.rarity[place] for place in known]))
+            places += known
+            values += [rarity / length for rarity in rarities]
+        return places, values
 
     def familiarity(self, text: str) -> float:
         """The known share of the text's syllables and runs of letters. No letters give 0."""
@@ -119,12 +122,12 @@ class Vocabulary:
         # Many languages share the Latin alphabet, so it takes longer runs to tell them apart.
         words = [token for token in tokens if len(token) > 1]
         runs = [run for word in words for run in _runs(word, 4 if word < _AFTER_LATIN else 3)]
-        keys = np.concatenate([_keys("word", syllables), _keys("run", runs)])
-        return int(self.familiar[self._places(keys)].sum()) / max(len(keys), 1)
+        keys = _keys("word", syllables) + _keys("run", runs)
+        return sum(self.familiar[place] for place in self._places(keys)) / max(len(keys), 1)
 
-    def _places(self, keys: Keys) -> NDArray[np.intp]:
-        places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
-        return places[self.keys[places] == keys]
+    def _places(self, keys: Keys) -> list[int]:
+        places = ((bisect_left(self.keys, key, hi=len(self.keys) - 1), key) for key in keys)
+        return [place for place, key in places if self.keys[place] == key]
 
 
 class Head:
@@ -133,10 +136,11 @@ class Head:
     def __init__(self, folder: Path, encoder: Encoder) -> None:
         saved = cast(dict[str, mx.array], mx.load(str(folder / FILE)))
         self._encoder = encoder
-        self._vocabulary = Vocabulary(
-            np.array(saved["keys"]), np.array(saved["rarity"], float), np.array(saved["familiar"])
-        )
-        self._ngrams, self._dense = (np.array(saved[name], float) for name in ("ngrams", "dense"))
+        columns: list[Any] = [saved["keys"], saved["rarity"].astype(mx.float32), saved["familiar"]]
+        views: list[Any] = [memoryview(column) for column in columns]
+        self._vocabulary = Vocabulary(*views)
+        self._ngrams, self._dense = saved["ngrams"], saved["dense"]
+        mx.eval(self._ngrams, self._dense)
 
     def read(self, prompt: str) -> Difficulty | None:
         """None abstains: the language is unknown, or the prompt does not say what the work is."""
@@ -144,8 +148,9 @@ class Head:
         if _only_points(text) or self._vocabulary.familiarity(text) < LEAST_FAMILIAR:
             return None
         places, values = self._vocabulary.vector(ngrams(text))
-        scores = values @ self._ngrams[places] + dense(self._encoder, [text])[0] @ self._dense
-        quick, ordinary, hard, unclear = softmax(scores.tolist())
+        scores = mx.array(values) @ self._ngrams[mx.array(places)]
+        scores += dense(self._encoder, [text])[0] @ self._dense
+        quick, ordinary, hard, unclear = softmax(cast(list[float], scores.tolist()))
         if unclear >= UNCLEAR_FROM:
             return None
         ordinary += unclear  # doubt must not count towards quick
@@ -173,4 +178,4 @@ def _runs(word: str, size: int) -> list[str]:
 
 
 def _keys(kind: str, items: Iterable[str]) -> Keys:
-    return np.array(sorted({zlib.crc32(f"{kind} {item}".encode()) for item in items}), np.uint32)
+    return sorted({zlib.crc32(f"{kind} {item}".encode()) for item in items})

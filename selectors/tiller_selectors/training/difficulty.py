@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tiller.base.files import write_atomically
 from tiller.errors import UsageError
@@ -17,7 +18,6 @@ from tiller_selectors.backends.encoder import WEIGHTS
 from tiller_selectors.heads.difficulty import (
     FILE,
     LABELS,
-    Floats,
     Keys,
     Vocabulary,
     dense,
@@ -27,6 +27,8 @@ from tiller_selectors.heads.difficulty import (
 from tiller_selectors.minilm import Encoder
 from tiller_selectors.runtime import mx
 from tiller_selectors.scoring import calibration_error
+
+Floats = NDArray[np.float64]
 
 UNREAD = "unread"  # stands for any language that the head must refuse
 PENALTY = 0.5
@@ -75,11 +77,12 @@ def train(folder: Path, out: Path) -> dict[str, float]:
         raise UsageError(f"Training needs every label, in several topics. Add prompts to {folder}.")
     texts = [excerpt(prompt.text) for prompt in prompts]
     encoder = Encoder(weights.ensure(WEIGHTS))
-    fitted = fit(prompts, [ngrams(text) for text in texts], dense(encoder, texts))
+    x = np.array(dense(encoder, texts), float)
+    fitted = fit(prompts, [ngrams(text) for text in texts], x)
     arrays: dict[str, np.ndarray] = {
-        "keys": fitted.vocabulary.keys,
-        "rarity": fitted.vocabulary.rarity.astype(np.float16),
-        "familiar": fitted.vocabulary.familiar,
+        "keys": np.array(fitted.vocabulary.keys, np.uint32),
+        "rarity": np.array(fitted.vocabulary.rarity, np.float16),
+        "familiar": np.array(fitted.vocabulary.familiar),
         "ngrams": fitted.ngrams.astype(np.float16),
         "dense": fitted.dense.astype(np.float32),
     }
@@ -99,10 +102,11 @@ def train(folder: Path, out: Path) -> dict[str, float]:
 
 def fit(prompts: list[Prompt], groups: list[list[Keys]], x: Floats) -> Fit:
     """Solved with one unknown a prompt, since there are far more n-grams than prompts."""
-    keys, counts = np.unique(np.concatenate([k for g in groups for k in g]), return_counts=True)
+    keys, counts = np.unique([key for g in groups for k in g for key in k], return_counts=True)
     read = [k for g, p in zip(groups, prompts, strict=True) if p.language != UNREAD for k in g]
-    familiar = np.isin(keys, np.concatenate(read))
-    vocabulary = Vocabulary(keys, 1 + np.log(len(prompts) / counts), familiar)
+    familiar = np.isin(keys, [key for k in read for key in k])
+    rarity = 1 + np.log(len(prompts) / counts)
+    vocabulary = Vocabulary(keys.tolist(), rarity.tolist(), familiar.tolist())
     vectors = [vocabulary.vector(group) for group in groups]
     rows = np.repeat(np.arange(len(prompts)), [len(places) for places, _ in vectors])
     places, values = (np.concatenate(parts) for parts in zip(*vectors, strict=True))
