@@ -2,6 +2,8 @@
 
 import os
 import shlex
+from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import get_args
 
@@ -35,12 +37,13 @@ class ToolCalls:
         self._workspace = workspace
         self._dialect = dialect
         self.by_id: dict[str, ToolCall] = {}
+        self._open: dict[str, ToolCall] = {}
         self._streaming: set[str] = set()
         self._for_the_gate: dict[str, Json] = {}
 
     @property
     def open(self) -> list[ToolCall]:
-        return [call for call in self.by_id.values() if call.status in ("pending", "in_progress")]
+        return list(self._open.values())
 
     def merge(self, piece: Json) -> tuple[ToolCall, bool]:
         """The call with this piece merged in, and whether it changed."""
@@ -57,7 +60,9 @@ class ToolCalls:
         self._read_output(call, piece)
         if call.kind == "edit" or call.diffs:
             self._drop_secrets(call)
-        self.by_id[id] = call
+        self.by_id[id] = self._open[id] = call
+        if call.status not in ("pending", "in_progress"):
+            del self._open[id]
         signs = self._dialect.gate_call_when
         if call.status in ("completed", "failed"):  # a model may use the id again
             self._for_the_gate.pop(id, None)
@@ -70,12 +75,16 @@ class ToolCalls:
         """The piece that showed it to be a call to Tiller's MCP gate, if it is one."""
         return None if call.command or call.paths else self._for_the_gate.get(call.id)
 
-    def _drop_secrets(self, call: ToolCall) -> None:
-        """A request to overwrite a protected file carries its old text. That is never stored."""
+    @cached_property
+    def _is_protected(self) -> Callable[[str], bool]:
         from tiller.permissions.paths import protection
 
-        if any(map(is_protected := protection(self._workspace), call.paths)):
-            call.diffs = [diff for diff in call.diffs if not is_protected(diff.path)]
+        return protection(self._workspace)
+
+    def _drop_secrets(self, call: ToolCall) -> None:
+        """A request to overwrite a protected file carries its old text. That is never stored."""
+        if any(map(self._is_protected, call.paths)):
+            call.diffs = [diff for diff in call.diffs if not self._is_protected(diff.path)]
             call.input = ""
 
     def _absolute(self, path: str) -> str:

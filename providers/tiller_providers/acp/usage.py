@@ -43,6 +43,7 @@ class Meter:
         self._reported: float | None = None
         self._relayed = self._of_subagents = 0.0  # by request, for an agent that reports late
         self._requests: list[int] = []  # the size of each, for agents that count only at the end
+        self._sums = [(0, 0)]  # after each of them: all tokens, and those that a cache could hold
         self._is_between_requests = True
         self._hears_of_requests = False
 
@@ -52,8 +53,9 @@ class Meter:
         if (added := self._cost.read(update)) and self._is_priced:
             self._reported = round((self._reported or 0) + added, 9)
         if used:
-            is_same_request = self._requests and not self._is_between_requests
-            self._requests[len(self._requests) - bool(is_same_request) :] = [used]
+            if self._requests and not self._is_between_requests:  # the same one again
+                del self._requests[-1], self._sums[-1]
+            self._note_request(used)
             self._is_between_requests, self._hears_of_requests = False, True
             self._cost.context = used
         self._change(context_used=used, context_size=size)
@@ -71,7 +73,7 @@ class Meter:
         if self._hears_of_requests:
             self._is_between_requests = True
             return
-        self._requests.append(self._cost.context)
+        self._note_request(self._cost.context)
         self._cost.context += characters // _CHARACTERS_A_TOKEN
         self._is_between_requests = False  # a report that follows is of this request
         self._change()
@@ -121,8 +123,14 @@ class Meter:
     def _tokens(self, usage: Usage) -> tuple[int, int, int]:
         if usage.input_tokens is not None:
             return usage.input_tokens, usage.output_tokens or 0, usage.cached_tokens or 0
-        cached = sum(map(min, self._requests, self._requests[1:])) if self._cost.is_cached else 0
-        return sum(self._requests), 0, cached
+        tokens, repeated = self._sums[-1]
+        return tokens, 0, repeated if self._cost.is_cached else 0
+
+    def _note_request(self, size: int) -> None:
+        tokens, repeated = self._sums[-1]
+        repeated += min(size, self._requests[-1]) if self._requests else 0
+        self._sums.append((tokens + size, repeated))
+        self._requests.append(size)
 
 
 def _input_of(model: Json) -> int:

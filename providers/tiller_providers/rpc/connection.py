@@ -28,6 +28,7 @@ NO_ANSWER: Json = {"outcome": {"outcome": "cancelled"}}
 MAX_OPEN_REQUESTS = 256
 READ_BYTES = 1 << 18
 _GATHER_SECONDS = 0.002
+_MESSAGES_AT_ONCE = 32  # one read can hold a thousand, and other tasks must have their turn
 
 
 class RpcError(Exception):
@@ -158,7 +159,9 @@ class Connection:
             self._output.write(msgspec.json.encode({"jsonrpc": "2.0", **message}) + b"\n")
 
     async def _dispatch(self, messages: list[Json | list[str]]) -> None:
-        for message in messages:
+        for number, message in enumerate(messages, 1):
+            if not number % _MESSAGES_AT_ONCE:
+                await asyncio.sleep(0)
             self._heard = time.monotonic()
             if isinstance(message, list):
                 self._listener.on_texts(message)
