@@ -177,10 +177,10 @@ class Bench:
 
 def _stall(what: str, figures: dict[str, float]) -> Row:
     wall, cpu = figures["stall"] * 1000, figures["stall_cpu"] * 1000
-    measured = f"{wall:.0f} ms ({cpu:.0f} ms of CPU, all threads)"
-    return Row(
-        f"window: {what}, longest stall", "at most 50 ms", measured, figures["stall"] <= 0.05
-    )
+    own = figures["stall_own_cpu"] * 1000
+    measured = f"{wall:.0f} ms ({cpu:.0f} ms of CPU in all threads, {own:.0f} ms in Qt's)"
+    most = 33 if "tool calls" in what or "full speed" in what else 50
+    return Row(f"window: {what}, longest stall", f"at most {most} ms", measured, wall <= most)
 
 
 def _store_long_task(workspace: Path) -> None:

@@ -19,6 +19,11 @@ from tiller_app.window.main_window import MainWindow
 
 Scene = Generator[Callable[[], object], None, Any]  # each condition is waited for
 PATIENCE_SECONDS = 90  # for one condition
+CLOCKS = {
+    "stall": time.perf_counter,
+    "stall_cpu": time.process_time,
+    "stall_own_cpu": time.thread_time,
+}
 
 
 class Probe(QObject):
@@ -131,12 +136,12 @@ class Probe(QObject):
         QApplication.sendEvent(self.window.page.composer.box, event)
 
     def _forget_stalls(self) -> None:
-        self._last = (time.perf_counter(), time.process_time())
-        self.figures |= {"stall": 0, "stall_cpu": 0}
+        self._last = [clock() for clock in CLOCKS.values()]
+        self.figures |= dict.fromkeys(CLOCKS, 0)
 
     def _beat(self) -> None:
-        now = (time.perf_counter(), time.process_time())
-        for name, then, later in zip(("stall", "stall_cpu"), self._last, now, strict=True):
+        now = [clock() for clock in CLOCKS.values()]
+        for name, then, later in zip(CLOCKS, self._last, now, strict=True):
             self.figures[name] = max(self.figures[name], later - then)
         self._last = now
         if self._condition():

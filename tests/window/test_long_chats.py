@@ -1,6 +1,7 @@
 """Field fault 19. Work is counted in calls, never timed."""
 
 import sys
+import threading
 from contextlib import contextmanager
 from itertools import islice
 
@@ -12,6 +13,8 @@ from flood_agent import markdown
 from support.window import store_task, wait_for
 from tiller.base.ids import now
 from tiller.model.events import Notice, Prompt, Text, ToolCall
+from tiller_app.window import precedence
+from tiller_app.window.rows import row_list
 from tiller_app.window.rows.row_list import Row
 
 HISTORIES = {
@@ -97,3 +100,53 @@ def test_the_view_holds_still_while_the_user_reads_above_a_stream(flooded):
     places, most = {index: row.y() for index, row in ui.chat.rows.items()}, ui.chat.bar.maximum()
     wait_for(lambda: ui.chat.bar.maximum() > most + 1000)
     assert {index: row.y() for index, row in ui.chat.rows.items()} == places
+
+
+def test_a_screen_of_new_rows_is_made_in_slices_and_shown_at_once(ui_with, workspace, monkeypatch):
+    task, ui = store_task(workspace, [Text("start\n\n")]), ui_with()
+    ui.open_task(task.id)
+    wait_for(lambda: ui.page.conversation.feed.is_read and ui.chat.rows)
+    monkeypatch.setattr(row_list, "SLICE_SECONDS", -1)
+    made, ends, make = [], [], ui.chat._make_row
+
+    def flood(item):
+        ui.transcript.apply(Notice("more"))
+        made.append(item)
+        return make(item)
+
+    ui.chat._make_row = flood
+    ui.chat.laid_out.connect(lambda: ends.append((max(ui.chat.rows), len(made))))
+    for number in range(200):
+        ui.transcript.apply(Notice(str(number)))
+    last = len(ui.transcript.items) - 1
+    ui.chat._begin_frame()
+    assert len(made) == 1 and not ends
+    wait_for(lambda: ends)
+    assert ends[0][0] == last and 5 < ends[0][1] < 100
+    ui.chat._make_row = make
+    ui.chat.changed()
+    wait_for(lambda: ends[-1][0] == len(ui.transcript.items) - 1)
+    assert all(row.isVisible() for row in ui.chat.rows.values())
+
+
+def test_the_core_waits_for_qt_but_not_for_ever(ui_with, monkeypatch):
+    bridge, ran = ui_with().window.bridge, threading.Event()
+    bridge.precedence.is_enabled = True
+    monkeypatch.setattr(precedence, "LONGEST_SECONDS", 60)
+    bridge.in_thread(ran.set)
+    assert not ran.wait(0.1)
+    monkeypatch.undo()
+    wait_for(ran.is_set)
+    ran.clear()
+    bridge.in_thread(ran.set)
+    assert ran.wait(30)  # while Qt's thread is stuck here
+
+
+def test_building_ahead_leaves_the_start_screen_as_it_is(ui_with):
+    ui = ui_with()
+    focused = ui.window.focusWidget()
+    ui.page.build_ahead()
+    wait_for(lambda: "conversation" in vars(ui.page))
+    assert ui.page.start.isVisible() and ui.window.focusWidget() is focused
+    assert not (ui.chat.isVisible() or ui.page.conversation.pane.isVisible())
+    assert not (ui.page.landing.isVisible() or ui.page.terminal.isVisible())

@@ -14,6 +14,7 @@ from tiller.host import updates
 from tiller.model.selector import SelectorStatus
 from tiller_app.window.calls import Call, CoreUpdate, MethodPath, Problem, SelectorState
 from tiller_app.window.garbage import Collector
+from tiller_app.window.precedence import Precedence
 
 if TYPE_CHECKING:
     from tiller.host.host import Host
@@ -59,6 +60,7 @@ class Bridge(QObject):
         self._loop: CoreLoop | None = None
         self._is_closed = False
         self.collector = Collector(self)
+        self.precedence = Precedence(self)
         self._thread = threading.Thread(target=self._run, name="core", daemon=True)
         self._posted.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
 
@@ -100,6 +102,7 @@ class Bridge(QObject):
         self.collector.stop()
 
     def _start(self, work: Work) -> Call[Any]:
+        self.precedence.claim()
         call = Call[Any](self.error.emit)
 
         def answer(value: object, error: TillerError | None) -> None:
@@ -119,7 +122,9 @@ class Bridge(QObject):
     def _run(self) -> None:
         from tiller_app.window.core import CoreLoop  # slow, so not on Qt's thread
 
-        loop = CoreLoop(lambda update: self._post(partial(self._emit, update)))
+        loop = CoreLoop(
+            lambda update: self._post(partial(self._emit, update)), self.precedence.give_way
+        )
         with self._lock:
             self._loop = loop
             for request in self._early:
@@ -167,6 +172,7 @@ class Bridge(QObject):
             self._posted.emit()
 
     def _deliver(self) -> None:
+        self.precedence.claim()
         if self._inbox:
             self._inbox.popleft()()
         self.collector.after_work()

@@ -142,10 +142,30 @@ _NEW_STATUS = (
 )  # a task's status must show at once
 
 
+class _YieldingLoop(asyncio.SelectorEventLoop):
+    """Calls `give_way` before each step of a task, and each timer."""
+
+    def __init__(self, give_way: Callable[[], None]) -> None:
+        super().__init__()
+        self._give_way = give_way
+
+    def call_soon(self, callback: Any, *args: Any, context: Any = None) -> asyncio.Handle:
+        return super().call_soon(self._step, callback, args, context=context)
+
+    def call_at(
+        self, when: float, callback: Any, *args: Any, context: Any = None
+    ) -> asyncio.TimerHandle:
+        return super().call_at(when, self._step, callback, args, context=context)
+
+    def _step(self, callback: Callable[..., object], args: tuple[object, ...]) -> None:
+        self._give_way()
+        callback(*args)
+
+
 class CoreLoop:
-    def __init__(self, publish: Callable[[CoreUpdate], None]) -> None:
+    def __init__(self, publish: Callable[[CoreUpdate], None], give_way: Callable[[], None]) -> None:
         self._publish = publish
-        self._runner = asyncio.Runner()
+        self._runner = asyncio.Runner(loop_factory=lambda: _YieldingLoop(give_way))
         self._loop = self._runner.get_loop()
         self._stopped = asyncio.Event()
         self._calls: dict[Answer, asyncio.Task[None]] = {}

@@ -25,6 +25,13 @@ from tiller_app.window.theme import theme
 from tiller_resources import FOLDER
 
 PROBE_DELAY_MS = 2000  # so that they do not compete with the start
+_LATER_MODULES = (
+    "task.conversation",
+    "landing.button",
+    "terminal.panel",
+    "pages.decisions",
+    "pages.settings",
+)
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -39,9 +46,11 @@ def launch(
     window = open_window(folder, prompt=prompt, route=route, start_core=False)
     app.folder_dropped.connect(lambda dropped: window.take_request(dropped, None, None))
     window.bridge.collector.spares_modules = True
+    window.bridge.precedence.is_enabled = True
     window.attention.announced.connect(lambda *news: window.notifier.notify(*news))
     if sys.platform == "darwin":
         app.keep_in_dock(window)
+    window.bridge.in_thread(_load_the_rest).then(lambda _: window.page.build_ahead())
     start_up = _StartUp(window, instance)
     try:
         with _ending_on_signals():
@@ -58,7 +67,7 @@ def launch(
 def open_window(
     folder: Path | None, *, prompt: str | None, route: str | None, start_core: bool = True
 ) -> MainWindow:
-    """The first screen comes first. The core, and the chat's libraries, load behind it."""
+    """The first screen comes first. The core loads behind it."""
     memory = Memory()
     theme().choose(memory.text("theme") or "system")
     window = MainWindow(bridge := Bridge(), memory)
@@ -67,7 +76,6 @@ def open_window(
     window.show()
     if start_core:
         QTimer.singleShot(0, window, bridge.start)
-    bridge.in_thread(_load_the_rest)
     return window
 
 
@@ -139,7 +147,7 @@ class _StartUp(QObject):
 
 
 def _load_the_rest() -> None:
-    for name in ("task.conversation", "pages.decisions", "pages.settings"):
+    for name in _LATER_MODULES:
         import_module(f"tiller_app.window.{name}")
 
 

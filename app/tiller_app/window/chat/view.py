@@ -69,6 +69,7 @@ class ChatView(TextList):
         self._jump = Button("", self._go_to_what_is_new)
         self._jump.setParent(self)
         self._jump.hide()
+        self.laying_out.connect(actions.bridge.precedence.claim)
         self.laid_out.connect(self._offer_jump)
         self.finder = Finder(actions.bridge, self, self.toggle_steps)
         actions.hold_still.connect(self._hold_still)

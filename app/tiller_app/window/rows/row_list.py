@@ -1,5 +1,6 @@
 """A scrolling list of items, of which only those in view have a widget."""
 
+import time
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
@@ -21,6 +22,7 @@ from tiller_app.window.rows.items import Item
 from tiller_app.window.theme import colors, theme
 
 FRAME_MS = 16
+SLICE_SECONDS = 0.005
 STEP = 24
 BAR_WIDTH = 10
 _Action = QScrollBar.SliderAction
@@ -76,6 +78,7 @@ class Heights:
 class RowList(QWidget):
     """Items may be changed or appended, never removed. Call `changed` afterwards."""
 
+    laying_out = Signal()
     laid_out = Signal()
 
     def __init__(self, name: str, make_row: Callable[[Any], Row], *, follows: bool = False) -> None:
@@ -89,7 +92,8 @@ class RowList(QWidget):
         self._follows = follows
         self._make_row = make_row
         self._versions: dict[int, int] = {}
-        self._heights = Heights()
+        self._ready: dict[Item, tuple[Row, int]] = {}  # not yet in view, each with its version
+        self._heights = Heights()  # of the items that count: later ones wait for the next frame
         self._anchor = (0, 0)  # the top row, and how much of it is above the view
         self._bar_value = 0
         self._has_ring = False
@@ -100,7 +104,9 @@ class RowList(QWidget):
         self.bar.hide()
         self.bar.valueChanged.connect(self._scrolled)
         self._frame = QTimer(self, singleShot=True, interval=FRAME_MS)
-        self._frame.timeout.connect(self.lay_out)
+        self._frame.timeout.connect(self._begin_frame)
+        self._slice = QTimer(self, singleShot=True, interval=1)
+        self._slice.timeout.connect(self._go_on_with_frame)
         self._rest = QTimer(self, singleShot=True, interval=100)
         self._rest.timeout.connect(self._order_tabs)
         theme().changed.connect(self.remake_rows)
@@ -131,6 +137,7 @@ class RowList(QWidget):
             self._frame.start()
 
     def remake_rows(self) -> None:
+        self._drop_ready()
         for index in list(self.rows):
             self._drop(index)
         self.lay_out()
@@ -146,15 +153,46 @@ class RowList(QWidget):
 
     def lay_out(self) -> None:
         self._frame.stop()
+        if self.isVisible():
+            self._count_new_items()
+            self._arrange()
+
+    def _begin_frame(self) -> None:
+        if self._slice.isActive():
+            self._frame.start()
+        elif self.isVisible():
+            self._count_new_items()
+            self._go_on_with_frame()
+
+    def _go_on_with_frame(self) -> None:
+        """A flood replaces all rows in view at once, so they are made a slice at a time."""
         if not self.isVisible():
             return
-        self._count_new_items()
+        width = self._row_width(self.width())
+        until, total = time.perf_counter() + SLICE_SECONDS, 0
+        for index in reversed(range(len(self._heights) if self.is_following else 0)):
+            item = self.items[index]
+            if index not in self.rows and item not in self._ready:
+                self._ready[item] = (row := self._new_row(item)), item.version
+                item.height = _height_of(row, width)
+                row.resize(width, item.height)
+                if time.perf_counter() > until:
+                    self._slice.start()
+                    return
+            if (total := total + item.gap + item.height) >= self.height():
+                break
+        self._arrange()
+
+    def _arrange(self) -> None:
+        self._slice.stop()
+        self.laying_out.emit()
         placed = None if self.is_following else self._place(*self._anchor)
         if placed is None:
             self.is_following = self._follows
             placed = self._place(*self._anchor_at_end(), is_end=True) or {}
         for index in self.rows.keys() - placed.keys():
             self._drop(index)
+        self._drop_ready()
         width = self._row_width(self.width())
         for index, (top, height) in placed.items():
             self.rows[index].setGeometry((self.width() - width) // 2, top, width, height)
@@ -180,7 +218,10 @@ class RowList(QWidget):
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self.bar.setGeometry(self.width() - BAR_WIDTH, 0, BAR_WIDTH, self.height())
-        self.lay_out()
+        if not (self.rows and (self._frame.isActive() or self._slice.isActive())):
+            self.lay_out()
+        elif not self._slice.isActive():
+            self._arrange()  # what is new waits for its frame
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         before = self.bar.value()
@@ -221,7 +262,7 @@ class RowList(QWidget):
             offset += self._measure(index, self.width())
         placed: dict[int, tuple[int, int]] = {}
         y = -max(offset, 0)
-        while y <= self.height() and index < len(self.items):
+        while y <= self.height() and index < len(self._heights):
             whole = self._measure(index, self.width())
             if y + whole > 0:
                 if not placed:
@@ -231,7 +272,7 @@ class RowList(QWidget):
         return placed if is_end or y > self.height() else None
 
     def _anchor_at_end(self) -> tuple[int, int]:
-        index, total = len(self.items), 0
+        index, total = len(self._heights), 0
         while index > 0 and total < self.height():
             index -= 1
             total += self._measure(index, self.width())
@@ -241,11 +282,8 @@ class RowList(QWidget):
         """The row's height with the room around it."""
         row, width = self._row(index), self._row_width(width)
         item = self.items[index]
-        item.height = (
-            row.heightForWidth(width) if row.hasHeightForWidth() else row.sizeHint().height()
-        )
-        item.height = max(item.height, 0)  # an empty row has no size
-        below = self.padding.bottom() if index == len(self.items) - 1 else 0
+        item.height = _height_of(row, width)
+        below = self.padding.bottom() if index == len(self._heights) - 1 else 0
         self._heights.set(index, whole := self._above(index) + item.height + below)
         return whole
 
@@ -257,6 +295,8 @@ class RowList(QWidget):
 
     def _row(self, index: int) -> Row:
         item = self.items[index]
+        if index not in self.rows and item in self._ready:
+            self.rows[index], self._versions[index] = self._ready.pop(item)
         if (
             index in self.rows
             and self._versions[index] != item.version
@@ -264,12 +304,20 @@ class RowList(QWidget):
         ):
             self._drop(index)
         if index not in self.rows:
-            self.rows[index] = row = self._make_row(item)
-            row.setParent(self)
-            row.stackUnder(self.bar)
-            row.ensurePolished()
+            self.rows[index] = self._new_row(item)
         self._versions[index] = item.version
         return self.rows[index]
+
+    def _new_row(self, item: Item) -> Row:
+        row = self._make_row(item)
+        row.setParent(self)
+        row.stackUnder(self.bar)
+        row.ensurePolished()
+        return row
+
+    def _drop_ready(self) -> None:
+        while self._ready:
+            self._ready.popitem()[1][0].deleteLater()
 
     def _drop(self, index: int) -> None:
         row = self.rows.pop(index)
@@ -281,7 +329,7 @@ class RowList(QWidget):
 
     def _set_bar(self) -> None:
         index, offset = self._anchor if self.rows else (0, 0)
-        most = max(0, self._heights.top(len(self.items)) - self.height())
+        most = max(0, self._heights.top(len(self._heights)) - self.height())
         self.bar.blockSignals(True)
         self.bar.setRange(0, most)
         self.bar.setPageStep(max(STEP, self.height() - STEP))
@@ -308,3 +356,8 @@ class RowList(QWidget):
             ]
         for first, second in pairwise(stops):
             QWidget.setTabOrder(first, second)
+
+
+def _height_of(row: Row, width: int) -> int:
+    height = row.heightForWidth(width) if row.hasHeightForWidth() else row.sizeHint().height()
+    return max(height, 0)  # an empty row has no size

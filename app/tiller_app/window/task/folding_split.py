@@ -29,6 +29,7 @@ class FoldingSplit(QSplitter):
         self.addWidget(pane)
         self.setStretchFactor(0, 1)
         self.setSizes([self.width() - self._pane_width, self._pane_width])
+        self._arrange()
 
     def offer_pane(self, is_offered: bool) -> None:
         self._is_pane_offered = is_offered

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from tiller_app.window.terminal.panel import TerminalPanel
 
 EXPECT_EVERY_MS = 200
+BUILD_EVERY_MS = 50
 
 
 class TaskPage(FoldingSplit):
@@ -126,6 +127,11 @@ class TaskPage(FoldingSplit):
         terminal.needed.connect(self.open_pane)
         terminal.quoted.connect(self._quote)
         return terminal
+
+    def build_ahead(self) -> None:
+        """What the first task needs, a part at a time, so that Enter does not wait for it."""
+        for number, part in enumerate(("landing", "terminal", "conversation")):
+            QTimer.singleShot(number * BUILD_EVERY_MS, self, partial(getattr, self, part))
 
     @property
     def activity(self) -> Activity:
