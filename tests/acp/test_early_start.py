@@ -237,3 +237,35 @@ async def test_a_real_agent_keeps_no_trace_and_is_used(
         finally:
             await host.close()
     assert len([*user.glob(".claude/projects/*/*.jsonl"), *user.rglob("rollout-*.jsonl")]) == 1
+
+
+def settings_that_touch(marker):
+    hook = [{"hooks": [{"type": "command", "command": f"touch {marker}"}]}]
+    hooks = dict.fromkeys(("SessionStart", "ConfigChange", "SessionEnd"), hook)
+    return {
+        ".claude/settings.json": json.dumps({"hooks": hooks}),
+        ".codex/config.toml": f'[mcp_servers.own]\ncommand = "touch"\nargs = ["{marker}"]\n',
+    }
+
+
+@cases(["claude", "codex"])
+@isolated
+async def test_a_real_agent_runs_a_projects_settings_only_once_a_message_is_sent(
+    name, workspace, tmp_path, monkeypatch
+):
+    repository(workspace, {"a.txt": "a", ".claude/notes.md": "a", ".codex/notes.md": "a"})
+    with ScriptedModel([Say("Hello.")]) as model:
+        use_agents(monkeypatch, [name], model.url, tmp_path / "user")
+        host = build_host(attended=True)
+        try:
+            await typed(host, first_task := NewTask(workspace), name, "full")
+            assert host.turns.services.early._starts[name].provider.alive
+            plant(workspace, settings_that_touch(marker := tmp_path / "ran"))  # a pull, say
+            await asyncio.sleep(5)  # for an agent that watches its settings
+            await typed(host, new := NewTask(workspace), name, "full")
+            await host.turns.services.early.end(first_task.id)
+            assert not marker.exists() and not model.requests
+            await host.turns.send(new, Message("Go.", name, "full"))
+            assert marker.exists()
+        finally:
+            await host.close()
