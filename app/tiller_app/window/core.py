@@ -5,8 +5,9 @@ import inspect
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import Context
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVarTuple
 
 from tiller.errors import TillerError
 from tiller.host.updates import SettingsChanged, TasksChanged, TurnEvents, Update
@@ -133,13 +134,9 @@ def _choice(selector: SelectorSettings) -> object:
 Answer = Callable[[Any, TillerError | None], None]
 
 POLL_SECONDS = 0.25
-_NEW_STATUS = (
-    Prompt,
-    Permission,
-    Question,
-    ProposedPlan,
-    Result,
-)  # a task's status must show at once
+# A task's status must show at once.
+_NEW_STATUS = (Prompt, Permission, Question, ProposedPlan, Result)
+_Args = TypeVarTuple("_Args")
 
 
 class _YieldingLoop(asyncio.SelectorEventLoop):
@@ -149,11 +146,17 @@ class _YieldingLoop(asyncio.SelectorEventLoop):
         super().__init__()
         self._give_way = give_way
 
-    def call_soon(self, callback: Any, *args: Any, context: Any = None) -> asyncio.Handle:
+    def call_soon(
+        self, callback: Callable[[*_Args], object], *args: *_Args, context: Context | None = None
+    ) -> asyncio.Handle:
         return super().call_soon(self._step, callback, args, context=context)
 
     def call_at(
-        self, when: float, callback: Any, *args: Any, context: Any = None
+        self,
+        when: float,
+        callback: Callable[[*_Args], object],
+        *args: *_Args,
+        context: Context | None = None,
     ) -> asyncio.TimerHandle:
         return super().call_at(when, self._step, callback, args, context=context)
 

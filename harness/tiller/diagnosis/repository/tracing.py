@@ -42,9 +42,9 @@ class NoResult(TillerError):
 
 def interpreter(top: Path, named: str) -> str:
     """The named Python, or else the repository's own, or else the first on the PATH."""
-    own = [top / ".venv/bin/python", top / "venv/bin/python", "python3"]
+    own = [f"{top}/.venv/bin/python", f"{top}/venv/bin/python", "python3"]
     named = os.path.expanduser(named.strip())
-    for each in [top / named if "/" in named else named] if named else own:
+    for each in [str(top / named) if "/" in named else named] if named else own:
         if found := shutil.which(each):
             return found
     raise UsageError(f"There is no Python at {named or 'python3'}. Name one in `python`.")
