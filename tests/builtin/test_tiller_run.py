@@ -61,7 +61,7 @@ def test_a_task_resumes_after_kill_9_with_every_call_answered(home, workspace):
 @pytest.mark.skipif(sys.platform != "linux", reason="macOS always has its sandbox")
 def test_without_a_sandbox_it_says_so_once_and_asks(home, workspace, tmp_path):
     (tmp_path / "git").symlink_to(shutil.which("git"))
-    with ScriptedModel([Run("pwd"), Run("echo hi")]) as model:
+    with ScriptedModel([Run("pwd"), Run("make")]) as model:
         configure(home, model.url)
         argv = [TILLER, "run", "go", "--json"]
         environment = os.environ | {"PATH": str(tmp_path), "SHELL": "/usr/bin/false"}

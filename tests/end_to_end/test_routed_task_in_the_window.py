@@ -6,7 +6,6 @@ from support.real_agents import isolated, use_agents
 from support.whole_loop import tick
 from support.window import opened, wait_for
 from tiller.model.receipt import ReceiptFilter
-from tiller_app.window.chat.decision_rows import RouteLine
 
 
 @isolated
@@ -32,9 +31,6 @@ def test_the_selector_picks_and_the_agent_fixes_the_test(
                 lambda core: list(core.host.stores.receipts.find(ReceiptFilter(family="route")))
             )
             assert (receipt.status, receipt.fallback) == ("selected", "codex#xhigh")
-            lines = ui.window.findChildren(RouteLine)  # the offer of the diff has a Why too
-            (line,) = [line for line in lines if line.isVisible()]
-            ui.click("Why", line)
-            ui.click("Receipt", line)
+            ui.open_route_receipt()
             ui.see("Codex · xhigh: the best value", ui.window.decisions)
             ui.see("Finished, unchecked", ui.window.decisions)

@@ -57,8 +57,7 @@ def work(ui):
     ui.see("Undid turn 1 in totals.py", ui.chat)
     assert (PROJECT / "totals.py").read_text() == before
 
-    ui.click("Why")
-    ui.click("Receipt")
+    ui.open_route_receipt()
     ui.see("Claude Code · high: the best value", ui.window.decisions)
     wait_for(lambda: ui.window.decisions.table.ids)
     ui.window.grab().save(str(SCREENSHOTS / "receipt.png"))

@@ -13,6 +13,7 @@ from tiller.base.ids import new_id, now
 from tiller.errors import TillerError
 from tiller.model.task import Task
 from tiller.store.tasks import TaskStore
+from tiller_app.window.chat.decision_rows import RouteLine
 from tiller_app.window.launch import open_window
 from tiller_app.window.pages.live import LiveQuery
 from tiller_app.window.review.line_rows import LinesRow
@@ -160,6 +161,12 @@ class Driver:
             return self.buttons(text, within)
 
         QTest.mouseClick(wait_for(settled, seconds)[0], Qt.MouseButton.LeftButton)
+
+    def open_route_receipt(self):
+        """Other decisions in the chat have a Why too."""
+        (line,) = [line for line in self.window.findChildren(RouteLine) if line.isVisible()]
+        self.click("Why", line)
+        self.click("Receipt", line)
 
     def menu(self, button):
         """Each action of a menu button by its words, those of submenus as "Menu > Action"."""
