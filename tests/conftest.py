@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,8 @@ from hypothesis import HealthCheck, settings
 from tiller.system.machine import allow_more_open_files
 
 allow_more_open_files()
+# A background job ignores Ctrl+C, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 # On a Mac, the offscreen platform warns that it lacks its default font, and a warning fails a test.
 os.environ.setdefault("QT_LOGGING_RULES", "qt.qpa.fonts.warning=false")
