@@ -22,7 +22,7 @@ packages = contents.distributions()
 tiller = packages["tiller-harness"]
 found = Analysis(
     [str(here / "entry.py")],
-    datas=list(contents.files(packages)),
+    datas=contents.zipped(contents.files(packages), work),
     hiddenimports=[*contents.standard_modules(), *contents.qt_modules(tiller)],
     excludes=[*contents.top_level_names(distributions()), "tkinter", "test"],
     noarchive=True,
@@ -63,7 +63,7 @@ programs = [
     )
     for name in ("python", "tiller")
 ]
-folder = COLLECT(*programs, binaries, found.datas, extra, name="Tiller")
+folder = COLLECT(*programs, binaries, found.datas, extra, name="Tiller", strip=True)
 
 if sys.platform == "darwin":
     icon = work / "Tiller.icns"

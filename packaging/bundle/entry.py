@@ -2,6 +2,21 @@
 
 import os
 import sys
+from importlib.machinery import ModuleSpec
+from zipimport import zipimporter
+
+
+class ZippedPackages:
+    """Opens a package's archive at its first import. On sys.path, every start would read each."""
+
+    def __init__(self, folder: str) -> None:
+        self._archives = {
+            name.removesuffix(".zip"): os.path.join(folder, name) for name in os.listdir(folder)
+        }
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        archive = self._archives.get(name)
+        return zipimporter(archive).find_spec(name) if archive else None
 
 
 def restore_environment() -> None:
@@ -44,6 +59,8 @@ def be_python(arguments: list[str]) -> None:
 
 def main() -> int:
     restore_environment()
+    # First, or any folder named `mcp` beside a task would pass for that package.
+    sys.meta_path.insert(0, ZippedPackages(os.path.join(sys._MEIPASS, "zipped")))
     folder, program = os.path.split(sys.executable)
     sys.executable = os.path.join(folder, "python")
     vars(sys).pop("frozen", None)  # or Playwright and multiprocessing take other paths
