@@ -12,8 +12,12 @@ import pytest
 
 from model_server import Run, Say, ScriptedModel
 from support import broken_project, builtin_rig
+from support.builtin_server import RawModel, Response
+from support.gguf import smollm2_folder
 from support.real_agents import ROOT, use_agents
-from support.terminal import FLOOD, configure, wait_for
+from support.sites import serving
+from support.terminal import FLOOD, configure, reply, wait_for
+from tiller.browser import installation
 
 PROGRAMS = Path(os.environ["TILLER_TRIED"])
 NORMAL_MODE = '[selector]\nmode = "normal"\n'
@@ -38,6 +42,7 @@ if importlib.util.find_spec("playwright"):
         assert driver.chromium.name == "chromium"
 """
 with_real_agents = pytest.mark.skipif(sys.platform != "linux", reason="needs a network namespace")
+with_extras = pytest.mark.skipif(PROGRAMS.name == "bin", reason="only the bundle has the extras")
 
 
 @pytest.fixture(scope="session")
@@ -110,7 +115,7 @@ def test_the_local_selector_picks_a_real_agent_which_fixes_the_test(user, home, 
     with ScriptedModel(broken_project.SCRIPT) as model:
         user("codex", "qwen", url=model.url)
         result = lines("run", broken_project.PROMPT, "--access", "full")[-1]
-    assert (result["route"], result["changed_files"]) == ("codex", ["totals.py"])
+    assert (result["route"].partition("#")[0], result["changed_files"]) == ("codex", ["totals.py"])
     assert broken_project.passes(workspace)
     (receipt,) = lines("decisions", "list", "--family", "route")
     assert (receipt["status"], receipt["mode"]) == ("selected", "local")
@@ -118,12 +123,36 @@ def test_the_local_selector_picks_a_real_agent_which_fixes_the_test(user, home, 
     tiller("decisions", "verify")
 
 
-def test_the_built_in_agent_fixes_the_test_in_its_sandbox(home, workspace, tmp_path):
+@pytest.mark.parametrize("api", ["openai", "anthropic"])
+def test_the_built_in_agent_fixes_the_test_in_its_sandbox(api, home, workspace, tmp_path):
     steps = [Run(f"touch {tmp_path}/outside"), *broken_project.SCRIPT]
     with ScriptedModel(steps) as model:
-        builtin_rig.configure(home, model.url)
+        builtin_rig.configure(home, model.url, api=api)
         lines("run", broken_project.PROMPT, "--access", "full")
     assert broken_project.passes(workspace) and not (tmp_path / "outside").exists()
+
+
+def test_a_model_answers_through_mlx_lm(home):
+    configure(home, NORMAL_MODE, f'[models.smol]\napi = "mlx"\nmodel = "{smollm2_folder()}"')
+    events = lines("run", "What is the capital of France?")
+    assert (events[-1]["status"], events[-1]["route"]) == ("done", "builtin/smol")
+    assert reply(events)
+
+
+@with_extras
+def test_a_form_is_sent_and_its_record_reaches_a_collector(home, monkeypatch):
+    monkeypatch.delenv("TILLER_BROWSER")
+    if problem := installation.problem():
+        pytest.skip(problem)
+    form = "<form method=post action=/join><label>Name <input name=n></label><button>Join</button>"
+    with serving({"/": form, "/join": "<p>Thanks, your account is created.</p>"}) as site:
+        inputs = json.dumps({"url": site.url, "values": {"Name": "Mira"}})
+        lines("task", "run", "form", "--goal", "Sign up", "--inputs", inputs, "--access", "full")
+    assert site.posts == ["n=Mira"]
+    with RawModel(Response("")) as collector:
+        configure(home, f'otel_endpoint = "{collector.url}"')
+        tiller("decisions", "send")
+    assert b"tiller.receipt" in collector.requests[0].raw
 
 
 def test_an_authored_task_runs():
