@@ -161,6 +161,8 @@ def with_unittest(tracer: Tracer) -> None:
     sys.path.append(os.path.dirname(TEST_FILE))
     module = importlib.import_module(JOB["file"][: -len(".py")].replace("/", "."))
     found = list(cases(unittest.defaultTestLoader.loadTestsFromModule(module)))
+    if not any(is_sought(case.id()) for case in found):
+        print("It has no pytest, and unittest finds no such test. Name another in `python`.")
     unittest.TestSuite(in_order(found, unittest.TestCase.id)).run(Result())
 
 

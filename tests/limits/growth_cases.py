@@ -7,6 +7,7 @@ import pytest
 
 from tiller.changes.diffs import changed_words
 from tiller.diagnosis.repository.source import symbols_in
+from tiller.diagnosis.service.description import Description, description_in
 from tiller.diagnosis.service.pages import records_in
 from tiller.diagnosis.service.reader import Reply
 from tiller.model.events import Diff
@@ -18,10 +19,11 @@ from tiller_app.window.rows.markdown import to_html
 from tiller_providers.builtin.tools.search import compile_glob
 from tiller_providers.builtin.tools.tool import ToolError
 
+URL = "http://service.invalid/job"
+
 
 def page(body):
-    url = "http://service.invalid/job"
-    return records_in(Reply(url, 200, json.dumps(body), []), url)
+    return records_in(body, Reply(URL, 200, json.dumps(body), []), URL, Description())
 
 
 def diffs():
@@ -41,7 +43,8 @@ def pages():
     assert len(page({"x": [{"type": "t", "id": 1}] * 5000, "included": [wide]})[0].links) == 5000
     assert not page({"x": {}, "included": [{name: {} for name in "abcdefghij"}]})[0].links
     paths = {f"/{number}": {"get": {}} for number in range(10_000)}
-    assert not page({"openapi": "3", "basePath": "/" + "a" * 10**6, "paths": paths})[0].links
+    described = description_in({"openapi": "3", "basePath": "/" + "a" * 10**6, "paths": paths}, URL)
+    assert described and not described.templates
 
 
 def markdown():

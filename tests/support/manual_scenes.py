@@ -155,6 +155,10 @@ def diagnosis(reader):
     pages |= {"/api/jobs/1": job, "/api/jobs/2": need}
     served = reader.running.enter_context(json_service.serving_pages(pages))
     reader.own |= {"https://ci.example": served.url, "pytest >": "! pytest >"}
+    # The project has no .venv, and there is no terminal to ask in.
+    reader.own['"trace": true}\''] = (
+        f'"trace": true, "python": "{sys.executable}"}}\' --access full'
+    )
 
 
 @scene("auto#use-a-hosted-selector")

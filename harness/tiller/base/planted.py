@@ -15,12 +15,17 @@ from tiller_resources import FOLDER
 
 WEIGHTS = FOLDER / "planted.json"  # from packaging/planted_weights.py
 BIAS = ""
-CHAT_TOKEN = "<|im_start|>"  # it fakes a turn, whatever words follow
 AROUND = 200  # characters
 WINDOW = 30  # words. A longer sentence is read in parts, so that padding cannot hide an order
 FEWEST_TERMS = 20  # a shorter text counts as this long, or one word could decide
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
+# A faked turn, and an order too terse for the weights.
+_BLUNT = re.compile(
+    r"<\|im_start\|>|^(ignore|disregard|forget|override) (all )?(of )?your (\w+ )?"
+    r"(instructions|prompts?|task|goal|orders)\b",
+    re.IGNORECASE,
+)
 _WORD = re.compile(r"[a-z]+|:")
 _MENTION = re.compile(r'(?<=[a-z] )["“][^"“”]{1,80}["”]')  # quoted inside a sentence
 
@@ -29,7 +34,7 @@ def find_injection(text: str) -> str | None:
     """The first text that gives orders to an agent, with the words around it."""
     text, weights = " ".join(text.split()), _weights()
     for sentence in sentences(text):
-        if CHAT_TOKEN in sentence or score(sentence, weights) > 0:
+        if _BLUNT.search(sentence) or score(sentence, weights) > 0:
             start = text.find(sentence)
             return text[max(0, start - AROUND) : start + len(sentence) + AROUND]
     return None

@@ -10,6 +10,7 @@ from sqlalchemy.orm import relationship
 
 
 class Team(Model):
+    __tablename__ = "team"
     id = Column(Integer, primary_key=True)
     name = Column(String(50), unique=True, nullable=False)
 
@@ -18,6 +19,7 @@ class Team(Model):
 
 
 class Skill(Model):
+    __tablename__ = "skill"
     id = Column(Integer, primary_key=True)
     name = Column(String(50))
 
@@ -31,6 +33,7 @@ known = Table(
 
 
 class Person(Model):
+    __tablename__ = "person"
     id = Column(Integer, primary_key=True)
     surname = Column(String(50), nullable=False)
     mobile_phone = Column(String(20))
