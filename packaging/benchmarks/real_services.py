@@ -53,7 +53,8 @@ async def _play(
         goal = "Find out what blocks the job."
         ran = await host.run("api-diagnosis", goal, inputs, pick=pick, workspace=workspace)
     saved = [Path(file).read_text() for file in ran.result.artifacts if file.endswith(".json")]
-    is_true = any(json.loads(text)["chain"][-1]["name"] == case.get("cause") for text in saved)
+    blamed = [json.loads(text)["chain"][-1]["name"].split()[-1] for text in saved]  # "task Schema"
+    is_true = case.get("cause") in blamed
     return Outcome.of(program, pick, ran, is_true, "cause" in case)
 
 

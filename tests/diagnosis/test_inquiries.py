@@ -260,6 +260,22 @@ def test_inputs_that_would_leak_are_refused(inputs):
         Inputs(**inputs)
 
 
+@pytest.mark.parametrize("is_named", [True, False])
+def test_a_state_may_be_a_record_of_its_own(diagnose, is_named):
+    pages = {}
+    for id, title, state, needs in [
+        (1, "Release", "pending", [2, 3]),
+        (2, "Docs", "done", []),
+        (3, "Schema", "failed", [2]),
+    ]:
+        status = {"id": 9, "link": f"{HERE}/states/{state}"} | ({"name": state} if is_named else {})
+        linked = [{"id": need, "link": f"{HERE}/tasks/{need}"} for need in needs]
+        fields = {"title": title, "status": status, "dependencies": linked}
+        pages[f"/tasks/{id}"] = {"data": {"id": id, "attributes": fields}}
+        pages[f"/states/{state}"] = {"data": {"id": 9, "attributes": {"name": state}}}
+    assert diagnose(pages) == "Release is pending. It needs Schema, which is failed."
+
+
 FIELDS = """id name status from to at data links _links href self next items depends_on needs events
 included type attributes properties openapi paths servers next_cursor total offset url""".split()
 WORDS = ["/jobs/1", "?page=2", "http://[", "//", "..", "failed", "object", "", "\0", "9" * 400]

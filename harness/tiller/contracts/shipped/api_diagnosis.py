@@ -194,7 +194,7 @@ class ApiDiagnosis(Task[Inputs, State]):
                 raise Stop("unresolved", "no_job", detail)
             return
         if self.state.survey.is_whole(job.key):
-            if not job.state:
+            if not (job.state or job.state_at):
                 cure = "Check `job`." if self.inputs.job else "Name the job in `job`."
                 raise Stop("unresolved", "no_job", f"{shown(job.key)} has no state. {cure}")
             if self.state.survey.health(job) == "met" or is_busy(job.state):

@@ -58,6 +58,9 @@ class Survey(Struct):
         if found:
             self.records[url] = found[0]
         self._look_up_names()
+        for record in self.records.values():
+            if record.state_at and self.was_read(record.state_at):
+                record.state = self.records[record.state_at].name
         return found
 
     def was_read(self, url: str) -> bool:
@@ -139,7 +142,9 @@ class Survey(Struct):
             record
             for record in self.records.values()
             if name.casefold() in (record.name.casefold(), record.id.casefold())
-            and (record.state or not (record.guessed or self.is_whole(record.key)))
+            and (
+                record.state or record.state_at or not (record.guessed or self.is_whole(record.key))
+            )
             and not record.move
         ]
         likely = [r for r in named if is_job_like(as_words(f"{r.kind} {r.key.split('/', 3)[-1]}"))]
@@ -198,6 +203,8 @@ class Inquiry:
         record = chain[-1]
         if not self._has(record.key, f"details of {record.label}"):
             return []
+        if record.state_at and not self._has(record.state_at, record.about("state")):
+            return []
         links, settled = self._survey.links(record), True
         meanings: dict[str, str] = {}
         for link in links:
@@ -225,6 +232,8 @@ class Inquiry:
         return [member for member in waiting if self._is_new(chain, member)] if complete else []
 
     def _holds_up(self, job: Record, member: Record, runs_anyway: bool) -> bool:
+        if member.state and member.state_at:
+            self.pages[member.state_at] = None
         if has_failed(member.state) and (member.may_fail or (runs_anyway and not job.is_victim)):
             self.gaps.append(f"whether {job.label} minds that {member.label} is {member.state}")
             return False

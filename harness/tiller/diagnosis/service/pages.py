@@ -47,6 +47,8 @@ _AFTER = ("to", "to state", "to status", "new state", "new status")
 _REASONS = ("reason", "status reason", "failure reason", "error", "message", "detail")
 _TIMES = ("sequence", "seq", "at", "time", "timestamp", "created at", "created", "occurred at")
 _OWN_ID = "own_id"  # added to an entry whose id has another name
+_STATE_AT = "state_at"  # added where the state is a record of its own
+_SELVES = ("self", "href", "url", "uri", "selfLink", "link")
 _ADDRESS = re.compile(r"(https?://|/|\.\.?/|\?\w+=)\S*")
 
 _CURSOR = re.compile(r"(next )?(cursor|page token|continuation token)|next( token| page| offset)?")
@@ -98,6 +100,8 @@ class _Page:
 
     def record(self, value: dict[str, Any], key: str, depth: int, id: str = "") -> Record:
         self.records.append(record := _record(value := _flat(value), key, self._key, id))
+        if address := plain(value.pop(_STATE_AT, None)):
+            record.state_at = resolve(self._base, address)
         self._contents(record, value, "", depth)
         return record
 
@@ -191,7 +195,7 @@ class _Page:
         if isinstance(links, list):
             links = {str(link.get("rel")): link for link in links if isinstance(link, dict)}
         given = [links.get("self") if isinstance(links, dict) else None]
-        for address in [*given, *map(value.get, ("self", "href", "url", "uri", "selfLink"))]:
+        for address in [*given, *map(value.get, _SELVES)]:
             address = address.get("href") if isinstance(address, dict) else address
             is_address = isinstance(address, str) and len(address) <= MAX_ADDRESS
             if is_address and origin(found := resolve(self._base, str(address))):
@@ -286,10 +290,22 @@ def _unwrapped(body: dict[str, Any]) -> dict[str, Any]:
 
 
 def _flat(value: dict[str, Any]) -> dict[str, Any]:
+    value = _merged(value, "attributes", "fields", "metadata")
     match value:
         case {"state": {"type": str(state)} | {"name": str(state)} as details}:
             value = {"message": details.get("message")} | value | {"state": state}
-    inner = ("attributes", "metadata", "status", "error")
+        case {"status": {"name": str(state)}}:
+            value = value | {"status": state}
+        case {"status": {"id": _} as status} if len(status) == 2 and (address := _self(status)):
+            value = value | {"status": None, _STATE_AT: address}
+    return _merged(value, "status", "error")
+
+
+def _self(value: dict[str, Any]) -> str | None:
+    return next((value[name] for name in _SELVES if isinstance(value.get(name), str)), None)
+
+
+def _merged(value: dict[str, Any], *inner: str) -> dict[str, Any]:
     nested = {name: value[name] for name in inner if isinstance(value.get(name), dict)}
     rest = {name: item for name, item in value.items() if name not in nested}
     return {name: item for part in nested.values() for name, item in part.items()} | rest

@@ -157,6 +157,7 @@ class Record(Struct, omit_defaults=True):
     id: str = ""
     kind: str = ""
     state: str = ""
+    state_at: str = ""  # the address of the record whose name is its state
     reason: str = ""
     time: float = 0
     move: Move | None = None
