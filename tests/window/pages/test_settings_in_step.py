@@ -17,7 +17,7 @@ from tiller_app.window.pages.sections.controls import Setting
 from tiller_app.window.pages.settings import SECTIONS
 
 DOCS = Path(__file__).parents[3] / "docs"
-SET_ON_AN_AGENTS_ROW = {"default_route", "selector.allow", "agents.account"}
+SET_ON_AN_AGENTS_ROW = {"default_route", "selector.allow", "agents.account", "agents.options"}
 
 
 def keys(kind, place=()):

@@ -88,11 +88,23 @@ def _common_rows(bridge: Bridge) -> Rows:
             "Pass on API keys from my environment",
             "An agent that has a login gets none, until you choose the key for it above.",
         ),
+        Switch(
+            bridge,
+            "agents.start_early",
+            "Start the agent while I type",
+            "For Claude Code and Codex. It gets nothing until you send.",
+        ),
         Number(
             bridge,
             "agents.silence_seconds",
             "Seconds of silence",
             "A turn fails when its agent has sent nothing for this long.",
+        ),
+        Number(
+            bridge,
+            "agents.background_seconds",
+            "Seconds to wait for background work",
+            "A turn waits this long for a command that its agent will go on after.",
         ),
     )
 
