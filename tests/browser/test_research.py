@@ -53,6 +53,21 @@ def test_only_a_current_sentence_that_holds_the_answer_is_quoted(readers):
     assert not quoted("Release 1.2", "The default port is now 81.")
 
 
+@pytest.mark.parametrize(
+    ("question", "title", "heading", "text", "is_read"),
+    [
+        ("What is the default of --depth?", "", "--width=N", "Not with --depth=4, the default.", 0),
+        ("What is the default of --depth?", "", "--depth=N", "The default is 4.", 1),
+        ("How long is the retry wait by default?", "", "disk_max_retry_wait_ms", "Default: 3.", 0),
+        ("How long is the retry wait by default?", "", "retry_wait_ms", "Default: 3.", 1),
+        ("What is the default log file?", "The log file", "Access", "Default entries go.", 0),
+    ],
+)
+def test_another_settings_default_is_not_read(question, title, heading, text, is_read):
+    shown = Page("http://site.test/", title, title, [Passage(heading, text)], [], [], False)
+    assert len(Question(question, "").excerpts(shown)) == is_read
+
+
 def test_a_subject_must_meet_a_condition_and_have_a_value_for_a_topic(readers):
     def shown(need, text):
         found = judged("Birch", need, FIND, [*sentences_of(page("Birch", text))], readers)

@@ -281,3 +281,25 @@ ZeroDivisionError: division by zero"""
 def test_the_symbols_of_any_text_lie_inside_it(lines):
     module, *symbols = symbols_in("a.py", "\n".join(lines))
     assert all(1 <= symbol.first <= symbol.last <= module.last for symbol in symbols)
+
+
+@pytest.mark.parametrize("line", ["x = {\"'''\"}", 'x = 1  # a """', 'x = """a\\""" b"""'])
+def test_quotes_in_a_string_or_a_comment_open_nothing(line):
+    found = symbols_in("a.py", f"def a():\n    {line}\ndef b():\n    pass")
+    assert [(symbol.name, symbol.last) for symbol in found[1:]] == [("a", 2), ("b", 4)]
+
+
+def test_a_wrapped_error_ends_where_its_cause_was_raised():
+    log = """Traceback (most recent call last):
+  File "/ci/inner.py", line 2, in add
+    raise KeyError(key)
+KeyError: 'a'
+
+The above exception was the direct cause of the following exception:
+
+Traceback (most recent call last):
+  File "/ci/outer.py", line 7, in parse
+    raise ParseError from error
+ParseError: a"""
+    (failure,) = failures_in(log, ["inner.py", "outer.py"])
+    assert [frame.path for frame in failure.frames] == ["outer.py", "inner.py"]

@@ -35,7 +35,7 @@ def kind_of_decision(status: str, source: str) -> str:
     """The status, with the user's pins and picks that were only observed told apart."""
     if status == "skipped" and source == "user":
         return "pinned"
-    return "observed" if status == "selected" and source != "selector" else status
+    return "observed" if status == "selected" and source == "fallback" else status
 
 
 def of_decision(receipt: "Receipt") -> Look:

@@ -22,9 +22,9 @@ def words_of(text: str) -> list[str]:
 
 
 def identifiers(text: str) -> list[str]:
-    """Such as `max_size`, `json.loads`, `KeepAlive` or `sha256`."""
-    words = re.findall(r"\w+(?:\.\w+)*", text)
-    return [word for word in words if re.search(r"\w_\w|[a-z](\.[a-zA-Z]|[A-Z\d])", word)]
+    """Such as `max_size`, `json.loads`, `KeepAlive`, `sha256` or `--dry-run`."""
+    words = re.findall(r"(?<![\w-])--[a-z][\w-]*|\w+(?:\.\w+)*", text)
+    return [word for word in words if re.search(r"^--|\w_\w|[a-z](\.[a-zA-Z]|[A-Z\d])", word)]
 
 
 def relevance(query: str, texts: Sequence[str]) -> list[float]:

@@ -63,7 +63,7 @@ class Question:
             is_in_reach = sum(map(len, read)) <= BEFORE
             read += [sentence.text] if is_in_reach else []
             said = stems(sentence.text) | stems(sentence.passage.heading)
-            if not self._words & _WHICH_ONE <= said:
+            if not self._words & _WHICH_ONE <= said or not self._is_on_topic(sentence, read):
                 continue
             if self._words & stems(sentence.text) and self._is_covered([above, sentence.text]):
                 alone.append(Excerpt.of(sentence))
@@ -71,6 +71,15 @@ class Question:
                 led_up_to.append(sentence)
         whole = Excerpt(paragraph[0].setting + " ".join(read), led_up_to)
         return [*alone, whole] if led_up_to else alone
+
+    def _is_on_topic(self, sentence: Sentence, read: list[str]) -> bool:
+        """A page's title, and the word “default”, do not make a sentence the one that is sought."""
+        topic, heading = self._words - _WHICH_ONE, sentence.passage.heading
+        if not topic or topic & stems(" ".join([*read, sentence.text])):
+            return True
+        # `retry_wait` may be the wait before a retry, but `cosmos_max_retry_wait_time` is not.
+        term = "" if self._names else " ".join(identifiers(heading)[:1])
+        return bool(topic & stems(sentence.setting)) and len(stems(term) - self._words) <= 1
 
     def _is_covered(self, texts: list[str]) -> bool:
         has = frozenset[str]().union(*(self._words & stems(text) for text in texts))

@@ -13,6 +13,7 @@ from tiller.model.authored import Stop
 
 MAX_LINE = 500  # characters; a longer line is cut
 
+_CAUSE = "The above exception was the direct cause of the following exception:"
 _NOISE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|^\d{4}-\d\d-\d\dT[\d:.]+Z ", re.MULTILINE)
 _HEADING = re.compile(r"_+ (?!_ )(?:ERROR at \w+ of )?(.+) _+|(?:FAIL|ERROR): (\w+ \(.+\).*)")
 _END = re.compile(r"=+ .+ =+|-+ Captured .+ -+|Ran \d+ tests? in .+")
@@ -63,7 +64,10 @@ def _all_in(log: str, paths: Collection[str]) -> list[Failure]:
     locate = cache(_Paths(paths).locate)
 
     def read(test: str, body: list[str]) -> Failure:
-        frames = [Frame(p, f.line, f.code) for f in _frames(body) if (p := locate(f.path))]
+        # An error that only wraps another is printed after it, but its frames are the outer ones.
+        chain = reversed("\n".join(body).split(_CAUSE))
+        logged = (frame for part in chain for frame in _frames(part.split("\n")))
+        frames = [Frame(p, f.line, f.code) for f in logged if (p := locate(f.path))]
         return Failure(test, _error(body), frames)
 
     if found := [read(test, body) for test, body in _sections(lines) if any(_frames(body))]:

@@ -167,6 +167,7 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _NAME = re.compile(r"[A-Za-z_]\w{2,}")
 _PROSE = re.compile(r'(?s:""".*?""")|"[^"\n]*"|\'[^\'\n]*\'|#.*')
 _QUOTES = re.compile(r"\"\"\"|'''")
+_STRING = re.compile(rf"({_QUOTES.pattern})(?:\\.|.)*?(\1|$)|([\"'])(?:\\.|.)*?(?:\3|$)|#.*")
 
 MAX_DEFINERS = 8  # a name that more files define points to none of them
 
@@ -205,8 +206,9 @@ def symbols_in(path: str, text: str) -> list[Symbol]:
                 found.append(Symbol(path, name, inside.pop()[2], last))
             if len(inside) < _MAX_DEPTH and (match := _DEFINITION.match(line)):
                 inside.append((len(match[1]), match[2], number))
-        for mark in _QUOTES.findall(line):
-            quotes = "" if mark == quotes else quotes or mark
+        if _QUOTES.search(line):
+            opening, closing, _ = _STRING.findall(quotes + line)[-1]
+            quotes = "" if closing else opening
         last = number if code else last
     return [Symbol(path, "", 1, len(lines)), *sorted(found, key=lambda symbol: symbol.first)]
 
