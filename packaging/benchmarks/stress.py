@@ -4,7 +4,7 @@ import os
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from unittest.mock import patch
 
@@ -13,7 +13,7 @@ from measure import KIT, ROOT, Row
 sys.path += [str(ROOT / "tests"), str(KIT)]
 
 from support import released
-from support.kills import phases
+from support.kills import phases, window_phases
 from support.kills.full_disk import fillings
 from support.kills.stage import forking
 from support.kills.trials import Kill, rehearsed
@@ -34,6 +34,16 @@ KILLS = {
     phases.PolicyApproval: 14,
     phases.Recovery: 10,
 }
+WINDOW_KILLS = {
+    window_phases.Commit: 18,
+    window_phases.Ladder: 34,
+    window_phases.Terminal: 34,
+    window_phases.Import: 34,
+    window_phases.PullRequest: 16,
+    window_phases.Landing: 28,
+    window_phases.Turn: 24,
+    window_phases.BuiltinTurn: 12,
+}
 FILLINGS = {
     "data": {"OutsideAgent": 5, "BuiltinAgent": 3, "Migration": 3, "PolicyApproval": 2},
     "workspace": {"Write": 1, "BuiltinAgent": 2, "Undo": 3, "Team": 3},
@@ -46,19 +56,20 @@ def run() -> Iterator[Row]:
     if not can_mount():
         yield Row("kills and full disks", "no fault", "needs Linux and mount namespaces", None)
     else:
-        yield from kill_rows()
+        yield from kill_rows("the command", KILLS)
+        yield from kill_rows("the window", WINDOW_KILLS)
         yield from full_disk_rows()
     yield from crowd_rows()
 
 
-def kill_rows() -> Iterator[Row]:
+def kill_rows(what: str, counts: Mapping[type[phases.Phase], int]) -> Iterator[Row]:
     every = []
     with forking() as server:
-        for phase, wanted in KILLS.items():
+        for phase, wanted in counts.items():
             with tempfile.TemporaryDirectory() as f, rehearsed(phase, Path(f), server) as trials:
                 every += (kills := list(trials.kills(wanted, SEED)))
             yield _row(f"kills inside {phase.name}", wanted, kills)
-    yield _row("kills in all", sum(KILLS.values()), every)
+    yield _row(f"kills of {what} in all", sum(counts.values()), every)
     rooms = Counter(".".join(kill.site.partition(":")[0].split(".")[:2]) for kill in every)
     yield Row(
         "the code that they hit", "", ", ".join(f"{r} {n}" for r, n in rooms.most_common()), None

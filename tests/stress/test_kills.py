@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support.kills import phases
+from support.kills import phases, window_phases
 from support.kills.full_disk import fillings
 from support.kills.stage import forking
 from support.kills.trials import rehearsed
@@ -21,6 +21,11 @@ ONCE_FAULTY = {
     phases.Team: [
         ("projects:put INSERT .*creation", FIRST),  # nobody knew of the worktree
         ("_delete_folder os.rmdir", FIRST),  # half a worktree could be applied
+    ],
+    window_phases.Import: [("sessions:put INSERT", FIRST)],  # its turns were imported again
+    window_phases.Commit: [
+        ("run_hook wait", FIRST),  # the hook ran on
+        (":run subprocess.Popen for .*:move_head", LAST),  # the index must go back with the branch
     ],
 }
 SAMPLED = [phases.AuthoredTask, phases.Undo, phases.Migration, phases.Permission]

@@ -15,9 +15,13 @@ def install(folder, monkeypatch=None):
     (folder / "gh").chmod(0o755)
     (state := folder / "state.json").write_text('{"pulls": [], "lines": []}')
     if monkeypatch:
-        monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
-        monkeypatch.setenv("GH_STATE", str(state))
+        for name, value in environment(state).items():
+            monkeypatch.setenv(name, value)
     return state
+
+
+def environment(file):
+    return {"PATH": f"{file.parent}{os.pathsep}{os.environ['PATH']}", "GH_STATE": str(file)}
 
 
 def pulls(file):

@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 from tiller.base.redaction import mask_title
 from tiller.errors import TillerError
+from tiller.system import guard
 from tiller.system.environment import find_program, user_environment
+from tiller.system.lineage import Lineage
 
 #: Workspaces: A commit's hook, or a push, in seconds. Nothing is lost, and you can try again.
 MAX_SECONDS = 600
@@ -65,18 +67,23 @@ async def run_tool(
         raise TillerError(f"The folder {folder} is gone. Put it back, and try again.")
     kept = {name: value for name, value in inherited.items() if name not in _DROPPED}
     seconds = seconds or MAX_SECONDS
-    # A hook's daemon would hold a pipe open.
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+    with (
+        tempfile.TemporaryFile() as output,  # a hook's daemon would hold a pipe open
+        tempfile.TemporaryFile() as errors,
+        guard.watching(Lineage()) as lineage,
+    ):
         process = await asyncio.create_subprocess_exec(
             *(path, *arguments),
             cwd=folder,
-            env={**kept, **_UNATTENDED, **env},
+            env={**kept, **_UNATTENDED, **env, lineage.variable: "1"},
             stdin=asyncio.subprocess.PIPE,
             stdout=output,
             stderr=errors,
             start_new_session=True,
         )
         try:
+            lineage.adopt(process.pid)
+            guard.watch(lineage)
             await asyncio.wait_for(process.communicate(feed), seconds)
         except TimeoutError:
             verb = next(word for word in arguments if word[0] != "-" and "=" not in word)

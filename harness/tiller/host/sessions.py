@@ -101,14 +101,17 @@ class SessionService:
         keeper = (await self._keepers(own.agent))[own.agent]
         replay = await keeper.replay(own.session, Path(own.cwd))
         with locked(data_folder("locks") / "import"):  # or two imports could each make a task
-            id = self._links.tasks(own.agent).get(own.session)
-            if not (id or replay.turns):
-                raise TillerError(f"{keeper.label} has no messages in that session.")
-            id = id or self._add_task(own, replay.route, replay.turns[0].prompt)
-            with self._hold(id) as task:
-                if task.session == own.session:  # else the task has since moved to another agent
+            if id := self._links.tasks(own.agent).get(own.session):
+                with self._hold(id) as task:
+                    if task.session == own.session:  # else it has since moved to another agent
+                        TerminalTurns(self._tasks, task).take(keeper, replay)
+            elif replay.turns:
+                with self._tasks.database.transaction():  # a kill must not leave an empty task
+                    task = self._add_task(own, replay.route, replay.turns[0].prompt)
                     TerminalTurns(self._tasks, task).take(keeper, replay)
-        return self._tasks.get(id)
+            else:
+                raise TillerError(f"{keeper.label} has no messages in that session.")
+        return self._tasks.get(task.id)
 
     async def hand_back(self, id: str) -> TerminalCommand:
         """Frees the task's session, and returns the command that continues it in a terminal."""
@@ -189,7 +192,7 @@ class SessionService:
             )
         return alike[0]
 
-    def _add_task(self, own: OwnSession, route: str, first_prompt: str) -> str:
+    def _add_task(self, own: OwnSession, route: str, first_prompt: str) -> Task:
         settings = self._settings.current
         task = Task(
             id=new_id("t"),
@@ -204,7 +207,7 @@ class SessionService:
             session=own.session,
         )
         self._tasks.add(task)
-        return task.id
+        return task
 
 
 def _key(agent: str, folder: Path) -> str:

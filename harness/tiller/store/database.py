@@ -28,7 +28,7 @@ class Database:
         self._path = ":memory:" if in_memory else data_folder() / f"{name}.db"
         # Checking every page would slow each start, so damage that was met once is remembered.
         self._damage_note = None if in_memory else Path(f"{self._path}-damaged")
-        self._is_damaged = False
+        self._is_damaged = self._is_writing = False
         with self._explain_errors():
             if not in_memory:
                 os.close(os.open(self._path, os.O_CREAT | os.O_RDONLY, 0o600))
@@ -65,9 +65,17 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Within another, it is part of that one."""
+        if self._is_writing:
+            yield self._connection
+            return
         with self._explain_errors(), self._connection:
             self._connection.execute("BEGIN IMMEDIATE")
-            yield self._connection
+            self._is_writing = True
+            try:
+                yield self._connection
+            finally:
+                self._is_writing = False
 
     @contextmanager
     def snapshot(self) -> Iterator[sqlite3.Connection]:

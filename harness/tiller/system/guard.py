@@ -10,7 +10,8 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import msgspec
 
@@ -35,6 +36,16 @@ def forget(lineage: Lineage) -> None:
     with _lock:
         if _watched.pop(lineage.mark, None):
             _report()
+
+
+@contextmanager
+def watching(lineage: Lineage) -> Iterator[Lineage]:
+    """Only for so long. What it leaves running afterwards, such as a signing agent, stays."""
+    watch(lineage)
+    try:
+        yield lineage
+    finally:
+        forget(lineage)
 
 
 def _report() -> None:

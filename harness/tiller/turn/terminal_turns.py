@@ -64,16 +64,17 @@ class TerminalTurns:
         task, link = self._task, self._links.get(self.agent, self.session)
         # Of a task that an earlier release ran, no prompt is marked, and all is in the transcript.
         new = unseen(replay.turns, link.marks) if link else [] if task.turns else replay.turns
-        if new:
-            events = [event for turn in new for event in self._events(turn, keeper.label)]
-            events.insert(1, Notice(f"From {keeper.label}'s own terminal. Undo does not reach it."))
-            task.turns, task.status = task.turns + len(new), "done"
-            safe = map(without_secrets, events)
-            self._tasks.append(task.id, safe, turns=task.turns, status=task.status)
-            keeper.forget_cost(self.session)
         marks = [Mark.of(turn.prompt, len(turn.events)) for turn in replay.turns]
         stamp = keeper.stamp(Path(task.workspace), self.session)
-        self._links.put(self.agent, self.session, task.id, Link(marks, True, stamp))
+        events = [without_secrets(e) for turn in new for e in self._events(turn, keeper.label)]
+        with self._tasks.database.transaction():  # turns without their marks would come again
+            if new:
+                source = f"From {keeper.label}'s own terminal. Undo does not reach it."
+                events.insert(1, Notice(source))
+                task.turns, task.status = task.turns + len(new), "done"
+                self._tasks.append(task.id, events, turns=task.turns, status=task.status)
+                keeper.forget_cost(self.session)
+            self._links.put(self.agent, self.session, task.id, Link(marks, True, stamp))
         return len(new)
 
     def _events(self, turn: PastTurn, label: str) -> list[Event]:

@@ -34,6 +34,7 @@ class GitHead(Struct, frozen=True):
 
 
 HeadMove = tuple[GitHead, GitHead]  # from, to
+Restaging = dict[bytes, tuple[bytes, bytes]]  # a file's "mode blob": from, to. Empty is no file
 HEAD_QUERY = ("rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
 
 
@@ -97,6 +98,18 @@ def move_head(git: Git, folder: Path, start: GitHead, wanted: GitHead) -> None:
     run("update-ref", *reason, "--no-deref", wanted.ref, wanted.commit)
     if not wanted.is_detached and wanted.ref != start.ref:
         run("symbolic-ref", *reason, "HEAD", wanted.ref)
+
+
+def restage(git: Git, top: Path, changes: Restaging) -> None:
+    """Changes the entries of the index that are still as they were."""
+    if not changes:
+        return
+    run = _runner(git, top)
+    listed = (line.partition(b"\t") for line in split(run("ls-files", "-sz")))
+    now = {name: facts.rpartition(b" ")[0] for facts, _, name in listed}
+    due = sorted((new, name) for name, (old, new) in changes.items() if now.get(name, b"") == old)
+    if lines := [b"%s\t%s\0" % (new or b"0 " + b"0" * 40, name) for new, name in due]:
+        run("update-index", "-z", "--index-info", feed=b"".join(lines))
 
 
 def staged_blobs(git: Git, folder: Path) -> dict[bytes, bytes | None]:

@@ -12,7 +12,7 @@ from tiller.workspace import differences
 from tiller.workspace.differences import Moves, is_within
 from tiller.workspace.disk import Disk, Unreadable
 from tiller.workspace.git import shown
-from tiller.workspace.git_head import HeadMove
+from tiller.workspace.git_head import HeadMove, Restaging
 from tiller.workspace.shadow import Shadow
 from tiller.workspace.versions import LINK, Version, versions
 
@@ -105,6 +105,7 @@ class Plan(Struct):
     folder: Path
     steps: list[Step]
     head: HeadMove | None = None
+    restage: Restaging = {}  # what the index needs along with a move of HEAD
     unstage: dict[bytes, bytes | None] = {}  # the blobs that leave the index
     stashes: dict[str, bytes] = {}  # those that go back on git's list
 

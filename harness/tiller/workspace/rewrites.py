@@ -16,7 +16,15 @@ from tiller.workspace import differences
 from tiller.workspace.differences import Moves, is_within
 from tiller.workspace.disk import Disk, Unreadable
 from tiller.workspace.git import GitError, shown
-from tiller.workspace.git_head import GitHead, move_head, read_head, restore_stashes, unstage
+from tiller.workspace.git_head import (
+    GitHead,
+    Restaging,
+    move_head,
+    read_head,
+    restage,
+    restore_stashes,
+    unstage,
+)
 from tiller.workspace.plans import Plan, Step, changes_between, plan_changes
 from tiller.workspace.shadow import Checkpoint, Shadow, in_shadow, opened
 from tiller.workspace.versions import Version, store, tree_with, versions
@@ -28,6 +36,7 @@ class Rewrite(Struct):
     folder: bytes
     owner: str
     checkpoints: tuple[str, str]  # of the written files alone: before and after
+    restage: Restaging = {}
 
 
 async def plan_merge(source: Path, base: str, wanted: str, target: Path) -> Plan:
@@ -78,11 +87,12 @@ async def _apply(plan: Plan, owner: str, record: Callable[[tuple[str, str]], Non
                         _insist(step, lambda step: disk.read(step.name) == step.old)
                 before = _keep(shadow, {s.name: s.old for s in files}, owner, heads[0], moves)
                 after = _keep(shadow, {s.name: s.new for s in files}, owner, heads[1], {})
-                rewrite = Rewrite(bytes(plan.folder), owner, (before, after))
+                rewrite = Rewrite(bytes(plan.folder), owner, (before, after), plan.restage)
                 held.enter_context(locked(_lock_of(journal)))
                 write_atomically(journal, msgspec.msgpack.encode(rewrite))
                 for step in steps:
                     _insist(step, carry_out)
+                restage(shadow.git, plan.folder, plan.restage)
                 if plan.head:
                     move_head(shadow.git, plan.folder, *plan.head)
                 return rewrite
@@ -166,12 +176,11 @@ def _roll_back(rewrite: Rewrite) -> None:
                 disk.move(name, source)
         for name in old:
             put_back(name)
-        if (
-            before.head
-            and after.head
-            and read_head(shadow.git, folder) in (before.head, after.head)
-        ):
-            with suppress(GitError):  # it also stopped the move, as a locked index does
+        if read_head(shadow.git, folder) not in (before.head, after.head):
+            return
+        with suppress(GitError):  # it also stopped the move, as a locked index does
+            restage(shadow.git, folder, {n: (b, a) for n, (a, b) in rewrite.restage.items()})
+            if before.head and after.head:
                 move_head(shadow.git, folder, after.head, before.head)
 
 

@@ -1,7 +1,8 @@
-"""Runs `tiller` commands in forks of one process that has done the imports. Linux only.
+"""Runs `tiller` and its window in forks of one process that has done the imports. Linux only.
 
-A step is an SQL statement, a write to the file system, the start of a process, or a report of
-progress. A fork can log the steps that it takes within one function, and kill itself at one.
+A step is an SQL statement, a write to the file system, the start of a process or the wait for one,
+a terminal's input or output, or a report of progress. A fork can log the steps that it takes
+within one function, and kill itself at one.
 """
 
 import ctypes
@@ -32,7 +33,15 @@ PLUMBING = (
     "tiller.store.database",
     "tiller.workspace.git",
     "tiller.base.paths",
+    "tiller.changes.user_tools",
+    "tiller.changes.landing.repo",
 )
+CALLS = {
+    "tiller_app.cli.selector:DownloadBar.show": "progress",
+    "asyncio.subprocess:Process.communicate": "wait",
+    "tiller.system.pseudo_terminal:PseudoTerminal.read": "output",
+    "tiller.system.pseudo_terminal:PseudoTerminal.write": "input",
+}
 
 
 class Steps:
@@ -45,7 +54,8 @@ class Steps:
         self._fatal, self._delay, self._filler = (site, count), delay, filler
         self._seen, self._depth, self._pid = Counter(), 0, os.getpid()
         wrap(within, self._entering, self._leaving)
-        wrap("tiller_app.cli.selector:DownloadBar.show", lambda: self._step("progress"))
+        for name, what in CALLS.items():
+            wrap(name, functools.partial(self._step, what))
         sqlite3.connect = functools.partial(self._connect, sqlite3.connect)
         sys.addaudithook(self._audit)
 
@@ -119,7 +129,7 @@ def wrap(name, before, after=lambda: None):
     setattr(owner, attribute, functools.wraps(function)(wrapper))
 
 
-def be_tiller(arguments, cwd, env, streams, steps):
+def be_tiller(arguments, cwd, env, streams, steps, acts):
     from tiller_app.cli.main import main
 
     status = 70
@@ -127,11 +137,13 @@ def be_tiller(arguments, cwd, env, streams, steps):
         for number, path in enumerate(streams):
             os.dup2(os.open(path, os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_NOCTTY), number)
         os.chdir(cwd)
-        os.environ.update(env)
+        os.environ.update(env, FORKED_TILLER=str(os.getpid()))
         sys.argv = ["tiller", *arguments]
         signal.alarm(HANG_SECONDS)
         if steps:
             Steps(**steps)
+        if acts:
+            pkgutil.resolve_name("support.kills.user:sit_down")(*acts)
         status = main()
     except BaseException:
         traceback.print_exc()
@@ -157,12 +169,13 @@ def survivors():
 
 
 def load():
-    for room in ("tiller", "tiller_providers.acp", "tiller_providers.builtin", "tiller_app.cli"):
+    for room in ("tiller", "tiller_providers.acp", "tiller_providers.builtin", "tiller_app"):
         for module in pkgutil.walk_packages(importlib.import_module(room).__path__, f"{room}."):
             if not re.search(r"\.(browser|device|shipped|diagnosis|worker)\b", module.name):
                 importlib.import_module(module.name)
     for name in ("sqlite_utils", "pydantic_ai.models.openai", "openai.resources.chat"):
         importlib.import_module(name)
+    importlib.import_module("support.kills.user")
 
 
 def serve():

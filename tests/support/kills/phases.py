@@ -25,6 +25,8 @@ class Phase:
     sites = ""  # a pattern for the steps to aim at
     longest_delay = 0.02
     terminal = None
+    commits = False
+    passing = ()  # what a file may hold on the way
     command = ("run", "Mend it", "--access", "full", "--json")
 
     def __init__(self, stage, held):
@@ -32,8 +34,14 @@ class Phase:
         self.stage, self.held = stage, held
         self.prepare()
 
+    def run(self, steps):
+        return self.stage.run(*self.command, steps=steps, terminal=self.terminal)
+
     def is_unfinished(self):
         return True
+
+    def check_kept(self, killed):
+        """Before any other Tiller has started."""
 
     def go_on(self, task):
         """To the files that an undisturbed command leaves."""

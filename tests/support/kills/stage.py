@@ -3,9 +3,10 @@
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,7 +32,8 @@ class Ran:
 @contextmanager
 def forking():
     command = [sys.executable, "-P", Path(__file__).with_name("forks.py")]
-    with subprocess.Popen(command, stdin=-1, stdout=-1, text=True, bufsize=1) as server:
+    env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    with subprocess.Popen(command, env=env, stdin=-1, stdout=-1, text=True, bufsize=1) as server:
         yield server
 
 
@@ -52,7 +54,7 @@ class Stage:
         shutil.rmtree(self._live, ignore_errors=True)  # a mount point is only emptied
         shutil.copytree(self._kept, self._live, symlinks=True, dirs_exist_ok=True)
 
-    def run(self, *arguments, steps=None, terminal=None):
+    def run(self, *arguments, steps=None, terminal=None, acts=None):
         output, errors = self.folder / "output", self.folder / "errors"
         errors.write_text("")
         request = {
@@ -61,6 +63,7 @@ class Stage:
             "env": self.env,
             "streams": [terminal or os.devnull, output, terminal or errors],
             "steps": steps,
+            "acts": acts,
         }
         print(json.dumps(request, default=str), file=self._server.stdin)
         status, survivors = json.loads(self._server.stdout.readline())
@@ -78,7 +81,11 @@ class Stage:
 
     def history(self):
         """What the user has committed and staged."""
-        return git(self.project, "rev-parse", "HEAD") + git(self.project, "ls-files", "-s")
+        return git(self.project, "log", "--format=%T %s") + git(self.project, "ls-files", "-s")
+
+    def last_position(self):
+        with closing(sqlite3.connect(self.home / "tasks.db")) as database:
+            return database.execute("SELECT max(seq) FROM events").fetchone()[0] or 0
 
     def worktrees_and_branches(self):
         listed = git(self.project, "worktree", "list") + git(self.project, "branch")

@@ -35,6 +35,7 @@ class Trials:
         ran = self._run()
         assert (ran.status, ran.survivors) == (0, []), ran
         self._after = self._stage.files()
+        self._end = self._stage.history() if phase.commits else self._history
         self.steps = Counter(s for s in self._taken() if re.search(phase.sites, s))
         del self.steps["outside"]
 
@@ -69,7 +70,7 @@ class Trials:
 
     def _run(self, **moment):
         steps = {"log": self._log, "within": self._phase.within, **moment}
-        return self._stage.run(*self._phase.command, steps=steps, terminal=self._phase.terminal)
+        return self._phase.run(steps)
 
     def _taken(self):
         return self._log.read_text().splitlines()
@@ -77,19 +78,21 @@ class Trials:
     def _check(self, killed):
         stage = self._stage
         assert not killed.survivors, f"still running: {killed.survivors}"
+        self._phase.check_kept(killed)
         task = next((task["id"] for task in stage.do("tasks", "list")), None)
         self._check_record()
         files = stage.files()
         for name in {*files, *self._before}:
-            whole = (self._before.get(name), self._after.get(name))
+            whole = (self._before.get(name), self._after.get(name), *self._phase.passing)
             assert files.get(name) in whole, f"{name} is neither as it was nor as it should be"
+        assert stage.history() in (self._history, self._end), "the commit is half made"
         self._phase.go_on(task)
         assert stage.files() == self._after, "going on led to other files"
         self._check_record()
         if task:
             deleted = stage.run("tasks", "delete", task, "--discard")
             assert deleted.status == 0, deleted.errors
-        assert stage.history() == self._history, "the commits or the index changed"
+        assert stage.history() == self._end, "the commits or the index changed"
         self._check_tidiness()
 
     def _check_tidiness(self):

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from tiller.base.formatting import first_few
 from tiller.changes.commits import refuse_if_under_way
-from tiller.changes.landing.repo import Entries, Repo, paths_of
+from tiller.changes.landing.repo import Repo, paths_of
 from tiller.errors import TillerError
 from tiller.workspace.git import split
-from tiller.workspace.git_head import GitHead
+from tiller.workspace.git_head import GitHead, Restaging
 from tiller.workspace.plans import Change, Plan, plan_changes
 from tiller.workspace.rewrites import apply
 from tiller.workspace.shadow import Shadow, in_shadow
@@ -58,14 +58,17 @@ async def plan_landing(
     return plan
 
 
-async def staged_after(checkout: Repo, old: str, new: str) -> Entries:
+async def staged_after(checkout: Repo, old: str, new: str) -> Restaging:
     """What the index needs, so that the user's staged edits stay staged and undo nothing."""
     with checkout.scratch_index(copied=True) as env:
         staged = (await checkout.run("write-tree", env=env)).text
     tree, conflicts = await checkout.merge(old, staged, new)
     if conflicts:
         raise _clash(paths_of(conflicts))
-    return {name: entry for name, (_, entry) in (await checkout.difference(staged, tree)).items()}
+    return {
+        name: (b" ".join(was[:2]) if was else b"", b" ".join(now[:2]) if now else b"")
+        for name, (was, now) in (await checkout.difference(staged, tree)).items()
+    }
 
 
 def head_move(branch: str, old: str, new: str) -> tuple[GitHead, GitHead]:
@@ -80,8 +83,8 @@ async def advance(
     owner: str,
     record: Callable[[tuple[str, str]], None] | None = None,
 ) -> None:
-    """After a kill, the next Tiller puts back both the files and the branch."""
-    branch, staged = await checkout.branch(), await staged_after(checkout, *commits)
+    """After a kill, the next Tiller puts back the files, the index and the branch."""
+    branch, plan.restage = await checkout.branch(), await staged_after(checkout, *commits)
     if await checkout.resolve("HEAD"):
         plan.head = head_move(branch, *commits)
 
@@ -89,7 +92,6 @@ async def advance(
         await apply(plan, owner, record)
         if not plan.head:  # the branch had no commit
             await checkout.move(branch, "", commits[1])
-        await checkout.stage(staged)
 
     await asyncio.shield(write())
 

@@ -96,20 +96,16 @@ class Repo:
                 shutil.copy2(self.git_dir / "index", folder)
             yield {"GIT_INDEX_FILE": os.path.join(folder, "index")}
 
-    async def stage(self, entries: Entries, env: Mapping[str, str] = {}) -> None:
+    async def tree_with(self, tree: str, entries: Entries) -> str:
+        if not entries:
+            return await self.tree_of(tree)
         lines = (
             b"%s %s\t%s\0" % (*(entry[:2] if entry else (b"0", b"0" * 40)), name)
             for name, entry in sorted(entries.items(), key=lambda item: bool(item[1]))
         )
-        if entries:
-            await self.run("update-index", "-z", "--index-info", feed=b"".join(lines), env=env)
-
-    async def tree_with(self, tree: str, entries: Entries) -> str:
-        if not entries:
-            return await self.tree_of(tree)
         with self.scratch_index() as env:
             await self.run("read-tree", tree, env=env)
-            await self.stage(entries, env)
+            await self.run("update-index", "-z", "--index-info", feed=b"".join(lines), env=env)
             return (await self.run("write-tree", env=env)).text
 
     async def taking(self, tree: str, names: Collection[bytes], source: str) -> str:

@@ -51,8 +51,9 @@ class WorktreeBranch(TaskBranch):
         self.worktree.unresolved = []
         self.worktrees.put(self.worktree)
         if tip != head:
+            # The index first. Left behind by a kill, it would stage the commit's reverse.
+            await repo.run("reset", "-q", tip, "--", ".")
             await repo.move(branch, head, tip)
-            await repo.run("reset", "-q")
         if tip not in (work.fork, self.landing.commit):
             await self._note(tip)
         return tip
