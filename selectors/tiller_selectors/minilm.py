@@ -12,6 +12,7 @@ from tiller_selectors.scoring import by_id, softmax
 
 MAX_TOKENS = 128  # the length that the model was trained on
 BATCH_TOKENS = 1024
+END_CHARACTERS = 10_000  # far more than the tokens that are read at each end of a text
 SCALE = 20  # of the cosines in the softmax that the model was trained with
 CACHED_SUMMARIES = 4096
 CACHED_MENUS = 16
@@ -41,7 +42,9 @@ class Encoder:
         """The same from fewer layers or tokens, for a head that was trained on those."""
         if all((text, layers, max_tokens) in self._ahead for text in texts):
             return mx.stack([self._ahead[text, layers, max_tokens] for text in texts])
-        tokens = [_ends(self._bert.tokenizer.encode(text).ids, max_tokens) for text in texts]
+        tokens = [
+            _ends(self._bert.tokenizer.encode(_clipped(text)).ids, max_tokens) for text in texts
+        ]
         order = sorted(range(len(texts)), key=lambda index: len(tokens[index]))
         batch, vectors = BATCH_TOKENS // max(map(len, tokens)), list[mx.array]()
         for start in range(0, len(texts), batch):
@@ -53,6 +56,13 @@ class Encoder:
     def _forward(self, texts: list[list[int]], layers: int) -> mx.array:
         mean = mx.concatenate([run.mean(axis=1) for run in self._bert.states(texts, layers)])
         return mean / mx.linalg.norm(mean, axis=-1, keepdims=True)
+
+
+def _clipped(text: str) -> str:
+    """The tokenizer takes hundreds of times a text's size in memory."""
+    if len(text) <= 2 * END_CHARACTERS:
+        return text
+    return text[:END_CHARACTERS] + text[-END_CHARACTERS:]
 
 
 def _ends(ids: list[int], most: int) -> list[int]:
@@ -74,7 +84,7 @@ class OpenMenu:
         return by_id(query, softmax(self.scores(query)))
 
     def scores(self, query: Query) -> list[float]:
-        summaries = self.vectors(tuple(candidate.summary for candidate in query.candidates))
+        summaries = self.vectors(tuple(_clipped(each.summary) for each in query.candidates))
         text = as_text(list(query.state.values())) or query.instructions
         return cast(list[float], (summaries @ self._encoder.embed([text])[0] * SCALE).tolist())
 

@@ -23,7 +23,6 @@ LONG_KEY = "a." * 40_000 + "a = 1"
 @pytest.fixture(autouse=True)
 def in_workspace(home, workspace, monkeypatch):
     monkeypatch.chdir(workspace)
-    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # each reserves memory
     configure(home, flood_entry())
 
 

@@ -1,4 +1,4 @@
-"""Checks on data from outside: how deeply it nests, and how to cure what does not parse."""
+"""Checks on data from outside: its depth and bulk, and how to cure what does not parse."""
 
 import re
 import unicodedata
@@ -8,6 +8,7 @@ import msgspec
 
 #: Files: Levels of nesting in any TOML or JSON.
 MAX_NESTING = 200
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 
 
 def decode_json(text: str) -> Any:
@@ -22,6 +23,13 @@ def decode_json(text: str) -> Any:
     except RecursionError:
         pass
     raise ValueError(f"it is nested over {MAX_NESTING} levels deep")
+
+
+def count_values(json: bytes | bytearray, most: int) -> int:
+    """Its brackets and commas, before it is parsed. Those in strings never take it past `most`."""
+    if (count := sum(map(json.count, b"[{,"))) <= most:
+        return count
+    return sum(map(_STRING.sub(b"", json, count=2 * most + 2).count, b"[{,"))
 
 
 def is_too_deep(value: object) -> bool:

@@ -1,5 +1,9 @@
 """An agent's questions, in each of the shapes that they come in, put to the user as a form."""
 
+from itertools import islice
+
+import msgspec
+
 from tiller.model.events import Field, FieldValue, Option
 from tiller.turn.forms import as_entered, summary
 from tiller.turn.provider import TurnHost
@@ -10,6 +14,8 @@ from tiller_providers.rpc.fields import Json, at, table_at, tables_at, text_at
 MAX_FIELDS = 50
 #: Agents: Options in a field of an agent's form.
 MAX_OPTIONS = 100
+#: Agents: An agent's form, in bytes.
+MAX_FORM_BYTES = 500_000
 _YES_OR_NO = [Option("true", "Yes"), Option("false", "No")]
 BOUNDS = {"text": "Length", "several": "Items", "number": "imum", "integer": "imum"}
 _ASKS = "The agent asks:"
@@ -19,9 +25,10 @@ async def elicit(params: Json, host: TurnHost) -> Json:
     """Shows an `elicitation/create` request to the user as a form."""
     if params.get("mode", "form") != "form":
         raise RpcError(INVALID_PARAMS, "Tiller takes only the form mode.")
-    properties = table_at(params, "requestedSchema.properties")
+    _refuse_if_long(params)
+    properties = islice(table_at(params, "requestedSchema.properties").items(), MAX_FIELDS + 1)
     required = at(params, "requestedSchema.required", list) or []
-    fields = [_field(id, schema, id in required) for id, schema in properties.items()]
+    fields = [_field(id, schema, id in required) for id, schema in properties]
     text = text_at(params, "message") or _ASKS
     if fields:
         values = await _fill(host, text, fields)
@@ -39,6 +46,7 @@ def in_words(params: Json, content: Json) -> str:
 
 async def answers_by_number(questions: list[Json], host: TurnHost) -> dict[str, str] | None:
     """For questions that come in a tool's input. Each can also be answered in the user's words."""
+    _refuse_if_long(questions)
     fields = []
     for number, question in enumerate(questions):
         options = [
@@ -61,6 +69,7 @@ async def answers_by_number(questions: list[Json], host: TurnHost) -> dict[str, 
 
 async def picks_by_id(params: Json, host: TurnHost) -> dict[str, list[str]] | None:
     """For questions and options that each have an id."""
+    _refuse_if_long(params)
     fields = []
     for question in tables_at(params, "questions"):
         options = [
@@ -74,6 +83,11 @@ async def picks_by_id(params: Json, host: TurnHost) -> dict[str, list[str]] | No
         raise RpcError(INVALID_PARAMS, "The request has no question.")
     values = await _fill(host, text_at(params, "title") or _ASKS, fields)
     return {id: as_entered(value) for id, value in values.items()} if values else None
+
+
+def _refuse_if_long(form: object) -> None:
+    if len(msgspec.json.encode(form)) > MAX_FORM_BYTES:
+        raise RpcError(INVALID_PARAMS, f"A form has at most {MAX_FORM_BYTES:,} bytes.")
 
 
 async def _fill(host: TurnHost, text: str, fields: list[Field]) -> dict[str, FieldValue] | None:

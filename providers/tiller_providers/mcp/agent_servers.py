@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tiller.base.redaction import is_secret_name
+from tiller.base.untrusted import count_values
 from tiller.settings.documents import parse_toml
 from tiller.settings.schema import McpSettings
 from tiller_providers.mcp.secrets import split_secrets
@@ -18,8 +19,10 @@ from tiller_providers.rpc.fields import Json, amount_at, at, table_at, text_at
 
 #: MCP: An agent's settings file, in bytes. Its servers are not offered.
 MAX_FILE_BYTES = 64 << 20
-#: MCP: The same, for a file with comments or in a repository.
+#: MCP: An agent's settings file with comments or in a repository, in bytes. It is not read.
 MAX_COMMENTED_BYTES = 256 << 10
+#: MCP: Brackets and commas in an agent's settings file. Its servers are not offered.
+MAX_FILE_VALUES = 2_000_000
 
 
 class Source(Struct):
@@ -150,9 +153,9 @@ def _read(agent: str, file: Path, project: Path | None, in_repository: bool) -> 
 def _parse(file: Path, most: int) -> object:
     if not file.is_file():
         return {}
-    if file.stat().st_size > most:
+    content = file.read_bytes() if file.stat().st_size <= most else None
+    if content is None or count_values(content, MAX_FILE_VALUES) > MAX_FILE_VALUES:
         raise ValueError("too large")
-    content = file.read_bytes()
     if file.suffix == ".toml":
         return parse_toml(content)
     text = content.decode(json.detect_encoding(content)).strip() or "{}"

@@ -10,6 +10,8 @@ from pydantic import TypeAdapter
 from tiller_providers.rpc.fields import Json, at, tables_at, text_at
 
 _BLOCK: TypeAdapter[ContentBlock] = TypeAdapter(ContentBlock)
+#: MCP: Parts of one result. The rest become one text.
+MAX_PARTS = 1_000
 
 
 async def repair(message: Any, call_next: Any) -> Any:
@@ -31,7 +33,9 @@ def whole_result(result: Json) -> Json:
     is_error = rest.pop("isError", None) in (True, "true")
     content, data = rest.pop("content", None), rest.pop("structuredContent", None)
     parts = content if isinstance(content, list) else [content]
-    blocks = [_block(part) for part in parts if part is not None]
+    blocks = [_block(part) for part in parts[:MAX_PARTS] if part is not None]
+    if more := parts[MAX_PARTS:]:
+        blocks.append(_as_text(more))
     if data is not None and not any(_spells(block, data) for block in blocks):
         blocks.append(_as_text(data))
     if rest := {key: value for key, value in rest.items() if value is not None}:

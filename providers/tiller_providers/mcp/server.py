@@ -6,23 +6,31 @@ from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any, TypeVar
 
+import msgspec
 from mcp import Client, MCPError
 from mcp.client.oauth import AuthorizationRequiredError, OAuthError, PreRegistrationRequiredError
 from mcp.shared.exceptions import SessionNotFoundError
 
 from tiller.base.redaction import mask
+from tiller.base.untrusted import count_values
 from tiller.errors import TillerError
 from tiller.settings.schema import McpSettings
 from tiller.system.network import diagnose
 from tiller_providers.mcp.oauth import OpenUrl, auth_for
 from tiller_providers.mcp.repairs import repair
-from tiller_providers.mcp.transports import ServerError, http_transport, stdio_transport
+from tiller_providers.mcp.transports import (
+    MAX_MESSAGE_BYTES,
+    MAX_VALUES,
+    ServerError,
+    http_transport,
+    stdio_transport,
+)
 from tiller_providers.mcp.variables import resolve
 from tiller_providers.rpc.fields import Json
 
 #: MCP: A server's start, in seconds. The turn goes on without the server.
 START_SECONDS = 30.0
-#: MCP: Tools of one server.
+#: MCP: Tools of one server. More, or more than fit one message, and the turn goes on without it.
 MAX_TOOLS = 500
 _MAX_CAUSE = 2_000
 _CLOSE_SECONDS = 3.0
@@ -147,16 +155,21 @@ class Server:
         await self._connected.wait()
         assert self._client
         tools: list[Json] = []
-        cursor = None
+        cursor, size, values = None, 0, 0
         while self._client.server_capabilities.tools is not None:
             page = await self._client.list_tools(cursor=cursor)
             kept = {"name", "description", "input_schema", "annotations"}
-            tools += [
+            listed = [
                 tool.model_dump(mode="json", by_alias=True, exclude_none=True, include=kept)
                 for tool in page.tools
             ]
+            tools += listed
             if len(tools) > MAX_TOOLS:
                 raise ServerError(f"lists more than {MAX_TOOLS} tools")
+            size += len(text := msgspec.json.encode(listed))
+            values += count_values(text, MAX_VALUES)
+            if size > MAX_MESSAGE_BYTES or values > MAX_VALUES:
+                raise ServerError("lists more tools than would fit one message")
             if not (cursor := page.next_cursor):
                 break
         only, hidden = self.entry.tools, self.entry.hidden_tools

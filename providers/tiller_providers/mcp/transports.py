@@ -18,6 +18,7 @@ from mcp.shared.message import SessionMessage
 from mcp.types import JSONRPCMessage, jsonrpc_message_adapter
 
 from tiller.base import redaction
+from tiller.base.untrusted import count_values
 from tiller.errors import TillerError
 from tiller.settings.schema import McpSettings
 from tiller.system.child import Child, spawn
@@ -28,9 +29,12 @@ from tiller_providers.mcp.variables import uses_oauth
 
 #: MCP: A message, in bytes. The turn goes on without the server.
 MAX_MESSAGE_BYTES = 16 << 20
+#: MCP: Brackets and commas in a message, outside its strings. The turn goes on without the server.
+MAX_VALUES = 500_000
 #: MCP: Lines in a row that answer no request. The turn goes on without the server.
 MAX_UNASKED = 10_000
 _TOO_LONG = f"sent a message over {MAX_MESSAGE_BYTES >> 20} MB"
+_TOO_MANY = f"sent a message of over {MAX_VALUES:,} brackets and commas"
 _END_SECONDS = 2.0
 _STDERR_BYTES = 1 << 14
 _STDERR_SHOWN = 400
@@ -52,25 +56,38 @@ class ServerError(TillerError):
 
 
 class _Bounded(httpx2.AsyncByteStream):
-    def __init__(self, body: httpx2.AsyncByteStream) -> None:
-        self._body = body
+    """One message, or a stream of events with one on each line."""
+
+    def __init__(self, body: httpx2.AsyncByteStream, *, is_stream: bool) -> None:
+        self._body, self._is_stream = body, is_stream
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        size = 0
+        message = bytearray()
         async for data in self._body:
-            if (size := size + len(data)) > MAX_MESSAGE_BYTES:
+            message += data
+            if len(message) > MAX_MESSAGE_BYTES:
                 raise ServerError(_TOO_LONG)
+            if self._is_stream and (end := max(data.rfind(b"\n"), data.rfind(b"\r"))) >= 0:
+                if _is_crowded(message):
+                    raise ServerError(_TOO_MANY)
+                message = bytearray(data[end:])
             yield data
+        if _is_crowded(message):
+            raise ServerError(_TOO_MANY)
 
     async def aclose(self) -> None:
         await self._body.aclose()
 
 
+def _is_crowded(message: bytearray) -> bool:
+    """A small value takes a hundred times its text in memory, in the library's copies."""
+    return count_values(message, MAX_VALUES) > MAX_VALUES
+
+
 async def _bound(response: httpx2.Response) -> None:
-    """The library bounds only the events of a stream."""
     is_stream = "event-stream" in response.headers.get("content-type", "")
-    if not is_stream and isinstance(response.stream, httpx2.AsyncByteStream):
-        response.stream = _Bounded(response.stream)
+    if isinstance(response.stream, httpx2.AsyncByteStream):
+        response.stream = _Bounded(response.stream, is_stream=is_stream)
 
 
 async def _read_refusal(response: httpx2.Response) -> None:
@@ -162,6 +179,8 @@ async def _read(
             continue
         *lines, unfinished = unfinished.split(b"\n")
         for line in lines:
+            if _is_crowded(line):
+                return give_up(_TOO_MANY)
             unasked += 1
             with suppress(ValueError, RecursionError, anyio.BrokenResourceError):  # or a banner
                 message = _message(line.decode("utf-8-sig", errors="replace"))

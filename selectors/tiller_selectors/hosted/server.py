@@ -28,6 +28,8 @@ Text = str | dict[str, Any] | list[Any]
 
 #: Decisions: A request to `tiller selector serve`, in bytes.
 MAX_BODY_BYTES = 1_000_000
+#: Decisions: Requests that `tiller selector serve` works on at once. The others wait.
+MAX_AT_ONCE = 4
 DEADLINE_SECONDS = 60
 IDLE_SECONDS = 60
 LINGER_SECONDS = 2
@@ -147,6 +149,7 @@ class _Server(ThreadingHTTPServer):
     def __init__(self, selector: Selector, port: int) -> None:
         super().__init__(("127.0.0.1", port), _Handler)
         self.selector = selector
+        self.places = threading.Semaphore(MAX_AT_ONCE)  # a parsed body can be 25 times its size
         self.loop = asyncio.get_running_loop()
 
 
@@ -208,7 +211,9 @@ class _Handler(BaseHTTPRequestHandler):
         elif len(length) > 12 or int(length) > MAX_BODY_BYTES:
             self.send_error(413, f"The body may have {MAX_BODY_BYTES:,} bytes at most.")
         else:
-            self._answer(self.rfile.read(int(length)))
+            body = self.rfile.read(int(length))
+            with self.server.places:
+                self._answer(body)
 
     def _answer(self, body: bytes) -> None:
         selector = self.server.selector
