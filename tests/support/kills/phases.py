@@ -26,6 +26,7 @@ class Phase:
     longest_delay = 0.02
     terminal = None
     commits = False
+    keeps_branch = False  # deleting the task leaves one that has unmerged commits
     passing = ()  # what a file may hold on the way
     command = ("run", "Mend it", "--access", "full", "--json")
 

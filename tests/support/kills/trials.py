@@ -97,7 +97,8 @@ class Trials:
 
     def _check_tidiness(self):
         stage = self._stage
-        assert len(left := stage.worktrees_and_branches()) == 2, f"left in the repository: {left}"
+        left = stage.worktrees_and_branches()
+        assert len(left) == 2 + self._phase.keeps_branch, f"left in the repository: {left}"
         assert not (left := list(stage.home.parent.glob("*-worktrees/t*"))), f"left: {left}"
 
     def _check_record(self):

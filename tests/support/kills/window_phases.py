@@ -108,7 +108,7 @@ class Commit(Landing):
 
 class PullRequest(Landing):
     name = "the opening of a pull request"
-    commits = False
+    commits, keeps_branch = False, True
     verb, entry, button = "pr", "Open pull request", "Open pull request"
 
     def prepare(self):
