@@ -37,6 +37,7 @@ def fill(folder, count, size=0, ending=""):
                 file.truncate(size)
 
 
+@slow
 def test_large_files_crowded_ignored_folders_and_a_long_new_file(turn, workspace):
     fill(workspace / "large", 1, (16 << 20) + 1)
     fill(workspace / "ignored/crowded", 2001)

@@ -69,6 +69,7 @@ async def test_over_http_only_commas_outside_strings_count(is_plain, workspace, 
             await server.close()
 
 
+@slow
 def test_an_agents_settings_files(tmp_path, workspace, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     files = {

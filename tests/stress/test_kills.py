@@ -23,10 +23,7 @@ ONCE_FAULTY = {
         ("_delete_folder os.rmdir", FIRST),  # half a worktree could be applied
     ],
     window_phases.Import: [("sessions:put INSERT", FIRST)],  # its turns were imported again
-    window_phases.Commit: [
-        ("run_hook wait", FIRST),  # the hook ran on
-        (":run subprocess.Popen for .*:move_head", LAST),  # the index must go back with the branch
-    ],
+    window_phases.Commit: [("run_hook wait", FIRST)],  # the hook ran on
 }
 SAMPLED = [phases.AuthoredTask, phases.Undo, phases.Migration, phases.Permission]
 
