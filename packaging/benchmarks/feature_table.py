@@ -57,6 +57,26 @@ def _repository(place: Place, files: int) -> None:
     place.tiller("run", "Say hello", "--route", "flood")
 
 
+def _ignored(place: Place, files: int) -> None:
+    plant(place.work, {".gitignore": "more/\n"})
+    _repository(place, files)
+
+
+def _deny_rules(place: Place, count: int) -> None:
+    rules = json.dumps([f"Bash(tool{n} drop:*)" for n in range(count)])
+    with (place.home / "config.toml").open("a") as settings:
+        settings.write(f"[permissions]\ndeny = {rules}\n")
+
+
+def _own_session(place: Place, turns: int) -> None:
+    place.log.with_name("own-turns").write_text(str(turns))
+
+
+def _worktree(place: Place, files: int) -> None:
+    made = place.tiller("run", f"Write. files={files}", "--route", "flood", "--worktree", "--json")
+    place.task = json.loads(made.splitlines()[-1])["task"]
+
+
 def _long_task(place: Place, turns: int) -> None:
     place.store_tasks(1, turns)
 
@@ -102,6 +122,28 @@ FEATURES = {
     "reply": _turn("a turn that streams {} chunks", (10, 10_000, 100_000), "Explain. chunks={}"),
     "edits": _turn("a turn that writes {} files", (1, 200, 2000), "Write. files={}", uses_up=True),
     "repository": _turn("a turn among {} files", (10, 2000, 20_000), "Hello", prepare=_repository),
+    "ignored": _turn("a turn among {} ignored files", (10, 1000, 10_000), "Hi", prepare=_ignored),
+    "rules": _turn("a turn under {} deny rules", (2, 50, 500), "commands=20", prepare=_deny_rules),
+    "output": _turn("a turn of {} commands that print a key", (1, 100, 1000), "Go. commands={}"),
+    "plan": Feature(
+        "a plan of {} chunks",
+        (10, 500, 5000),
+        words=lambda size: ["run", f"Plan it. chunks={size}", "--plan"],
+    ),
+    "import": Feature(
+        "import a session of {} turns",
+        TURNS,
+        _own_session,
+        lambda _: ["tasks", "import", "own", "--route", "flood"],
+        uses_up=True,
+    ),
+    "apply": Feature(
+        "apply a worktree with {} changed files",
+        (1, 200, 2000),
+        _worktree,
+        lambda _: ["tasks", "apply", "{task}", "--yes"],
+        uses_up=True,
+    ),
     "crowd": _turn("a turn beside {} earlier tasks", TASKS, "Hello", prepare=_many_tasks),
     "history": Feature(
         "open a task of {} turns",

@@ -27,7 +27,7 @@ def run() -> Iterator[Row]:
 def command_line(feature: Feature, place: Place, size: int) -> float:
     assert feature.words
     started = time.perf_counter()
-    place.tiller(*feature.words(size))
+    place.tiller(*(place.task if word == "{task}" else word for word in feature.words(size)))
     return time.perf_counter() - started
 
 

@@ -32,6 +32,7 @@ if sys.platform != "linux":
 class Place:
     def __init__(self, folder: Path, files: int = 10) -> None:
         self.home, self.work, self.log = folder / "home", folder / "work", folder / "prompts"
+        self.task = ""  # the one that a feature has prepared
         self.home.mkdir(parents=True)
         (self.home / "models").symlink_to(MODELS)
         repository(self.work, {f"src/{n // 50}/{n}.py": f"a = {n}\n" * 50 for n in range(files)})

@@ -19,6 +19,7 @@ from tiller.diagnosis.repository.report import Diagnosis
 from tiller.diagnosis.repository.source import Revision, Source, Symbol
 from tiller.diagnosis.repository.suspects import candidates
 from tiller.diagnosis.repository.tracing import NoResult, Sandboxed
+from tiller.model.authored import Stop
 
 GOAL = "Find out why the test fails."
 
@@ -67,7 +68,10 @@ async def diagnose(failure: Failure, *, runs: bool, pick: str = "local") -> Answ
 def by_rule(failure: Failure) -> Answer:
     """The traceback from its end, then coverage by Ochiai's measure. Done if it has a frame."""
     source = Source(Revision(failure.repository, None))
-    clues = Clues(source, failures_in(failure.output.read_text(), source.files)[0])
+    try:
+        clues = Clues(source, failures_in(failure.output.read_text(), source.files)[0])
+    except Stop:
+        return False, []
     try:
         traces = (
             Sandboxed(source, clues.test, str(PYTHON)).trace(clues.failure) if clues.test else []

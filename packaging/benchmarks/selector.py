@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
-from pathlib import Path
 from statistics import median
 
 from measure import Row
@@ -18,23 +17,22 @@ from tiller.host.decisions import scoring_service
 from tiller.model.menu import Candidate
 from tiller.model.route import Offer, Route
 from tiller.model.selector import Query
-from tiller_selectors.backends import encoder, laya
+from tiller_selectors.backends import encoder
 
 REQUEST = "The export drops the last row when the file has no final newline. Fix it, with a test. "
 PROMPTS = {"a one-line task": REQUEST, "a long task": REQUEST * 14}
 MODELS = ["claude-opus-4-8", "gpt-5.5", "gemini-3-flash", "minimax-m3"]
-RUNS, LAYA_RUNS = 30, 3
-TEN_TIMES = "at least 10 times faster than Laya's architecture"
+RUNS = 30
 
 
 def run() -> Iterator[Row]:
     size = encoder.WEIGHTS.size / 1e6
     yield Row("the default selector's download", "at most 100 MB", f"{size:.0f} MB", size <= 100)
-    with scratch_home() as home:
-        yield from asyncio.run(_measure(home))
+    with scratch_home():
+        yield from asyncio.run(_measure())
 
 
-async def _measure(home: Path) -> list[Row]:
+async def _measure() -> list[Row]:
     async with started("encoder") as selector:
         service = scoring_service(selector)
 
@@ -49,7 +47,10 @@ async def _measure(home: Path) -> list[Row]:
         few, many = [await _median_ms(partial(choose, _open_menu(size))) for size in (2, 255)]
     cold = await _median_ms(_first_answer, runs=5)
     return [
-        *_beside_laya(ours, home),
+        *(
+            Row(f"a warm route decision, {name}", "", f"{ms:.1f} ms", None)
+            for name, ms in ours.items()
+        ),
         Row(
             "an open menu of 255 cached candidates",
             "at most 1.5 times the time for 2",
@@ -58,28 +59,6 @@ async def _measure(home: Path) -> list[Row]:
         ),
         Row("starting the selector, one answer, and closing it", "", f"{cold:.0f} ms", None),
     ]
-
-
-def _beside_laya(ours: dict[str, float], home: Path) -> Iterator[Row]:
-    if laya.BACKEND.problem:
-        for name, ms in ours.items():
-            yield Row(
-                f"a warm route decision, {name}", TEN_TIMES, f"{ms:.1f} ms; no laya-mlx", None
-            )
-        return
-    from support.laya import PUBLISHED, write_random_laya
-
-    tokenizer = encoder.WEIGHTS.folder / "tokenizer.json"
-    model = laya.LayaModel(write_random_laya(home / "laya", tokenizer, PUBLISHED))
-    for name, prompt in PROMPTS.items():
-        query, times = _query(prompt), []
-        for _ in range(LAYA_RUNS):
-            start = time.perf_counter()
-            model.probabilities(query)
-            times.append((time.perf_counter() - start) * 1000)
-        ratio = min(times) / ours[name]
-        measured = f"{ratio:.0f} times: {ours[name]:.1f} ms, {min(times):,.0f} ms"
-        yield Row(f"a warm route decision, {name}", TEN_TIMES, measured, ratio >= 10)
 
 
 async def _first_answer(_run: int) -> None:

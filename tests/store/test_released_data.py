@@ -7,7 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from cyclopts import CycloptsError
 
+from support import manual
 from support.released import RELEASES, ROOMS, rows_of, tables_that_lost_rows, unpack
 from support.terminal import configure, flood_entry, json_lines, of_type, tiller
 from tiller import __version__
@@ -17,6 +19,7 @@ from tiller.record.insights import insights
 from tiller.store.receipts import ReceiptStore
 from tiller.store.tasks import TaskStore
 from tiller.workspace.project import origins_of
+from tiller_app.cli.main import build_app
 
 
 @pytest.fixture(params=RELEASES)
@@ -69,6 +72,19 @@ def test_what_a_release_stored_opens_whole_and_goes_on(released, home, workspace
     (result,) = of_type(json_lines("run", "Again", "--task", task["id"]), "result")
     assert (result["status"], result["changed_files"]) == ("done", ["a.txt"])
     assert tiller("decisions", "verify", "--head", head).returncode == 0
+
+
+def test_the_commands_in_the_manual_of_0_2_0_are_still_taken(tmp_path):
+    unpack("0.2.0", tmp_path)
+    found = manual.commands({page.stem: page for page in tmp_path.glob("docs/*.md")})
+    calls = [each for section in found.values() for each in section if manual.calls_tiller(each)]
+    app, refused = build_app(), []
+    for call in calls:
+        try:
+            app.parse_args(manual.arguments(call), exit_on_error=False, print_error=False)
+        except CycloptsError:
+            refused.append(call)
+    assert len(calls) > 50 and refused == []
 
 
 WRITES_FACTS_AS_PROSE = """

@@ -9,12 +9,6 @@ TINY = {
     "num_hidden_layers": 2,
     "num_attention_heads": 2,
 }
-PUBLISHED = {
-    "hidden_size": 1024,
-    "intermediate_size": 2624,
-    "num_hidden_layers": 28,
-    "num_attention_heads": 16,
-}
 
 
 def write_random_laya(folder, bert_tokenizer, shape):

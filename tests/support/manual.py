@@ -55,10 +55,10 @@ def _slug(heading):
     return re.sub(r"[^\w\- ]", "", text.lower()).replace(" ", "-")
 
 
-def commands():
+def commands(pages=PAGES):
     """The commands of the shell blocks that call Tiller, by `page#section` or by walk-through."""
     found = {}
-    for name, page in PAGES.items():
+    for name, page in pages.items():
         place = name
         for before, token in pairwise(_tokens(page)):
             if before.type == "heading_open" and name not in WALK_THROUGHS:

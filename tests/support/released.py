@@ -17,9 +17,10 @@ ROOMS = ["app", "harness", "selectors", "providers", "resources"]
 
 def unpack(release, folder):
     """Returns a function that runs that release's `tiller`, and gives what it printed."""
-    archive = ["git", "-C", ROOT, "archive", RELEASES[release], *ROOMS]
+    archive = ["git", "-C", ROOT, "archive", RELEASES[release], *ROOMS, "docs"]
     if (made := subprocess.run(archive, capture_output=True)).returncode:
-        pytest.skip("This copy has no git history.")
+        give_up = pytest.fail if os.environ.get("TILLER_CI") else pytest.skip
+        give_up("This copy has no git history.")
     subprocess.run(["tar", "-x", "-C", folder], input=made.stdout, check=True)
     # 0.2.0 cannot start on SQLite 3.46 or later, which rejects this call. It writes nothing.
     store = folder / "harness/tiller/store/database.py"

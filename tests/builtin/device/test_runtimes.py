@@ -19,6 +19,7 @@ from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
 from support.gguf import smollm2_folder, smollm2_gguf
+from support.real_agents import on_request
 from support.terminal import configure, json_lines, of_type, reply
 from tiller.settings.schema import ModelSettings
 from tiller.system import metal, probes
@@ -141,7 +142,8 @@ async def test_a_file_that_is_no_model_or_too_large_is_refused(tmp_path, size, w
     assert not workers()
 
 
-@BOTH
+# Reading the agent's whole prompt takes llama.cpp most of a minute on a CPU.
+@pytest.mark.parametrize("api", ["mlx", pytest.param("llama-cpp", marks=[NEEDS_LLAMA, on_request])])
 def test_tiller_run_gets_an_answer(api, home, workspace, tmp_path):
     (folder := tmp_path / "model").mkdir()
     greedy = variant(folder, "generation_config.json", temperature=0)  # as the GGUF file is
