@@ -27,7 +27,7 @@ PRIVATE_KEY = f"{ARMOUR.format('BEGIN')}\n{BODY}{ARMOUR.format('END')}"
 ANYWHERE = [
     ("origin\thttps://jo:{}@github.com/a/b.git (fetch)", "ghp_" + TOKEN),
     ("origin\thttps://{}@git.corp.io/a/b.git (push)", HEX),
-    ("//registry.npmjs.org/:_authToken={}", "3f2a9c1d-7e5b-4a6f-8c0d-2e4f6a8b0c1d"),
+    ("//registry.example/:_authToken={}", "3f2a9c1d-7e5b-4a6f-8c0d-2e4f6a8b0c1d"),
     ("_auth={}", "am86aHVudGVyMjIyMg=="),
     ('{{"auths": {{"ghcr.io": {{"auth": "{}"}}}}}}', "am86aHVudGVyMjIyMg=="),
     ("DATABASE_URL=postgres://app:{}@db.internal:5432/app", "tigerlily"),
