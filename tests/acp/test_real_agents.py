@@ -38,7 +38,7 @@ def answered(lines):
     return [(line["call"]["kind"], line["state"]) for line in requests.values()]
 
 
-@pytest.mark.parametrize("name", NAMES)
+@cases(NAMES, "gemini", "opencode", "qwen")  # the other two run in tests/end_to_end
 @isolated
 def test_a_pinned_task_asks_finishes_and_goes_on_with_another_model(
     name, home, workspace, tmp_path, monkeypatch

@@ -12,6 +12,7 @@ import pytest
 
 from support.acp_rig import ANSWERED, END, ask
 from support.editor import script
+from support.host import NORMAL
 from support.terminal import (
     TILLER,
     configure,
@@ -196,7 +197,7 @@ def test_several_runs_share_a_new_data_folder(home):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="mounts a small disk")
 def test_a_full_disk_ends_the_turn_and_keeps_what_was_shown(home, tmp_path):
-    configure(tmp_path, flood_entry("flood", "-n", "400000"))
+    configure(tmp_path, flood_entry("flood", "-n", "400000"), NORMAL)  # no model fills it first
     script = """
         mount -t tmpfs -o size=4m tmpfs "$TILLER_HOME" && cp "$1/config.toml" "$TILLER_HOME" || exit
         "$0" run go --json > "$1/run.jsonl"

@@ -32,14 +32,17 @@ _DECISION_TONES: dict[str, Tone] = {
 
 
 def kind_of_decision(status: str, source: str) -> str:
-    """The status, with the user's pins and picks that were only observed told apart."""
+    """The status, with the user's pins and the picks that changed nothing told apart."""
     if status == "skipped" and source == "user":
         return "pinned"
-    return "observed" if status == "selected" and source == "fallback" else status
+    if status == "selected" and source != "selector":
+        return "agreed" if source == "agreed" else "observed"
+    return status
 
 
 def of_decision(receipt: "Receipt") -> Look:
     """One that was only observed changed nothing, so it gets no colour."""
-    kind = kind_of_decision(receipt.status, receipt.source)
+    has_agreed = receipt.source == "selector" and receipt.applied == receipt.fallback
+    kind = kind_of_decision(receipt.status, "agreed" if has_agreed else receipt.source)
     tone = "neutral" if receipt.stage == "observe" else _DECISION_TONES.get(kind, "neutral")
     return sentence_case(kind), tone

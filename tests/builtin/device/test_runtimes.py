@@ -142,8 +142,8 @@ async def test_a_file_that_is_no_model_or_too_large_is_refused(tmp_path, size, w
     assert not workers()
 
 
-# Reading the agent's whole prompt takes llama.cpp most of a minute on a CPU.
-@pytest.mark.parametrize("api", ["mlx", pytest.param("llama-cpp", marks=[NEEDS_LLAMA, on_request])])
+@BOTH
+@on_request  # reading the agent's whole prompt takes half a minute on a CPU
 def test_tiller_run_gets_an_answer(api, home, workspace, tmp_path):
     (folder := tmp_path / "model").mkdir()
     greedy = variant(folder, "generation_config.json", temperature=0)  # as the GGUF file is

@@ -207,7 +207,7 @@ def test_it_opens_on_what_changed_and_each_count_matches_its_rows(machine, store
     assert cells(page, 0)["Task"] == "Round totals" and "chose Gemini" in cells(page, 0)["Why"]
     ui.click("Receipts", page)
     kinds = {"pinned": pinned, "observed": observed, "skipped": skipped}
-    for kind, ids in (kinds | {"selected": changed + agreed}).items():
+    for kind, ids in (kinds | {"selected": changed, "agreed": agreed}).items():
         toggle(tile := page.filters.tiles[kind])
         shows(page, ids)
         ui.see(f"{len(ids)} receipt", page)

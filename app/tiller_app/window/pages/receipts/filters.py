@@ -34,6 +34,7 @@ PERIODS = {
 _FOR_ANY_KIND = {"task", "since", "until"}
 MEANINGS = {
     "selected": "The selector's pick passed every check. Tiller used it.",
+    "agreed": "The selector picked what the fallback would have.",
     "observed": "The selector's pick was only recorded.",
     "pinned": "You chose, so nothing was asked.",
     "abstained": "The selector said that it cannot choose.",
@@ -44,6 +45,7 @@ MEANINGS = {
 }
 _TOLD_APART = {
     "selected": {"status": "selected", "source": "selector"},
+    "agreed": {"status": "selected", "source": "agreed"},
     "observed": {"status": "selected", "source": "fallback"},
     "pinned": {"status": "skipped", "source": "user"},
     "skipped": {"status": "skipped", "source": "fallback"},
