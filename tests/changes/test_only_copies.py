@@ -59,6 +59,7 @@ def head(folder):
         "mv button.js data/",
     ],
 )
+@pytest.mark.mac_disk
 async def test_it_all_comes_back_and_goes_again(bench, project, command):
     before = contents(project)
     await bench.turn(shell(project, command))

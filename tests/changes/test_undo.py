@@ -15,6 +15,7 @@ from tiller.workspace.checkpoints import Checkpoints
 from tiller.workspace.rewrites import apply, plan_merge
 
 
+@pytest.mark.mac_disk
 async def test_only_the_turn_goes_and_the_undo_can_be_undone(bench, workspace):
     repository(workspace, {"a": numbered(), "gone": "x\n", "mine": "1\n"})
     plant(workspace, {"mine": "uncommitted\n"})
@@ -148,6 +149,7 @@ async def test_any_state_of_the_repository_stays_as_it_is(bench, workspace, prep
     assert contents(workspace) == before and contents(workspace / ".git") == internals
 
 
+@pytest.mark.mac_disk
 async def test_odd_names_modes_links_and_kinds_come_back(bench, workspace):
     names = ['q"uo\\te', "new\nline", "-dash", ":(glob)*", "ü 名", not_utf8(workspace), "a\tb"]
     plant(workspace, dict.fromkeys([*names, "run", "secret", "file", "folder/in", "own"], "x\r\n"))

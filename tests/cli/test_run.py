@@ -197,7 +197,8 @@ def test_several_runs_share_a_new_data_folder(home):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="mounts a small disk")
 def test_a_full_disk_ends_the_turn_and_keeps_what_was_shown(home, tmp_path):
-    configure(tmp_path, flood_entry("flood", "-n", "400000"), NORMAL)  # no model fills it first
+    """The agent is paced, or its first batch alone could overfill the disk."""
+    configure(tmp_path, flood_entry("flood", "-n", "400000", "--delay", "0.1"), NORMAL)
     script = """
         mount -t tmpfs -o size=4m tmpfs "$TILLER_HOME" && cp "$1/config.toml" "$TILLER_HOME" || exit
         "$0" run go --json > "$1/run.jsonl"

@@ -26,6 +26,7 @@ def test_inside_follows_links(workspace, tmp_path):
 
 
 @pytest.mark.parametrize("name", SECRET + OPEN)
+@pytest.mark.mac_disk
 def test_protected_names(workspace, name):
     assert is_protected(workspace, name) == (name in SECRET)
 
@@ -52,6 +53,7 @@ def test_ripgrep_skips_every_protected_file(workspace, monkeypatch):
     assert found.split() == [b"./src/env.py"]
 
 
+@pytest.mark.mac_disk
 def test_no_spelling_of_a_folder_unprotects(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "jose\u0301"))
     assert is_protected(tmp_path, "JOS\u00c9/.kube/config")

@@ -230,6 +230,7 @@ def test_a_failed_probe_says_what_failed_and_is_tried_again(tmp_path, monkeypatc
     assert sandbox.problem() is None
 
 
+@pytest.mark.mac_disk
 def test_another_spelling_opens_nothing(run, workspace):
     if not ignores_case(workspace):
         pytest.skip("the disk tells spellings apart")

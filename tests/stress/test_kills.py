@@ -9,6 +9,7 @@ from support.kills.full_disk import fillings
 from support.kills.stage import forking
 from support.kills.trials import rehearsed
 from support.mounts import need_mounts
+from support.real_agents import on_request
 
 FIRST, LAST = 0, 1
 ONCE_FAULTY = {
@@ -50,6 +51,7 @@ def test_a_kill_at_a_seeded_moment(phase, tmp_path, server):
         assert [kill.fault for kill in trials.kills(1, seed=0)] == [None]
 
 
+@on_request
 def test_the_workspaces_disk_fills_up_in_mid_write():
     need_mounts()
     assert [each.fault for each in fillings([("Write", "workspace", 1)], seed=0)] == [None]

@@ -24,6 +24,7 @@ async def changed_by(workspace, work):
     return {change.path: change.change for change in changes}
 
 
+@pytest.mark.mac_disk
 async def test_a_folder_without_a_repository_gets_changes_and_a_patch(workspace):
     plant(workspace, {"kept": "1\n", "edited": "a\nb\n", "gone": "x\n"})
     checkpoints = Checkpoints(workspace)
@@ -68,6 +69,7 @@ async def test_the_repository_is_untouched_and_nothing_that_it_names_runs(
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.mac_disk
 async def test_ignore_rules_hold_except_for_tracked_files(workspace):
     repository(workspace, {".gitignore": "*.log\n", "tracked.log": "1"})
     plant(workspace, {".git/info/exclude": "notes\n"})
@@ -130,6 +132,7 @@ async def test_an_edit_that_keeps_the_size_and_the_time_is_seen(workspace):
         assert await changed_by(workspace, lambda d=digit: write(d)) == {"a": "modified"}
 
 
+@pytest.mark.mac_disk
 async def test_odd_names_are_listed_and_have_patches(workspace):
     names = ["-n", "a\nb", 'q"\t\\', "*", ":(glob)x", "é 日本", " end ", "git~1"]
     names.append(not_utf8(workspace))

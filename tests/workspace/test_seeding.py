@@ -73,6 +73,7 @@ async def test_it_holds_the_bytes_on_disk(workspace, monkeypatch, read, inner, t
     assert any(name.endswith("plain") for name in read) == ("split" in tidying)
 
 
+@pytest.mark.mac_disk
 async def test_it_outlives_the_repository(workspace, monkeypatch, read):
     monkeypatch.setattr(seeding, "FROM_BYTES", 0)
     repository(workspace, {"packed": "packed\n"})

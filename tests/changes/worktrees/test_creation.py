@@ -26,6 +26,7 @@ def notices(host):
     return "\n".join(notice.text for notice in seen(host, Notice))
 
 
+@pytest.mark.mac_disk
 async def test_it_starts_as_the_folder_is_and_leaves_the_repository_alone(project, branch_off):
     plant(project, {"a.txt": "stashed"})
     git(project, "stash")

@@ -190,6 +190,7 @@ COMPOSED, DECOMPOSED = (unicodedata.normalize(form, "café.txt") for form in ("N
 
 
 @pytest.mark.parametrize("through", ["apply", "lane"])
+@pytest.mark.mac_disk
 async def test_renames_of_case_or_unicode_form(through, workspace, branch_off, apply, host, home):
     repository(workspace, {"button.js": "b\n", "ui/card.js": "c\n", COMPOSED: "e\n"})
     plant(workspace, {"draft.md": "mine\n"})
