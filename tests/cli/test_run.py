@@ -197,10 +197,10 @@ def test_several_runs_share_a_new_data_folder(home):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="mounts a small disk")
 def test_a_full_disk_ends_the_turn_and_keeps_what_was_shown(home, tmp_path):
-    """The agent is paced, or its first batch alone could overfill the disk."""
-    configure(tmp_path, flood_entry("flood", "-n", "400000", "--delay", "0.1"), NORMAL)
+    """The copies of the selector's heads take about 4 MB of it."""
+    configure(tmp_path, flood_entry("flood", "-n", "400000"), NORMAL)
     script = """
-        mount -t tmpfs -o size=4m tmpfs "$TILLER_HOME" && cp "$1/config.toml" "$TILLER_HOME" || exit
+        mount -t tmpfs -o size=8m tmpfs "$TILLER_HOME" && cp "$1/config.toml" "$TILLER_HOME" || exit
         "$0" run go --json > "$1/run.jsonl"
         cp -r "$TILLER_HOME" "$1/copy"
     """
