@@ -276,6 +276,16 @@ def test_a_state_may_be_a_record_of_its_own(diagnose, is_named):
     assert diagnose(pages) == "Release is pending. It needs Schema, which is failed."
 
 
+def test_only_a_states_own_address_is_followed_and_whole():
+    url, far = "http://service.invalid/jobs/1", "/states/" + "a" * 300
+
+    def state_at(body):
+        return Survey().add(url, Reply(url, 200, json.dumps(body), []))[0].state_at
+
+    assert state_at(JOB | {"state_at": "2027-01-05T10:00:00Z"}) == ""
+    assert state_at(JOB | {"status": {"id": 9, "link": far}}) == f"http://service.invalid{far}"
+
+
 FIELDS = """id name status from to at data links _links href self next items depends_on needs events
 included type attributes properties openapi paths servers next_cursor total offset url""".split()
 WORDS = ["/jobs/1", "?page=2", "http://[", "//", "..", "failed", "object", "", "\0", "9" * 400]

@@ -47,7 +47,7 @@ _AFTER = ("to", "to state", "to status", "new state", "new status")
 _REASONS = ("reason", "status reason", "failure reason", "error", "message", "detail")
 _TIMES = ("sequence", "seq", "at", "time", "timestamp", "created at", "created", "occurred at")
 _OWN_ID = "own_id"  # added to an entry whose id has another name
-_STATE_AT = "state_at"  # added where the state is a record of its own
+_STATE_AT = "tiller:state_at"  # added where the state is a record of its own
 _SELVES = ("self", "href", "url", "uri", "selfLink", "link")
 _ADDRESS = re.compile(r"(https?://|/|\.\.?/|\?\w+=)\S*")
 
@@ -100,7 +100,7 @@ class _Page:
 
     def record(self, value: dict[str, Any], key: str, depth: int, id: str = "") -> Record:
         self.records.append(record := _record(value := _flat(value), key, self._key, id))
-        if address := plain(value.pop(_STATE_AT, None)):
+        if isinstance(address := value.pop(_STATE_AT, None), str) and len(address) <= MAX_ADDRESS:
             record.state_at = resolve(self._base, address)
         self._contents(record, value, "", depth)
         return record
