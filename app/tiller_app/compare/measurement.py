@@ -9,6 +9,7 @@ from tiller.decide.receipt_text import has_added
 from tiller.errors import UsageError
 from tiller.host.host import Host
 from tiller.host.ownership import INTERRUPTED
+from tiller.model.enums import AGREED
 from tiller.model.events import (
     CheckRun,
     Event,
@@ -38,7 +39,9 @@ def measure(host: Host, run: Run) -> None:
     run.routes = [started.route for started in _of(Started, events)]
     run.unproven = [route for route in run.routes if not is_real(host, route)]
     for family in sorted({receipt.family for receipt in receipts}):
-        run.decisions[family] = Counter(_status(r) for r in receipts if r.family == family)
+        run.decisions[family] = Counter(
+            AGREED if r.has_agreed else r.status for r in receipts if r.family == family
+        )
     run.applied_picks = sum(map(has_added, receipts))
     run.figures = _figures(host, run.id, events, receipts)
     run.cost_estimated = any(usage.estimated for usage in _of(Usage, events))
@@ -53,11 +56,6 @@ def measure(host: Host, run: Run) -> None:
     others = figures.selector_seconds + sum(check.seconds or 0 for check in checks)
     figures.worker_seconds = round(max(0, (result.seconds or 0) - others), 3)
     run.oddities = list(_oddities(result, events))
-
-
-def _status(receipt: Receipt) -> str:
-    """A pick that was also the fallback is no credit to the selector."""
-    return "agreed" if receipt.source == "selector" and not has_added(receipt) else receipt.status
 
 
 def _figures(host: Host, id: str, events: list[Event], receipts: list[Receipt]) -> Figures:

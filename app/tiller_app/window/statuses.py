@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from tiller.base.formatting import sentence_case
+from tiller.model.enums import AGREED
 from tiller_app import wording
 from tiller_app.window.theme import Tone
 
@@ -36,13 +37,12 @@ def kind_of_decision(status: str, source: str) -> str:
     if status == "skipped" and source == "user":
         return "pinned"
     if status == "selected" and source != "selector":
-        return "agreed" if source == "agreed" else "observed"
+        return AGREED if source == AGREED else "observed"
     return status
 
 
 def of_decision(receipt: "Receipt") -> Look:
     """One that was only observed changed nothing, so it gets no colour."""
-    has_agreed = receipt.source == "selector" and receipt.applied == receipt.fallback
-    kind = kind_of_decision(receipt.status, "agreed" if has_agreed else receipt.source)
+    kind = kind_of_decision(receipt.status, AGREED if receipt.has_agreed else receipt.source)
     tone = "neutral" if receipt.stage == "observe" else _DECISION_TONES.get(kind, "neutral")
     return sentence_case(kind), tone

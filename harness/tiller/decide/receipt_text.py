@@ -57,7 +57,7 @@ def headline(receipt: Receipt) -> str | None:
 
 def has_added(receipt: Receipt) -> bool:
     """Whether the selector changed what would have happened without it."""
-    return receipt.source == "selector" and receipt.applied != receipt.fallback
+    return receipt.source == "selector" and not receipt.has_agreed
 
 
 def is_only_observed(receipt: Receipt) -> bool:
@@ -72,7 +72,7 @@ def is_routine(receipt: Receipt) -> bool:
 
 
 def decider(receipt: Receipt) -> str:
-    if is_explained(receipt) and receipt.source == "selector" and not has_added(receipt):
+    if is_explained(receipt) and receipt.has_agreed:
         return "Tiller's rule"
     by_selector = f"{sentence_case(receipt.mode)} selector"
     fallback = FALLBACK_CHOOSERS.get(receipt.fallback_by or "", "Fallback")

@@ -30,3 +30,5 @@ DecisionStatus = Literal[
     "selected", "abstained", "below_threshold", "rejected", "unavailable", "skipped"
 ]
 Level = Literal["quick", "ordinary", "hard"]  # how hard a prompt is
+
+AGREED = "agreed"  # in counts and filters, the source of a pick that was also the fallback

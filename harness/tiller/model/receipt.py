@@ -56,6 +56,11 @@ class Receipt(Struct, tag="decision", kw_only=True):
     output_tokens: int | None = None
     fallback_by: FallbackBy | None = None
 
+    @property
+    def has_agreed(self) -> bool:
+        """Whether the selector's pick was also the fallback, and so added nothing."""
+        return self.source == "selector" and self.applied == self.fallback
+
 
 class Outcome(Struct, kw_only=True):
     """What happened after a decision. It is a separate entry, since a receipt never changes."""

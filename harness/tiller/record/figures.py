@@ -10,8 +10,9 @@ from msgspec import Struct
 
 from tiller.base.formatting import duration, money, sentence_case
 from tiller.decide.receipt_text import FALLBACK_CHOOSERS
+from tiller.model.enums import AGREED
 from tiller.model.receipt import Kind
-from tiller.store.index import AGREED, CONFIDENCE_BANDS, LATENCY_EDGES
+from tiller.store.index import CONFIDENCE_BANDS, LATENCY_EDGES
 from tiller.store.queries import NONE, Count, split, total
 from tiller.store.receipts import EFFORT_KEPT, MODEL_CHOSEN, ReceiptStore, Tally
 

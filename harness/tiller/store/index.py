@@ -13,6 +13,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from tiller.model.enums import AGREED
 from tiller.model.receipt import Kind
 
 Facet = Kind | Literal["latency", "calibration"]
@@ -20,7 +21,6 @@ Facet = Kind | Literal["latency", "calibration"]
 SOURCES = {"receipt": "decisions", "approval": "approvals", "turn": "turns"}
 LATENCY_EDGES = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000)  # in ms, between the bands
 CONFIDENCE_BANDS = 10
-AGREED = "agreed"  # the source of a pick that was also the fallback, and so added nothing
 _CHECKED = {"check passed": True, "check failed": False}
 
 

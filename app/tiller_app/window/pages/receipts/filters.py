@@ -15,7 +15,7 @@ from PySide6.QtWidgets import QBoxLayout, QLineEdit, QSizePolicy, QWidget
 from tiller.base.formatting import sentence_case
 from tiller.base.ids import days_ago
 from tiller.host.record import Count, FilterChoices
-from tiller.model.enums import Mode
+from tiller.model.enums import AGREED, Mode
 from tiller.model.receipt import Kind, ReceiptFilter
 from tiller_app.window.statuses import kind_of_decision
 from tiller_app.window.widgets.buttons import Button, ChoiceButton
@@ -45,7 +45,7 @@ MEANINGS = {
 }
 _TOLD_APART = {
     "selected": {"status": "selected", "source": "selector"},
-    "agreed": {"status": "selected", "source": "agreed"},
+    "agreed": {"status": "selected", "source": AGREED},
     "observed": {"status": "selected", "source": "fallback"},
     "pinned": {"status": "skipped", "source": "user"},
     "skipped": {"status": "skipped", "source": "fallback"},
